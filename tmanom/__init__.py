@@ -1,0 +1,1 @@
+"""Find anomalies in a network's traffic matrix."""

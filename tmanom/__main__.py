@@ -1,0 +1,3 @@
+from tmanom.cli.main import main
+
+main()

@@ -1,0 +1,21 @@
+"""Arguments and options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+Sources = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="SOURCE...",
+        help="Files, folders, globs, archives, a server's address, or - for standard input.",
+    ),
+]
+OutputFormat = Literal["table", "json", "csv"]
+Format = Annotated[OutputFormat, typer.Option("--format", help="The form of standard output.")]
+Report = Annotated[
+    Path | None,
+    typer.Option("--report", metavar="FILE.html", help="Also write a self-contained page."),
+]
+Seed = Annotated[int, typer.Option("--seed", min=0, help="Seed of the random draws.")]

@@ -1,0 +1,1 @@
+"""Expected traffic, the Q statistic, its limits and the rolling fit."""

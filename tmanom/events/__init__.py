@@ -1,0 +1,1 @@
+"""From flagged bins to events: grouping, culprits, kinds and data faults."""

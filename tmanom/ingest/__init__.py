@@ -1,0 +1,1 @@
+"""Readers that turn files and servers into a traffic matrix."""

@@ -1,0 +1,1 @@
+"""Unattended detection: stored state and the tick."""

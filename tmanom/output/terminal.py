@@ -1,0 +1,17 @@
+"""The terminal, on which users' text stays text."""
+
+import re
+
+from rich.console import Console
+
+_CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: object) -> str:
+    """`text` with control characters spelled out, so that a name cannot drive the terminal."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def console(*, stderr: bool = False) -> Console:
+    """A console that never reads markup or emoji codes in users' text."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)

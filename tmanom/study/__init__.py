@@ -1,0 +1,1 @@
+"""Synthetic traffic, injected incidents, sweeps, evaluation and training."""

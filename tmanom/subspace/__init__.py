@@ -1,0 +1,1 @@
+"""Subspace methods as plain array maths, with no notion of networks."""

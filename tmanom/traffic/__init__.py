@@ -1,0 +1,1 @@
+"""The traffic matrix, its routing, and the quantities that describe them."""

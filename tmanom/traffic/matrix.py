@@ -1,0 +1,93 @@
+"""The traffic matrix: bit/s for each origin-destination flow on a regular grid of bins."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tmanom.arrays import Bools, Floats
+
+
+class Flow(NamedTuple):
+    origin: str
+    destination: str
+
+    def __str__(self) -> str:
+        return f"{self.origin}->{self.destination}"
+
+
+@dataclass(frozen=True, eq=False)
+class TrafficMatrix:
+    """Bins by flows. Missing is not zero: a cell that was not measured is NaN."""
+
+    start: pd.Timestamp  # of the first bin, in UTC
+    step: pd.Timedelta
+    flows: tuple[Flow, ...]  # sorted, so that the order of a file's columns changes nothing
+    values: Floats  # float32 bit/s, C order
+    estimates: Floats | None = None  # the same cells, estimated from other measurements
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def end(self) -> pd.Timestamp:
+        """Where the last bin ends."""
+        return self.time_of(len(self))
+
+    @cached_property
+    def times(self) -> pd.DatetimeIndex:
+        return pd.date_range(self.start, periods=len(self), freq=self.step, name="timestamp")
+
+    @cached_property
+    def nodes(self) -> tuple[str, ...]:
+        return tuple(sorted({node for flow in self.flows for node in flow}))
+
+    @cached_property
+    def present(self) -> Bools:
+        """The bins in which any flow was measured."""
+        return ~np.isnan(np.fmax.reduce(self.values, axis=1))
+
+    def time_of(self, row: int) -> pd.Timestamp:
+        return self.start + row * self.step
+
+    def row_at(self, time: pd.Timestamp) -> int:
+        """The first bin that starts at or after `time`; it may lie outside the matrix."""
+        return -((self.start - time) // self.step)
+
+    def bins_in(self, span: pd.Timedelta | str) -> int:
+        """How many bins make up `span`, at least one."""
+        return max(1, round(pd.Timedelta(span) / self.step))
+
+    def rows(self, first: int, stop: int) -> TrafficMatrix:
+        """Bins `first` to `stop`, cut to those that exist, without copying."""
+        first = min(max(first, 0), len(self))
+        rows = slice(first, max(stop, first))
+        estimates = None if self.estimates is None else self.estimates[rows]
+        return replace(
+            self, start=self.time_of(first), values=self.values[rows], estimates=estimates
+        )
+
+    def with_flows(self, flows: Sequence[Flow]) -> TrafficMatrix:
+        """The same bins for `flows`; one that this matrix lacks is missing throughout."""
+        if tuple(flows) == self.flows:
+            return self
+        position = {flow: column for column, flow in enumerate(self.flows)}
+        columns = np.array([position.get(flow, -1) for flow in flows], dtype=np.intp)
+
+        def pick(cells: Floats) -> Floats:
+            picked = cells.take(columns, axis=1)
+            picked[:, columns < 0] = np.nan
+            return picked
+
+        estimates = None if self.estimates is None else pick(self.estimates)
+        return replace(self, flows=tuple(flows), values=pick(self.values), estimates=estimates)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The canonical wide table, indexed by time, without the bins that are wholly missing."""
+        names = [str(flow) for flow in self.flows]
+        return pd.DataFrame(self.values, self.times, names)[self.present]

@@ -1,0 +1,71 @@
+"""Durations, times and rates as users type and read them."""
+
+import re
+from zoneinfo import ZoneInfo, available_timezones
+
+import pandas as pd
+
+from tmanom.errors import UsageError
+
+_SECONDS = {
+    **dict.fromkeys(("s", "sec", "second"), 1),
+    **dict.fromkeys(("m", "min", "minute"), 60),
+    **dict.fromkeys(("h", "hour"), 3600),
+    **dict.fromkeys(("d", "day"), 86_400),
+    **dict.fromkeys(("w", "week"), 604_800),
+}
+_LONGEST_SECONDS = 100 * 365 * 86_400
+
+
+def parse_duration(text: str, flag: str) -> pd.Timedelta:
+    """Read `90s`, `5min`, `2h`, `14d` or `2w`, given as the value of `flag`."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) *([a-z]+?)s?", text.strip().lower())
+    if match and match[2] in _SECONDS and match[0][-2:] != "ms":
+        seconds = round(float(match[1]) * _SECONDS[match[2]])
+        if 0 < seconds <= _LONGEST_SECONDS:
+            return pd.Timedelta(seconds=seconds)
+    raise UsageError(f"{flag}: {text!r} is not a duration. Write one such as 5min, 2h or 14d.")
+
+
+def parse_zone(name: str | None) -> ZoneInfo:
+    """An IANA zone in any letter case; UTC when there is none."""
+    try:
+        return ZoneInfo(name or "UTC")
+    except (KeyError, ValueError, OSError):
+        for known in available_timezones():
+            if known.lower() == str(name).strip().lower():
+                return ZoneInfo(known)
+    raise UsageError(f"--timezone: {name!r} is not a time zone. Write one such as Europe/Paris.")
+
+
+def parse_time(text: str, zone: ZoneInfo, flag: str) -> pd.Timestamp:
+    """Read an ISO 8601 time as UTC; one without an offset is on the clock of `zone`."""
+    try:
+        time = pd.to_datetime(text.strip().upper(), format="ISO8601")
+        if not pd.isna(time) and 1700 < time.year < 2200:
+            return (time if time.tzinfo else time.tz_localize(zone)).tz_convert("UTC")
+    except ValueError:
+        pass
+    raise UsageError(
+        f"{flag}: {text!r} is not one clear time. Write it as 2026-03-14T09:30, "
+        "and add an offset such as +01:00 if the clocks change in that hour."
+    )
+
+
+def format_rate(bps: float) -> str:
+    """Three significant digits with an SI prefix: `1.25 Gb/s`."""
+    size = float(f"{bps:.3g}")
+    for prefix in ("", "k", "M", "G", "T"):
+        if abs(size) < 1000:
+            return f"{size:.3g} {prefix}b/s"
+        size /= 1000
+    return f"{size:.3g} Pb/s"
+
+
+def format_duration(span: pd.Timedelta) -> str:
+    """The two largest units: `45 min`, `2 h 5 min`, `3 d 4 h`."""
+    parts = span.components
+    units = [(parts.days, "d"), (parts.hours, "h"), (parts.minutes, "min"), (parts.seconds, "s")]
+    while len(units) > 1 and not units[0][0]:
+        del units[0]
+    return " ".join(f"{count} {unit}" for count, unit in units[:2] if count) or "0 s"

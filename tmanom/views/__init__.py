@@ -1,0 +1,1 @@
+"""Second views of the traffic, one a file."""
