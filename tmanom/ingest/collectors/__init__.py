@@ -1,0 +1,1 @@
+"""Traffic from flow collectors and from Prometheus and ClickHouse servers."""

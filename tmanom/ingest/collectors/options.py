@@ -1,0 +1,49 @@
+"""How to read flow records and servers."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from tmanom.options import option
+
+
+@dataclass(frozen=True, kw_only=True)
+class CollectorOptions:
+    """Flow records and servers."""
+
+    node_map: Path | None = option(
+        None, "Two columns: an address, prefix, AS number or name, then its node.", "FILE"
+    )
+    sampling_rate: list[str] | None = option(
+        None, "The sampling rate of flow records that state none. Repeatable.", "[EXPORTER=]N"
+    )
+    bytes_column: str | None = option(
+        None, "Read a table as flow records, whose bytes are in this column.", "NAME"
+    )
+    end_column: str | None = option(
+        None, "When each flow record ended, to spread it over its bins.", "NAME"
+    )
+    sampling_column: str | None = option(
+        None, "The sampling rate by which to multiply each flow record.", "NAME"
+    )
+    where: list[str] | None = option(
+        None, "Keep only flow records with this value (!= drops them). Repeatable.", "NAME=VALUE"
+    )
+    query: str | None = option(
+        None, "Ask a Prometheus server for this, one series a flow.", "PROMQL"
+    )
+    labels: str = option(
+        "origin,destination", "The Prometheus labels that name a flow's two ends.", "FROM,TO"
+    )
+    table: str | None = option(
+        None, "Ask a ClickHouse server to sum this table of flow records.", "[DATABASE.]TABLE"
+    )
+    preset: Literal["akvorado"] | None = option(
+        None, "Use the ClickHouse table, columns and filter of this collector."
+    )
+    span: str = option(
+        "28d", "How much to ask a server for: up to now, or from --start.", "DURATION"
+    )
+    credentials: Path | None = option(
+        None, "A server's USER:PASSWORD or token. Default: $TMANOM_CREDENTIALS.", "FILE"
+    )
