@@ -1,0 +1,140 @@
+"""Real programs on loopback, each in a folder of its own. A test skips where one is absent."""
+
+import os
+import shutil
+import socket
+import subprocess
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+import requests
+
+HOST = "127.0.0.1"
+CLICKHOUSE_PASSWORD = "pässword:of-the-test"
+
+
+def program(name):
+    found = shutil.which(name) or shutil.which(name, path="/usr/sbin")
+    if not found:
+        pytest.skip(f"{name} is not installed; .ci/install-programs installs it")
+    return found
+
+
+def free_port(kind=socket.SOCK_STREAM):
+    with socket.socket(type=kind) as probe:
+        probe.bind((HOST, 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, failure, seconds=60):
+    """Poll `condition`; `failure()` says what went wrong if it never holds."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            pytest.fail(failure())
+        time.sleep(0.05)
+
+
+def answers(url):
+    try:
+        return requests.get(url, timeout=2).ok
+    except requests.RequestException:
+        return False
+
+
+def listens_for_udp(port):
+    sockets = Path("/proc/net/udp").read_text().splitlines()[1:]
+    return any(line.split()[1].endswith(f":{port:04X}") for line in sockets)
+
+
+@contextmanager
+def running(name, arguments, folder, ready):
+    """Run a program in `folder`, where its log goes, and yield its process once `ready()`."""
+    command = [program(name), *map(str, arguments)]
+    log = folder / f"{name}.log"
+    with log.open("w") as output:
+        process = subprocess.Popen(
+            command, cwd=folder, stdout=output, stderr=output, env=os.environ | {"TZ": "UTC"}
+        )
+    try:
+        wait_until(lambda: process.poll() is not None or ready(), log.read_text)
+        assert process.poll() is None, log.read_text()
+        yield process
+    finally:
+        process.terminate()
+        try:
+            process.wait(10)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()
+
+
+@contextmanager
+def _prometheus_family(name, arguments, folder, ready_path="/-/ready"):
+    address = f"{HOST}:{free_port()}"
+    url = f"http://{address}"
+    arguments = [f"--web.listen-address={address}", *arguments]
+    with running(name, arguments, folder, lambda: answers(url + ready_path)):
+        yield url
+
+
+def prometheus(folder, openmetrics=None):
+    """Yield the address of a Prometheus that scrapes nothing, backfilled from a file."""
+    if openmetrics:
+        backfill = ["tsdb", "create-blocks-from", "openmetrics", "--max-block-duration=2000h"]
+        command = [program("promtool"), *backfill, openmetrics, folder / "data"]
+        subprocess.run(command, check=True, capture_output=True)
+    (folder / "prometheus.yml").write_text("{}")
+    arguments = [
+        "--config.file=prometheus.yml",
+        "--storage.tsdb.path=data",
+        "--storage.tsdb.retention.time=100y",
+    ]
+    return _prometheus_family("prometheus", arguments, folder)
+
+
+def alertmanager(folder):
+    """Yield the address of a lone Alertmanager that notifies nobody."""
+    (folder / "alertmanager.yml").write_text("{route: {receiver: none}, receivers: [{name: none}]}")
+    arguments = ["--config.file=alertmanager.yml", "--storage.path=data"]
+    return _prometheus_family(
+        "prometheus-alertmanager", [*arguments, "--cluster.listen-address="], folder
+    )
+
+
+def node_exporter(folder):
+    """Yield the address of a node_exporter that serves only the .prom files in `folder`."""
+    arguments = [
+        "--collector.disable-defaults",
+        "--collector.textfile",
+        f"--collector.textfile.directory={folder}",
+    ]
+    return _prometheus_family("prometheus-node-exporter", arguments, folder, "/metrics")
+
+
+@contextmanager
+def clickhouse(folder):
+    """Yield the address of a ClickHouse with users `default` and, read-only, `reader`."""
+    port = free_port()
+    access = f"<networks><ip>{HOST}</ip></networks><quota>default</quota>"
+    (folder / "config.xml").write_text(f"""<yandex>
+        <logger><level>warning</level><console>1</console></logger>
+        <listen_host>{HOST}</listen_host><http_port>{port}</http_port>
+        <path>{folder}/data/</path><mark_cache_size>5368709120</mark_cache_size>
+        <keep_alive_timeout>1</keep_alive_timeout><timezone>Asia/Kolkata</timezone>
+        <users_config>config.xml</users_config>
+        <profiles><default/><reader><readonly>1</readonly></reader></profiles>
+        <quotas><default/></quotas>
+        <users>
+            <default><password/><profile>default</profile>{access}</default>
+            <reader>
+                <password>{CLICKHOUSE_PASSWORD}</password><profile>reader</profile>{access}
+            </reader>
+        </users>
+    </yandex>""")
+    url = f"http://{HOST}:{port}"
+    arguments = [f"--config-file={folder}/config.xml"]
+    with running("clickhouse-server", arguments, folder, lambda: answers(url + "/ping")):
+        yield url
