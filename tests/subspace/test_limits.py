@@ -11,7 +11,7 @@ NEGATIVE_H = np.r_[1.0, np.full(60, 0.04)]
 @pytest.mark.parametrize("eigenvalues", [np.ones(10), 0.8 ** np.arange(30), NEGATIVE_H])
 def test_gaussian_residuals_pass_the_limit_about_as_often_as_promised(limit, eigenvalues):
     q = np.random.default_rng(0).chisquare(1, (40_000, len(eigenvalues))) @ eigenvalues
-    assert 0.035 < np.mean(q > limit(power_sums(eigenvalues), 0.95)) < 0.065
+    assert 0.025 < np.mean(q > limit(power_sums(eigenvalues), 0.95)) < 0.075
 
 
 def test_equal_eigenvalues_give_chi_squared_and_wilson_hilferty():

@@ -5,6 +5,7 @@ from sklearn.decomposition import PCA
 
 from tmanom.subspace.limits import jackson_mudholkar_limit, power_sums
 from tmanom.subspace.pca import fit_pca
+from tmanom.subspace.svd import EXACT_SIDE
 
 
 def sample(rows, features):
@@ -27,7 +28,10 @@ def test_q_and_the_residual_eigenvalues_match_an_independent_pca(shape):
     np.testing.assert_allclose(pca.q_by_components(data, [5, 1, 3]), expected, rtol=1e-3)
     np.testing.assert_allclose(pca.residual(data, 3), oracle(data, 3), atol=1e3)
     eigenvalues = np.linalg.eigvalsh(np.cov(data.T))[::-1]
-    np.testing.assert_allclose(pca.residual_sums(5), power_sums(eigenvalues[5:]), rtol=0.02)
+    both = pca.residual_sums(5), power_sums(eigenvalues[5:])
+    # Large data has only estimates of the higher sums, which barely move the limit.
+    np.testing.assert_allclose(*both, rtol=0.1 if min(shape) > EXACT_SIDE else 1e-5)
+    np.testing.assert_allclose(*(jackson_mudholkar_limit(each, 0.999) for each in both), rtol=0.005)
 
 
 def test_a_point_near_the_mean_but_off_the_main_axis_scores_highest():

@@ -65,7 +65,7 @@ def fit_pca(data: Floats, *, rank: int = 64, seed: int = 0) -> Pca:
     tail = PowerSums(0, 0, 0)
     if not complete:
         for rows in row_blocks(*data.shape):
-            centred[rows] -= centred[rows] @ svd.right @ svd.right.T
+            centred[rows] -= svd.left[rows] * svd.values.astype(mean.dtype) @ svd.right.T
         tail = _estimate_power_sums(centred, freedom, seed)
     peaks = np.abs(svd.left).max(axis=0) * freedom**0.5
     return Pca(mean, svd.right, svd.values**2 / freedom, peaks, tail)

@@ -1,0 +1,189 @@
+"""Seeded incidents of known kind, place and size, added to any traffic matrix."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from tmanom.arrays import Floats, Ints
+from tmanom.errors import UsageError
+from tmanom.traffic.matrix import Flow, TrafficMatrix
+
+KINDS = ("spike", "many-to-one", "one-to-many", "shift", "drop", "network-wide")
+SIZES = (0.02, 0.2)  # shares of the network's usual total
+SPACING = pd.Timedelta(hours=8)
+TRUTH_COLUMNS = ("start", "end", "kind", "flows", "size_bps")
+_MINUTES = {"spike": (5, 120)} | dict.fromkeys(KINDS[1:], (15, 180))
+_NETWORK_WIDE_BOOST = 3  # a few per cent spread over every flow is no incident
+_FEWEST_BINS_EACH = 4
+
+
+@dataclass(frozen=True)
+class Incident:
+    kind: str
+    start: pd.Timestamp
+    end: pd.Timestamp  # exclusive
+    flows: tuple[Flow, ...]  # those that changed, most changed first
+    size_bps: float  # the traffic added, lost or moved in the worst bin
+
+    def record(self) -> dict[str, object]:
+        """A row of the truth file. A network-wide incident names no flow."""
+        flows = "" if self.kind == "network-wide" else ";".join(map(str, self.flows))
+        cells = self.start.isoformat(), self.end.isoformat(), self.kind, flows, round(self.size_bps)
+        return dict(zip(TRUTH_COLUMNS, cells, strict=True))
+
+
+def inject(
+    matrix: TrafficMatrix,
+    *,
+    seed: int,
+    since: pd.Timestamp | None = None,
+    sizes: tuple[float, float] = SIZES,
+    kinds: Sequence[str] = KINDS,
+    spacing: pd.Timedelta = SPACING,
+    count: int | None = None,
+    in_place: bool = False,
+) -> tuple[TrafficMatrix, list[Incident]]:
+    """Add an incident about every `spacing` from `since` on, or `count` spread over that span.
+
+    Kinds take turns in a shuffled order. Sizes are drawn log-uniformly between `sizes`, as
+    shares of the usual total; a drop or shift is held to what some flow or node carries.
+    Missing cells stay missing, and an incident that the traffic has no room for is left out.
+    """
+    first = 0 if since is None else min(max(matrix.row_at(since), 0), len(matrix))
+    room = (len(matrix) - first) // _FEWEST_BINS_EACH
+    if count is None:
+        count = min(room, max(1, (len(matrix) - first) // matrix.bins_in(spacing)))
+    elif count > room:
+        raise UsageError(f"{count} incidents do not fit in this span. Ask for at most {room}.")
+    if not in_place:
+        estimates = None if matrix.estimates is None else matrix.estimates.copy()
+        matrix = replace(matrix, values=matrix.values.copy(), estimates=estimates)
+
+    rng = np.random.default_rng(seed)
+    planter, total = _Planter(matrix, rng), usual_total(matrix)
+    turns = [kinds[k] for _ in range(0, count, len(kinds)) for k in rng.permutation(len(kinds))]
+    edges = np.linspace(first, len(matrix), count + 1).astype(int)
+    incidents = [
+        planter.plant(turns[slot], edges[slot], edges[slot + 1], total * _log_uniform(rng, *sizes))
+        for slot in range(count)
+    ]
+    return matrix, [incident for incident in incidents if incident]
+
+
+def usual_total(matrix: TrafficMatrix) -> float:
+    """The median total of the bins that carry traffic, from an even sample of them."""
+    totals = np.nansum(matrix.values[:: 1 + len(matrix) // 1000], axis=1, dtype=np.float64)
+    return float(np.median(totals[totals > 0])) if totals.any() else 0.0
+
+
+def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return float(low * (high / low) ** rng.random())
+
+
+class _Planter:
+    """Changes `matrix` in place. Each kind returns its full change, bins by flows, or zeros."""
+
+    def __init__(self, matrix: TrafficMatrix, rng: np.random.Generator) -> None:
+        self.matrix, self.rng = matrix, rng
+        self.origins, self.destinations = (
+            np.unique(names, return_inverse=True)[1] for names in zip(*matrix.flows, strict=True)
+        )
+
+    def plant(self, kind: str, first: int, stop: int, size: float) -> Incident | None:
+        """One incident in the middle of bins `first` to `stop`, clear of its neighbours."""
+        matrix, slot = self.matrix, stop - first
+        starts = np.arange(first + slot // 4, first + slot // 2 + 1)
+        starts = starts[matrix.present[starts]]
+        if not len(starts):
+            return None
+        start = int(self.rng.choice(starts))
+        span = pd.Timedelta(minutes=_log_uniform(self.rng, *_MINUTES[kind]))
+        rows = slice(start, start + min(matrix.bins_in(span), slot * 2 // 5))
+        measured = ~np.isnan(matrix.values[rows])
+        traffic = np.nan_to_num(matrix.values[rows]).astype(np.float64)
+        if not (size and traffic.any()):
+            return None
+        change = self._change(kind, traffic, size) * self._shape(len(traffic))[:, None]
+        if kind == "shift":  # half of a shift would be another kind
+            measured = measured[:, change.any(axis=0)].all(axis=1, keepdims=True)
+        change *= measured
+        if not change.any():
+            return None
+        # Estimates change too: an incident that only one view held would be too easy to find.
+        for cells in (matrix.values, matrix.estimates):
+            if cells is not None:
+                cells[rows] = np.maximum(cells[rows] + change, 0)
+        return self._describe(kind, start, change)
+
+    def _describe(self, kind: str, start: int, change: Floats) -> Incident:
+        moved = np.abs(change)
+        rows, by_flow = start + np.flatnonzero(moved.any(axis=1)), moved.sum(axis=0)
+        columns = np.argsort(-by_flow, kind="stable")[: np.count_nonzero(by_flow)]
+        return Incident(
+            kind,
+            self.matrix.time_of(int(rows[0])),
+            self.matrix.time_of(int(rows[-1]) + 1),
+            tuple(self.matrix.flows[column] for column in columns),
+            float(moved.sum(axis=1).max()) / (2 if kind == "shift" else 1),
+        )
+
+    def _shape(self, bins: int) -> Floats:
+        """A box (half of the time), a ramp or a decay, with a peak of 1."""
+        box = np.ones(bins)
+        ramp, decay = np.arange(1, bins + 1) / bins, np.exp(-1.5 * np.arange(bins) / bins)
+        shape: Floats = (box, box, ramp, decay)[self.rng.integers(4)]
+        return shape
+
+    def _change(self, kind: str, traffic: Floats, size: float) -> Floats:
+        match kind:
+            case "spike":
+                column = self.rng.choice(np.flatnonzero(traffic.any(axis=0)))
+                change = np.zeros_like(traffic)
+                change[:, column] = size
+                return change
+            case "many-to-one":
+                return self._fan(traffic, size, self.destinations)
+            case "one-to-many":
+                return self._fan(traffic, size, self.origins)
+            case "shift":
+                return self._shift(traffic, size)
+            case "drop":
+                ends = (self.origins, self.destinations)[self.rng.integers(2)]
+                return -self._take(traffic, size, ends)
+        factor = _NETWORK_WIDE_BOOST * size / float(traffic.sum(axis=1).max())
+        return traffic * (factor if self.rng.random() < 0.5 else -min(factor, 0.9))
+
+    def _fan(self, traffic: Floats, size: float, ends: Ints) -> Floats:
+        """A rise on three or more of the flows that share an end."""
+        change, live = np.zeros_like(traffic), traffic.any(axis=0)
+        hubs = np.flatnonzero(np.bincount(ends[live]) >= 3)
+        if len(hubs):
+            members = self.rng.permutation(np.flatnonzero(live & (ends == self.rng.choice(hubs))))
+            members = members[: self.rng.integers(max(3, len(members) // 3), len(members) + 1)]
+            # From an even flood to one that leans towards the flows that are large already.
+            weights = traffic[:, members].mean(axis=0) ** self.rng.uniform(0, 0.5)
+            weights *= self.rng.lognormal(0, 0.3, len(members))
+            change[:, members] = size * weights / weights.sum()
+        return change
+
+    def _take(self, traffic: Floats, size: float, groups: Ints) -> Floats:
+        """Between 40% and all of the traffic of a group of flows that carries about `size`."""
+        peaks = np.bincount(groups, traffic.max(axis=0))
+        live = np.flatnonzero(peaks)
+        distance = np.abs(np.log(0.7 * peaks[live] / size))
+        group = self.rng.choice(live[distance <= distance.min() + 0.5])
+        taken: Floats = traffic * (groups == group) * np.clip(size / peaks[group], 0.4, 1)
+        return taken
+
+    def _shift(self, traffic: Floats, size: float) -> Floats:
+        """Part of one flow leaves by another destination."""
+        columns = np.arange(traffic.shape[1])
+        change = -self._take(traffic, size, columns)
+        old = change.min(axis=0).argmin()
+        others = traffic.any(axis=0) & (self.origins == self.origins[old]) & (columns != old)
+        if not others.any():
+            return np.zeros_like(traffic)
+        change[:, self.rng.choice(columns[others])] = -change[:, old]
+        return change
