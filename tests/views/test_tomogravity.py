@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,7 @@ from tmanom.views.tomogravity import gravity, tomogravity
 
 NODES = "abcde"
 FLOWS = tuple(Flow(origin, destination) for origin in NODES for destination in NODES)
-HOPS = [*zip(NODES, NODES[1:], strict=False)]
+HOPS = list(pairwise(NODES))
 LINE = Routing(
     (*HOPS, *((b, a) for a, b in HOPS)),
     FLOWS,
@@ -96,7 +98,7 @@ def test_agrees_with_the_estimates_published_with_abilene(shared):
         return np.abs(estimates - target).sum() / target.sum()
 
     assert distance(gravity(measured.T, flows).T, their_gravity) < 1e-6
-    # Both meet the same loads; among the matrices that do, ours must be no further from the truth.
-    assert distance(shares @ ours, shares @ theirs) < 0.01
+    # Theirs miss the routed loads by about 5%, so they can be a yardstick but not an oracle.
+    assert distance(shares @ ours, shares @ measured) < 0.001
     assert distance(ours, theirs) < 0.25
     assert distance(ours, measured) < distance(theirs, measured)

@@ -34,8 +34,8 @@ def fit_cca(
     Each r is `ridge` times its view's mean column variance, so units change nothing.
     With `rank`, each view is first cut to that many principal axes; give one for wide views.
     """
-    first_mean, first_white, first_whitener = _whiten(first, ridge, rank, seed)
-    second_mean, second_white, second_whitener = _whiten(second, ridge, rank, seed)
+    first_mean, first_white, first_whitener = whiten(first, ridge, rank, seed)
+    second_mean, second_white, second_whitener = whiten(second, ridge, rank, seed)
     left, correlations, right = np.linalg.svd(first_white.T @ second_white, full_matrices=False)
     return Cca(
         first_mean,
@@ -46,7 +46,7 @@ def fit_cca(
     )
 
 
-def _whiten(
+def whiten(
     view: Floats, ridge: float, rank: int | None, seed: int
 ) -> tuple[Floats, Floats, Floats]:
     """The mean, the whitened rows over sqrt(rows - 1), and the map that whitens a centred row."""

@@ -1,0 +1,60 @@
+"""`tmanom synth`: write synthetic traffic with known incidents."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tmanom.cli.shared import Seed
+from tmanom.errors import UsageError
+from tmanom.files import atomic_path
+
+log = logging.getLogger(__name__)
+
+
+def command(
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="Parquet or CSV file to write.")
+    ],
+    nodes: Annotated[int, typer.Option(help="Nodes; every pair of them is a flow.")] = 12,
+    days: Annotated[int, typer.Option(min=1, max=3660, help="Length of the traffic.")] = 21,
+    step: Annotated[str, typer.Option(metavar="DURATION", help="Length of a bin.")] = "5min",
+    seed: Seed = 0,
+    incidents: Annotated[
+        int | None,
+        typer.Option(min=0, help="Incidents to plant.", show_default="one every two days"),
+    ] = None,
+    truth: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="Also list the planted incidents.")
+    ] = None,
+) -> None:
+    """Write realistic synthetic traffic with known incidents.
+
+    \b
+    Examples:
+      tmanom synth -o traffic.parquet --truth incidents.csv
+      tmanom synth -o carrier.parquet --nodes 100 --days 21 --incidents 0
+    """
+    from tmanom.output.canonical import write_traffic
+    from tmanom.output.records import csv_text
+    from tmanom.study.incidents import TRUTH_COLUMNS
+    from tmanom.study.synth import synthesize
+    from tmanom.traffic.quantities import parse_duration
+
+    if truth and truth.resolve() == output.resolve():
+        raise UsageError("--truth and --output name the same file. Give each its own.")
+    matrix, planted = synthesize(
+        nodes=nodes, days=days, step=parse_duration(step, "--step"), seed=seed, incidents=incidents
+    )
+    write_traffic(matrix, output, note=f"Synthetic traffic from tmanom synth, seed {seed}")
+    if truth:
+        with atomic_path(truth) as partial:
+            rows = (incident.record() for incident in planted)
+            partial.write_text(csv_text(TRUTH_COLUMNS, rows), encoding="utf-8")
+    log.info(
+        f"Wrote {output}: {len(matrix):,} bins of {len(matrix.flows):,} synthetic flows; "
+        f"incidents planted: {len(planted)}."
+    )
+    if incidents and len(planted) < incidents:
+        log.warning("Some kinds of incident need more flows than this network has. Raise --nodes.")
