@@ -1,0 +1,53 @@
+"""Local times as UTC, across the nights when the clocks change."""
+
+import logging
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+
+from tmanom.arrays import Bools, Ints
+from tmanom.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+def localize(
+    clock: pd.DatetimeIndex, zone: ZoneInfo, name: str, series: Ints | None = None
+) -> pd.DatetimeIndex:
+    """`clock` in UTC. The order of the rows in each `series` settles an hour that came twice."""
+    one, other = (
+        clock.tz_localize(zone, np.full(len(clock), is_summer), "NaT").tz_convert("UTC")
+        for is_summer in (True, False)
+    )
+    if (skipped := one.isna() & clock.notna()).any():
+        raise InputError(
+            f"{name}: {clock[skipped][0]} never came in {zone}, where the clocks went forward. "
+            "Check --timezone."
+        )
+    twice = (one != other) & clock.notna()
+    if not twice.any():
+        return one
+    rows = pd.DataFrame({"clock": clock, "series": 0 if series is None else series})
+    is_second = _second_pass(rows, twice, name)
+    return one.where((one < other) != is_second, other)
+
+
+def _second_pass(rows: pd.DataFrame, twice: Bools, name: str) -> Bools:
+    """Which rows were written after the clocks went back."""
+    moves = rows[~twice].groupby("series")["clock"].diff().dt.total_seconds()
+    forward, backward = (moves > 0).any(), (moves < 0).any()
+    hour = rows[twice][:: -1 if backward else 1]
+    night = [hour["series"], hour["clock"].dt.date]
+    is_repeat = hour.duplicated()
+    has_fallen = (hour["clock"] < hour.groupby(night)["clock"].cummax()).groupby(night).cummax()
+    is_second = is_repeat.where(hour.duplicated(keep=False), has_fallen)
+    first = hour["clock"].min()
+    if forward and backward and is_second.any():
+        raise InputError(
+            f"{name}: {first} came twice, as the clocks went back, and the rows are in no order "
+            "that tells the two apart. Sort them as they were measured, or export times in UTC."
+        )
+    if not is_second.any():
+        log.warning("%s: %s came twice as the clocks went back; read as the first.", name, first)
+    return is_second.reindex(rows.index, fill_value=False).to_numpy(dtype=bool)

@@ -1,0 +1,107 @@
+"""A file on disk or in an archive, opened as bytes or text whether or not it is compressed."""
+
+from __future__ import annotations
+
+import bz2
+import gzip
+import io
+import json
+import lzma
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any
+
+from tmanom.errors import InputError
+from tmanom.ingest.limits import FREE_EXPANSION_BYTES, MAX_EXPANSION
+
+_UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b\x08": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7z": lzma.open,
+}
+
+
+class NoRowsError(InputError):
+    """The sources hold no traffic, or none in the span asked for."""
+
+
+@dataclass(frozen=True)
+class Document:
+    name: str  # as messages show it
+    content: Path | bytes
+
+    @classmethod
+    def of(cls, source: Path | Document) -> Document:
+        return source if isinstance(source, Document) else cls(str(source), source)
+
+    @cached_property
+    def head(self) -> bytes:
+        """Enough of the start to tell the format."""
+        with self.open() as stream:
+            return stream.read(4096)
+
+    @property
+    def encoding(self) -> str:
+        """UTF-8, or the Unicode encoding that a byte-order mark names."""
+        return json.detect_encoding(self.head)
+
+    @property
+    def size(self) -> int:
+        return len(self.content) if isinstance(self.content, bytes) else self.content.stat().st_size
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """The unpacked bytes. Failures to read them become messages."""
+        content = self.content
+        try:
+            with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as raw:
+                unpack = _UNPACKERS.get(raw.read(3))
+                raw.seek(0)
+                yield io.BufferedReader(_Capped(unpack(raw), self)) if unpack else raw
+        except UnicodeError as error:
+            raise self.error("it is not Unicode text. Save it as CSV UTF-8.") from error
+        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+            if reason := getattr(error, "strerror", None):
+                raise self.error(f"{reason}. Check the path and its permissions.") from error
+            raise self.damaged(error) from error
+
+    @contextmanager
+    def open_text(self) -> Iterator[IO[str]]:
+        with self.open() as stream:
+            yield io.TextIOWrapper(stream, self.encoding)
+
+    def text(self) -> str:
+        with self.open_text() as stream:
+            return stream.read()
+
+    def check_expansion(self, unpacked: int) -> None:
+        if unpacked > FREE_EXPANSION_BYTES and unpacked > MAX_EXPANSION * self.size:
+            raise self.error(
+                f"it unpacks to over {MAX_EXPANSION} times its size. "
+                "If you trust it, unpack it and give the result."
+            )
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"{self.name}: {problem}")
+
+    def damaged(self, cause: object) -> InputError:
+        return self.error(f"it is cut short or damaged ({cause}). Copy or export it again.")
+
+
+class _Capped(io.RawIOBase):
+    """An unpacking stream that stops at the limit of expansion."""
+
+    def __init__(self, stream: io.BufferedIOBase, document: Document) -> None:
+        self._stream, self._document = stream, document
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._stream.readinto(buffer)
+        self._document.check_expansion(self._stream.tell())
+        return count

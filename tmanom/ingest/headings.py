@@ -1,0 +1,176 @@
+"""Which columns of a table hold the times, the nodes and the values."""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tmanom.errors import InputError
+from tmanom.ingest.delimited import column_key, find_column
+from tmanom.ingest.limits import check_size
+from tmanom.ingest.names import may_name_flow, parse_flows
+from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.units import Unit, find_unit, split_unit
+from tmanom.traffic.matrix import Flow
+
+log = logging.getLogger(__name__)
+
+_TIMES = [
+    "timestamp",
+    "datetime",
+    "time",
+    "timeutc",
+    "ts",
+    "bin",
+    "binstart",
+    "start",
+    "starttime",
+    "interval",
+    "period",
+    "date",
+    "epoch",
+    "t",
+    "indexlevel0",
+]
+_ENDS = ("", "node", "router", "pop", "site", "name", "id")
+ORIGINS = [
+    word + end for word in ("origin", "source", "src", "from", "ingress", "orig") for end in _ENDS
+]
+DESTINATIONS = [
+    word + end for word in ("destination", "target", "dst", "dest", "to", "egress") for end in _ENDS
+]
+_FLOWS = ("flow", "od", "odpair", "pair", "link", "series", "metric")
+_VALUES = ("value", "traffic", "rate", "volume", "demand", "load", "throughput", "bandwidth")
+
+
+@dataclass(frozen=True)
+class Headings:
+    """Positions of columns."""
+
+    times: list[int]  # one, a date and a time of day, or none when --start gives the times
+    keys: list[int]  # in a long table, origin and destination, or one column of flows
+    values: list[int]
+    units: list[Unit | None]  # that the headings of `values` state
+    flows: Sequence[Flow] = ()  # in a wide table, those of `values`
+
+
+def is_header(cells: list[str], options: ReadOptions) -> bool:
+    """Whether a row of text heads a table of traffic, and is neither a title nor data."""
+    if options.time_column:
+        return find_column(cells, options.time_column) is not None
+    if find_column(cells, options.origin_column or "", *ORIGINS) and len(cells) > 2:
+        return find_column(cells, options.destination_column or "", *DESTINATIONS) is not None
+    if find_column(cells[:5], *_TIMES) and find_column(cells[:5], *_FLOWS):
+        return True
+    named = [cell for cell in cells[1:50] if cell]
+    return 2 * sum(map(may_name_flow, named)) >= max(len(named), 1) and not re.match(
+        r"\d{4}", cells[0]
+    )
+
+
+def is_long(names: Sequence[str], options: ReadOptions) -> bool:
+    return bool(_keys(names, options, "the table"))
+
+
+def read_headings(names: Sequence[str], options: ReadOptions, name: str) -> Headings:
+    check_size(1, len(names) - 1)
+    keys = _keys(names, options, name)
+    times = _times(names, options, name)
+    others = [position for position in range(len(names)) if position not in keys + times]
+    if keys:
+        value = _value(names, others, options, name)
+        if not times:
+            raise _no_times(names, name)
+        return Headings(times, keys, [value], [_unit_in(names[value])])
+    stems, units = (
+        zip(*(split_unit(names[position]) for position in others), strict=True)
+        if others
+        else ((), ())
+    )
+    flows = parse_flows(stems, name)
+    if not flows:
+        raise InputError(
+            f"{name}: none of its columns ({_listed(names)}) names a flow. Head them "
+            "ORIGIN->DESTINATION, or for a long table give --origin-column and "
+            "--destination-column."
+        )
+    rest = [position for index, position in enumerate(others) if index not in flows]
+    if not times and not options.start:
+        if rest[:1] != [0]:
+            raise _no_times(names, name)
+        times = [rest.pop(0)]
+    if unused := [names[position] for position in rest if names[position]]:
+        log.warning("%s: left out columns that name no flow: %s.", name, _listed(unused))
+    values = [others[index] for index in flows]
+    return Headings(times, [], values, [units[index] for index in flows], list(flows.values()))
+
+
+def _position(
+    names: Sequence[str], given: str | None, usual: Sequence[str], flag: str, name: str
+) -> int | None:
+    """The column that `flag` names, or else the first with one of the `usual` names."""
+    if given is None:
+        found = find_column([each for each in names if "->" not in each], *usual)
+    elif (found := given if given in names else find_column(names, given)) is None:
+        raise InputError(f"{name}: {flag} {given!r} is not among its columns ({_listed(names)}).")
+    return None if found is None else names.index(found)
+
+
+def _keys(names: Sequence[str], options: ReadOptions, name: str) -> list[int]:
+    origin = _position(names, options.origin_column, ORIGINS, "--origin-column", name)
+    destination = _position(
+        names, options.destination_column, DESTINATIONS, "--destination-column", name
+    )
+    if any("->" in each for each in names):
+        return []
+    if origin is not None and destination is not None:
+        return [origin, destination]
+    flow = _position(names, None, _FLOWS, "", name)
+    return [] if flow is None else [flow]
+
+
+def _times(names: Sequence[str], options: ReadOptions, name: str) -> list[int]:
+    stems = [re.sub(r"\s*[(\[].*", "", each) if "->" not in each else each for each in names]
+    time = _position(
+        names if options.time_column else stems, options.time_column, _TIMES, "--time-column", name
+    )
+    if time is None:
+        return []
+    date = _position(stems, None, ("date", "day"), "", name)
+    is_clock = column_key(stems[time]) == "time" and date is not None
+    return [date, time] if date is not None and is_clock else [time]
+
+
+def _value(names: Sequence[str], others: list[int], options: ReadOptions, name: str) -> int:
+    if (given := _position(names, options.value_column, (), "--value-column", name)) is not None:
+        return given
+    named = [position for position in others if names[position]]
+    likely = [
+        position
+        for position in named
+        if _unit_in(names[position]) or column_key(names[position]) in _VALUES
+    ]
+    if len(likely or named) != 1:
+        raise InputError(
+            f"{name}: it is not clear which of its columns ({_listed(names)}) holds the traffic. "
+            "Give --value-column."
+        )
+    return (likely or named)[0]
+
+
+def _unit_in(heading: str) -> Unit | None:
+    """The unit in a heading such as `bytes`, `rate_mbps` or `Traffic (Gb/s)`."""
+    words = re.split(r"[_ ]", heading)
+    endings = ("_".join(words[first:]) for first in range(len(words)))
+    return split_unit(heading)[1] or next(filter(None, map(find_unit, endings)), None)
+
+
+def _no_times(names: Sequence[str], name: str) -> InputError:
+    return InputError(
+        f"{name}: there is no time column among {_listed(names)}. Name it with --time-column, "
+        "or give --start and --step if the rows are consecutive bins."
+    )
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(each[:40] for each in names[:6]) + (", ..." if len(names) > 6 else "")

@@ -1,0 +1,55 @@
+"""How sources are read."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from tmanom.ingest.collectors.options import CollectorOptions
+from tmanom.options import option
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
+DecimalMark = Literal["point", "comma"]
+Estimate = Literal["simple-gravity", "simple-tomogravity", "general-gravity", "general-tomogravity"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions(CollectorOptions):
+    """Reading the sources."""
+
+    unit: str | None = option(
+        None,
+        "Unit of bare numbers: a rate (Mb/s, kB/s) or a volume a bin (bytes). "
+        "Default: bit/s, or bytes for counters.",
+        "UNIT",
+    )
+    timezone: str | None = option(
+        None, "Zone of times without an offset, and of the daily cycle. Default: UTC.", "ZONE"
+    )
+    start: str | None = option(None, "Time of the first row of a file that has no times.", "TIME")
+    step: str | None = option(
+        None, "Length of a bin, such as 5min. Default: found from the times.", "DURATION"
+    )
+    routing: Path | None = option(
+        None, "A routing matrix, a topology, or a list of links with IGP weights.", "FILE"
+    )
+    link_loads: Path | None = option(
+        None, "Measured load of each link A->B, for the estimated view. Needs --routing.", "FILE"
+    )
+    date_order: DateOrder | None = option(None, "How to read a date such as 01/02/2026.")
+    decimal: DecimalMark | None = option(None, "The decimal mark, for a number such as 1,234.")
+    counters: bool = option(False, "The values are cumulative counters.")
+    time_column: str | None = option(None, "The column of times.", "NAME")
+    origin_column: str | None = option(None, "The column of origins in a long table.", "NAME")
+    destination_column: str | None = option(
+        None, "The column of destinations in a long table.", "NAME"
+    )
+    value_column: str | None = option(None, "The column of values in a long table.", "NAME")
+    node_names: str | None = option(
+        None, "Names of the nodes of a matrix that has no header, in its order.", "A,B,..."
+    )
+    abilene_estimate: Estimate = option(
+        "general-tomogravity",
+        "Which estimate in Abilene's files is the estimated view: simple-gravity, "
+        "simple-tomogravity, general-gravity or general-tomogravity.",
+        "NAME",
+    )

@@ -1,0 +1,134 @@
+"""Parquet files. A wide one goes into the matrix a tile at a time, with no second copy."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tmanom.ingest.documents import Document
+from tmanom.ingest.headings import read_headings
+from tmanom.ingest.limits import check_size
+from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.readings import Readings, Tile, Wide
+from tmanom.ingest.tables import read_frame
+from tmanom.ingest.times import read_times
+from tmanom.ingest.units import BPS
+
+FORMAT_VERSION = 1
+_KEY = "tmanom"
+_TILE_CELLS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """What the metadata of a canonical file says."""
+
+    step_seconds: float
+    note: str | None = None
+    version: int = FORMAT_VERSION
+
+    def as_metadata(self) -> dict[str, str]:
+        return {_KEY: json.dumps(asdict(self))}
+
+
+class ParquetSource:
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        with self._opened(None) as file:
+            self._metadata, self._schema = file.metadata, file.schema_arrow
+        self.stamp = self._read_stamp()
+
+    @property
+    def names_flows(self) -> bool:
+        return any("->" in name for name in self._schema.names)
+
+    def read(
+        self,
+        options: ReadOptions,
+        since: pd.Timestamp | None = None,
+        until: pd.Timestamp | None = None,
+    ) -> Readings:
+        """Of a wide file, the row groups far from `since` to `until` are not read."""
+        name, names = self._document.name, self._schema.names
+        if self.stamp:  # the flags that describe other sources do not apply
+            options = ReadOptions()
+        if not self._is_plain():
+            with self._opened(self._metadata) as file:
+                return read_frame(file.read().to_pandas(), options, name)
+        check_size(self._metadata.num_rows, len(names) - 1)
+        headings = read_headings(names, options, name)
+        with self._opened(self._metadata) as file:
+            cells = file.read([names[headings.times[0]]]).column(0).to_pandas()
+        times = read_times(cells, options, name).starts
+        wanted = np.ones(len(times), dtype=bool)
+        margin = pd.Timedelta(days=1)  # the grid may move a time, or merge it into a longer bin
+        if since is not None:
+            wanted &= times >= since - margin
+        if until is not None:
+            wanted &= times < until + margin
+        tiles = partial(self._tiles, [names[position] for position in headings.values], wanted)
+        if self.stamp:
+            step = pd.Timedelta(seconds=self.stamp.step_seconds)
+            return Wide(name, times, headings.flows, tiles, BPS, step)
+        return Wide(name, times, headings.flows, tiles)
+
+    def _is_plain(self) -> bool:
+        """One column of times, and the rest bare numbers under `A->B`."""
+        kinds = zip(self._schema.names, self._schema.types, strict=True)
+        numbers = {pa.float32(), pa.float64(), pa.int32(), pa.int64(), pa.uint64()}
+        others = [
+            kind
+            for name, kind in kinds
+            if "->" not in name or name[-1] in ")]" or kind not in numbers
+        ]
+        return self.names_flows and len(others) == 1 and pa.types.is_timestamp(others[0])
+
+    def _tiles(self, names: list[str], wanted: np.ndarray) -> Iterator[Tile]:
+        stop = 0
+        with self._opened(self._metadata) as file:
+            for group in range(file.num_row_groups):
+                height = self._metadata.row_group(group).num_rows
+                rows, stop = slice(stop, stop + height), stop + height
+                width = max(1, _TILE_CELLS // max(1, height))
+                for first in range(0, len(names) if wanted[rows].any() else 0, width):
+                    columns = slice(first, first + width)
+                    table = file.read_row_group(group, names[columns], use_threads=False)
+                    [batch] = table.combine_chunks().to_batches()
+                    yield (
+                        rows,
+                        columns,
+                        batch.to_tensor(null_to_nan=True, row_major=False).to_numpy(),
+                    )
+
+    @contextmanager
+    def _opened(self, metadata: pq.FileMetaData | None) -> Iterator[pq.ParquetFile]:
+        content = self._document.content
+        try:
+            source = pa.BufferReader(content) if isinstance(content, bytes) else content
+            with pq.ParquetFile(source, metadata=metadata) as file:
+                yield file
+        except (pa.ArrowException, OSError) as error:
+            raise self._document.damaged(error) from error
+
+    def _read_stamp(self) -> Stamp | None:
+        text = (self._metadata.metadata or {}).get(_KEY.encode())
+        if text is None:
+            return None
+        try:
+            fields = json.loads(text)
+            if fields["version"] > FORMAT_VERSION:
+                raise self._document.error(
+                    f"it is in format {fields['version']}, and this tmanom reads up to "
+                    f"{FORMAT_VERSION}. Upgrade tmanom."
+                )
+            return Stamp(float(fields["step_seconds"]), fields.get("note"), fields["version"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise self._document.damaged("its metadata is unreadable") from error

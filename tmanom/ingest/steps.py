@@ -1,0 +1,66 @@
+"""The regular grid that lies under times which have gaps and jitter. Times are microseconds."""
+
+import numpy as np
+import pandas as pd
+
+from tmanom.arrays import Ints
+from tmanom.errors import InputError
+from tmanom.ingest.limits import MAX_GAP_DAYS
+
+SECOND = 1_000_000
+_USUAL_STEPS = SECOND * np.array(
+    [1, 2, 5, 10, 15, 20, 30]
+    + [60 * minutes for minutes in (1, 2, 3, 4, 5, 6, 10, 15, 20, 30)]
+    + [3600 * hours for hours in (1, 2, 3, 4, 6, 8, 12, 24)]
+)
+
+
+def microseconds(times: pd.DatetimeIndex) -> Ints:
+    return times.as_unit("us").to_numpy("datetime64[us]").view(np.int64)
+
+
+def timestamp(time: int | np.integer) -> pd.Timestamp:
+    return pd.Timestamp(int(time), unit="us", tz="UTC")
+
+
+def infer_step(intervals: Ints) -> int | None:
+    """The step behind the intervals between readings, if there are any."""
+    intervals = intervals[intervals > 0]
+    if not len(intervals):
+        return None
+    short, usual = np.quantile(intervals, [0.1, 0.5], method="lower")
+    multiples = intervals / short
+    if usual <= 12 * short and np.mean(abs(multiples - multiples.round()) < 0.1) > 0.9:
+        usual = short  # most readings are missing, and the rest lie on the finer grid
+    near = intervals[abs(intervals - usual) < usual / 2]
+    mean = near.mean()
+    nearest = _USUAL_STEPS[np.argmin(abs(np.log(_USUAL_STEPS / mean)))]
+    tolerance = 0.03 if np.ptp(near) == 0 else 0.2
+    if abs(nearest / mean - 1) <= tolerance:
+        return int(nearest)
+    return max(1, round(float(mean) / SECOND)) * SECOND
+
+
+def snap(times: Ints, step: int) -> Ints:
+    """Each time moved to the nearest point of the grid that fits them all."""
+    turn = np.exp(2j * np.pi * (times[:: len(times) // 50_000 + 1] % step) / step).mean()
+    phase = round(np.angle(turn) / (2 * np.pi) * step / SECOND) * SECOND
+    # A poller that runs a little late is still on the clock's grid.
+    if abs(turn) < 0.5 or abs(phase) <= min(step // 5, 60 * SECOND):
+        phase = 0
+    elif (times % step != phase % step).any() and step >= 300 * SECOND:
+        phase = round(phase / (60 * SECOND)) * 60 * SECOND
+    return (times - phase + (step - 1) // 2) // step * step + phase
+
+
+def check_strays(times: Ints) -> None:
+    """Refuse sorted `times` if some lie so far from the rest that they must be wrong."""
+    gaps = np.diff(times)
+    if len(gaps) and gaps.max() > MAX_GAP_DAYS * 86_400 * SECOND:
+        before = int(gaps.argmax())
+        stray = times[before if before < len(gaps) / 2 else before + 1]
+        raise InputError(
+            f"the time {timestamp(stray):%Y-%m-%d %H:%M:%S} UTC lies "
+            f"{gaps.max() // (86_400 * SECOND):,} days from the rest, and the limit is "
+            f"{MAX_GAP_DAYS}. Correct or remove its rows, or read the two spans apart."
+        )

@@ -1,0 +1,119 @@
+"""Tables of traffic: wide, with a column for each flow, or long, with a row for each reading."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from tmanom.arrays import Floats, Ints
+from tmanom.errors import InputError
+from tmanom.ingest.cells import place
+from tmanom.ingest.documents import NoRowsError
+from tmanom.ingest.headings import Headings, read_headings
+from tmanom.ingest.limits import check_size
+from tmanom.ingest.names import parse_flows
+from tmanom.ingest.numbers import parse_numbers
+from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.readings import Long, Readings, Wide
+from tmanom.ingest.times import Times, counted_times, read_times
+from tmanom.ingest.units import Unit
+from tmanom.traffic.matrix import Flow
+
+log = logging.getLogger(__name__)
+
+
+def read_frame(table: pd.DataFrame, options: ReadOptions, name: str) -> Readings:
+    """The readings in a table of text or of typed columns. Its index may hold the times."""
+    if table.index.name != "line" and (
+        any(table.index.names) or table.index.dtype.kind not in "iu"
+    ):
+        table = table.reset_index(
+            names=None if any(table.index.names) or table.index.nlevels > 1 else "timestamp",
+            allow_duplicates=True,
+        )
+    if table.columns.nlevels == 2:
+        table = table.set_axis(["->".join(filter(None, map(str, pair))) for pair in table], axis=1)
+    if not len(table):
+        raise NoRowsError(f"{name}: there are no rows below the header. Check the export.")
+    headings = read_headings([str(each).strip() for each in table.columns], options, name)
+    table = _without_footer(table, headings, name)
+    values, unit = _read_values(table, headings, options, name)
+    if not headings.keys:
+        times = _read_times(table, headings, options, name)
+        return Wide(name, times.starts, headings.flows, values, unit, times.step)
+    flows, columns = _read_flows(table.iloc[:, headings.keys], name)
+    times = _read_times(table, headings, options, name, columns)
+    return Long(name, times.starts, flows, columns, values[:, 0], unit, times.step)
+
+
+def _without_footer(table: pd.DataFrame, headings: Headings, name: str) -> pd.DataFrame:
+    """Leave out the totals and remarks that end a spreadsheet."""
+    if table.index.name != "line" or not headings.times:
+        return table
+    stop = len(table)
+    while stop > max(1, len(table) - 10):
+        row = table.iloc[stop - 1]
+        time = row.iloc[headings.times[0]]
+        is_remark = (row != "").sum() == 1 and time[:1].isalpha()
+        if not is_remark and any(map(str.isdigit, time)):
+            break
+        stop -= 1
+    if stop < len(table):
+        log.info("%s: left out the rows from line %d, which have no time.", name, table.index[stop])
+    return table.iloc[:stop]
+
+
+def _read_times(
+    table: pd.DataFrame,
+    headings: Headings,
+    options: ReadOptions,
+    name: str,
+    series: Ints | None = None,
+) -> Times:
+    if not headings.times:
+        return counted_times(len(table), options, name)
+    cells = table.iloc[:, headings.times[0]]
+    if len(headings.times) == 2:  # a date, and a time of day
+        clock = table.iloc[:, headings.times[1]].astype("str")
+        is_clock = clock.str.match(r"\d\d?:\d\d").any()
+        cells = cells.astype("str") + " " + clock if is_clock else table.iloc[:, headings.times[1]]
+    return read_times(cells, options, name, series)
+
+
+def _read_values(
+    table: pd.DataFrame, headings: Headings, options: ReadOptions, name: str
+) -> tuple[Floats, Unit | None]:
+    values, unit = parse_numbers(table.iloc[:, headings.values], options.decimal, name)
+    units = set(headings.units)
+    if unit or len(units) == 1:
+        return values, unit or units.pop()
+    kinds = {each and each.is_rate for each in units}
+    if len(kinds) > 1:
+        raise InputError(f"{name}: only some columns are headed with a rate. Give all one unit.")
+    return values * [each.bits for each in headings.units if each], Unit(1.0, bool(kinds.pop()))
+
+
+def _read_flows(keys: pd.DataFrame, name: str) -> tuple[Sequence[Flow], Ints]:
+    """The flows that origin and destination columns, or one column of flows, name in each row."""
+    codes, names = pd.factorize(
+        pd.concat([cells.astype("str") for _, cells in keys.items()]).fillna("")
+    )
+    spellings = [str(each).strip() for each in names]
+    if "" in spellings:
+        row = int(np.argmax(codes == spellings.index(""))) % len(keys)
+        raise InputError(f"{name}, {place(keys, row)}: a node has no name. Fill it in.")
+    if keys.shape[1] == 1:
+        found = parse_flows(spellings, name)
+        if unnamed := [each for position, each in enumerate(spellings) if position not in found]:
+            raise InputError(f"{name}: {unnamed[0]!r} is not a flow. Write ORIGIN->DESTINATION.")
+        return list(found.values()), codes
+    if arrows := [each for each in spellings if "->" in each]:
+        raise InputError(f"{name}: the node {arrows[0]!r} has -> in its name. Rename it.")
+    # Of names that differ only in letter case, the commonest stands for all.
+    by_use = np.argsort(-np.bincount(codes), kind="stable")[::-1]
+    usual = {spellings[position].casefold(): position for position in by_use}
+    codes = np.array([usual[each.casefold()] for each in spellings])[codes]
+    columns, pairs = pd.factorize(codes[: len(keys)] * len(names) + codes[len(keys) :])
+    check_size(1, len(pairs))
+    return [Flow(*(spellings[end] for end in divmod(pair, len(names)))) for pair in pairs], columns

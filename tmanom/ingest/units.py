@@ -1,0 +1,70 @@
+"""Units of traffic. A small b is a bit, a capital B a byte."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+import pandas as pd
+
+from tmanom.errors import UsageError
+
+_UNIT = re.compile(
+    r"(?P<prefix>[kmgtp]i?|kilo|mega|giga|tera)?\s*(?P<word>bits?|bytes?|octets?|b)"
+    r"(?P<rate>[\s_]*(?:/|per|p)[\s_]*s(?:ec(?:ond)?)?)?",
+    re.IGNORECASE,
+)
+
+
+class Unit(NamedTuple):
+    bits: float
+    is_rate: bool = True  # otherwise a volume: so much in one bin
+
+    def to_bps(self, step: pd.Timedelta) -> float:
+        """The factor that turns numbers in this unit, in bins of `step`, into bit/s."""
+        return self.bits if self.is_rate else self.bits / step.total_seconds()
+
+
+BPS = Unit(1.0)
+BYTES = Unit(8.0, is_rate=False)
+
+
+@lru_cache(maxsize=256)
+def find_unit(text: str) -> Unit | None:
+    """The unit that `text` spells, such as `Mb/s`, `kbps`, `GiB` or `bytes`, if any."""
+    match = _UNIT.fullmatch(text.strip())
+    if not match:
+        return None
+    prefix, word, rate = (match["prefix"] or "").lower(), match["word"], match["rate"] or ""
+    # In MBPS the capital B is only shouting; bytes are written MBps or MB/s.
+    is_bytes = word.lower().startswith(("by", "o")) or (word == "B" and rate != "PS")
+    base = 1024 if prefix[1:] == "i" else 1000
+    scale = base ** ("kmgtp".index(prefix[0]) + 1) if prefix else 1
+    return Unit(scale * (8.0 if is_bytes else 1.0), is_rate=bool(rate))
+
+
+def parse_unit(text: str | None, default: Unit = BPS) -> Unit:
+    """The value of --unit."""
+    if text is None:
+        return default
+    if unit := find_unit(text):
+        return unit
+    raise UsageError(
+        f"--unit: {text!r} is not a unit of traffic. "
+        "Write a rate such as bit/s, Mb/s or kB/s, or a volume a bin such as bytes."
+    )
+
+
+def split_unit(heading: str) -> tuple[str, Unit | None]:
+    """`A->B (Mb/s)` as the name and its unit."""
+    match = re.fullmatch(r"(.*)[(\[](?:in )?([^()\[\]]+)[)\]]", heading)
+    unit = find_unit(match[2]) if match else None
+    return (match[1].strip(), unit) if match and unit else (heading, None)
+
+
+def parse_rate(text: str, flag: str = "rate") -> float:
+    """`200M`, `1.2 Gb/s` or `5e8` in bit/s, given as the value of `flag`."""
+    match = re.fullmatch(r"(\d+\.?\d*(?:e[+-]?\d\d?)?|\.\d+)\s*(.*)", text.strip(), re.IGNORECASE)
+    unit = (find_unit(match[2]) or find_unit(match[2] + "bit/s")) if match else None
+    if match and unit and unit.is_rate:
+        return float(match[1]) * unit.bits
+    raise UsageError(f"{flag}: {text!r} is not a rate. Write one such as 200M or 1.5Gb/s.")

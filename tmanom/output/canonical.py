@@ -1,0 +1,70 @@
+"""The canonical file: `timestamp` (bin start, UTC), then `ORIGIN->DESTINATION` in bit/s."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pyarrow import csv
+
+from tmanom.errors import UsageError
+from tmanom.files import atomic_path
+from tmanom.ingest.parquet import Stamp
+from tmanom.output.records import csv_text
+from tmanom.traffic.matrix import TrafficMatrix
+
+_GROUP_CELLS = 4_000_000
+_LEAST_GROUP_ROWS = 2048  # each group repeats every column's metadata, which slows reading
+
+
+def check_target(path: Path) -> None:
+    """Refuse a name that promises another format, before any long work is done."""
+    if path.suffix.lower() not in (".parquet", ".pq", ".csv"):
+        raise UsageError(f"cannot tell the format of {path}. End its name in .parquet or .csv.")
+
+
+def write_traffic(matrix: TrafficMatrix, path: Path, *, note: str | None = None) -> None:
+    """Write Parquet, with `note` in its metadata, or CSV if `path` ends in .csv.
+
+    A missing cell is null, and a bin that is wholly missing has no row.
+    """
+    check_target(path)
+    names = [str(flow) for flow in matrix.flows]
+    schema = pa.schema(
+        [("timestamp", pa.timestamp("us", "UTC")), *((name, pa.float32()) for name in names)]
+    )
+    with atomic_path(path) as partial:
+        if path.suffix.lower() == ".csv":
+            _write_csv(matrix, schema, partial)
+            return
+        with pq.ParquetWriter(
+            partial,
+            schema,
+            use_dictionary=False,
+            write_statistics=["timestamp"],
+            store_schema=False,
+        ) as writer:
+            writer.add_key_value_metadata(Stamp(matrix.step.total_seconds(), note).as_metadata())
+            for group in _row_groups(matrix, schema):
+                writer.write_table(group)
+
+
+def _write_csv(matrix: TrafficMatrix, schema: pa.Schema, path: Path) -> None:
+    with path.open("wb") as file:
+        file.write(csv_text(schema.names, []).encode())
+        for group in _row_groups(matrix, schema):
+            seconds = group.column(0).cast(pa.timestamp("s"), safe=False)
+            group = group.set_column(0, "timestamp", pc.strftime(seconds, "%Y-%m-%dT%H:%M:%SZ"))
+            csv.write_csv(group, file, csv.WriteOptions(include_header=False, quoting_style="none"))
+
+
+def _row_groups(matrix: TrafficMatrix, schema: pa.Schema) -> Iterator[pa.Table]:
+    present = np.flatnonzero(matrix.present)
+    height = max(_LEAST_GROUP_ROWS, _GROUP_CELLS // len(matrix.flows))
+    for first in range(0, len(present), height):
+        rows = present[first : first + height]
+        columns = np.asfortranarray(matrix.values[rows]).T
+        cells = [pa.array(column, from_pandas=True) for column in columns]
+        yield pa.table([pa.array(matrix.times[rows]), *cells], schema=schema)
