@@ -74,7 +74,7 @@ def inject(
 
 def usual_total(matrix: TrafficMatrix) -> float:
     """The median total of the bins that carry traffic, from an even sample of them."""
-    totals = np.nansum(matrix.values[:: 1 + len(matrix) // 1000], axis=1, dtype=np.float64)
+    totals = np.nan_to_num(matrix.values[:: 1 + len(matrix) // 1000]).sum(axis=1)
     return float(np.median(totals[totals > 0])) if totals.any() else 0.0
 
 
@@ -107,7 +107,7 @@ class _Planter:
             return None
         change = self._change(kind, traffic, size) * self._shape(len(traffic))[:, None]
         if kind == "shift":  # half of a shift would be another kind
-            measured = measured[:, change.any(axis=0)].all(axis=1, keepdims=True)
+            change[~measured[:, change.any(axis=0)].all(axis=1)] = 0
         change *= measured
         if not change.any():
             return None

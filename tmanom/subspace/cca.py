@@ -52,7 +52,7 @@ def whiten(
     """The mean, the whitened rows over sqrt(rows - 1), and the map that whitens a centred row."""
     mean, centred = centre(view)
     svd = truncated_svd(centred, rank, seed=seed)
-    penalty = ridge * squared_lengths(centred).sum() / view.shape[1]
+    penalty = ridge * squared_lengths(centred).sum() / max(view.shape[1], 1)
     lengths = np.sqrt(svd.values**2 + penalty)
     white = svd.left * (svd.values / lengths).astype(mean.dtype)
     return mean, white, svd.right * ((len(view) - 1) ** 0.5 / lengths).astype(mean.dtype)

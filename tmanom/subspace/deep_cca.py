@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tmanom.arrays import Floats
 from tmanom.progress import track
@@ -15,7 +16,8 @@ from tmanom.subspace.cca import Cca, fit_cca, whiten
 _BLOCKS, _HELD_OUT_EVERY = 20, 5  # whole blocks, since neighbouring rows nearly repeat each other
 _FEWEST_ROWS = 100
 _PATIENCE = 12  # iterations without a better held-out correlation
-_LEAST_GAIN = 1e-3  # in mean held-out correlation
+_LEAST_STEP = 1e-3  # in mean held-out correlation
+_LEAST_LEAD = 0.02  # over the start; less is not worth the rows that training has not seen
 _LEAST_PENALTY = 1e-4  # keeps the outputs' covariance invertible when there is no ridge
 
 
@@ -77,8 +79,8 @@ def fit_deep_cca(
 ) -> DeepCca:
     """Fit at most `components` variates to paired finite rows in time order.
 
-    `ridge` and `rank` are those of `fit_cca`. Unless training improves the correlation of
-    held-out rows, the result spans exactly the linear solution.
+    `ridge` and `rank` are those of `fit_cca`. Unless training clearly improves the correlation
+    of held-out rows, the result spans exactly the linear solution.
     """
     rng = np.random.default_rng(seed)
     means, whites, whiteners = zip(
@@ -165,7 +167,7 @@ def _train(
     components: int,
     iterations: int,
 ) -> list[Network] | None:
-    """The full-batch L-BFGS iterate that does best on held-out rows, if any beats the start."""
+    """The full-batch L-BFGS iterate that is best on held-out rows, if it has a clear lead."""
     from scipy.optimize import OptimizeResult, minimize
 
     blocks = np.arange(len(inputs[0])) * _BLOCKS // len(inputs[0])
@@ -173,7 +175,7 @@ def _train(
     training, held_out = ([each[rows] for each in inputs] for rows in (~held, held))
     start = _linear_start(blank, training, penalties, components)
 
-    def loss(flat: Floats) -> tuple[float, Floats]:
+    def loss(flat: Floats) -> tuple[float, NDArray[np.float64]]:
         value, gradients = total_correlation(unflatten(flat, start), training, penalties)
         return -value, -flatten(gradients)
 
@@ -182,7 +184,8 @@ def _train(
         return float(_canonical(outputs, [np.zeros(1)] * 2)[0].mean())
 
     best: list[Network] | None = None
-    best_score, stale = score(start), 0
+    best_score = linear_score = score(start)
+    stale = 0
     ticks = track(range(iterations), "Training Deep CCA")
 
     def watch(intermediate_result: OptimizeResult) -> None:
@@ -190,18 +193,24 @@ def _train(
         next(ticks, None)
         networks = unflatten(intermediate_result.x, start)
         stale += 1
-        if (latest := score(networks)) > best_score + _LEAST_GAIN:
+        if (latest := score(networks)) > best_score + _LEAST_STEP:
             best, best_score, stale = networks, latest, 0
         if stale >= _PATIENCE:
             raise StopIteration
 
-    limit = {"maxiter": iterations}
-    minimize(loss, flatten(start), jac=True, method="L-BFGS-B", callback=watch, options=limit)
+    minimize(
+        loss,
+        flatten(start),
+        jac=True,
+        method="L-BFGS-B",
+        callback=watch,
+        options={"maxiter": iterations},
+    )
     list(ticks)  # takes the bar down
-    return best
+    return best if best_score > linear_score + _LEAST_LEAD else None
 
 
-def flatten(networks: Sequence[Network]) -> Floats:
+def flatten(networks: Sequence[Network]) -> NDArray[np.float64]:
     return np.concatenate([array.ravel() for array in _arrays(networks)], dtype=np.float64)
 
 

@@ -28,7 +28,8 @@ class Lda:
         """Rows by classes, taking the classes as Gaussian and equally likely."""
         distances = self.distances(data)
         odds: Floats = np.exp((distances.min(axis=1, keepdims=True) - distances) / 2)
-        return odds / np.sum(odds, axis=1, keepdims=True)
+        odds /= odds.sum(axis=1, keepdims=True)
+        return odds
 
 
 def fit_lda(data: Floats, labels: Ints, *, ridge: float) -> Lda:

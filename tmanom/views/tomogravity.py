@@ -93,7 +93,8 @@ def _paths(flows: Sequence[Flow], routing: Routing, ends: list[Ints]) -> csr_arr
     columns = np.array([position.get(flow, -1) for flow in flows])
     shares = np.pad(routing.shares, ((0, 0), (0, 1)))[:, columns]
     nodes = [sparse.eye_array(int(end.max()) + 1, format="csr")[:, end] for end in ends]
-    return sparse.csr_array(sparse.vstack([sparse.csr_array(shares), *nodes]), dtype=np.float64)
+    paths: csr_array = sparse.vstack([sparse.csr_array(shares), *nodes], "csr").astype(np.float64)
+    return paths
 
 
 def _project(prior: Floats, loads: Floats, paths: csr_array, overlaps: csr_array) -> Floats:
