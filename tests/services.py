@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import time
@@ -63,7 +64,7 @@ def running(name, arguments, folder, ready):
         assert process.poll() is None, log.read_text()
         yield process
     finally:
-        process.terminate()
+        process.send_signal(signal.SIGINT)  # nfacctd ignores SIGTERM
         try:
             process.wait(10)
         except subprocess.TimeoutExpired:

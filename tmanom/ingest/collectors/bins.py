@@ -1,0 +1,53 @@
+"""What is zero, what is missing and what is unfinished in bins summed from flow records."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+import numpy as np
+
+from tmanom.ingest.limits import check_size
+from tmanom.ingest.steps import check_strays, microseconds
+from tmanom.traffic.matrix import TrafficMatrix
+
+_LEAD_IN_SHARE = 0.1
+_RISING_SHARE = 0.9
+
+
+def add_up(parts: Sequence[TrafficMatrix]) -> TrafficMatrix:
+    """The sum of matrices on one grid. A cell is missing only if it is missing in all of them."""
+    step = parts[0].step
+    start, end = min(part.start for part in parts), max(part.end for part in parts)
+    flows = tuple(sorted({flow for part in parts for flow in part.flows}))
+    check_strays(np.unique(np.concatenate([microseconds(part.times) for part in parts])))
+    check_size((end - start) // step, len(flows))
+    values = np.full(((end - start) // step, len(flows)), np.nan, dtype=np.float32)
+    total = TrafficMatrix(start, step, flows, values)
+    for part in parts:
+        cells, more = values[total.row_at(part.start) :][: len(part)], part.with_flows(flows).values
+        cells[:] = np.where(np.isnan(cells), more, cells + np.nan_to_num(more))
+    return total
+
+
+def fill_zeros(traffic: TrafficMatrix, *, origins_report: bool = True) -> None:
+    """Where an origin reported, its flows without a record had no traffic; do so in place.
+
+    If the origins are not the exporters, any record shows that the whole bin was reported.
+    """
+    first = 0
+    for _, flows in groupby(traffic.flows, lambda flow: origins_report and flow.origin):
+        cells = traffic.values[:, first : (first := first + len(list(flows)))]
+        missing = np.isnan(cells)
+        cells[missing & ~missing.all(axis=1, keepdims=True)] = 0
+
+
+def whole_bins(traffic: TrafficMatrix) -> TrafficMatrix:
+    """Without the bins at either end that the records may cover only in part.
+
+    Long flows reach back to before the collector's first file, and leave thin bins there. The last
+    bin lacks the flows that the routers have yet to export.
+    """
+    totals = np.nansum(traffic.values, axis=1, dtype=np.float64)
+    first = int(np.argmax(totals >= _LEAD_IN_SHARE * np.median(totals[traffic.present])))
+    while first + 1 < len(totals) and totals[first] < _RISING_SHARE * totals[first + 1]:
+        first += 1
+    return traffic.rows(first, len(traffic) - 1) if first + 1 < len(traffic) else traffic

@@ -1,0 +1,102 @@
+"""Flow records in ClickHouse, summed by the server through its HTTP interface."""
+
+import glob
+from dataclasses import replace
+from typing import Any
+
+import duckdb
+import pandas as pd
+
+from tmanom.errors import InputError, UsageError
+from tmanom.ingest.collectors.layouts import conditions
+from tmanom.ingest.collectors.server import Server, span_to_ask
+from tmanom.ingest.collectors.sums import SUMS, filters, step_of, sum_query
+from tmanom.ingest.collectors.tally import open_tally
+from tmanom.ingest.options import ReadOptions
+from tmanom.traffic.matrix import TrafficMatrix
+
+AKVORADO = {
+    "table": "flows_5m0s",
+    "time_column": "TimeReceived",
+    "origin_column": "ExporterSite",
+    "destination_column": "DstNetSite",
+    "bytes_column": "Bytes",
+    "sampling_column": "SamplingRate",
+}
+_ENTERS_THE_NETWORK = "InIfBoundary=external"  # so that traffic counts once, at its first router
+
+
+def read_clickhouse(
+    address: str, options: ReadOptions, since: pd.Timestamp | None, until: pd.Timestamp | None
+) -> TrafficMatrix:
+    server = Server("ClickHouse", address, options)
+    options = _with_preset(options) if options.preset else options
+    step = step_of(options)
+    starts = span_to_ask(options, step, since, until)
+    # Unless it waits, the server reports a late failure at the end of a successful reply.
+    request = {"query": query_for(options, starts), "wait_end_of_query": 1}
+    with open_tally(server.name, step, options) as tally:
+        reply = tally.folder / "reply.csv"
+        with reply.open("wb") as file:
+            server.get("/", request, save_to=file)
+        try:
+            tally.database.execute(
+                "INSERT INTO sums FROM read_csv(?, columns = ?, auto_detect = false, quote = '\"')",
+                [glob.escape(str(reply)), SUMS],
+            )
+        except (duckdb.InvalidInputException, duckdb.ConversionException):
+            raise InputError(
+                f"{server.name} did not answer with sums. Give the address of its HTTP interface."
+            ) from None
+        traffic = tally.matrix(has_rates=bool(options.sampling_column))
+    first, stop = (pd.Timestamp(each, unit="s", tz="UTC") for each in (starts.start, starts.stop))
+    return traffic.rows(traffic.row_at(first), traffic.row_at(stop))
+
+
+def query_for(options: ReadOptions, starts: range) -> str:
+    def column(part: str) -> str:
+        if not (name := getattr(options, f"{part}_column")):
+            raise UsageError(f"--table needs --{part}-column, or a --preset.")
+        return _quoted(name, "`")
+
+    def text(part: str) -> str:
+        return f"coalesce(toString({column(part)}), '')"
+
+    start = column("time")
+    end = f"greatest({start}, coalesce({column('end')}, {start}))" if options.end_column else start
+    sampling = f"toFloat64(coalesce({column('sampling')}, 0))" if options.sampling_column else "0"
+    tests = [f"{end} >= toDateTime({starts.start})", f"{start} < toDateTime({starts.stop})"]
+    tests += filters(
+        conditions(options),
+        lambda name: f"toString({_quoted(name, '`')})",
+        lambda v: _quoted(v, "'"),
+    )
+    table = ".".join(_quoted(part, "`") for part in str(options.table).split(".", 1))
+    # An alias hides a column of the same name here, so the table is read under unlikely ones.
+    records = f"""
+        SELECT tm_from AS exporter, tm_from AS origin, tm_to AS destination, tm_size AS size,
+            tm_rate AS sampling, tm_start AS began, tm_end AS ended
+        FROM (
+            SELECT {text("origin")} AS tm_from, {text("destination")} AS tm_to,
+                toFloat64(coalesce({column("bytes")}, 0)) AS tm_size, {sampling} AS tm_rate,
+                toFloat64(toDateTime({start})) AS tm_start, toFloat64(toDateTime({end})) AS tm_end
+            FROM {table} WHERE {" AND ".join(tests)}
+        )"""
+    return f"{sum_query(records, starts.step)} FORMAT CSV"
+
+
+def _with_preset(options: ReadOptions) -> ReadOptions:
+    """The user's own flags come before the preset's."""
+    settings: dict[str, Any] = {key: getattr(options, key) or AKVORADO[key] for key in AKVORADO}
+    if settings["table"].endswith(AKVORADO["table"]) and step_of(options).total_seconds() % 300:
+        raise UsageError(
+            "--step must be a multiple of 5min, or give a finer --table such as flows."
+        )
+    where = options.where or []
+    if not any(each.column == "InIfBoundary" for each in conditions(options)):
+        where = [*where, _ENTERS_THE_NETWORK]
+    return replace(options, **settings, where=where)
+
+
+def _quoted(text: str, mark: str) -> str:
+    return mark + text.replace("\\", "\\\\").replace(mark, "\\" + mark) + mark

@@ -1,0 +1,134 @@
+"""The node map: which node an address, a prefix, an AS number or a name belongs to."""
+
+import ipaddress
+import logging
+import re
+import socket
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from tmanom.errors import InputError
+from tmanom.ingest.delimited import column_key, read_table
+
+log = logging.getLogger(__name__)
+
+UNMAPPED = "unmapped"
+_NOTABLE_SHARE = 0.01
+_AS_NUMBER = re.compile(r"(?:as ?)?(\d{1,10})", re.IGNORECASE)
+_LOOKS_LIKE_ADDRESS = re.compile(r"[\d.]+\.[\d.]+\.[\d./]*|[\da-f]*:[\da-f]*:[\da-f:./]*", re.I)
+_NODE_HEADINGS = {"node", "name", "nodename", "site", "pop", "router", "hostname"}
+_IPV4 = 0xFFFF << 32  # an IPv4 address is held as ::ffff:a.b.c.d, which collectors also write
+
+
+class Prefix(NamedTuple):
+    bits: int  # the first `length` of 128
+    length: int
+
+
+def key_of(text: str) -> Prefix | str:
+    """One form for every spelling of an address, a prefix, an AS number or a name."""
+    text = text.strip()
+    if re.fullmatch(r"\[[\d, ]*\]", text):  # goflow2 v1 writes a next hop as a list of bytes
+        with suppress(ValueError):
+            text = str(ipaddress.ip_address(bytes(map(int, re.findall(r"\d+", text)))))
+    address, _, mask = text.partition("/")
+    # inet_pton is ten times quicker than ipaddress, and records may hold millions of addresses.
+    with suppress(OSError, ValueError):
+        if ":" in address:
+            bits, length = int.from_bytes(socket.inet_pton(socket.AF_INET6, address)), 0
+        else:
+            bits, length = int.from_bytes(socket.inet_pton(socket.AF_INET, address)) | _IPV4, 96
+        length = length + int(mask) if mask else 128
+        return Prefix(bits >> (128 - length), length)
+    number = _AS_NUMBER.fullmatch(text)
+    return str(int(number[1])) if number else text.casefold()
+
+
+_UNKNOWN = {key_of(text) for text in ("", "[]", "::", "::/0", "0.0.0.0", "0.0.0.0/0")}
+
+
+class NodeMap:
+    """Without a file, each key is a node of its own. With one, the longest prefix wins."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._listed = _read_map(path) if path else {}
+        self._own = {key_of(node): node for node in self._listed.values()}
+        self._lengths = sorted(
+            {key.length for key in self._listed if isinstance(key, Prefix)}, reverse=True
+        )
+
+    def node_of(self, text: str) -> str:
+        key = key_of(text)
+        if key in _UNKNOWN:
+            return UNMAPPED
+        if not self._listed:
+            return self._own.setdefault(key, _spelling(key, text))
+        if isinstance(key, Prefix):
+            shortest = 96 if key.bits << (128 - key.length) >> 32 == _IPV4 >> 32 else 0
+            for length in self._lengths:
+                if shortest <= length <= key.length and (
+                    node := self._listed.get(Prefix(key.bits >> (key.length - length), length))
+                ):
+                    return node
+        return self._listed.get(key) or self._own.get(key, UNMAPPED)
+
+
+def report_unmapped(unmapped: float | None, total: float, largest: list[str]) -> None:
+    if unmapped:
+        log.log(
+            logging.WARNING if unmapped >= _NOTABLE_SHARE * total else logging.INFO,
+            "%.3g%% of the traffic could not be mapped and is under the node %r (largest: %s). "
+            "Add to --node-map, or choose another --origin-column or --destination-column.",
+            *(100 * unmapped / total, UNMAPPED, ", ".join(largest)),
+        )
+
+
+def _spelling(key: Prefix | str, text: str) -> str:
+    if isinstance(key, Prefix) and key.length == 128:
+        address = ipaddress.IPv6Address(key.bits)
+        return str(address.ipv4_mapped or address)
+    if "->" in text:
+        raise InputError(f"the node {text!r} has -> in its name. Rename it with --node-map.")
+    return text.strip()
+
+
+def _read_map(path: Path) -> dict[Prefix | str, str]:
+    table = read_table(path, lambda _: False)
+    rows = {
+        line: cells[0].split("#")[0].split(maxsplit=1) if table.shape[1] == 1 else cells
+        for line, *cells in table.itertuples()
+    }
+    listed: dict[Prefix | str, str] = {}
+    spellings: dict[str, str] = {}
+    header: list[str] = []
+    for line, cells in rows.items():
+        pair = [cell for cell in [*cells, ""] if cell or any(cells[:1])][:2]
+        if not header and not listed and _is_header(pair):
+            header = pair
+        if pair == header:
+            continue
+        if len(pair) < 2 or not all(pair):
+            raise InputError(f"{path}, line {line}: write an address or a name, then its node.")
+        text, node = pair[::-1] if _is_key(pair[1]) and not _is_key(pair[0]) else pair
+        key, node = key_of(text), spellings.setdefault(node.casefold(), node)
+        if isinstance(key, str) and _LOOKS_LIKE_ADDRESS.fullmatch(key):
+            raise InputError(f"{path}, line {line}: {text!r} is not an address or a prefix.")
+        if "->" in node:
+            raise InputError(f"{path}, line {line}: {node!r} has -> in its name. Rename it.")
+        if listed.setdefault(key, node) != node:
+            raise InputError(
+                f"{path}, line {line}: {text} is both {listed[key]} and {node}. Keep one."
+            )
+    if not listed:
+        raise InputError(f"{path}: it maps nothing. Add lines such as 192.0.2.1,PAR.")
+    return listed
+
+
+def _is_header(pair: list[str]) -> bool:
+    return not any(map(_is_key, pair)) and bool(_NODE_HEADINGS & set(map(column_key, pair)))
+
+
+def _is_key(text: str) -> bool:
+    """Whether `text` can only be what is mapped, so that the columns may come in either order."""
+    return bool(_LOOKS_LIKE_ADDRESS.fullmatch(text) or re.fullmatch(r"(?i)as ?\d+", text))

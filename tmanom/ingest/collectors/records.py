@@ -1,0 +1,102 @@
+"""Files of flow records, summed out of core by DuckDB."""
+
+import glob
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import duckdb
+import numpy as np
+
+from tmanom.errors import InputError
+from tmanom.ingest.collectors.scan import BLAME, records_query
+from tmanom.ingest.collectors.shapes import Shape, shape_of
+from tmanom.ingest.collectors.sums import step_of, sum_query
+from tmanom.ingest.collectors.tally import Tally, open_tally
+from tmanom.ingest.options import ReadOptions
+from tmanom.progress import track
+from tmanom.traffic.matrix import TrafficMatrix
+from tmanom.traffic.quantities import parse_zone
+
+log = logging.getLogger(__name__)
+
+_DATE_IN_NAME = re.compile(
+    r"(?<!\d)(20\d\d)\D?(\d\d)\D?(\d\d)\D*(\d\d)\D?(\d\d)(?:\D?00)?(?!\d)|(?<!\d)(1\d{9})(?!\d)"
+)
+
+
+def read_records(
+    paths: Sequence[Path], options: ReadOptions, earlier: TrafficMatrix | None
+) -> TrafficMatrix:
+    zone = parse_zone(options.timezone)
+    name = f"{paths[0]} and {len(paths) - 1} more" if len(paths) > 1 else str(paths[0])
+    step = step_of(options) if earlier is None else earlier.step
+    with open_tally(name, step, options) as tally:
+        groups: dict[Shape, dict[Path, Path]] = defaultdict(dict)
+        for number, path in enumerate(track(paths, "Opening flow records")):
+            if found := shape_of(path, options, tally.folder / f"copy-{number}"):
+                groups[found[0]][found[1]] = path
+        tally.database.execute("SET TimeZone = ?", [zone.key])
+        for shape, files in groups.items():
+            _sum_files(tally, shape, files, zone)
+        columns = [shape.columns for shape in groups]
+        traffic = tally.matrix(
+            has_rates=any(each.sampling for each in columns),
+            origins_report=all(each.exporter == each.origin for each in columns),
+            may_be_binned=earlier is None
+            and not any(each.end or each.duration for each in columns),
+            earlier=earlier,
+        )
+    if any(shape.start_clock == "local" for shape in groups):
+        _blank_repeated_hour(traffic, zone)
+    return traffic
+
+
+def _sum_files(tally: Tally, shape: Shape, files: dict[Path, Path], zone: ZoneInfo) -> None:
+    """`files` has, for each file to read, the one that the user knows it by."""
+    values: dict[str, object] = {
+        "files": [glob.escape(str(path.absolute())) for path in files],
+        "names": [str(path) for path in files.values()],
+    }
+    if shape.columns.start is None:
+        values["stamps"] = [_time_in_name(path, zone) for path in files.values()]
+    query = sum_query(records_query(shape, zone), tally.seconds)
+    try:
+        tally.database.execute(f"INSERT INTO sums {query}", values)
+    except (duckdb.InvalidInputException, duckdb.IOException, duckdb.BinderException) as error:
+        problem, marker, message = str(error).partition(BLAME)
+        summary = " ".join(problem.split("Possible")[0].split())[:400]
+        raise InputError(message if marker else f"{tally.name} cannot be read: {summary}") from None
+
+
+def _time_in_name(path: Path, zone: ZoneInfo) -> float:
+    """When the interval began whose totals pmacct wrote to this file."""
+    for text in (path.name, "/".join(path.absolute().parts[-5:])):
+        if found := _DATE_IN_NAME.search(text):
+            if found[6]:
+                return float(found[6])
+            with suppress(ValueError):
+                year, month, day, hour, minute = map(int, found.groups()[:5])
+                return datetime(year, month, day, hour, minute, tzinfo=zone).timestamp()
+    raise InputError(
+        f"{path}: neither its rows nor its name hold a time. In pmacct, set print_history: 5m and "
+        "a print_output_file such as tm-%Y%m%d-%H%M.csv."
+    )
+
+
+def _blank_repeated_hour(traffic: TrafficMatrix, zone: ZoneInfo) -> None:
+    """Records come in no order, so those of an hour that came twice fit either of the two."""
+    clock = traffic.times.tz_convert(zone).tz_localize(None)
+    repeated = np.flatnonzero(clock.tz_localize(zone, ambiguous="NaT").isna())
+    if not np.isnan(traffic.values[repeated]).all():
+        traffic.values[repeated] = np.nan
+        log.warning(
+            "%s came twice as the clocks went back, and local times do not tell the two hours "
+            "apart; both count as missing. Have the collector write UTC or Unix times.",
+            clock[repeated[0]],
+        )

@@ -1,0 +1,114 @@
+"""The DuckDB query that turns files of one shape into the records that `sum_query` takes.
+
+It expects the parameters $files and $names and, where the time is in the name, $stamps.
+"""
+
+from zoneinfo import ZoneInfo
+
+from tmanom.ingest.collectors.shapes import Clock, Shape
+from tmanom.ingest.collectors.sums import filters
+
+BLAME = "\x1e"  # in an error of DuckDB's, our own message follows this
+
+
+def records_query(shape: Shape, zone: ZoneInfo) -> str:
+    """A row without bytes gets no `began`; any other unreadable cell stops the query."""
+    columns = shape.columns
+    source, tests = _source(shape)
+    tests += filters(columns.conditions, lambda name: f"trim({_text(shape, name)})", _literal)
+    began = _seconds("start_cell", shape.start_clock, zone)
+    ended = _seconds("end_cell", shape.end_clock, zone)
+    if not columns.start:
+        began = "$stamps[file]"
+    if columns.duration and not columns.end:
+        ended = f"{began} + TRY_CAST(end_cell AS DOUBLE)"
+    # A JSON line that was cut short has no field at all, yet must be told from an empty row.
+    nameless = "''" if shape.kind == "json" else "NULL"
+    return f"""
+        SELECT exporter, origin, destination,
+            CASE WHEN bytes BETWEEN 0 AND 1e18 THEN bytes
+                WHEN NOT {_is_unset("size_cell", " ")} THEN {_blame("size_cell", "a byte count")}
+            END AS size,
+            CASE WHEN rate BETWEEN 0 AND 1e10 THEN rate WHEN {_is_unset("rate_cell", " ")} THEN 0
+                ELSE {_blame("rate_cell", "a sampling rate")}
+            END AS sampling,
+            CASE WHEN bytes IS NULL THEN NULL WHEN start BETWEEN -1e5 AND 7e9 THEN start
+                ELSE {_blame("start_cell", "a time like those above it")}
+            END AS began,
+            CASE WHEN stop < 7e9 THEN greatest(start, stop)
+                WHEN bytes IS NULL OR {_is_unset("end_cell", "0.:- ")} THEN start
+                ELSE {_blame("end_cell", "a time like those above it")}
+            END AS ended
+        FROM (
+            SELECT *, TRY_CAST(size_cell AS DOUBLE) AS bytes, TRY_CAST(rate_cell AS DOUBLE) AS rate,
+                {began} AS start, {ended} AS stop
+            FROM (
+                SELECT file_index::BIGINT + 1 AS file,
+                    {_text(shape, columns.exporter)} AS exporter,
+                    coalesce({_text(shape, columns.origin)}, {nameless}) AS origin,
+                    {_text(shape, columns.destination)} AS destination,
+                    {_cell(shape, columns.size)} AS size_cell,
+                    {_cell(shape, columns.sampling)} AS rate_cell,
+                    {_cell(shape, columns.start)} AS start_cell,
+                    {_cell(shape, columns.end or columns.duration)} AS end_cell
+                FROM {source} WHERE {" AND ".join(tests) or "true"}
+            )
+        )"""
+
+
+def _source(shape: Shape) -> tuple[str, list[str]]:
+    """The table function, and the tests that leave out the rows which are not records."""
+    if shape.kind == "parquet":
+        return "read_parquet($files, hive_partitioning = false, union_by_name = true)", []
+    columns = shape.columns
+    common = f"hive_partitioning = false, compression = '{'gzip' if shape.is_gzip else 'none'}'"
+    if shape.kind == "json":
+        names = {columns.start, columns.end, columns.duration, columns.size, columns.sampling}
+        names |= {columns.exporter, columns.origin, columns.destination, "event_type"}
+        names |= {each.column for each in columns.conditions}
+        types = ", ".join(f"{_literal(name)}: 'VARCHAR'" for name in names if name)
+        return (
+            f"read_ndjson($files, columns = {{{types}}}, ignore_errors = true, {common})",
+            ["NOT starts_with(coalesce(event_type, ''), 'purge_')"],
+        )
+    types = ", ".join(f"c{number}: 'VARCHAR'" for number in range(len(shape.header)))
+    size = _cell(shape, columns.size)
+    is_cut_short = "NOT regexp_matches(c0, '^(--|No matching)')"
+    dialect = "auto_detect = false, header = false, delim = ',', quote = '\"', escape = '\"'"
+    return (
+        f"read_csv($files, columns = {{{types}}}, {dialect}, null_padding = true, {common})",
+        # The header may recur, in files joined end to end. Markers and trailers have no bytes.
+        [f"if({size} IS NULL, {is_cut_short}, {size} != {_literal(columns.size)})"],
+    )
+
+
+def _seconds(cell: str, clock: Clock, zone: ZoneInfo) -> str:
+    if isinstance(clock, int):
+        return f"TRY_CAST({cell} AS DOUBLE) / {clock}"
+    kind = "TIMESTAMP" if clock == "local" and zone.key == "UTC" else "TIMESTAMPTZ"  # the slower
+    return f"epoch_us(TRY_CAST({cell} AS {kind})) / 1e6"
+
+
+def _is_unset(cell: str, padding: str) -> str:
+    return f"({cell} IS NULL OR trim({cell}::VARCHAR, '{padding}') = '')"
+
+
+def _blame(cell: str, kind: str) -> str:
+    message = (
+        f"$names[file], ': \"', left({cell}::VARCHAR, 60), '\" is not {kind}. Correct its row.'"
+    )
+    return f"error(concat('{BLAME}', {message}))"
+
+
+def _cell(shape: Shape, name: str | None) -> str:
+    if name is None:
+        return "NULL::VARCHAR"
+    return f"c{shape.header.index(name)}" if shape.header else '"' + name.replace('"', '""') + '"'
+
+
+def _text(shape: Shape, name: str) -> str:
+    return f"{_cell(shape, name)}::VARCHAR"
+
+
+def _literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"

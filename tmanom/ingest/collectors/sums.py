@@ -1,0 +1,60 @@
+"""The one pass over flow records, in SQL that DuckDB and ClickHouse both run."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+import pandas as pd
+
+from tmanom.ingest.collectors.layouts import Condition
+from tmanom.ingest.options import ReadOptions
+from tmanom.traffic.quantities import parse_duration
+
+KEYS = "exporter, origin, destination, states_rate, first_bin, last_bin"
+SUMS = {
+    **dict.fromkeys(("exporter", "origin", "destination"), "VARCHAR"),
+    "states_rate": "BOOLEAN",
+    **dict.fromkeys(("first_bin", "last_bin", "head", "middle", "tail"), "DOUBLE"),
+}
+
+
+def step_of(options: ReadOptions) -> pd.Timedelta:
+    return parse_duration(options.step or "5min", "--step")
+
+
+def sum_query(records: str, step_seconds: int) -> str:
+    """Sum `records` into rows with the columns of SUMS.
+
+    A record has exporter, origin, destination, size, sampling, and began and ended in seconds.
+    Its bytes are spread evenly over its duration, yet it is never cut into a row a bin: records
+    with the same first and last bin are summed as `head` (bytes in the first bin), `middle`
+    (bytes in each bin between) and `tail` (bytes in the last).
+    """
+    step = int(step_seconds)
+    return f"""
+        SELECT {KEYS},
+            sum(if(last_bin > first_bin, pace * ((first_bin + 1) * {step} - began), scaled)),
+            sum(if(last_bin > first_bin + 1, pace * {step}, 0)),
+            sum(if(last_bin > first_bin, pace * (ended - last_bin * {step}), 0))
+        FROM (
+            SELECT exporter, origin, destination, began, ended,
+                sampling > 0 AS states_rate,
+                floor(began / {step}) AS first_bin,
+                greatest(ceil(ended / {step}) - 1, first_bin) AS last_bin,
+                size * greatest(sampling, 1) AS scaled,
+                scaled / if(ended > began, ended - began, 1) AS pace
+            FROM ({records})
+        )
+        GROUP BY {KEYS}"""
+
+
+def filters(
+    conditions: Iterable[Condition], text_of: Callable[[str], str], literal: Callable[[str], str]
+) -> list[str]:
+    """SQL tests for --where. Several wanted values of one column are alternatives."""
+    values = defaultdict(list)
+    for column, operator, value in conditions:
+        values[column, "IN" if operator == "=" else "NOT IN"].append(literal(value))
+    return [
+        f"coalesce({text_of(column)}, '') {test} ({', '.join(listed)})"
+        for (column, test), listed in values.items()
+    ]
