@@ -20,5 +20,6 @@ def require(good: Any, problem: str) -> None:
 
 
 def place(table: "pd.DataFrame | pd.Series[Any]", row: int) -> str:
-    """A row's line in the file, if it came from one, or else its position."""
-    return f"line {table.index[row]}" if table.index.name == "line" else f"row {row + 1}"
+    """The line or the file that a row came from, or else its position."""
+    kind = table.index.name
+    return f"{kind} {table.index[row]}" if kind in ("line", "file") else f"row {row + 1}"

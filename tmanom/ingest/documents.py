@@ -50,6 +50,11 @@ class Document:
         return json.detect_encoding(self.head)
 
     @property
+    def opening(self) -> str:
+        """The head as text."""
+        return self.head.decode(self.encoding, "replace").lstrip()
+
+    @property
     def size(self) -> int:
         return len(self.content) if isinstance(self.content, bytes) else self.content.stat().st_size
 

@@ -75,8 +75,6 @@ def to_matrix(
 def _as_wide(parts: Sequence[Readings], options: ReadOptions, asked: int | None) -> list[Wide]:
     """Wide tables that each state their unit."""
     bare = parse_unit(options.unit, BYTES if options.counters else BPS)
-    if options.unit and parts and all(part.unit not in (None, bare) for part in parts):
-        log.warning("%s states its own unit, so --unit is not used.", parts[0].name)
     tables: list[Wide] = []
     series = defaultdict(list)
     for part in parts:

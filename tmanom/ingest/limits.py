@@ -9,11 +9,12 @@ MAX_GAP_DAYS = 366
 MAX_BPS = 1e18
 MAX_LINE_BYTES = 16 << 20
 MAX_XML_BYTES = 32 << 20
-MAX_XML_DEPTH = 32
+MAX_XML_TAGS = 2_000_000
 MAX_ARCHIVE_FILES = 500_000
 MAX_EXPANSION = 200  # unpacked bytes for each packed byte, beyond the free allowance
 FREE_EXPANSION_BYTES = 64 << 20
-MAX_ROUTING_CELLS = 500_000_000
+MAX_ROUTING_CELLS = 250_000_000
+MAX_TOPOLOGY_NODES = 5_000
 
 
 def check_size(bins: int, flows: int) -> None:

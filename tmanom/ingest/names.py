@@ -3,8 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 
 from tmanom.errors import InputError
+from tmanom.ingest.limits import check_size
 from tmanom.ingest.options import ReadOptions
 from tmanom.traffic.matrix import Flow
 
@@ -58,6 +60,12 @@ def may_name_flow(heading: str) -> bool:
     return any(_splits([heading], mark)[0] for mark in _MARKS[: 2 if is_date else None])
 
 
+@lru_cache(maxsize=1)  # a set of one matrix a file asks again for each file
+def _pairs(nodes: tuple[str, ...]) -> tuple[Flow, ...]:
+    check_size(1, len(nodes) ** 2)
+    return tuple(Flow(origin, destination) for origin in nodes for destination in nodes)
+
+
 def all_pairs(
     count: int, options: ReadOptions, name: str, usual: Sequence[str] = ()
 ) -> tuple[Flow, ...]:
@@ -67,4 +75,4 @@ def all_pairs(
         nodes = [node.strip() for node in options.node_names.split(",")]
     if len(nodes) != count or len(set(nodes) - {""}) != count:
         raise InputError(f"{name}: it has {count} nodes. Give that many different --node-names.")
-    return tuple(Flow(origin, destination) for origin in nodes for destination in nodes)
+    return _pairs(tuple(nodes))

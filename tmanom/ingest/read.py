@@ -1,20 +1,31 @@
 """From any mix of sources to one traffic matrix."""
 
+import logging
+import shutil
+import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
 
 import pandas as pd
 
+from tmanom.errors import UsageError
 from tmanom.ingest.documents import Document, NoRowsError
+from tmanom.ingest.formats import FileReader, RoutingOnlyError
 from tmanom.ingest.grid import to_matrix
 from tmanom.ingest.options import ReadOptions
-from tmanom.ingest.parquet import ParquetSource
-from tmanom.ingest.readings import Readings
+from tmanom.ingest.readings import Readings, Wide
 from tmanom.ingest.sources import expand_sources
 from tmanom.ingest.tables import read_frame
+from tmanom.ingest.units import parse_unit
+from tmanom.progress import track
 from tmanom.traffic.matrix import TrafficMatrix
 
 __all__ = ["NoRowsError", "expand_sources", "read_traffic"]
+
+log = logging.getLogger(__name__)
 
 
 def read_traffic(
@@ -24,19 +35,82 @@ def read_traffic(
     since: pd.Timestamp | None = None,
     until: pd.Timestamp | None = None,
 ) -> TrafficMatrix:
-    """The traffic in `sources`, in the bins that start at or after `since` and before `until`."""
-    from tmanom.ingest.delimited import read_table
-    from tmanom.ingest.headings import is_header
+    """The traffic in `sources`, in the bins that start at or after `since` and before `until`.
 
-    parts: list[Readings] = []
-    for source in sources:
-        if isinstance(source, pd.DataFrame):
-            parts.append(read_frame(source, options, "the DataFrame"))
-            continue
-        for document in map(Document.of, expand_sources([source])):
-            if document.head.startswith(b"PAR1"):
-                parts.append(ParquetSource(document).read(options, since, until))
-            else:
-                table = read_table(document, lambda cells: is_header(cells, options))
-                parts.append(read_frame(table, options, document.name))
-    return to_matrix(parts, options, since, until)
+    A source is a DataFrame, a file, folder, glob or archive, a server's address, or `-` for
+    standard input. Raises `NoRowsError` if there is nothing in that span.
+    """
+    if not sources:
+        raise UsageError("there is no source. Give a file, a folder or a server's address.")
+    unit = parse_unit(options.unit)
+    frames = [each for each in sources if isinstance(each, pd.DataFrame)]
+    names = [str(each) for each in sources if not isinstance(each, pd.DataFrame)]
+    servers = [name for name in names if _is_server(name)]
+    files = FileReader(options, since, until)
+    with ExitStack() as scratch:
+        documents = _documents([name for name in names if name not in servers], options, scratch)
+        for document in track(documents, "Reading"):
+            files.add(document)
+        parts = [*files.readings(), *(read_frame(each, options, "the table") for each in frames)]
+        if options.unit and parts and all(part.unit not in (None, unit) for part in parts):
+            log.warning("%s states its own unit, so --unit is not used for it.", parts[0].name)
+        parts += _collected(servers, files.record_files, options, since, until)
+        if not parts:
+            nothing = NoRowsError(f"{', '.join(names)}: there is no traffic there. Check the path.")
+            raise next(iter(files.passed_over), nothing)
+        if empty := [each for each in files.passed_over if not isinstance(each, RoutingOnlyError)]:
+            log.warning("Passed over files with no rows (%d). %s", len(empty), empty[0])
+        return to_matrix(parts, options, since, until)
+
+
+def _is_server(name: str) -> bool:
+    if ":" not in name:
+        return False
+    from tmanom.ingest.collectors.read import is_server
+
+    return is_server(name)
+
+
+def _documents(names: Sequence[str], options: ReadOptions, scratch: ExitStack) -> list[Document]:
+    documents = []
+    # These may lie in the folder of traffic.
+    others = {
+        each.resolve() for each in (options.routing, options.link_loads, options.node_map) if each
+    }
+    for path in expand_sources(name for name in names if name != "-"):
+        if path.is_fifo():
+            with path.open("rb") as pipe:
+                documents.append(Document(str(path), _spool(pipe, scratch)))
+        elif not others or str(path) in names or path.resolve() not in others:
+            documents.append(Document.of(path))
+    if "-" in names:
+        documents.append(Document("standard input", _spool(sys.stdin.buffer, scratch)))
+    return documents
+
+
+def _spool(stream: IO[bytes], scratch: ExitStack) -> Path:
+    """A pipe as a file, since readers look at the start before they read the whole."""
+    path = Path(scratch.enter_context(TemporaryDirectory(prefix="tmanom-"))) / "input"
+    with path.open("wb") as file:
+        shutil.copyfileobj(stream, file)
+    return path
+
+
+def _collected(
+    servers: Sequence[str],
+    record_files: Sequence[Path],
+    options: ReadOptions,
+    since: pd.Timestamp | None,
+    until: pd.Timestamp | None,
+) -> list[Readings]:
+    if not (servers or record_files):
+        return []
+    from tmanom.ingest.collectors.read import read_files, read_server
+
+    # A server is not named by its address, which may hold a password.
+    parts: list[Readings] = [
+        Wide.of("the server", read_server(server, options, since, until)) for server in servers
+    ]
+    if record_files:
+        parts.append(Wide.of(str(record_files[0]), read_files(record_files, options)))
+    return parts

@@ -1,0 +1,51 @@
+"""`tmanom convert`."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tmanom.cli.shared import Sources
+from tmanom.errors import UsageError
+from tmanom.ingest.options import ReadOptions
+
+log = logging.getLogger(__name__)
+
+
+def command(
+    sources: Sources,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="A .parquet or .csv file.")
+    ],
+    reading: ReadOptions,
+) -> None:
+    """Write any source as one wide table in UTC and bit/s, which is the quickest to read.
+
+    Examples:
+
+        tmanom convert 'abilene/X*.gz' -o traffic.parquet
+
+        tmanom convert export.csv --unit Mb/s --step 15min -o traffic.csv
+    """
+    from tmanom.ingest.read import read_traffic
+    from tmanom.ingest.summary import stored_notes
+    from tmanom.output.canonical import check_target, write_traffic
+    from tmanom.traffic.quantities import format_duration
+
+    check_target(output)
+    if output.resolve() in [Path(source).resolve() for source in sources]:
+        raise UsageError(f"-o: {output} is also a source. Write to another file.")
+    matrix = read_traffic(sources, reading)
+    note = "; ".join(stored_notes(sources)) or None
+    write_traffic(matrix, output, note=note)
+    log.info(
+        "Wrote %s: %d bins of %s, %d flows.",
+        *(output, matrix.present.sum(), format_duration(matrix.step), len(matrix.flows)),
+    )
+    if matrix.estimates is not None:
+        log.info("The source's estimates are not kept; to use them, give detect the source.")
+    if reading.routing or reading.link_loads:
+        log.info("Routing and link loads are not kept; give them to detect as well.")
+    if note and output.suffix.lower() == ".csv":
+        log.info("CSV has no place for the source's note: %s", note)

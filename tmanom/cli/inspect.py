@@ -1,0 +1,44 @@
+"""`tmanom inspect`."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from tmanom.cli.shared import Sources
+from tmanom.ingest.options import ReadOptions
+
+
+def command(
+    sources: Sources,
+    reading: ReadOptions,
+    output_format: Annotated[
+        Literal["table", "json"], typer.Option("--format", help="The form of standard output.")
+    ] = "table",
+) -> None:
+    """Show what was read: span, step, nodes, unit, gaps and dead flows.
+
+    Examples:
+
+        tmanom inspect traffic.parquet
+
+        tmanom inspect export.csv --unit Mb/s --timezone Europe/Paris --format json
+    """
+    from tmanom.ingest.link_loads import read_link_loads
+    from tmanom.ingest.read import read_traffic
+    from tmanom.ingest.routing import read_routing
+    from tmanom.ingest.summary import stored_notes, summarise
+    from tmanom.output.inspection import inspection_record, inspection_table
+    from tmanom.output.records import json_text
+    from tmanom.output.terminal import console
+    from tmanom.traffic.quantities import parse_zone
+
+    zone = parse_zone(reading.timezone)
+    matrix = read_traffic(sources, reading)
+    routing = reading.routing and read_routing(reading.routing, matrix.flows, reading.decimal)
+    if routing and reading.link_loads:
+        read_link_loads(reading.link_loads, reading, matrix, routing)  # for what it reports
+    summary, notes = summarise(matrix), stored_notes(sources)
+    if output_format == "json":
+        print(json_text(inspection_record(summary, notes, routing)), end="")
+    else:
+        console().print(inspection_table(summary, notes, routing, zone))

@@ -1,0 +1,52 @@
+"""Measured link loads: a table like that of the traffic, with a link for each flow."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from tmanom.arrays import Floats
+from tmanom.errors import InputError
+from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.read import read_traffic
+from tmanom.ingest.routing import node_speller
+from tmanom.traffic.matrix import TrafficMatrix
+from tmanom.traffic.routing import Routing
+
+log = logging.getLogger(__name__)
+
+
+def read_link_loads(
+    path: Path, options: ReadOptions, matrix: TrafficMatrix, routing: Routing
+) -> Floats:
+    """Bit/s on each of `routing.links` in each bin of `matrix`; NaN where it is not known."""
+    # The flags that name the traffic's columns, records or server do not describe this file.
+    spelling = ReadOptions(
+        unit=options.unit,
+        timezone=options.timezone,
+        start=options.start,
+        step=f"{matrix.step.total_seconds():.0f}s",
+        date_order=options.date_order,
+        decimal=options.decimal,
+        counters=options.counters,
+    )
+    half = matrix.step / 2
+    measured = read_traffic([path], spelling, since=matrix.start - half, until=matrix.end - half)
+    spell = node_speller(node for link in routing.links for node in link)
+    column_of = {(spell(a), spell(b)): column for column, (a, b) in enumerate(measured.flows)}
+    columns = np.array([column_of.get(link, -1) for link in routing.links])
+    if (columns < 0).any():
+        example = "->".join(routing.links[int(columns.argmin())])
+        problem = (
+            f"{path}: it has no load for {(columns < 0).sum()} of {len(columns)} links, such as "
+            f"{example}. Name its columns after the links in --routing."
+        )
+        if (columns < 0).all():
+            raise InputError(problem)
+        log.warning("%s", problem)
+    loads = np.full((len(matrix), len(columns)), np.nan, dtype=np.float32)
+    first = matrix.row_at(measured.start - half)
+    loads[first : first + len(measured), columns >= 0] = measured.values[
+        : len(matrix) - first, columns[columns >= 0]
+    ]
+    return loads

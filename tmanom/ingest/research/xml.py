@@ -1,0 +1,88 @@
+"""SNDlib's and TOTEM's XML: one matrix a file, and TOTEM's topology."""
+
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from tmanom.ingest.documents import Document
+from tmanom.ingest.limits import MAX_XML_BYTES, MAX_XML_TAGS
+from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.research.snapshots import Snapshot, stated_step, stated_unit
+
+
+def parse_xml(document: Document) -> Element:
+    with document.open() as stream:
+        content = stream.read(MAX_XML_BYTES + 1)
+    if len(content) > MAX_XML_BYTES or content.count(b"<") > MAX_XML_TAGS:
+        raise document.error(
+            f"it is over the limit for XML of {MAX_XML_BYTES >> 20} MiB or {MAX_XML_TAGS:,} tags. "
+            "Give one matrix a file."
+        )
+    # Entities, the means of expansion and of reaching other files, need a DOCTYPE. Refusing it
+    # makes the C parser safe, which is several times as fast as defusedxml's.
+    if b"<!DOCTYPE" in content.replace(b"\0", b""):
+        raise document.error("it has a DOCTYPE, which traffic files never need. Remove it.")
+    try:
+        return ElementTree.fromstring(content.lstrip())
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise document.damaged(error) from error
+
+
+def read_snapshot(document: Document, options: ReadOptions) -> Snapshot | None:
+    """The matrix in an SNDlib or TOTEM file; None for TOTEM's topology."""
+    root, name = parse_xml(document), document.name
+    space, _, kind = root.tag.rpartition("}")
+    space += "}" if space else ""
+    if kind == "domain":
+        return None
+    if kind == "network":
+        time, unit, step = (
+            root.findtext(f"{space}meta/{space}{tag}") for tag in ("time", "unit", "granularity")
+        )
+        source, target, value = (space + tag for tag in ("source", "target", "demandValue"))
+        cells = [
+            (each.findtext(source, ""), each.findtext(target, ""), each.findtext(value, ""))
+            for each in root.iter(space + "demand")
+        ]
+    elif kind == "TrafficMatrixFile":
+        time, step = root.findtext("info/date"), root.findtext("info/duration")
+        stated = root.find("info/units/unit[@type='bandwidth']")
+        unit = None if stated is None else stated.get("value")
+        cells = [
+            (origin.get("id", ""), each.get("id", ""), each.text or "")
+            for origin in root.iterfind("IntraTM/src")
+            for each in origin
+        ]
+    else:
+        raise document.error(f"its root is <{kind}>. Give SNDlib's or TOTEM's XML.")
+    if not time:
+        raise document.error("it has no time. Give the files of a dynamic set, one for each bin.")
+    pairs = [(origin.strip(), destination.strip()) for origin, destination, _ in cells]
+    try:
+        values = np.array([cell[2] for cell in cells], dtype=float)
+    except ValueError as error:
+        raise document.damaged(error) from error
+    if not all(map(all, pairs)):
+        raise document.damaged("a demand lacks one of its ends")
+    return Snapshot(
+        name, time, pairs, values, stated_unit(unit, options, name), stated_step(step, name)
+    )
+
+
+def read_totem_links(document: Document) -> list[tuple[str, str, str]]:
+    """The ends and the IGP metric of each link; the metric is empty where none is given."""
+    root = parse_xml(document)
+    metrics = {
+        link.get("id"): link.findtext("static/metric", "").strip()
+        for link in root.iterfind("igp/links/link")
+    }
+    links = []
+    for link in root.iterfind("topology/links/link"):
+        source, target = link.find("from"), link.find("to")
+        if source is None or target is None:
+            raise document.damaged("a link lacks one of its ends")
+        links.append(
+            (source.get("node", ""), target.get("node", ""), metrics.get(link.get("id"), ""))
+        )
+    return links

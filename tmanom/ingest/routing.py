@@ -1,0 +1,151 @@
+"""The routing matrix: read as it is, or derived from links and their IGP weights."""
+
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tmanom.arrays import Floats
+from tmanom.ingest.cells import place
+from tmanom.ingest.delimited import column_key, find_column, read_table
+from tmanom.ingest.documents import Document
+from tmanom.ingest.headings import DESTINATIONS, ORIGINS
+from tmanom.ingest.limits import MAX_ROUTING_CELLS, MAX_TOPOLOGY_NODES
+from tmanom.ingest.numbers import parse_numbers
+from tmanom.ingest.options import DecimalMark
+from tmanom.ingest.research import abilene
+from tmanom.traffic.matrix import Flow
+from tmanom.traffic.routing import Routing
+
+log = logging.getLogger(__name__)
+
+Link = tuple[str, str]
+
+_SOURCES = (*ORIGINS, "a", "node a", "a end", "node1", "x")
+_TARGETS = (*DESTINATIONS, "b", "z", "node b", "b end", "z end", "node2", "y")
+_WEIGHTS = [
+    f"{protocol} {word}"
+    for protocol in ("", "igp", "ospf", "isis", "link")
+    for word in ("weight", "metric", "cost", "")
+    if word or protocol not in ("", "link")
+]
+
+
+def read_routing(path: Path, flows: Sequence[Flow], decimal: DecimalMark | None = None) -> Routing:
+    """The share of each of `flows` on each link, with nodes spelled as `flows` spell them.
+
+    `path` is a list of links with weights, TOTEM's topology, or Abilene's topology or `A`.
+    """
+    document = Document.of(path / "A" if path.is_dir() else path)
+    kind = abilene.routing_kind(document)
+    if kind in ("links", "demands"):
+        raise document.error("it is only an index. Give the file A, which names both itself.")
+    spell = node_speller(node for flow in flows for node in flow)
+    if kind == "A":
+        links, shares = _stated_shares(document, flows, spell)
+    else:
+        table = _link_table(document, kind)
+        weights = _weights(document, table, decimal)
+        ends = [(spell(source), spell(target)) for source, target in table.iloc[:, :2].to_numpy()]
+        _check_size(document, ends, flows)
+        from tmanom.ingest.paths import equal_cost_shares
+
+        links, shares = equal_cost_shares(ends, weights, flows)
+    _check_cover(document, flows, shares)
+    return Routing(tuple(links), tuple(flows), shares)
+
+
+def node_speller(known: Iterable[str]) -> Callable[[str], str]:
+    """Give a name the `known` spelling that differs only in case or punctuation: ATLA-M5, ATLAM5."""
+    exact = set(known)
+    spellings = {column_key(node): node for node in sorted(exact)}
+    return lambda node: node if node in exact else spellings.setdefault(column_key(node), node)
+
+
+def _stated_shares(
+    document: Document, flows: Sequence[Flow], spell: Callable[[str], str]
+) -> tuple[list[Link], Floats]:
+    entries = [
+        ((spell(link[0]), spell(link[1])), Flow(*map(spell, flow)), share)
+        for link, flow, share in abilene.read_shares(document)
+    ]
+    links = sorted({link for link, _, _ in entries})
+    _check_size(document, links, flows)
+    row_of = {link: row for row, link in enumerate(links)}
+    column_of = {flow: column for column, flow in enumerate(flows)}
+    shares = np.zeros((len(links), len(flows)))
+    for link, flow, share in entries:
+        if flow in column_of:
+            shares[row_of[link], column_of[flow]] = share
+    return links, shares
+
+
+def _link_table(document: Document, kind: str | None) -> pd.DataFrame:
+    """Source, target and weight, as text."""
+    columns = ["source", "target", "weight"]
+    if kind == "topology":
+        return pd.DataFrame(abilene.read_topology_links(document), columns=columns, dtype="str")
+    if document.opening.startswith("<"):
+        from tmanom.ingest.research.xml import read_totem_links
+
+        return pd.DataFrame(read_totem_links(document), columns=columns, dtype="str")
+    table = read_table(
+        document,
+        lambda cells: (
+            bool(find_column(cells, *_SOURCES) and find_column(cells, *_TARGETS))
+            and not any(map(str.isdigit, cells))
+        ),
+    )
+    if isinstance(table.columns, pd.RangeIndex):
+        if table.shape[1] == 3 and table.iat[0, 2][:1].isdigit():  # type: ignore[index]
+            return table.set_axis(columns, axis=1)
+        raise document.error("it is not a list of links. Head its columns source,target,weight.")
+    table = table.loc[:, ~table.columns.duplicated()]
+    source, target, weight = (
+        find_column(table, *names) for names in (_SOURCES, _TARGETS, _WEIGHTS)
+    )
+    if weight is None and sum(map(bool, table.columns)) > 2:
+        raise document.error("none of its columns is the IGP weight. Head that one `weight`.")
+    return table[[source, target]].assign(weight=table[weight] if weight else "")
+
+
+def _weights(document: Document, table: pd.DataFrame, decimal: DecimalMark | None) -> Floats:
+    if table.empty:
+        raise document.error("it has no links. List them as source,target,weight.")
+    weights = parse_numbers(table[["weight"]], decimal, document.name)[0][:, 0]
+    if np.isnan(weights).all():
+        log.warning("%s gives no IGP weights, so paths are those of fewest hops.", document.name)
+        weights = np.ones(len(table))
+    good = (weights > 0) & np.isfinite(weights) & (table.iloc[:, :2] != "").all(axis=1).to_numpy()
+    if not good.all():
+        raise document.error(
+            f"the link at {place(table, int(good.argmin()))} is incomplete. "
+            "Give it two nodes and a weight above 0."
+        )
+    return weights
+
+
+def _check_size(document: Document, links: Sequence[Link], flows: Sequence[Flow]) -> None:
+    nodes = len({node for link in links for node in link})
+    if nodes > MAX_TOPOLOGY_NODES or len(links) * len(flows) > MAX_ROUTING_CELLS:
+        raise document.error(
+            f"it has {nodes:,} nodes and {len(links):,} links, for {len(flows):,} flows. The "
+            f"limits are {MAX_TOPOLOGY_NODES:,} nodes and {MAX_ROUTING_CELLS:,} links times "
+            "flows. List the core only."
+        )
+
+
+def _check_cover(document: Document, flows: Sequence[Flow], shares: Floats) -> None:
+    crossing = [flow.origin != flow.destination for flow in flows]
+    unrouted = np.flatnonzero(crossing & ~shares.any(axis=0))
+    if not len(unrouted):
+        return
+    problem = (
+        f"it has no path for {len(unrouted):,} of {len(flows):,} flows, such as "
+        f"{flows[unrouted[0]]}. Check that it names the nodes as the traffic does."
+    )
+    if len(unrouted) == sum(crossing):
+        raise document.error(problem)
+    log.warning("%s: %s", document.name, problem)

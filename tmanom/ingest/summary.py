@@ -1,0 +1,65 @@
+"""What was read: the facts that `inspect` shows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tmanom.ingest.documents import Document
+from tmanom.ingest.parquet import ParquetSource
+from tmanom.ingest.sources import expand_sources
+from tmanom.traffic.matrix import Flow, TrafficMatrix
+
+_BLOCK_CELLS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Summary:
+    matrix: TrafficMatrix
+    gaps: list[tuple[pd.Timestamp, pd.Timestamp]]  # runs of bins with no reading; end exclusive
+    missing_cells: int  # outside the gaps
+    dead_flows: list[Flow]  # never above zero
+    largest_flows: list[tuple[Flow, float]]  # with their mean bit/s
+    median_total: float
+    peak_total: float
+    peak_time: pd.Timestamp
+
+
+def summarise(matrix: TrafficMatrix) -> Summary:
+    width = len(matrix.flows)
+    totals, sums, counts = np.zeros(len(matrix)), np.zeros(width), np.zeros(width, dtype=int)
+    height = max(1, _BLOCK_CELLS // width)
+    for first in range(0, len(matrix), height):
+        block = matrix.values[first : first + height]
+        known = ~np.isnan(block)
+        totals[first : first + height] = block.sum(axis=1, where=known, dtype=float)
+        sums += block.sum(axis=0, where=known, dtype=float)
+        counts += known.sum(axis=0)
+    means = sums / np.maximum(counts, 1)
+    edges = np.flatnonzero(np.diff(~matrix.present, prepend=False, append=False)).tolist()
+    return Summary(
+        matrix,
+        gaps=[
+            (matrix.time_of(a), matrix.time_of(b))
+            for a, b in zip(edges[::2], edges[1::2], strict=True)
+        ],
+        missing_cells=int(matrix.present.sum() * width - counts.sum()),
+        dead_flows=[matrix.flows[column] for column in np.flatnonzero(sums == 0)],
+        largest_flows=[
+            (matrix.flows[column], float(means[column]))
+            for column in np.argsort(-means, kind="stable")[:5]
+        ],
+        median_total=float(np.median(totals[matrix.present])),
+        peak_total=float(totals.max()),
+        peak_time=matrix.time_of(int(totals.argmax())),
+    )
+
+
+def stored_notes(sources: Sequence[str | Path]) -> list[str]:
+    """The notes in the metadata of the canonical files among `sources`, each once."""
+    files = expand_sources(each for each in sources if each != "-" and "://" not in str(each))
+    documents = (Document.of(file) for file in files if file.suffix.lower() in (".parquet", ".pq"))
+    stamps = (ParquetSource(each).stamp for each in documents if each.head.startswith(b"PAR1"))
+    return list(dict.fromkeys(str(stamp.note) for stamp in stamps if stamp and stamp.note))

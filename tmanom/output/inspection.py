@@ -1,0 +1,89 @@
+"""The summary of what was read, for people and for programs."""
+
+from collections.abc import Sequence
+from zoneinfo import ZoneInfo
+
+import pandas as pd
+from rich.table import Table
+
+from tmanom.ingest.summary import Summary
+from tmanom.output.terminal import printable
+from tmanom.traffic.quantities import format_duration, format_rate
+from tmanom.traffic.routing import Routing
+
+_SHOWN = 5
+_SHOWN_NODES = 30
+
+
+def inspection_record(
+    summary: Summary, notes: Sequence[str], routing: Routing | None
+) -> dict[str, object]:
+    matrix = summary.matrix
+    return {
+        "start": matrix.start.isoformat(),
+        "end": matrix.end.isoformat(),
+        "step_seconds": round(matrix.step.total_seconds()),
+        "bins": len(matrix),
+        "measured_bins": int(matrix.present.sum()),
+        "nodes": list(matrix.nodes),
+        "flows": len(matrix.flows),
+        "unit": "bit/s",
+        "median_total_bps": round(summary.median_total, 3),
+        "peak_total_bps": round(summary.peak_total, 3),
+        "peak_time": summary.peak_time.isoformat(),
+        "gaps": [{"start": a.isoformat(), "end": b.isoformat()} for a, b in summary.gaps],
+        "missing_cells": summary.missing_cells,
+        "dead_flows": [flow._asdict() for flow in summary.dead_flows],
+        "largest_flows": [
+            {**flow._asdict(), "mean_bps": round(mean, 3)} for flow, mean in summary.largest_flows
+        ],
+        "has_estimates": matrix.estimates is not None,
+        "links": len(routing.links) if routing else None,
+        "notes": list(notes),
+    }
+
+
+def inspection_table(
+    summary: Summary, notes: Sequence[str], routing: Routing | None, zone: ZoneInfo
+) -> Table:
+    matrix = summary.matrix
+
+    def clock(time: pd.Timestamp) -> str:
+        return f"{time.tz_convert(zone):%Y-%m-%d %H:%M}"
+
+    longest = sorted(summary.gaps, key=lambda gap: gap[0] - gap[1])
+    gaps = [f"{format_duration(end - start)} from {clock(start)}" for start, end in longest]
+    measured = int(matrix.present.sum())
+    share = summary.missing_cells / (measured * len(matrix.flows))
+    rows = {
+        "Span": f"{clock(matrix.start)} to {clock(matrix.end)} {zone} "
+        f"({format_duration(matrix.end - matrix.start)})",
+        "Step": format_duration(matrix.step),
+        "Bins": f"{len(matrix):,}, of which {measured:,} measured",
+        "Nodes": _counted(matrix.nodes, _SHOWN_NODES),
+        "Flows": f"{len(matrix.flows):,}",
+        "Unit": "bit/s; if the rates below look wrong, give --unit",
+        "Total traffic": f"median {format_rate(summary.median_total)}, "
+        f"peak {format_rate(summary.peak_total)} at {clock(summary.peak_time)}",
+        "Largest flows": "\n".join(
+            f"{flow}  {format_rate(mean)}" for flow, mean in summary.largest_flows
+        ),
+        "Gaps": _counted(gaps, _SHOWN),
+        "Missing cells": f"{summary.missing_cells:,} ({share:.2%})" if share else "none",
+        "Dead flows": _counted(summary.dead_flows, _SHOWN),
+        "Estimates": "" if matrix.estimates is None else "the source's own",
+        "Routing": f"{len(routing.links):,} links" if routing else "",
+        "Note": "\n".join(notes),
+    }
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", no_wrap=True)
+    table.add_column(overflow="fold")
+    for label, text in rows.items():
+        if text:
+            table.add_row(label, printable(text))
+    return table
+
+
+def _counted(items: Sequence[object], shown: int) -> str:
+    listed = ", ".join(map(str, items[:shown])) + (", ..." if len(items) > shown else "")
+    return f"{len(items):,}: {listed}" if items else "none"
