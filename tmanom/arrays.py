@@ -1,4 +1,4 @@
-"""Names for the array types in signatures."""
+"""Array types, and the few operations on arrays with unknown (NaN) cells that numpy does slowly."""
 
 from typing import Any, TypeAlias
 
@@ -8,3 +8,35 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
+
+
+def pick(cells: Floats, columns: Ints, fill: float) -> Floats:
+    """`columns` of the last axis, with `fill` for each -1."""
+    picked = cells.take(columns, axis=-1)
+    picked[..., columns < 0] = fill
+    return picked
+
+
+def known_mean(cells: Floats, axis: int = 0) -> Floats:
+    """The mean of the known cells; NaN, without a warning, where there is none."""
+    known = ~np.isnan(cells)
+    with np.errstate(invalid="ignore"):
+        mean: Floats = cells.sum(axis, where=known) / known.sum(axis, dtype=cells.dtype)
+    return mean
+
+
+def known_quantiles(cells: Floats, *shares: float) -> Floats:
+    """Shares by columns: each column's nearest-rank quantiles of its known cells, or 0."""
+    result = np.empty((len(shares), cells.shape[1]), cells.dtype)
+    for first in range(0, cells.shape[1], 256):
+        ordered = cells[:, first : first + 256].T.copy()
+        ordered.sort()  # NaN goes last
+        last = np.maximum(np.count_nonzero(~np.isnan(ordered), axis=1) - 1, 0)
+        ranks = np.rint(np.outer(last, shares)).astype(np.intp)
+        result[:, first : first + 256] = np.take_along_axis(ordered, ranks, axis=1).T
+    return np.nan_to_num(result)
+
+
+def known_median(cells: Floats) -> Floats:
+    median: Floats = known_quantiles(cells, 0.5)[0]
+    return median

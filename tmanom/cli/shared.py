@@ -19,3 +19,12 @@ Report = Annotated[
     typer.Option("--report", metavar="FILE.html", help="Also write a self-contained page."),
 ]
 Seed = Annotated[int, typer.Option("--seed", min=0, help="Seed of the random draws.")]
+Since = Annotated[
+    str | None,
+    typer.Option(
+        "--since",
+        metavar="TIME",
+        help="Score only bins from TIME on, each from earlier data alone. "
+        "Without it, the whole file is reviewed.",
+    ),
+]

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Bools, Floats
+from tmanom.arrays import Bools, Floats, Ints, known_mean, pick
 
 
 class Flow(NamedTuple):
@@ -19,6 +20,12 @@ class Flow(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.origin}->{self.destination}"
+
+
+def columns_of(wanted: Sequence[Flow], flows: Sequence[Flow]) -> Ints:
+    """Where each wanted flow stands among `flows`, or -1."""
+    position = {flow: column for column, flow in enumerate(flows)}
+    return np.array([position.get(flow, -1) for flow in wanted], dtype=np.intp)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,25 +74,31 @@ class TrafficMatrix:
         """Bins `first` to `stop`, cut to those that exist, without copying."""
         first = min(max(first, 0), len(self))
         rows = slice(first, max(stop, first))
-        estimates = None if self.estimates is None else self.estimates[rows]
-        return replace(
-            self, start=self.time_of(first), values=self.values[rows], estimates=estimates
-        )
+        return self._changed(lambda cells: cells[rows], start=self.time_of(first))
 
     def with_flows(self, flows: Sequence[Flow]) -> TrafficMatrix:
         """The same bins for `flows`; one that this matrix lacks is missing throughout."""
         if tuple(flows) == self.flows:
             return self
-        position = {flow: column for column, flow in enumerate(self.flows)}
-        columns = np.array([position.get(flow, -1) for flow in flows], dtype=np.intp)
+        columns = columns_of(flows, self.flows)
+        return self._changed(lambda cells: pick(cells, columns, np.nan), flows=tuple(flows))
 
-        def pick(cells: Floats) -> Floats:
-            picked = cells.take(columns, axis=1)
-            picked[:, columns < 0] = np.nan
-            return picked
+    def coarser(self, factor: int) -> TrafficMatrix:
+        """The mean of what was measured in each `factor` bins; a last part is left out."""
 
-        estimates = None if self.estimates is None else pick(self.estimates)
-        return replace(self, flows=tuple(flows), values=pick(self.values), estimates=estimates)
+        def mean(cells: Floats) -> Floats:
+            grouped = cells[: len(cells) // factor * factor].reshape(-1, factor, cells.shape[1])
+            return known_mean(grouped, axis=1)
+
+        return self._changed(mean, step=self.step * factor)
+
+    def _changed(self, change: Callable[[Floats], Floats], **fields: Any) -> TrafficMatrix:
+        estimates = None if self.estimates is None else change(self.estimates)
+        return replace(self, values=change(self.values), estimates=estimates, **fields)
+
+    def clock(self, zone: ZoneInfo) -> pd.DatetimeIndex:
+        """What a wall clock in `zone` shows at the start of each bin."""
+        return self.times.tz_convert(zone).tz_localize(None)
 
     def to_frame(self) -> pd.DataFrame:
         """The canonical wide table, indexed by time, without the bins that are wholly missing."""

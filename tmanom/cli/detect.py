@@ -1,0 +1,51 @@
+"""`tmanom detect`."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tmanom.cli.shared import Format, Report, Since, Sources
+from tmanom.detect.options import DetectOptions
+from tmanom.ingest.options import ReadOptions
+
+Scores = Annotated[
+    Path | None,
+    typer.Option("--scores", metavar="FILE", help="Also write a row a bin, as Parquet or .csv."),
+]
+
+
+def command(
+    sources: Sources,
+    options: DetectOptions,
+    reading: ReadOptions,
+    since: Since = None,
+    output_format: Format = "table",
+    scores: Scores = None,
+    report: Report = None,
+) -> None:
+    """Find anomalies and print them as events.
+
+    \b
+    tmanom detect traffic.parquet --method cca
+    tmanom detect traffic.csv --unit Mb/s --since 2026-03-08 --format json
+    tmanom detect traffic.parquet --min-size 2% --report incidents.html
+    """
+    from tmanom.detect.inputs import load
+    from tmanom.events.detection import detect_events
+    from tmanom.output.events import describe_fit, events_csv, print_detection, write_scores
+    from tmanom.output.records import json_text
+
+    traffic, settings, start = load(sources, reading, options, since)
+    found = detect_events(traffic, settings, start, keep_expected=report is not None)
+    logging.getLogger(__name__).info("Scored by %s.", describe_fit(found))
+    if scores is not None:
+        write_scores(found.scores, scores)
+    if output_format == "table":
+        print_detection(found, settings.zone)
+    else:
+        print(
+            json_text(found.record()) if output_format == "json" else events_csv(found.events),
+            end="",
+        )

@@ -1,0 +1,152 @@
+"""Fit a model on a span of history."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tmanom.arrays import Floats
+from tmanom.detect.evidence import Departures, fit_yardstick
+from tmanom.detect.forecast import Forecaster
+from tmanom.detect.limits import QUIET_GAP, calibrated_limit, matching_sums, nominal_limit
+from tmanom.detect.model import Model, Scored, hours_of, squared_residual
+from tmanom.detect.normal import fit_normal_subspace
+from tmanom.detect.settings import Settings
+from tmanom.detect.textbook import Projector, fit_textbook_pca
+from tmanom.errors import InputError, UsageError
+from tmanom.subspace.limits import PowerSums
+from tmanom.traffic.matrix import TrafficMatrix
+from tmanom.traffic.nodes import NodeGroups
+from tmanom.traffic.quantities import format_duration
+
+_OFFSET = 0.15  # of a mean flow, added before the log so that tiny flows are not magnified
+_BATCH_CELLS = 1 << 25
+
+
+class TooLittleHistoryError(InputError):
+    """More traffic would make a fit possible."""
+
+
+class _Baseline(NamedTuple):
+    view: str | None
+    components: int
+    baseline: Forecaster | Projector
+    expected: Floats
+    spread: Floats
+    sums: PowerSums | None
+
+
+def bins_needed(traffic: TrafficMatrix, settings: Settings) -> int:
+    """The fewest measured bins that a fit takes."""
+    return 24 if settings.options.method == "pca" else max(24, traffic.bins_in("1D"))
+
+
+def fit(history: TrafficMatrix, settings: Settings) -> Scored:
+    """The history, scored by the model that was fitted on it."""
+    return next(fit_each(history, settings, [settings.options.components]))
+
+
+def fit_each(
+    history: TrafficMatrix, settings: Settings, counts: Sequence[int | None]
+) -> Iterator[Scored]:
+    """A fit for each component count (None lets the data choose), from one decomposition."""
+    history = settings.without_excluded(history)
+    learned = _learned_part(history, settings)
+    if max(count or 0 for count in counts) >= max(2, len(learned.flows)):
+        raise UsageError(
+            f"--components must be below the number of flows with traffic, {len(learned.flows)}."
+        )
+    totals = np.concatenate([np.nansum(day, axis=1, dtype=float) for day in _parts(learned)])
+    total = float(np.median(totals[totals > 0]))
+    hours, groups = hours_of(history, settings.zone), NodeGroups(learned.flows, learned.nodes)
+    baselines = _textbook if settings.options.method == "pca" else _multiview
+    for each in baselines(learned, total, settings, counts):
+        departures = Departures(learned.values, each.expected, each.spread, hours, total)
+        yardstick, q = fit_yardstick(departures, groups)
+        q = np.where(
+            learned.present, q if each.sums is None else squared_residual(departures), np.nan
+        )
+        limit = _limit(q, each.sums, learned, total, settings)
+        model = Model(
+            each.view, each.components, learned.nodes, learned.flows, total,
+            each.baseline, yardstick, limit,
+        )  # fmt: skip
+        yield Scored(history, model, departures, q)
+
+
+def _parts(traffic: TrafficMatrix) -> list[Floats]:
+    return np.array_split(traffic.values, 1 + traffic.values.size // (1 << 20))
+
+
+def _learned_part(history: TrafficMatrix, settings: Settings) -> TrafficMatrix:
+    """The flows that carried traffic between nodes that have been there long enough."""
+    needed, measured = bins_needed(history, settings), int(history.present.sum())
+    if measured < needed:
+        raise TooLittleHistoryError(
+            f"too little traffic to fit: {measured} measured bins, and a fit needs {needed}. "
+            f"Give {format_duration((needed - measured) * history.step)} more traffic"
+            + (" and a longer --history." if needed > history.bins_in(settings.history) else ".")
+        )
+    carried = history.values > 0
+    live = carried.any(axis=0)
+    groups = NodeGroups(history.flows, history.nodes)
+    lifetime = np.where(live, len(history) - carried.argmax(axis=0), 0).astype(float)
+    born = len(history) - groups.max(lifetime).reshape(2, -1).max(axis=0).astype(int)
+    born = np.maximum(born[groups.origins.node], born[groups.destinations.node])
+    bins_since = np.append(np.cumsum(history.present[::-1])[::-1], 0)[born]
+    keep = live & (bins_since >= min(needed, measured // 2))
+    if not keep.any():
+        raise TooLittleHistoryError(
+            "there is nothing to learn from: every flow is zero or missing for most of the "
+            "history. Check the source with `tmanom inspect`."
+        )
+    learned = history.with_flows(
+        [flow for flow, kept in zip(history.flows, keep, strict=True) if kept]
+    )
+    if settings.options.method == "pca" or born[keep].max() <= history.present.argmax():
+        return learned
+    # The zeros before a router was installed say nothing about its traffic.
+    unborn = np.arange(len(history))[:, None] < born[keep]
+    return replace(learned, values=np.where(unborn, np.nan, learned.values))
+
+
+def _textbook(
+    history: TrafficMatrix, total: float, settings: Settings, counts: Sequence[int | None]
+) -> Iterator[_Baseline]:
+    pca = fit_textbook_pca(history, max(count or 1 for count in counts))
+    for count in counts:
+        axes = pca.axes[:, : count or pca.three_sigma_components()].T
+        projector = Projector(pca.mean, axes)
+        expected, spread = projector.run(history.values)
+        yield _Baseline(None, len(axes), projector, expected, spread, pca.residual_sums(len(axes)))
+
+
+def _multiview(
+    history: TrafficMatrix, total: float, settings: Settings, counts: Sequence[int | None]
+) -> Iterator[_Baseline]:
+    offset = _OFFSET * total / len(history.flows)
+    normal = fit_normal_subspace(history, offset, settings)
+    sizes = [min(count or normal.chosen_components(), len(normal.correlations)) for count in counts]
+    at_once = max(1, _BATCH_CELLS // history.values.size)
+    for first in range(0, len(sizes), at_once):
+        batch = sizes[first : first + at_once]
+        forecaster = Forecaster.fit(history, offset, normal, batch)
+        expected, spread = forecaster.run(history.values)
+        for index, size in enumerate(batch):
+            own = forecaster.variant(index, size)
+            yield _Baseline(normal.pair.view, size, own, expected[:, index], spread[:, index], None)
+
+
+def _limit(
+    q: Floats, sums: PowerSums | None, history: TrafficMatrix, total: float, settings: Settings
+) -> float:
+    options = settings.options
+    if options.limit == "calibrated":
+        limit = calibrated_limit(
+            q, options.alarms_per_day, history.bins_in("1D"), history.bins_in(QUIET_GAP)
+        )
+    else:
+        limit = nominal_limit(sums or matching_sums(q), options)
+    # On noiseless traffic Q is rounding error, which must not set the limit.
+    return max(limit, (1e-6 * total) ** 2 if sums else 0.05)

@@ -1,0 +1,87 @@
+"""Which history scores which bins: the causal rolling fit, and the review of a whole file."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from tmanom.detect.fit import TooLittleHistoryError, fit
+from tmanom.detect.model import Model, Scored
+from tmanom.detect.settings import Settings
+from tmanom.progress import track
+from tmanom.traffic.matrix import TrafficMatrix
+
+_MOST_AT_ONCE = "1D"
+
+
+@dataclass(eq=False)
+class RollingFit:
+    """Scores each bin from earlier data alone. It can be stored between calls to `advance`.
+
+    Fits happen at the first bin and then at whole multiples of `refit` on the UTC clock. Each
+    depends on its history alone, so runs that began at different times come to agree.
+    """
+
+    position: pd.Timestamp  # bins from here on are still to be scored
+    model: Model | None = None
+    fitted_at: pd.Timestamp | None = None
+    shortfall: str | None = None  # why the last fit failed
+
+    def advance(self, traffic: TrafficMatrix, settings: Settings) -> Iterator[Scored]:
+        """Score `traffic` from `position` to its end. It must reach back by `history` as well."""
+        for first, stop in track(self._spans(traffic, settings), "Scoring"):
+            bins = settings.without_excluded(traffic.rows(first, stop))
+            if bins.present.any() and self._is_due(bins.start, settings):
+                self._refit(traffic, first, settings)
+            self.position = bins.end
+            if self.model is not None:
+                self.model = self.model.covering(traffic.flows)
+                yield self.model.score(bins, settings.zone)
+
+    def _spans(self, traffic: TrafficMatrix, settings: Settings) -> list[tuple[int, int]]:
+        first = max(traffic.row_at(self.position), 0)
+        times = traffic.times[first:]
+        periods = [times.floor(each) for each in (_MOST_AT_ONCE, settings.refit) if each]
+        changes = np.any([each[1:] != each[:-1] for each in periods], axis=0)
+        edges = [first, *(first + 1 + np.flatnonzero(changes)).tolist(), len(traffic)]
+        return [
+            (start, stop) for start, stop in zip(edges, edges[1:], strict=False) if start < stop
+        ]
+
+    def _is_due(self, time: pd.Timestamp, settings: Settings) -> bool:
+        if self.model is None or self.fitted_at is None:
+            return True
+        return settings.refit is not None and time.floor(settings.refit) > self.fitted_at
+
+    def _refit(self, traffic: TrafficMatrix, row: int, settings: Settings) -> None:
+        self.fitted_at = traffic.time_of(row)
+        history = traffic.rows(traffic.row_at(self.fitted_at - settings.history), row)
+        try:
+            self.model, self.shortfall = fit(history, settings).model, None
+        except TooLittleHistoryError as error:
+            self.shortfall = str(error)  # after a long gap, the last model is the best there is
+
+
+def review_windows(traffic: TrafficMatrix, settings: Settings) -> list[tuple[TrafficMatrix, int]]:
+    """Windows of `history` that cover the traffic, each with its first row that is not yet covered."""
+    measured = np.flatnonzero(traffic.present)
+    size = traffic.bins_in(settings.history)
+    if len(measured) <= size or (settings.options.method == "pca" and not settings.options.history):
+        return [(traffic, 0)]
+    # Windows overlap by a few hours at least, in which the filter settles.
+    stride = max(1, size - min(traffic.bins_in("6h"), size // 4))
+    count = 1 + math.ceil((len(measured) - size) / stride)
+    windows, covered = [], 0
+    for start in np.linspace(0, len(measured) - size, count).round().astype(int):
+        first, stop = min(int(measured[start]), covered), int(measured[start + size - 1]) + 1
+        windows.append((traffic.rows(first, stop), covered - first))
+        covered = stop
+    return windows
+
+
+def review(traffic: TrafficMatrix, settings: Settings) -> Iterator[Scored]:
+    """Score every bin by a model that was fitted on the window around it."""
+    for window, first in track(review_windows(traffic, settings), "Scoring"):
+        yield fit(window, settings).after(first)

@@ -1,0 +1,89 @@
+"""The detector's options, checked and parsed."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass, replace
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+
+from tmanom.detect.options import DetectOptions
+from tmanom.errors import UsageError
+from tmanom.ingest.units import parse_rate
+from tmanom.traffic.matrix import TrafficMatrix
+from tmanom.traffic.quantities import parse_duration, parse_time, parse_zone
+from tmanom.traffic.routing import Routing
+
+DEFAULT_HISTORY = "14d"
+MOST_COMPONENTS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    options: DetectOptions
+    zone: ZoneInfo
+    history: pd.Timedelta
+    refit: pd.Timedelta | None
+    excluded: tuple[tuple[pd.Timestamp, pd.Timestamp], ...]
+    min_rate: float
+    min_share: float
+    routing: Routing | None
+
+    @classmethod
+    def parse(
+        cls, options: DetectOptions, timezone: str | None = None, routing: Routing | None = None
+    ) -> Settings:
+        if options.components is not None and not 1 <= options.components <= MOST_COMPONENTS:
+            raise UsageError(f"--components must be from 1 to {MOST_COMPONENTS}.")
+        if not 0 < options.alarms_per_day < math.inf:
+            raise UsageError("--alarms-per-day must be a number above 0, such as 0.5 or 2.")
+        if not 0.5 <= options.confidence < 1:
+            raise UsageError("--confidence must be at least 0.5 and below 1, such as 0.999.")
+        zone = parse_zone(timezone)
+        never = options.refit.strip().lower() == "never"
+        return cls(
+            options,
+            zone,
+            parse_duration(options.history or DEFAULT_HISTORY, "--history"),
+            None if never else parse_duration(options.refit, "--refit"),
+            tuple(_window(text, zone) for text in options.exclude or ()),
+            *_min_size(options.min_size or "0%"),
+            routing,
+        )
+
+    def without_excluded(self, traffic: TrafficMatrix) -> TrafficMatrix:
+        """`traffic` with the bins that touch an excluded window made missing."""
+        inside = np.zeros(len(traffic), bool)
+        for start, end in self.excluded:
+            inside |= (traffic.times + traffic.step > start) & (traffic.times < end)
+        if not inside.any():
+            return traffic
+        return replace(traffic, values=np.where(inside[:, None], np.nan, traffic.values))
+
+
+def _window(text: str, zone: ZoneInfo) -> tuple[pd.Timestamp, pd.Timestamp]:
+    parts = re.split(r"/|\.\.|,", text)
+    if len(parts) == 2:
+        start = parse_time(parts[0], zone, "--exclude")
+        if "-" in parts[1]:
+            end = parse_time(parts[1], zone, "--exclude")
+        else:
+            end = start + parse_duration(parts[1], "--exclude")
+        if start < end:
+            return start, end
+    raise UsageError(
+        f"--exclude: {text!r} is not a window. Write a start and a later end or a length: "
+        "2026-03-14T02:00/2026-03-14T04:00 or 2026-03-14T02:00/2h."
+    )
+
+
+def _min_size(text: str) -> tuple[float, float]:
+    """A rate in bit/s and a share of the usual total, one of them 0."""
+    if "%" not in text:
+        return parse_rate(text), 0.0
+    if match := re.fullmatch(r"(\d*\.?\d+) *%", text.strip()):
+        return 0.0, float(match[1]) / 100
+    raise UsageError(f"--min-size: {text!r} is not a size. Write one such as 200M or 2.5%.")

@@ -1,0 +1,140 @@
+"""An event that is still open, and what it has gathered so far."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from tmanom.arrays import Floats, pick
+from tmanom.detect.model import Scored
+from tmanom.events.event import Culprit, Event, Trace, event_id
+from tmanom.events.findings import Finding
+from tmanom.traffic.matrix import Flow, columns_of
+
+_MOST_CULPRITS = 20
+_EXPLAINED = 0.95  # culprits are listed until they hold this share of the change
+_MOST_SIZES = 4096
+
+
+@dataclass(eq=False)
+class Episode:
+    event: Event  # as it stands, described at its peak
+    flows: tuple[Flow, ...]
+    change: Floats  # the summed residual of the flows that its findings named, else 0
+    before: Floats  # expected rates when it opened
+    sums: Floats  # residual, expected and spread by flows, over the flagged bins
+    flagged: int
+    sizes: list[float]
+    total: float
+    stayed: list[float]  # how much of the change remained, in each bin since the last flagged one
+
+    @classmethod
+    def open(cls, scored: Scored, row: int, causes: Sequence[Finding]) -> Episode:
+        model, start = scored.model, scored.traffic.time_of(row)
+        event = _described(scored, row, causes, event_id(start, causes[0].where), start)
+        before, width = np.array(scored.departures.expected[row], float), len(model.flows)
+        return cls(
+            event,
+            model.flows,
+            np.zeros(width),
+            before,
+            np.zeros((3, width)),
+            0,
+            [],
+            model.total,
+            [],
+        )
+
+    def follow(self, flows: tuple[Flow, ...]) -> None:
+        """Keep up with a model whose flows have changed."""
+        if flows != self.flows:
+            columns = columns_of(flows, self.flows)
+            self.change, self.before, self.sums = (
+                pick(each, columns, 0) for each in (self.change, self.before, self.sums)
+            )
+            self.flows = flows
+
+    def overlap(self, finding: Finding, residual: Floats) -> float:
+        """The share of a finding's change that lies on this event's flows."""
+        sizes = np.abs(residual[finding.columns])
+        return float(sizes[self.change[finding.columns] != 0].sum() / max(sizes.sum(), 1e-30))
+
+    def add(self, scored: Scored, row: int, causes: Sequence[Finding]) -> None:
+        """Take in a flagged bin, with the findings that belong here, strongest first."""
+        cells, traffic = scored.departures, scored.traffic
+        residual = np.nan_to_num(cells.observed[row] - cells.expected[row])
+        for cause in causes:
+            self.change[cause.columns] += residual[cause.columns]
+        self.sums += [residual, cells.expected[row], cells.spread[row]]
+        self.flagged += 1
+        place = (traffic.time_of(row) - self.event.start) // traffic.step
+        if place < _MOST_SIZES:
+            self.sizes += [0.0] * (place - len(self.sizes)) + [causes[0].size]
+        self.stayed = []
+        if causes[0].score > self.event.peak_score:
+            self.event = _described(scored, row, causes, self.event.id, self.event.start)
+        self.event = replace(self.event, end=traffic.time_of(row + 1))
+
+    def watch(self, observed: Floats) -> None:
+        """Note where the traffic stands in a bin that was not flagged for this event."""
+        direction = np.where(np.isnan(observed), 0, self.change / self.flagged)
+        if length := direction @ direction:
+            self.stayed.append(float(np.nan_to_num(observed - self.before) @ direction / length))
+
+    def result(self, *, ongoing: bool) -> Event:
+        residual, expected, spread = (self.sums / self.flagged).astype(np.float32)
+        trace = Trace(self.flows, residual, expected, spread, np.array(self.sizes), self.total)
+        # A brief event's flows are often noisy ones, on which staying out proves little.
+        long = self.event.end - self.event.start >= pd.Timedelta(hours=1)
+        lasting = not ongoing and long and bool(self.stayed) and float(np.median(self.stayed)) > 0.5
+        event = replace(self.event, ongoing=ongoing, lasting=lasting, trace=trace)
+        if event.factor is not None and (lasting or event.factor > 3.5):
+            return replace(event, kind="sampling-change")
+        return event
+
+
+def _described(
+    scored: Scored, row: int, causes: Sequence[Finding], name: str, start: pd.Timestamp
+) -> Event:
+    main, cells, time = causes[0], scored.departures, scored.traffic.time_of(row)
+    observed, expected = cells.observed[row], np.maximum(cells.expected[row], 0)
+    change = np.nan_to_num(observed - cells.expected[row])
+    columns = np.unique(np.concatenate([_culprits(cause, change) for cause in causes]))
+    columns = columns[np.argsort(-np.abs(change[columns]), kind="stable")][:_MOST_CULPRITS]
+    culprits = tuple(
+        Culprit(*scored.model.flows[column], float(observed[column]), float(expected[column]))
+        for column in columns
+    )
+    measured = main.columns[~np.isnan(observed[main.columns])]
+    if main.kind == "shift":
+        measured = measured[1:]  # the flow that gained
+    seen, usual = observed[measured], expected[measured]
+    # An origin that reports nothing at all, while others still send to it, is a collector's fault.
+    kind = "silent-exporter" if main.origin and not seen.any() else main.kind
+    return Event(
+        name, start, time + scored.traffic.step, kind, main.where, time, main.score, main.size,
+        float(seen.sum()), float(usual.sum()), culprits,
+        factor=_common_factor(seen, usual) if main.origin else None,
+    )  # fmt: skip
+
+
+def _culprits(finding: Finding, change: Floats) -> list[int]:
+    own = change[finding.columns]
+    sizes = np.abs(own) if finding.kind == "shift" else np.maximum(own * np.sign(own.sum()), 0)
+    order = np.argsort(-sizes, kind="stable")
+    count = 1 + int(np.searchsorted(np.cumsum(sizes[order]), _EXPLAINED * sizes.sum()))
+    return [int(column) for column in finding.columns[order[:count]] if change[column]]
+
+
+def _common_factor(observed: Floats, expected: Floats) -> float | None:
+    """The one factor, of about 2 or more either way, by which an origin's larger flows changed."""
+    larger = expected > 0.2 * expected.mean()
+    if larger.sum() < 3 or not observed[larger].all():
+        return None
+    ratios = np.log(observed[larger] / expected[larger])
+    middle = float(np.median(ratios))
+    alike = np.quantile(np.abs(ratios - middle), 0.75) < min(0.45, abs(middle) / 3)
+    return float(np.exp(middle)) if alike and abs(middle) > np.log(1.8) else None

@@ -1,0 +1,130 @@
+"""Broken data, as opposed to odd traffic: routers that fall silent, go away or appear."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from tmanom.arrays import Floats
+from tmanom.detect.model import Scored
+from tmanom.events.event import Culprit, Event, event_id
+from tmanom.subspace.svd import row_blocks
+from tmanom.traffic.nodes import NodeGroups
+
+_SILENCE = "15min"  # and two bins at least: one missed poll is only a gap
+_LEAST_SHARE = 0.001  # a smaller origin may well have no sampled packet for a while
+_GIVE_UP = {"silent-exporter": pd.Timedelta(days=7), "retired-router": pd.Timedelta(days=1)}
+
+
+@dataclass(eq=False)
+class Silence:
+    event: Event
+    bins: int = 0  # in which others were heard
+    announced: bool = False
+    given_up: bool = False
+
+
+@dataclass(eq=False)
+class FaultWatch:
+    """Plain data, so it can be stored between calls to `update`."""
+
+    seen: list[str] | None = None  # nodes that have carried traffic
+    silences: dict[str, Silence] = field(default_factory=dict)
+
+    def open_events(self) -> list[Event]:
+        waiting = (each for each in self.silences.values() if each.announced and not each.given_up)
+        return [replace(each.event, ongoing=True) for each in waiting]
+
+    def update(self, scored: Scored) -> list[Event]:
+        """Take in the next bins, and return the faults that ended in them."""
+        traffic = scored.traffic
+        nodes = sorted({*traffic.nodes, *scored.model.nodes, *self.silences})
+        groups = NodeGroups(traffic.flows, nodes)
+        blocks = [traffic.values[rows] for rows in row_blocks(*traffic.values.shape)]
+        # Each group's largest rate plus one, so that 0 is left to mean unmeasured.
+        largest = np.vstack([groups.max(np.fmax(block + 1, 0)) for block in blocks])
+        sent, received = np.split(largest, 2, axis=1)
+        closed = self._new_routers(scored, nodes, np.maximum(sent, received))
+        for index, node in enumerate(nodes):
+            if node in self.silences or (
+                node in scored.model.nodes and not sent[traffic.present, index].all()
+            ):
+                closed += self._silences(scored, node, sent[:, index], received[:, index])
+        return closed
+
+    def _new_routers(self, scored: Scored, nodes: list[str], largest: Floats) -> list[Event]:
+        if self.seen is None:
+            self.seen = list(scored.model.nodes)
+        events, traffic = [], scored.traffic
+        for node, rates in zip(nodes, largest.T, strict=True):
+            if node not in self.seen and (rates > 1).any():
+                self.seen.append(node)
+                row = int((rates > 1).argmax())
+                flows = [
+                    Culprit(*flow, rate, None)
+                    for flow, rate in zip(traffic.flows, traffic.values[row].tolist(), strict=True)
+                    if node in flow and rate > 0
+                ]
+                events.append(_fault("new-router", node, scored, row, flows))
+        return events
+
+    def _silences(self, scored: Scored, node: str, sent: Floats, received: Floats) -> list[Event]:
+        traffic, closed = scored.traffic, []
+        for row in np.flatnonzero(traffic.present).tolist():
+            silence = self.silences.get(node)
+            if sent[row]:
+                if (
+                    self.silences.pop(node, None)
+                    and silence
+                    and silence.announced
+                    and not silence.given_up
+                ):
+                    closed.append(silence.event)
+            elif silence := silence or self._begin(scored, node, row, gone=not received[row]):
+                closed += _prolong(
+                    silence, traffic.time_of(row + 1), max(2, traffic.bins_in(_SILENCE))
+                )
+        return closed
+
+    def _begin(self, scored: Scored, node: str, row: int, *, gone: bool) -> Silence | None:
+        model = scored.model
+        if node not in model.nodes:
+            return None
+        columns = model.groups.members(model.nodes.index(node))
+        rates = np.maximum(scored.departures.expected[row, columns], 0)
+        if rates.sum() < _LEAST_SHARE * model.total:
+            return None
+        flows = [
+            Culprit(*model.flows[column], None, float(rate))
+            for column, rate in zip(columns, rates, strict=True)
+        ]
+        receives = len(model.groups.members(len(model.nodes) + model.nodes.index(node))) > 1
+        kind, where = (
+            ("retired-router", node) if gone and receives else ("silent-exporter", f"from {node}")
+        )
+        self.silences[node] = Silence(_fault(kind, where, scored, row, flows))
+        return self.silences[node]
+
+
+def _prolong(silence: Silence, end: pd.Timestamp, least_bins: int) -> list[Event]:
+    if silence.given_up:
+        return []
+    silence.bins += 1
+    silence.announced = silence.bins >= least_bins
+    silence.event = replace(silence.event, end=end)
+    silence.given_up = (
+        silence.announced and end - silence.event.start >= _GIVE_UP[silence.event.kind]
+    )
+    return [replace(silence.event, lasting=True)] if silence.given_up else []
+
+
+def _fault(kind: str, where: str, scored: Scored, row: int, flows: list[Culprit]) -> Event:
+    start, new = scored.traffic.time_of(row), kind == "new-router"
+    flows.sort(key=lambda flow: -(flow.observed_bps or flow.expected_bps or 0))
+    size = sum(flow.observed_bps or flow.expected_bps or 0 for flow in flows)
+    return Event(
+        event_id(start, f"{kind} {where}"), start, start + scored.traffic.step, kind, where, start,
+        0.0, size, size if new else None, None if new else size, tuple(flows[:20]),
+    )  # fmt: skip

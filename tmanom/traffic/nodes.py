@@ -1,0 +1,58 @@
+"""Flows grouped by the node that they leave and by the node that they reach."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tmanom.arrays import Floats, Ints
+from tmanom.traffic.matrix import Flow
+
+
+class Ends:
+    """The flows' origins, or their destinations, as positions in a list of nodes."""
+
+    def __init__(self, names: Sequence[str], nodes: Sequence[str]) -> None:
+        position = {node: index for index, node in enumerate(nodes)}
+        self.node: Ints = np.array([position[name] for name in names], dtype=np.intp)
+        self._count = len(nodes)
+        order = np.argsort(self.node, kind="stable")
+        self._order = None if (np.diff(self.node) >= 0).all() else order
+        self._used, self._starts = np.unique(self.node[order], return_index=True)
+
+    def reduce(self, operation: np.ufunc, cells: Floats) -> Floats:
+        """Fold the last axis from flows to nodes; a node without flows gets 0."""
+        if self._order is not None:
+            cells = cells.take(self._order, axis=-1)
+        folded = np.zeros((*cells.shape[:-1], self._count), cells.dtype)
+        folded[..., self._used] = operation.reduceat(cells, self._starts, axis=-1)
+        return folded
+
+
+class NodeGroups:
+    """Two groups of flows a node: first those from each node, then those to each node."""
+
+    def __init__(self, flows: Sequence[Flow], nodes: Sequence[str]) -> None:
+        self.nodes = nodes
+        self.origins = Ends([flow.origin for flow in flows], nodes)
+        self.destinations = Ends([flow.destination for flow in flows], nodes)
+
+    def sum(self, cells: Floats) -> Floats:
+        return self._both(np.add, cells)
+
+    def max(self, cells: Floats) -> Floats:
+        return self._both(np.maximum, cells)
+
+    def of(self, column: int) -> tuple[int, int]:
+        """The two groups that hold a flow."""
+        return int(self.origins.node[column]), len(self.nodes) + int(self.destinations.node[column])
+
+    def members(self, group: int) -> Ints:
+        ends = self.origins if self.is_origin(group) else self.destinations
+        return np.flatnonzero(ends.node == group % len(self.nodes))
+
+    def is_origin(self, group: int) -> bool:
+        return group < len(self.nodes)
+
+    def _both(self, operation: np.ufunc, cells: Floats) -> Floats:
+        sides = [ends.reduce(operation, cells) for ends in (self.origins, self.destinations)]
+        return np.concatenate(sides, axis=-1)
