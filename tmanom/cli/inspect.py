@@ -34,7 +34,9 @@ def command(
 
     zone = parse_zone(reading.timezone)
     matrix = read_traffic(sources, reading)
-    routing = reading.routing and read_routing(reading.routing, matrix.flows, reading.decimal)
+    routing = None
+    if reading.routing:
+        routing = read_routing(reading.routing, matrix.flows, reading.decimal)
     if routing and reading.link_loads:
         read_link_loads(reading.link_loads, reading, matrix, routing)  # for what it reports
     summary, notes = summarise(matrix), stored_notes(sources)

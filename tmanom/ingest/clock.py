@@ -15,17 +15,19 @@ log = logging.getLogger(__name__)
 def localize(
     clock: pd.DatetimeIndex, zone: ZoneInfo, name: str, series: Ints | None = None
 ) -> pd.DatetimeIndex:
-    """`clock` in UTC. The order of the rows in each `series` settles an hour that came twice."""
+    """`clock` in UTC; NaT stays. The row order in each `series` settles a repeated hour."""
     one, other = (
         clock.tz_localize(zone, np.full(len(clock), is_summer), "NaT").tz_convert("UTC")
         for is_summer in (True, False)
     )
-    if (skipped := one.isna() & clock.notna()).any():
+    is_local = np.asarray(clock.notna())
+    skipped = np.asarray(one.isna()) & is_local
+    if skipped.any():
         raise InputError(
             f"{name}: {clock[skipped][0]} never came in {zone}, where the clocks went forward. "
             "Check --timezone."
         )
-    twice = (one != other) & clock.notna()
+    twice = (one != other) & is_local
     if not twice.any():
         return one
     rows = pd.DataFrame({"clock": clock, "series": 0 if series is None else series})

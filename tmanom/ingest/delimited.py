@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -117,7 +117,7 @@ def _read_cells(document: Document, layout: _Layout) -> tuple[pa.Table, np.ndarr
     """The rows below the header that hold anything, and their line numbers."""
     ragged: dict[int, str] = {}
 
-    def set_aside(row: arrow_csv.InvalidRow) -> str:
+    def set_aside(row: arrow_csv.InvalidRow) -> Literal["skip"]:
         ragged[row.number or 0] = row.text
         return "skip"
 
@@ -125,9 +125,10 @@ def _read_cells(document: Document, layout: _Layout) -> tuple[pa.Table, np.ndarr
     with document.open_text() as text:
         for _ in range(layout.skipped_lines):
             text.readline()
+        stream = _Utf8(text)
         try:
             cells = arrow_csv.read_csv(
-                _Utf8(text.read),  # type: ignore[arg-type]
+                stream,  # type: ignore[arg-type]
                 arrow_csv.ReadOptions(
                     column_names=schema.names, use_threads=False, block_size=MAX_LINE_BYTES
                 ),
@@ -143,10 +144,13 @@ def _read_cells(document: Document, layout: _Layout) -> tuple[pa.Table, np.ndarr
             if "Empty CSV" not in str(error):
                 raise document.damaged(error) from error
             cells = schema.empty_table()
+    last = _split(ragged.get(len(cells) + len(ragged), ""), layout.separator, document)
+    if 1 < len(last) < layout.width and not stream.ends_with_newline and last[0][:1].isdigit():
+        raise document.damaged(f"its last line has {len(last)} of {layout.width} cells")
     lines = np.setdiff1d(np.arange(1, len(cells) + len(ragged) + 1), list(ragged))
     if ragged:
         rows = [_mend(document, layout, *each) for each in ragged.items()]
-        mended = pa.table([list(column) for column in zip(*rows, strict=True)], schema=schema)
+        mended = pa.table([pa.array(column) for column in zip(*rows, strict=True)], schema=schema)
         lines = np.concatenate([lines, list(ragged)])
         cells, lines = pa.concat_tables([cells, mended]).take(np.argsort(lines)), np.sort(lines)
     cells = pa.table([pc.utf8_trim(column, _PADDING) for column in cells.columns], schema=schema)
@@ -154,14 +158,19 @@ def _read_cells(document: Document, layout: _Layout) -> tuple[pa.Table, np.ndarr
     return cells if wanted.all() else cells.filter(wanted), lines[wanted] + layout.skipped_lines
 
 
-class _Utf8(NamedTuple):
+class _Utf8:
     """Text as the stream of UTF-8 that Arrow reads."""
 
-    read_text: Callable[[int], str]
-    closed: bool = False
+    closed = False
+
+    def __init__(self, text: IO[str]) -> None:
+        self._text = text
+        self.ends_with_newline = True
 
     def read(self, size: int) -> bytes:
-        return self.read_text(size // 4).encode()  # a character takes up to four bytes
+        if piece := self._text.read(size // 4):  # a character takes up to four bytes
+            self.ends_with_newline = piece.endswith("\n")
+        return piece.encode()
 
 
 def _mend(document: Document, layout: _Layout, number: int, line: str) -> list[str]:

@@ -15,7 +15,8 @@ from tmanom.ingest.limits import MAX_BPS, check_size
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.readings import Long, Readings, Wide
 from tmanom.ingest.series import impossible_value, join_series
-from tmanom.ingest.steps import check_strays, infer_step, microseconds, snap, timestamp
+from tmanom.ingest.spellings import with_one_spelling
+from tmanom.ingest.steps import check_strays, finer_step, infer_step, microseconds, snap, timestamp
 from tmanom.ingest.units import BPS, BYTES, parse_unit
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.quantities import format_duration, parse_duration
@@ -38,7 +39,9 @@ def to_matrix(
     asked = parse_duration(options.step, "--step") // _TICK if options.step else None
     names = parts[0].name if len(parts) == 1 else "the sources"
     tables = [
-        _without_duplicates(part) for part in _as_wide(parts, options, asked) if len(part.times)
+        _without_duplicates(part)
+        for part in _as_wide(with_one_spelling(parts), options, asked)
+        if len(part.times)
     ]
     if not tables:
         raise NoRowsError(f"{names}: there are no rows of traffic. Check the export.")
@@ -120,7 +123,7 @@ def _own_steps(tables: Sequence[Wide], asked: int | None) -> list[int]:
     # Files of several rows show the step themselves, even if each is polled at its own second.
     found = infer_step(np.concatenate([np.diff(np.sort(times)) for times in loose]))
     found = found or infer_step(np.diff(np.unique(np.concatenate(loose))))
-    step = min(filter(None, (found, asked)), default=max(stated))
+    step = finer_step(found, asked) or max(stated)
     if not step:
         raise InputError(
             f"{tables[0].name}: one time does not show how long a bin is. Give --step."

@@ -15,23 +15,10 @@ from tmanom.traffic.matrix import Flow
 
 log = logging.getLogger(__name__)
 
-_TIMES = [
-    "timestamp",
-    "datetime",
-    "time",
-    "timeutc",
-    "ts",
-    "bin",
-    "binstart",
-    "start",
-    "starttime",
-    "interval",
-    "period",
-    "date",
-    "epoch",
-    "t",
-    "indexlevel0",
-]
+_TIMES = (
+    *("timestamp", "datetime", "time", "time_utc", "ts", "bin_start", "start", "start_time"),
+    *("interval", "period", "date", "epoch", "bin", "t", "__index_level_0__"),
+)
 _ENDS = ("", "node", "router", "pop", "site", "name", "id")
 ORIGINS = [
     word + end for word in ("origin", "source", "src", "from", "ingress", "orig") for end in _ENDS
@@ -60,16 +47,12 @@ def is_header(cells: list[str], options: ReadOptions) -> bool:
         return find_column(cells, options.time_column) is not None
     if find_column(cells, options.origin_column or "", *ORIGINS) and len(cells) > 2:
         return find_column(cells, options.destination_column or "", *DESTINATIONS) is not None
-    if find_column(cells[:5], *_TIMES) and find_column(cells[:5], *_FLOWS):
-        return True
-    named = [cell for cell in cells[1:50] if cell]
-    return 2 * sum(map(may_name_flow, named)) >= max(len(named), 1) and not re.match(
-        r"\d{4}", cells[0]
+    if find_column(map(_stem, cells[:5]), *_TIMES):
+        return bool(find_column(cells, *_FLOWS)) or any(map(may_name_flow, cells[:50]))
+    arrows = sum("->" in cell for cell in cells)
+    return arrows >= max(1, sum(map(bool, cells)) - 2) and not re.search(
+        r"\d:\d\d|^\d{8}", cells[0]
     )
-
-
-def is_long(names: Sequence[str], options: ReadOptions) -> bool:
-    return bool(_keys(names, options, "the table"))
 
 
 def read_headings(names: Sequence[str], options: ReadOptions, name: str) -> Headings:
@@ -130,7 +113,7 @@ def _keys(names: Sequence[str], options: ReadOptions, name: str) -> list[int]:
 
 
 def _times(names: Sequence[str], options: ReadOptions, name: str) -> list[int]:
-    stems = [re.sub(r"\s*[(\[].*", "", each) if "->" not in each else each for each in names]
+    stems = [each if "->" in each else _stem(each) for each in names]
     time = _position(
         names if options.time_column else stems, options.time_column, _TIMES, "--time-column", name
     )
@@ -139,6 +122,11 @@ def _times(names: Sequence[str], options: ReadOptions, name: str) -> list[int]:
     date = _position(stems, None, ("date", "day"), "", name)
     is_clock = column_key(stems[time]) == "time" and date is not None
     return [date, time] if date is not None and is_clock else [time]
+
+
+def _stem(heading: str) -> str:
+    """`Time (UTC)` as `Time`."""
+    return re.split(r"[(\[]", heading)[0]
 
 
 def _value(names: Sequence[str], others: list[int], options: ReadOptions, name: str) -> int:

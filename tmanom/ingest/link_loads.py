@@ -1,6 +1,7 @@
 """Measured link loads: a table like that of the traffic, with a link for each flow."""
 
 import logging
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from tmanom.arrays import Floats
 from tmanom.errors import InputError
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import read_traffic
-from tmanom.ingest.routing import node_speller
+from tmanom.ingest.spellings import node_speller
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.routing import Routing
 
@@ -32,7 +33,7 @@ def read_link_loads(
     )
     half = matrix.step / 2
     measured = read_traffic([path], spelling, since=matrix.start - half, until=matrix.end - half)
-    spell = node_speller(node for link in routing.links for node in link)
+    spell = node_speller(chain(*routing.links), measured.nodes)
     column_of = {(spell(a), spell(b)): column for column, (a, b) in enumerate(measured.flows)}
     columns = np.array([column_of.get(link, -1) for link in routing.links])
     if (columns < 0).any():

@@ -13,51 +13,31 @@ from tmanom.ingest.cells import CellError, place
 from tmanom.ingest.options import DecimalMark
 from tmanom.ingest.units import Unit, find_unit
 
-_MISSING = [
-    "",
-    "-",
-    "\u2013",
-    "\u2014",
-    "?",
-    "na",
-    "n/a",
-    "#n/a",
-    "nan",
-    "null",
-    "none",
-    "undefined",
-    "no data",
-    "\\n",
-]
+_MISSING = r"(?i)^(?:[-\x{2013}\x{2014}?]?|#?n/?a|nan|null|none|undefined|no data|\\n)$"
 _SPACES = " '\u2019\xa0\u202f"
-_CELL = rf"^(?P<number>[+-]?(?:[\d.,][\d.,{_SPACES}]*(?:[eE][+-]?\d+)?|(?i:inf(?:inity)?)))\s*(?P<unit>.*)$"
-_PATTERNS = {
-    mark: rf"^[+-]?(?:(?:\d*|[1-9]\d{{0,2}}(?:[{group}{_SPACES}]\d{{2,3}})*[{group}{_SPACES}]\d{{3}})"
-    rf"(?:[{point}]\d*)?(?:[eE][+-]?\d+)?|(?i:inf(?:inity)?))$"
-    for mark, point, group in (("point", ".", ","), ("comma", ",", "."))
-}
+_EXPONENT, _INFINITY = r"(?:[eE][+-]?\d+)?", "(?i:inf(?:inity)?)"
+_CELL = rf"^(?P<number>[+-]?(?:[\d.,][\d.,{_SPACES}]*{_EXPONENT}|{_INFINITY}))\s*(?P<unit>.*)$"
+
+
+def _number_pattern(point: str, group: str) -> str:
+    grouped = rf"[1-9]\d{{0,2}}(?:[{group}{_SPACES}]\d{{2,3}})*[{group}{_SPACES}]\d{{3}}"
+    return rf"^[+-]?(?:(?:\d*|{grouped})(?:[{point}]\d*)?{_EXPONENT}|{_INFINITY})$"
+
+
+_PATTERNS = {"point": _number_pattern(".", ","), "comma": _number_pattern(",", ".")}
 
 
 def parse_numbers(
     table: pd.DataFrame, decimal: DecimalMark | None, name: str
 ) -> tuple[Floats, Unit | None]:
     """The cells of `table` as floats, NaN where missing, and the unit that they state, if any."""
-    if all(dtype.kind in "fiu" for dtype in set(table.dtypes)):
-        return table.to_numpy(
-            np.result_type(
-                np.float32, *{getattr(each, "numpy_dtype", each) for each in table.dtypes}
-            ),
-            na_value=np.nan,
-        ), None
-    columns = [pa.chunked_array(pa.array(cells.astype("str"))) for _, cells in table.items()]
-    cells = pa.chunked_array(
-        [chunk for each in columns for chunk in each.chunks], pa.large_string()
-    )
+    kinds = set(table.dtypes)
+    if all(kind.kind in "fiu" for kind in kinds):
+        is_single = kinds == {np.dtype(np.float32)}
+        return table.to_numpy(np.float32 if is_single else float, na_value=np.nan), None
+    cells = pa.array(pd.concat([column.astype("str") for _, column in table.items()]))
     # A semicolon is the separator where the comma is the decimal mark, so 1.234 is in doubt there.
-    if decimal is None and table.attrs.get("separator") != ";":
-        usual: DecimalMark | None = "point"
-    else:
-        usual = None
+    usual: DecimalMark | None = None if table.attrs.get("separator") == ";" else "point"
     try:
         values, unit = _parse(cells, decimal, usual)
     except CellError as error:
@@ -72,13 +52,13 @@ def parse_numbers(
 def _parse(
     cells: Any, decimal: DecimalMark | None, usual: DecimalMark | None
 ) -> tuple[Floats, Unit | None]:
-    if "point" in (decimal, usual):
+    if (decimal or usual) == "point":
         try:
             return _floats(pc.if_else(pc.equal(cells, pa.scalar("")), None, cells)), None
         except pa.ArrowInvalid:
             pass  # not all plain numbers
     cells = pc.utf8_trim_whitespace(cells)
-    cells = pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(_MISSING)), None, cells)
+    cells = pc.if_else(pc.match_substring_regex(cells, _MISSING), None, cells)
     parts = pc.extract_regex(cells, _CELL)
     numbers = pc.utf8_rtrim(pc.struct_field(parts, "number"), _SPACES)
     _require(
@@ -99,7 +79,7 @@ def _parse(
 
 
 def _floats(cells: Any) -> Floats:
-    return np.asarray(pc.cast(cells, pa.float64()).to_numpy())
+    return np.asarray(pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False))
 
 
 def _require(

@@ -38,7 +38,7 @@ def equal_cost_shares(
             columns_to[flow.destination].append(column)
     shares = np.zeros((len(links), len(flows)))
     for destination, columns in columns_to.items():
-        distance = dijkstra(backwards, indices=index[destination])
+        distance = dijkstra(backwards, indices=[index[destination]])[0]
         is_closer = distance[heads] < distance[tails]
         is_shortest = np.isclose(distance[heads] + costs, distance[tails], rtol=1e-12, atol=0)
         usable = widths * (is_closer & is_shortest)

@@ -49,7 +49,7 @@ class Long:
 
     name: str
     times: pd.DatetimeIndex
-    flows: Sequence[Flow]  # each once
+    flows: Sequence[Flow]
     columns: Ints  # of each reading, the position of its flow in `flows`
     values: Floats
     unit: Unit | None = None

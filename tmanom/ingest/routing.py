@@ -1,7 +1,8 @@
 """The routing matrix: read as it is, or derived from links and their IGP weights."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +10,14 @@ import pandas as pd
 
 from tmanom.arrays import Floats
 from tmanom.ingest.cells import place
-from tmanom.ingest.delimited import column_key, find_column, read_table
+from tmanom.ingest.delimited import find_column, read_table
 from tmanom.ingest.documents import Document
 from tmanom.ingest.headings import DESTINATIONS, ORIGINS
 from tmanom.ingest.limits import MAX_ROUTING_CELLS, MAX_TOPOLOGY_NODES
 from tmanom.ingest.numbers import parse_numbers
 from tmanom.ingest.options import DecimalMark
 from tmanom.ingest.research import abilene
+from tmanom.ingest.spellings import node_speller
 from tmanom.traffic.matrix import Flow
 from tmanom.traffic.routing import Routing
 
@@ -42,13 +44,14 @@ def read_routing(path: Path, flows: Sequence[Flow], decimal: DecimalMark | None 
     kind = abilene.routing_kind(document)
     if kind in ("links", "demands"):
         raise document.error("it is only an index. Give the file A, which names both itself.")
-    spell = node_speller(node for flow in flows for node in flow)
     if kind == "A":
-        links, shares = _stated_shares(document, flows, spell)
+        links, shares = _stated_shares(document, flows)
     else:
         table = _link_table(document, kind)
         weights = _weights(document, table, decimal)
-        ends = [(spell(source), spell(target)) for source, target in table.iloc[:, :2].to_numpy()]
+        listed = table.iloc[:, :2].to_numpy()
+        spell = node_speller(chain(*flows), listed.flat)
+        ends = [(spell(source), spell(target)) for source, target in listed]
         _check_size(document, ends, flows)
         from tmanom.ingest.paths import equal_cost_shares
 
@@ -57,19 +60,12 @@ def read_routing(path: Path, flows: Sequence[Flow], decimal: DecimalMark | None 
     return Routing(tuple(links), tuple(flows), shares)
 
 
-def node_speller(known: Iterable[str]) -> Callable[[str], str]:
-    """Give a name the `known` spelling that differs only in case or punctuation: ATLA-M5, ATLAM5."""
-    exact = set(known)
-    spellings = {column_key(node): node for node in sorted(exact)}
-    return lambda node: node if node in exact else spellings.setdefault(column_key(node), node)
-
-
-def _stated_shares(
-    document: Document, flows: Sequence[Flow], spell: Callable[[str], str]
-) -> tuple[list[Link], Floats]:
+def _stated_shares(document: Document, flows: Sequence[Flow]) -> tuple[list[Link], Floats]:
+    stated = abilene.read_shares(document)
+    spell = node_speller(chain(*flows), (node for link, _, _ in stated for node in link))
     entries = [
         ((spell(link[0]), spell(link[1])), Flow(*map(spell, flow)), share)
-        for link, flow, share in abilene.read_shares(document)
+        for link, flow, share in stated
     ]
     links = sorted({link for link, _, _ in entries})
     _check_size(document, links, flows)
@@ -91,15 +87,9 @@ def _link_table(document: Document, kind: str | None) -> pd.DataFrame:
         from tmanom.ingest.research.xml import read_totem_links
 
         return pd.DataFrame(read_totem_links(document), columns=columns, dtype="str")
-    table = read_table(
-        document,
-        lambda cells: (
-            bool(find_column(cells, *_SOURCES) and find_column(cells, *_TARGETS))
-            and not any(map(str.isdigit, cells))
-        ),
-    )
+    table = read_table(document, _is_header)
     if isinstance(table.columns, pd.RangeIndex):
-        if table.shape[1] == 3 and table.iat[0, 2][:1].isdigit():  # type: ignore[index]
+        if table.shape[1] == 3 and str(table.iat[0, 2])[:1].isdigit():
             return table.set_axis(columns, axis=1)
         raise document.error("it is not a list of links. Head its columns source,target,weight.")
     table = table.loc[:, ~table.columns.duplicated()]
@@ -109,6 +99,11 @@ def _link_table(document: Document, kind: str | None) -> pd.DataFrame:
     if weight is None and sum(map(bool, table.columns)) > 2:
         raise document.error("none of its columns is the IGP weight. Head that one `weight`.")
     return table[[source, target]].assign(weight=table[weight] if weight else "")
+
+
+def _is_header(cells: list[str]) -> bool:
+    names_ends = find_column(cells, *_SOURCES) and find_column(cells, *_TARGETS)
+    return bool(names_ends) and not any(cell[:1].isdigit() for cell in cells)  # A,B,10 is a link
 
 
 def _weights(document: Document, table: pd.DataFrame, decimal: DecimalMark | None) -> Floats:
@@ -138,7 +133,7 @@ def _check_size(document: Document, links: Sequence[Link], flows: Sequence[Flow]
 
 
 def _check_cover(document: Document, flows: Sequence[Flow], shares: Floats) -> None:
-    crossing = [flow.origin != flow.destination for flow in flows]
+    crossing = np.array([flow.origin != flow.destination for flow in flows])
     unrouted = np.flatnonzero(crossing & ~shares.any(axis=0))
     if not len(unrouted):
         return

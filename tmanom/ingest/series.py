@@ -7,10 +7,18 @@ import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Floats, Ints
-from tmanom.errors import InputError
+from tmanom.errors import InputError, UsageError
 from tmanom.ingest.limits import MAX_BPS, check_size
 from tmanom.ingest.readings import Long, Wide
-from tmanom.ingest.steps import SECOND, check_strays, infer_step, microseconds, snap, timestamp
+from tmanom.ingest.steps import (
+    SECOND,
+    check_strays,
+    finer_step,
+    infer_step,
+    microseconds,
+    snap,
+    timestamp,
+)
 from tmanom.ingest.units import BPS, Unit
 from tmanom.traffic.matrix import Flow
 
@@ -22,19 +30,17 @@ def join_series(parts: Sequence[Long], unit: Unit, step: int | None, *, counters
     name = parts[0].name + (f" and {len(parts) - 1} more" if len(parts) > 1 else "")
     flows = sorted({flow for part in parts for flow in part.flows})
     times, columns, values = _in_order(parts, flows)
-    check_strays(np.unique(times))
+    distinct: Ints = np.unique(times)
+    check_strays(distinct)
     follows = np.diff(columns) == 0
     stated = parts[0].step and parts[0].step // pd.Timedelta(microseconds=1)
-    found = stated or infer_step(np.diff(times)[follows]) or infer_step(np.diff(np.unique(times)))
-    step = stated or min(filter(None, (found, step)), default=None)
+    found = stated or infer_step(np.diff(times)[follows]) or infer_step(np.diff(distinct))
+    step = stated or finer_step(found, step)
     if counters:
-        if not unit.is_rate and step:
-            values = _rates(name, times, values, follows, step) * unit.bits
-            times, columns, unit = times[:-1][follows], columns[:-1][follows], BPS
-        elif unit.is_rate:
-            raise InputError(f"{name}: a counter counts a volume. Give --unit bytes or bits.")
-        else:
-            times, columns, values = times[:0], columns[:0], values[:0]
+        if unit.is_rate:
+            raise UsageError("a counter counts a volume. Give --unit bytes or --unit bits.")
+        values = _rates(name, times, values, follows, step or 0) * unit.bits
+        times, columns, unit = times[:-1][follows], columns[:-1][follows], BPS
     starts, rows = np.unique(
         snap(times, step) if step and len(times) else times, return_inverse=True
     )
@@ -70,7 +76,8 @@ def _in_order(parts: Sequence[Long], flows: Sequence[Flow]) -> tuple[Ints, Ints,
     if (in_one_file := differs & (np.diff(sources) == 0)).any():
         raise InputError(
             f"{describe(in_one_file.argmax())} has duplicate rows with different values. Keep one "
-            "or sum them; if the clocks went back then, give --timezone."
+            "of them, or give --bytes-column to sum flow records, or --timezone if the clocks "
+            "went back then."
         )
     if differs.any():
         log.warning("%s differs in a later file, which is used.", describe(differs.argmax()))

@@ -41,6 +41,11 @@ def infer_step(intervals: Ints) -> int | None:
     return max(1, round(float(mean) / SECOND)) * SECOND
 
 
+def finer_step(found: int | None, asked: int | None) -> int | None:
+    """The readings' own step: the one asked for, unless they clearly come more often."""
+    return found if found and (not asked or found < 0.7 * asked) else asked
+
+
 def snap(times: Ints, step: int) -> Ints:
     """Each time moved to the nearest point of the grid that fits them all."""
     turn = np.exp(2j * np.pi * (times[:: len(times) // 50_000 + 1] % step) / step).mean()
@@ -50,7 +55,7 @@ def snap(times: Ints, step: int) -> Ints:
         phase = 0
     elif (times % step != phase % step).any() and step >= 300 * SECOND:
         phase = round(phase / (60 * SECOND)) * 60 * SECOND
-    return (times - phase + (step - 1) // 2) // step * step + phase
+    return np.asarray((times - phase + (step - 1) // 2) // step * step + phase)
 
 
 def check_strays(times: Ints) -> None:

@@ -25,15 +25,7 @@ log = logging.getLogger(__name__)
 
 def read_frame(table: pd.DataFrame, options: ReadOptions, name: str) -> Readings:
     """The readings in a table of text or of typed columns. Its index may hold the times."""
-    if table.index.name != "line" and (
-        any(table.index.names) or table.index.dtype.kind not in "iu"
-    ):
-        table = table.reset_index(
-            names=None if any(table.index.names) or table.index.nlevels > 1 else "timestamp",
-            allow_duplicates=True,
-        )
-    if table.columns.nlevels == 2:
-        table = table.set_axis(["->".join(filter(None, map(str, pair))) for pair in table], axis=1)
+    table = _flattened(table)
     if not len(table):
         raise NoRowsError(f"{name}: there are no rows below the header. Check the export.")
     headings = read_headings([str(each).strip() for each in table.columns], options, name)
@@ -45,6 +37,19 @@ def read_frame(table: pd.DataFrame, options: ReadOptions, name: str) -> Readings
     flows, columns = _read_flows(table.iloc[:, headings.keys], name)
     times = _read_times(table, headings, options, name, columns)
     return Long(name, times.starts, flows, columns, values[:, 0], unit, times.step)
+
+
+def _flattened(table: pd.DataFrame) -> pd.DataFrame:
+    """`table` with one row of headings, and with its index as columns if that means anything."""
+    if isinstance(table.columns, pd.MultiIndex):  # origin over destination, as from a pivot
+        names = ["->".join(filter(None, map(str, each[-2:]))) for each in table.columns]
+        table = table.set_axis(names, axis=1)
+    index = table.index
+    if index.name == "line" or (index.dtype.kind in "iu" and not index.name):
+        return table
+    return table.reset_index(
+        names=None if index.name or index.nlevels > 1 else "timestamp", allow_duplicates=True
+    )
 
 
 def _without_footer(table: pd.DataFrame, headings: Headings, name: str) -> pd.DataFrame:
@@ -72,7 +77,7 @@ def _read_times(
     series: Ints | None = None,
 ) -> Times:
     if not headings.times:
-        return counted_times(len(table), options, name)
+        return Times(*counted_times(len(table), options, name))
     cells = table.iloc[:, headings.times[0]]
     if len(headings.times) == 2:  # a date, and a time of day
         clock = table.iloc[:, headings.times[1]].astype("str")
@@ -110,10 +115,6 @@ def _read_flows(keys: pd.DataFrame, name: str) -> tuple[Sequence[Flow], Ints]:
         return list(found.values()), codes
     if arrows := [each for each in spellings if "->" in each]:
         raise InputError(f"{name}: the node {arrows[0]!r} has -> in its name. Rename it.")
-    # Of names that differ only in letter case, the commonest stands for all.
-    by_use = np.argsort(-np.bincount(codes), kind="stable")[::-1]
-    usual = {spellings[position].casefold(): position for position in by_use}
-    codes = np.array([usual[each.casefold()] for each in spellings])[codes]
     columns, pairs = pd.factorize(codes[: len(keys)] * len(names) + codes[len(keys) :])
     check_size(1, len(pairs))
     return [Flow(*(spellings[end] for end in divmod(pair, len(names)))) for pair in pairs], columns

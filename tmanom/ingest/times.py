@@ -12,16 +12,19 @@ from tmanom.arrays import Ints
 from tmanom.errors import InputError
 from tmanom.ingest.cells import CellError, place, require
 from tmanom.ingest.clock import localize
+from tmanom.ingest.limits import check_size
 from tmanom.ingest.options import DateOrder, ReadOptions
 from tmanom.traffic.quantities import parse_duration, parse_time, parse_zone
 
 _CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?"
 _INTERVAL = r"^(.*[ T])(\d\d?:\d\d(?::\d\d)?) ?(?:-|\u2013|TO) ?(\d\d?:\d\d(?::\d\d)?)$"
 _OFFSET = (
-    rf"^(.*(?:{_CLOCK}(?: ?[AP]M)?|T\d{{4,6}})) ?"
+    rf"^(.*?(?:[ T]{_CLOCK}(?: ?[AP]M)?|T\d{{4,6}})) ?"
     r"(Z|UTC|GMT)?(?:([+-])(\d\d?):?(\d\d)?)?(?: UTC| \(.*\))?$"
 )
 _ZONE_NAME = rf"({_CLOCK}(?: ?[AP]M)?) (?![AP]M|UTC|GMT)[A-Z]{{3,5}}\b"
+_YEAR_LAST = rf"^(.*) ({_CLOCK} \S+) (\d{{4}})$"  # as `date` prints it
+_STRAY_ZONE = r"UTC|GMT|\+|\dZ|:\d\d ?-\d"
 _NUMERIC_DATE = r"^(\d\d?)([./-]) ?(\d\d?)[./-] ?(\d{4}|\d\d)\b,?(.*)$"
 _HAS_YEAR = r"\d{4}|\d[ -][A-Z]{3,}[ -]\d\d(?: |$)"
 _NOT_A_TIME = "is not a date and time. Write one such as 2026-03-14 09:30."
@@ -62,12 +65,14 @@ def read_times(
     clock = clock.as_unit("us")[codes]
     utc = clock.tz_localize("UTC")
     if zone != ZoneInfo("UTC") and not is_utc.all():
-        local = localize(clock.where(~is_utc[codes]), zone, name, series)
+        local = localize(pd.DatetimeIndex(clock.where(~is_utc[codes])), zone, name, series)
         utc = utc.where(is_utc[codes], local)
     return Times(utc, step)
 
 
-def counted_times(count: int, options: ReadOptions, name: str) -> Times:
+def counted_times(
+    count: int, options: ReadOptions, name: str
+) -> tuple[pd.DatetimeIndex, pd.Timedelta]:
     """The times of `count` rows that carry none, from --start and --step."""
     if not (options.start and options.step):
         raise InputError(
@@ -76,7 +81,8 @@ def counted_times(count: int, options: ReadOptions, name: str) -> Times:
         )
     start = parse_time(options.start, parse_zone(options.timezone), "--start")
     step = parse_duration(options.step, "--step")
-    return Times(pd.date_range(start, periods=count, freq=step), step)
+    check_size(count, 1)
+    return pd.date_range(start, periods=count, freq=step), step
 
 
 def _split_intervals(text: "pd.Series[str]") -> tuple["pd.Series[str]", pd.Timedelta | None]:
@@ -89,12 +95,12 @@ def _split_intervals(text: "pd.Series[str]") -> tuple["pd.Series[str]", pd.Timed
     first, last = (
         pd.to_timedelta((clock + ":00").str.extract(r"^(\d+:\d+:\d+)")[0]) for clock in (start, end)
     )
-    lengths = (last - first) % pd.Timedelta(days=1)
-    length = lengths.mode().iloc[0]
+    lengths = (last - first).dt.seconds  # within a day, so 23:55-00:00 is five minutes
+    length = int(lengths.mode().iloc[0])
     # 09:00-05:00 is a time with an offset: there the second part stays put while the first moves.
-    is_short = length <= pd.Timedelta(hours=1) and not re.search(r"\dT", text.iloc[0])
+    is_short = length <= 3600 and not re.search(r"\dT", text.iloc[0])
     if length and (lengths == length).mean() > 0.5 and (end.nunique() > 2 or is_short):
-        return date + start, length
+        return date + start, pd.Timedelta(seconds=length)
     return text, None
 
 
@@ -104,7 +110,8 @@ def _read_text(text: "pd.Series[str]", options: ReadOptions) -> tuple[pd.Datetim
     is_compact = text.str.fullmatch(r"(?:19|20)\d\d[01]\d[0-3]\d(?:\d{4}|\d{6})?")
     if is_number.mean() > 0.5 and not is_compact.all():
         require(is_number, _NOT_A_TIME)
-        return _read_numbers(text.str.replace(",", ".").astype(float).to_numpy())
+        return _read_numbers(text.str.replace(",", ".").astype(float).to_numpy(), options)
+    text = text.str.replace(_YEAR_LAST, r"\1 \3 \2", regex=True)
     if options.timezone:
         text = text.str.replace(_ZONE_NAME, r"\1", regex=True)
     require(
@@ -116,25 +123,30 @@ def _read_text(text: "pd.Series[str]", options: ReadOptions) -> tuple[pd.Datetim
     minutes = parts[3].astype(float).fillna(0) * 60 + parts[4].astype(float).fillna(0)
     offsets = pd.to_timedelta(minutes.where(parts[2] != "-", -minutes).to_numpy(), unit="min")
     text = _year_first(parts[0].fillna(text), options.date_order)
-    require(text.str.contains(_HAS_YEAR) | is_number, _NOT_A_TIME)
+    require(text.str.contains(_HAS_YEAR) & ~text.str.contains(_STRAY_ZONE), _NOT_A_TIME)
     return _read_dates(text) - offsets, is_utc
 
 
-def _read_numbers(numbers: np.ndarray) -> tuple[pd.DatetimeIndex, np.ndarray]:
-    """Seconds to nanoseconds since 1970, or a spreadsheet's count of days."""
-    usual = np.sort(numbers)[len(numbers) // 2]
-    is_epoch = not _SPREADSHEET_DAYS[0] < usual < _SPREADSHEET_DAYS[1]
-    if is_epoch:
-        require(
-            np.full(len(numbers), usual >= 1e8),
-            "is a count, not a time. Give --start and --step, or name the --time-column.",
-        )
-        seconds = numbers / 1000 ** max(0, int(np.log10(usual) - 8) // 3)
-    else:
+def _read_numbers(numbers: np.ndarray, options: ReadOptions) -> tuple[pd.DatetimeIndex, np.ndarray]:
+    """Seconds to nanoseconds since 1970, a spreadsheet's count of days, or a count of bins."""
+    ordered = np.unique(numbers)
+    usual = ordered[len(ordered) // 2]
+    is_days = _SPREADSHEET_DAYS[0] < ordered[0] and usual < _SPREADSHEET_DAYS[1]
+    if is_days:
         seconds = np.round((numbers - _SPREADSHEET_EPOCH) * 86_400)
+    elif usual >= 1e8:
+        seconds = numbers / 1000 ** (int(np.log10(min(usual, 1e19)) - 8) // 3)
+    elif options.start and options.step:
+        first, step = counted_times(1, options, "")
+        bins = (numbers - ordered[0]) / np.diff(ordered).min(initial=np.inf)
+        seconds = first[0].timestamp() + bins * step.total_seconds()
+    else:
+        raise CellError(
+            0, "is a count, not a time. Give --start and --step, or name the --time-column."
+        )
     require(np.abs(seconds) < 7e9, _NOT_A_TIME)
     clock = pd.DatetimeIndex(np.round(seconds * 1000).astype("datetime64[ms]"))
-    return clock, np.full(len(numbers), is_epoch)
+    return clock, np.full(len(numbers), not is_days)
 
 
 def _year_first(text: "pd.Series[str]", order: DateOrder | None) -> "pd.Series[str]":

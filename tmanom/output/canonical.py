@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import csv
 
@@ -33,7 +32,8 @@ def write_traffic(matrix: TrafficMatrix, path: Path, *, note: str | None = None)
     check_target(path)
     names = [str(flow) for flow in matrix.flows]
     schema = pa.schema(
-        [("timestamp", pa.timestamp("us", "UTC")), *((name, pa.float32()) for name in names)]
+        [pa.field("timestamp", pa.timestamp("us", "UTC"))]
+        + [pa.field(name, pa.float32()) for name in names]
     )
     with atomic_path(path) as partial:
         if path.suffix.lower() == ".csv":
@@ -55,8 +55,8 @@ def _write_csv(matrix: TrafficMatrix, schema: pa.Schema, path: Path) -> None:
     with path.open("wb") as file:
         file.write(csv_text(schema.names, []).encode())
         for group in _row_groups(matrix, schema):
-            seconds = group.column(0).cast(pa.timestamp("s"), safe=False)
-            group = group.set_column(0, "timestamp", pc.strftime(seconds, "%Y-%m-%dT%H:%M:%SZ"))
+            times = group.column(0).to_pandas().dt.strftime("%Y-%m-%dT%H:%M:%SZ")
+            group = group.set_column(0, "timestamp", pa.array(times))
             csv.write_csv(group, file, csv.WriteOptions(include_header=False, quoting_style="none"))
 
 

@@ -14,22 +14,8 @@ from tmanom.ingest.readings import Wide
 from tmanom.ingest.units import Unit
 from tmanom.traffic.quantities import parse_time, parse_zone
 
-NODES = tuple(
-    [
-        "ATLAM5",
-        "ATLAng",
-        "CHINng",
-        "DNVRng",
-        "HSTNng",
-        "IPLSng",
-        "KSCYng",
-        "LOSAng",
-        "NYCMng",
-        "SNVAng",
-        "STTLng",
-        "WASHng",
-    ]
-)
+_CITIES = ("ATLA", "CHIN", "DNVR", "HSTN", "IPLS", "KSCY", "LOSA", "NYCM", "SNVA", "STTL", "WASH")
+NODES = ("ATLAM5", *(city + "ng" for city in _CITIES))
 _FLOWS = len(NODES) ** 2
 _SERIES = ("measured", *get_args(Estimate))
 _STEP = pd.Timedelta(minutes=5)

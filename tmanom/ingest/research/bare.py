@@ -20,7 +20,8 @@ from tmanom.ingest.times import counted_times
 
 _NUMBER = re.compile(r"[+-]?[\d.]*(e[+-]?\d*)?|nan?|inf", re.IGNORECASE)
 _TIME = re.compile(
-    r"((?:19|20)\d\d)[-_.]?([01]\d)[-_.]?([0-3]\d)[-_.T ]?([0-2]\d)[-_.:]?([0-5]\d)(?:[-_.:]?([0-5]\d))?"
+    r"((?:19|20)\d\d)[-_.]?([01]\d)[-_.]?([0-3]\d)"
+    r"[-_.T ]?([0-2]\d)[-_.:]?([0-5]\d)(?:[-_.:]?([0-5]\d))?"
 )
 
 
@@ -87,7 +88,7 @@ def _read_cells(document: Document, options: ReadOptions) -> Floats:
 
 def _consecutive(document: Document, cells: Floats, options: ReadOptions, skipped: int) -> Wide:
     """Bins by origins by destinations, or bins by flows with the destination varying fastest."""
-    times = counted_times(skipped + len(cells) if cells.ndim else 0, options, document.name)
+    times, step = counted_times(skipped + len(cells) if cells.ndim else 0, options, document.name)
     width = math.prod(cells.shape[1:])
     nodes = math.isqrt(width)
     if not nodes or cells.shape[1:] not in ((nodes * nodes,), (nodes, nodes)):
@@ -97,4 +98,4 @@ def _consecutive(document: Document, cells: Floats, options: ReadOptions, skippe
         )
     flows = all_pairs(nodes, options, document.name)
     cells = cells.reshape(len(cells), width)
-    return Wide(document.name, times.starts[skipped:], flows, cells, step=times.step)
+    return Wide(document.name, times[skipped:], flows, cells, step=step)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import permutations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +42,7 @@ class Snapshots:
         check_size(len(group), len(self._column_of))
 
     def tables(self, options: ReadOptions) -> Iterator[Wide]:
-        flows = [Flow(*pair) for pair in self._column_of]
+        flows = self._all_flows()
         for group in self._groups.values() if flows else ():
             values = np.zeros((len(group), len(flows)), dtype=np.float32)
             for row, (snapshot, columns) in zip(values, group, strict=True):
@@ -54,6 +55,14 @@ class Snapshots:
             cells = pd.Series([each.time for each, _ in group], [each.name for each, _ in group])
             times = parse_times(cells.rename_axis("file"), options, name)
             yield Wide(name, times, flows, values, first.unit, first.step)
+
+    def _all_flows(self) -> list[Flow]:
+        """The pairs that were listed, in the order of their columns, and then the silent ones."""
+        nodes = sorted({node for pair in self._column_of for node in pair})
+        check_size(1, len(nodes) ** 2)
+        has_self_pairs = any(origin == destination for origin, destination in self._column_of)
+        pairs = product(nodes, nodes) if has_self_pairs else permutations(nodes, 2)
+        return [Flow(*pair) for pair in dict.fromkeys([*self._column_of, *pairs])]
 
 
 def stated_step(text: str | None, name: str) -> pd.Timedelta | None:
