@@ -1,0 +1,30 @@
+"""Fill a template from `templates/` and write it as one file that needs no network."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from tmanom.files import atomic_path
+from tmanom.output.terminal import printable
+from tmanom.traffic.quantities import format_duration, format_rate
+
+
+def write_page(path: Path, template: str, **values: object) -> None:
+    """Templates extend `base.html`. Every value is escaped, but for the markup of `inline_svg`."""
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters |= {"rate": format_rate, "duration": format_duration, "percent": _percent}
+    page = environment.get_template(template).render(version=version("tmanom"), **values)
+    with atomic_path(path) as partial:
+        partial.write_text(page, encoding="utf-8", errors="backslashreplace")
+
+
+def _percent(share: float | None, digits: int = 0) -> str:
+    return "\N{EN DASH}" if share is None else f"{share:.{digits}%}"
