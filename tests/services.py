@@ -45,9 +45,15 @@ def answers(url):
         return False
 
 
+def udp_backlog(port):
+    """The bytes that the listener on this port has yet to read; None if there is no listener."""
+    sockets = map(str.split, Path("/proc/net/udp").read_text().splitlines()[1:])
+    queues = (row[4] for row in sockets if row[1].endswith(f":{port:04X}"))
+    return next((int(queue.split(":")[1], 16) for queue in queues), None)
+
+
 def listens_for_udp(port):
-    sockets = Path("/proc/net/udp").read_text().splitlines()[1:]
-    return any(line.split()[1].endswith(f":{port:04X}") for line in sockets)
+    return udp_backlog(port) is not None
 
 
 @contextmanager

@@ -46,7 +46,7 @@ def whole_bins(traffic: TrafficMatrix) -> TrafficMatrix:
     Long flows reach back to before the collector's first file, and leave thin bins there. The last
     bin lacks the flows that the routers have yet to export.
     """
-    totals = np.nansum(traffic.values, axis=1, dtype=np.float64)
+    totals = np.asarray(np.nansum(traffic.values, axis=1))
     first = int(np.argmax(totals >= _LEAD_IN_SHARE * np.median(totals[traffic.present])))
     while first + 1 < len(totals) and totals[first] < _RISING_SHARE * totals[first + 1]:
         first += 1

@@ -74,7 +74,7 @@ def query_for(options: ReadOptions, starts: range) -> str:
     table = ".".join(_quoted(part, "`") for part in str(options.table).split(".", 1))
     # An alias hides a column of the same name here, so the table is read under unlikely ones.
     records = f"""
-        SELECT tm_from AS exporter, tm_from AS origin, tm_to AS destination, tm_size AS size,
+        SELECT tm_from AS origin, tm_to AS destination, tm_size AS size,
             tm_rate AS sampling, tm_start AS began, tm_end AS ended
         FROM (
             SELECT {text("origin")} AS tm_from, {text("destination")} AS tm_to,

@@ -17,7 +17,7 @@ UNMAPPED = "unmapped"
 _NOTABLE_SHARE = 0.01
 _AS_NUMBER = re.compile(r"(?:as ?)?(\d{1,10})", re.IGNORECASE)
 _LOOKS_LIKE_ADDRESS = re.compile(r"[\d.]+\.[\d.]+\.[\d./]*|[\da-f]*:[\da-f]*:[\da-f:./]*", re.I)
-_NODE_HEADINGS = {"node", "name", "nodename", "site", "pop", "router", "hostname"}
+_NODE_HEADINGS = {"node", "nodename", "site", "pop"}
 _IPV4 = 0xFFFF << 32  # an IPv4 address is held as ::ffff:a.b.c.d, which collectors also write
 
 
@@ -94,23 +94,9 @@ def _spelling(key: Prefix | str, text: str) -> str:
 
 
 def _read_map(path: Path) -> dict[Prefix | str, str]:
-    table = read_table(path, lambda _: False)
-    rows = {
-        line: cells[0].split("#")[0].split(maxsplit=1) if table.shape[1] == 1 else cells
-        for line, *cells in table.itertuples()
-    }
     listed: dict[Prefix | str, str] = {}
     spellings: dict[str, str] = {}
-    header: list[str] = []
-    for line, cells in rows.items():
-        pair = [cell for cell in [*cells, ""] if cell or any(cells[:1])][:2]
-        if not header and not listed and _is_header(pair):
-            header = pair
-        if pair == header:
-            continue
-        if len(pair) < 2 or not all(pair):
-            raise InputError(f"{path}, line {line}: write an address or a name, then its node.")
-        text, node = pair[::-1] if _is_key(pair[1]) and not _is_key(pair[0]) else pair
+    for line, (text, node) in _read_pairs(path).items():
         key, node = key_of(text), spellings.setdefault(node.casefold(), node)
         if isinstance(key, str) and _LOOKS_LIKE_ADDRESS.fullmatch(key):
             raise InputError(f"{path}, line {line}: {text!r} is not an address or a prefix.")
@@ -125,10 +111,25 @@ def _read_map(path: Path) -> dict[Prefix | str, str]:
     return listed
 
 
-def _is_header(pair: list[str]) -> bool:
-    return not any(map(_is_key, pair)) and bool(_NODE_HEADINGS & set(map(column_key, pair)))
+def _read_pairs(path: Path) -> dict[int, list[str]]:
+    """What is mapped and its node, by line. A header is optional, and either column may lead."""
+    table = read_table(path, lambda _: False)
+    table = table.loc[:, (table != "").any()]
+    pairs = {}
+    for line, *cells in table.itertuples():
+        cells = [cell.split(" #")[0].strip() for cell in cells]
+        pairs[line] = cells[:2] if len(cells) > 1 else cells[0].split(maxsplit=1)
+        if len(pairs[line]) < 2 or not all(pairs[line]):
+            raise InputError(f"{path}, line {line}: write an address or a name, then its node.")
+    first, second = (sum(_is_key(pair[side]) for pair in pairs.values()) for side in (0, 1))
+    top = next(iter(pairs.values()))
+    is_heading = [column_key(cell) in _NODE_HEADINGS for cell in top]
+    if any(is_heading) and not any(map(_is_key, top)):
+        pairs = {line: pair for line, pair in pairs.items() if pair != top}
+    is_reversed = not first and (second > 0 or is_heading == [True, False])
+    return {line: pair[::-1] if is_reversed else pair for line, pair in pairs.items()}
 
 
 def _is_key(text: str) -> bool:
-    """Whether `text` can only be what is mapped, so that the columns may come in either order."""
+    """Whether `text` is an address, a prefix or an AS number, and so not a node's name."""
     return bool(_LOOKS_LIKE_ADDRESS.fullmatch(text) or re.fullmatch(r"(?i)as ?\d+", text))

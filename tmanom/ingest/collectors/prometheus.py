@@ -26,8 +26,8 @@ from tmanom.traffic.matrix import Flow, TrafficMatrix
 
 log = logging.getLogger(__name__)
 
-_FIRST_POINTS = 288  # of a piece, until the number of series is known
-_MOST_POINTS = 10_000  # Prometheus refuses more than 11,000
+# Far below the 11,000 that Prometheus allows: its timestamp() slows down sharply on long pieces.
+_MOST_POINTS = 288
 _MOST_SAMPLES = 500_000
 _STRING = r"""(["'`])(?:\\.|(?!\1).)*\1"""
 
@@ -53,7 +53,7 @@ def read_prometheus(
         request = {"query": query, "start": piece[0], "end": piece[-1], "step": step}
         return _parse(server.get("/api/v1/query_range", request).content, server.name)
 
-    parts, size = [], _FIRST_POINTS
+    parts, size = [], _MOST_POINTS
     while piece := points[:size]:
         points = points[size:]
         if found := ask(str(options.query), piece):
@@ -173,7 +173,7 @@ def _matrix(parts: list[Long], options: ReadOptions, name: str) -> TrafficMatrix
         return traffic
     node_of = NodeMap(options.node_map).node_of
     ends = [[node_of(flow[end]) for flow in traffic.flows] for end in (0, 1)]
-    sizes = np.nansum(traffic.values, axis=0, dtype=np.float64)
+    sizes = np.asarray(np.nansum(traffic.values, axis=0))
     lost: Counter[str] = Counter()
     for flow, size, origin, destination in zip(traffic.flows, sizes, *ends, strict=True):
         if UNMAPPED in (origin, destination):

@@ -65,10 +65,13 @@ def _sum_files(tally: Tally, shape: Shape, files: dict[Path, Path], zone: ZoneIn
     }
     if shape.columns.start is None:
         values["stamps"] = [_time_in_name(path, zone) for path in files.values()]
-    query = sum_query(records_query(shape, zone), tally.seconds)
+    has_exporter = shape.columns.exporter != shape.columns.origin
+    query = sum_query(records_query(shape, zone), tally.seconds, has_exporter=has_exporter)
     try:
         tally.database.execute(f"INSERT INTO sums {query}", values)
-    except (duckdb.InvalidInputException, duckdb.IOException, duckdb.BinderException) as error:
+    except duckdb.OutOfMemoryException:
+        raise
+    except duckdb.Error as error:
         problem, marker, message = str(error).partition(BLAME)
         summary = " ".join(problem.split("Possible")[0].split())[:400]
         raise InputError(message if marker else f"{tally.name} cannot be read: {summary}") from None

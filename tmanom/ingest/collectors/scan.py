@@ -33,6 +33,7 @@ def records_query(shape: Shape, zone: ZoneInfo) -> str:
                 ELSE {_blame("rate_cell", "a sampling rate")}
             END AS sampling,
             CASE WHEN bytes IS NULL THEN NULL WHEN start BETWEEN -1e5 AND 7e9 THEN start
+                WHEN origin IS NULL AND destination IS NULL THEN NULL -- a spreadsheet's total
                 ELSE {_blame("start_cell", "a time like those above it")}
             END AS began,
             CASE WHEN stop < 7e9 THEN greatest(start, stop)
@@ -71,14 +72,20 @@ def _source(shape: Shape) -> tuple[str, list[str]]:
             f"read_ndjson($files, columns = {{{types}}}, ignore_errors = true, {common})",
             ["NOT starts_with(coalesce(event_type, ''), 'purge_')"],
         )
-    types = ", ".join(f"c{number}: 'VARCHAR'" for number in range(len(shape.header)))
+    types = ", ".join(f"c{number}: 'VARCHAR'" for number in range(len(shape.header) + 1))
     size = _cell(shape, columns.size)
+    # Mixed line ends need the lax mode, which would also drop extra cells: hence one more column.
+    too_long = _blame(f"c{len(shape.header)}", "under any heading", "file_index::BIGINT + 1")
     is_cut_short = "NOT regexp_matches(c0, '^(--|No matching)')"
+    laxness = "null_padding = true, strict_mode = false"
     dialect = "auto_detect = false, header = false, delim = ',', quote = '\"', escape = '\"'"
     return (
-        f"read_csv($files, columns = {{{types}}}, {dialect}, null_padding = true, {common})",
+        f"read_csv($files, columns = {{{types}}}, {dialect}, {laxness}, {common})",
         # The header may recur, in files joined end to end. Markers and trailers have no bytes.
-        [f"if({size} IS NULL, {is_cut_short}, {size} != {_literal(columns.size)})"],
+        [
+            f"""CASE WHEN c{len(shape.header)} IS NOT NULL THEN {too_long}
+            WHEN {size} IS NULL THEN {is_cut_short} ELSE {size} != {_literal(columns.size)} END"""
+        ],
     )
 
 
@@ -93,9 +100,9 @@ def _is_unset(cell: str, padding: str) -> str:
     return f"({cell} IS NULL OR trim({cell}::VARCHAR, '{padding}') = '')"
 
 
-def _blame(cell: str, kind: str) -> str:
+def _blame(cell: str, kind: str, file: str = "file") -> str:
     message = (
-        f"$names[file], ': \"', left({cell}::VARCHAR, 60), '\" is not {kind}. Correct its row.'"
+        f"$names[{file}], ': \"', left({cell}::VARCHAR, 60), '\" is not {kind}. Correct its row.'"
     )
     return f"error(concat('{BLAME}', {message}))"
 

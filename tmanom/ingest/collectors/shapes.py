@@ -62,10 +62,8 @@ def shape_of(path: Path, options: ReadOptions, spare: Path) -> tuple[Shape, Path
         lines = lines or [next((line for line in text if not _MARKER.match(line)), "")]
     if not lines[0] or lines[0].startswith("Summary") or lines[1:2] == ["Summary\n"]:
         return None
-    if lines[0].lstrip().startswith("{"):
-        shape = _json_shape(lines, options, document)
-    else:
-        shape = _plain_csv_shape(lines, options, document)
+    is_json = lines[0].lstrip().startswith("{")
+    shape = (_json_shape if is_json else _plain_csv_shape)(lines, options, document)
     if shape is None:
         return _tidy(document, options, spare), spare
     with path.open("rb") as raw:
@@ -102,7 +100,8 @@ def _plain_csv_shape(lines: list[str], options: ReadOptions, document: Document)
         header, *body = csv.reader(lines)
     except csv.Error:
         return None
-    if not _is_header(header, options) or any(cell != cell.strip() for cell in header):
+    is_padded = any(cell != cell.strip() for cell in header)
+    if is_padded or len(body) < len(lines) - 1 or not _is_header(header, options):
         return None
     columns = _columns(header, options, document)
     rows = [dict(zip(header, cells, strict=False)) for cells in body if cells != header]
@@ -143,8 +142,8 @@ def _shape(
     )
     if len(starts) > 1 or len(ends) > 1 or None in starts | ends:
         return None
-    start = next(iter(starts), None) or "local"
-    return Shape(kind, columns, start, next(iter(ends), None) or start)
+    start = (starts.pop() if starts else None) or "local"
+    return Shape(kind, columns, start, (ends.pop() if ends else None) or start)
 
 
 def _clock(time: object) -> Clock | None:
@@ -164,11 +163,11 @@ def _tidy(document: Document, options: ReadOptions, target: Path) -> Shape:
         )
     table = table.loc[:, ~table.columns.duplicated() & (table.columns != "")]
     columns = _columns(list(table.columns), options, document)
-    # Totals and remarks name no destination, and have no time.
-    is_remark = table[columns.destination] == ""
+    # Totals and remarks name no destination, and lack either bytes or a time.
+    is_remark = table[columns.size] == ""
     if columns.start:
-        is_remark &= ~table[columns.start].str.contains(r"\d")
-    table = table[(table[columns.size] != "") & ~is_remark].copy()
+        is_remark |= ~table[columns.start].str.contains(r"\d")
+    table = table[~is_remark | (table[columns.destination] != "")].copy()
     numbers = [each for each in (columns.size, columns.sampling, columns.duration) if each]
     values, unit = parse_numbers(table[numbers], options.decimal, document.name)
     if unit:

@@ -9,7 +9,7 @@ from tmanom.ingest.collectors.layouts import Condition
 from tmanom.ingest.options import ReadOptions
 from tmanom.traffic.quantities import parse_duration
 
-KEYS = "exporter, origin, destination, states_rate, first_bin, last_bin"
+_KEYS = "origin, destination, states_rate, first_bin, last_bin"
 SUMS = {
     **dict.fromkeys(("exporter", "origin", "destination"), "VARCHAR"),
     "states_rate": "BOOLEAN",
@@ -21,22 +21,23 @@ def step_of(options: ReadOptions) -> pd.Timedelta:
     return parse_duration(options.step or "5min", "--step")
 
 
-def sum_query(records: str, step_seconds: int) -> str:
+def sum_query(records: str, step_seconds: int, *, has_exporter: bool = False) -> str:
     """Sum `records` into rows with the columns of SUMS.
 
-    A record has exporter, origin, destination, size, sampling, and began and ended in seconds.
+    A record has origin, destination, size, sampling, and began and ended in seconds. Unless it
+    `has_exporter`, its origin is that too, and the grouping has one key less.
     Its bytes are spread evenly over its duration, yet it is never cut into a row a bin: records
     with the same first and last bin are summed as `head` (bytes in the first bin), `middle`
     (bytes in each bin between) and `tail` (bytes in the last).
     """
-    step = int(step_seconds)
+    step, exporter = int(step_seconds), "exporter, " * has_exporter
     return f"""
-        SELECT {KEYS},
+        SELECT {exporter or "origin AS exporter, "}{_KEYS},
             sum(if(last_bin > first_bin, pace * ((first_bin + 1) * {step} - began), scaled)),
             sum(if(last_bin > first_bin + 1, pace * {step}, 0)),
             sum(if(last_bin > first_bin, pace * (ended - last_bin * {step}), 0))
         FROM (
-            SELECT exporter, origin, destination, began, ended,
+            SELECT {exporter}origin, destination, began, ended,
                 sampling > 0 AS states_rate,
                 floor(began / {step}) AS first_bin,
                 greatest(ceil(ended / {step}) - 1, first_bin) AS last_bin,
@@ -44,7 +45,7 @@ def sum_query(records: str, step_seconds: int) -> str:
                 scaled / if(ended > began, ended - began, 1) AS pace
             FROM ({records})
         )
-        GROUP BY {KEYS}"""
+        GROUP BY {exporter}{_KEYS}"""
 
 
 def filters(

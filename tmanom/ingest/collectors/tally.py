@@ -108,7 +108,7 @@ class Tally:
         exporters = [text for (text,) in self._rows("SELECT DISTINCT exporter FROM sums")]
         factors = pa.table(
             {"sender": exporters, "given": list(map(self._rate_of, exporters))},
-            schema=pa.schema({"sender": pa.string(), "given": pa.float64()}),
+            schema=pa.schema([pa.field("sender", pa.string()), pa.field("given", pa.float64())]),
         )
         self.database.register("factors", factors)
         keys = self.database.sql("""
@@ -117,11 +117,10 @@ class Tally:
         """).to_arrow_table()["key"]
         if not self._options.node_map:
             check_size(1, len(keys))
-        nodes = [
-            pa.array(map(self._nodes.node_of, keys[first : first + _BATCH_ROWS].to_pylist()))
-            for first in range(0, len(keys), _BATCH_ROWS)
-        ]
-        self.database.register("nodes", pa.table({"key": keys, "node": pa.chunked_array(nodes)}))
+        nodes = pa.array(
+            (self._nodes.node_of(key.as_py()) for key in keys), pa.string(), size=len(keys)
+        )
+        self.database.register("nodes", pa.table([keys, nodes], names=["key", "node"]))
         self.database.execute("""
             CREATE VIEW named AS
             SELECT sums.*, given, if(states_rate, 1, coalesce(given, 1)) AS factor,
