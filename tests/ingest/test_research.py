@@ -85,7 +85,8 @@ def test_abilene_extracts_renamed_and_truncated_weeks(tmp_path):
 
 def sndlib(minute, demands):
     body = "".join(
-        f"<demand><source>{a}</source><target>{b}</target><demandValue> {value} </demandValue></demand>"
+        f"<demand><source>{a}</source><target>{b}</target>"
+        f"<demandValue> {value} </demandValue></demand>"
         for a, b, value in demands
     )
     return (
@@ -180,6 +181,8 @@ def test_files_past_the_limits_are_refused(read):
         read("<a>" * 2_000_001)
     with pytest.raises(InputError, match="lines under 16 MiB"):
         read(gzip.compress(b"a" * (17 << 20), 1))
+    with pytest.raises(InputError, match="in empty lines"):
+        read("time" + "".join(f",a->{n}" for n in range(9_000)) + "\n" * 1_000_000)
     with zipfile.ZipFile(bomb := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("a.csv", b"0" * (65 << 20))
     with pytest.raises(InputError, match="unpacks to over 200 times"):

@@ -126,7 +126,8 @@ def test_totem_metrics_are_used(route):
         f'<link id="{key}"><static><metric>{metric}</metric></static></link>'
         for key, metric in zip(ends, (1, 1, 5), strict=True)
     )
-    text = f"<domain><topology><links>{links}</links></topology><igp><links>{igp}</links></igp></domain>"
+    topology = f"<topology><links>{links}</links></topology>"
+    text = f"<domain>{topology}<igp><links>{igp}</links></igp></domain>"
     assert path_of(route(text, "ac")) == {"ab": 1, "bc": 1}
 
 

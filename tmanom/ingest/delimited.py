@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from tmanom.ingest.documents import Document, NoRowsError
-from tmanom.ingest.limits import MAX_LINE_BYTES, check_size
+from tmanom.ingest.limits import MAX_ABSENT_CELLS, MAX_LINE_BYTES, MAX_TEXT_CELLS, check_size
 
 IsHeader = Callable[[list[str]], bool]
 
@@ -125,7 +125,7 @@ def _read_cells(document: Document, layout: _Layout) -> tuple[pa.Table, np.ndarr
     with document.open_text() as text:
         for _ in range(layout.skipped_lines):
             text.readline()
-        stream = _Utf8(text)
+        stream = _Utf8(text, layout.width, document)
         try:
             cells = arrow_csv.read_csv(
                 stream,  # type: ignore[arg-type]
@@ -147,7 +147,7 @@ def _read_cells(document: Document, layout: _Layout) -> tuple[pa.Table, np.ndarr
     last = _split(ragged.get(len(cells) + len(ragged), ""), layout.separator, document)
     if 1 < len(last) < layout.width and not stream.ends_with_newline and last[0][:1].isdigit():
         raise document.damaged(f"its last line has {len(last)} of {layout.width} cells")
-    lines = np.setdiff1d(np.arange(1, len(cells) + len(ragged) + 1), list(ragged))
+    lines = np.delete(np.arange(len(cells) + len(ragged) + 1), [0, *ragged])
     if ragged:
         rows = [_mend(document, layout, *each) for each in ragged.items()]
         mended = pa.table([pa.array(column) for column in zip(*rows, strict=True)], schema=schema)
@@ -163,13 +163,22 @@ class _Utf8:
 
     closed = False
 
-    def __init__(self, text: IO[str]) -> None:
-        self._text = text
+    def __init__(self, text: IO[str], width: int, document: Document) -> None:
+        self._text, self._width, self._document = text, width, document
+        self._cells = self._characters = 0
         self.ends_with_newline = True
 
     def read(self, size: int) -> bytes:
         if piece := self._text.read(size // 4):  # a character takes up to four bytes
             self.ends_with_newline = piece.endswith("\n")
+        self._cells += piece.count("\n") * self._width
+        self._characters += len(piece)
+        # An empty line costs the memory of a full row, though it takes one character.
+        if self._cells > min(MAX_TEXT_CELLS, self._characters + MAX_ABSENT_CELLS):
+            raise self._document.error(
+                f"it is over the limit for text of {MAX_TEXT_CELLS:,} cells, or "
+                f"{MAX_ABSENT_CELLS:,} in empty lines. Split it, remove those, or give Parquet."
+            )
         return piece.encode()
 
 

@@ -14,7 +14,6 @@ from tmanom.ingest.headings import is_header
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parquet import ParquetSource
 from tmanom.ingest.readings import Readings, Wide
-from tmanom.ingest.research import abilene, bare
 from tmanom.ingest.research.snapshots import Snapshot, Snapshots
 from tmanom.ingest.sources import is_archive, members
 from tmanom.ingest.tables import read_frame
@@ -58,7 +57,9 @@ class FileReader:
                 return parquet.read(options, self._since, self._until)
             return None
         if document.head.startswith(b"\x93NUMPY"):
-            return self._count(bare.read_npy(document, options, self._counted_bins))
+            from tmanom.ingest.research.bare import read_npy
+
+            return self._count(read_npy(document, options, self._counted_bins))
         if document.opening.startswith("<"):
             from tmanom.ingest.research.xml import read_snapshot
 
@@ -66,6 +67,8 @@ class FileReader:
         return self._read_text(document)
 
     def _read_text(self, document: Document) -> Readings | Snapshot | None:
+        from tmanom.ingest.research import abilene, bare
+
         options = self._options
         if abilene.routing_kind(document):
             return _not_traffic(document)

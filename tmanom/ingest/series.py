@@ -30,7 +30,7 @@ def join_series(parts: Sequence[Long], unit: Unit, step: int | None, *, counters
     name = parts[0].name + (f" and {len(parts) - 1} more" if len(parts) > 1 else "")
     flows = sorted({flow for part in parts for flow in part.flows})
     times, columns, values = _in_order(parts, flows)
-    distinct: Ints = np.unique(times)
+    distinct: Ints = np.sort(pd.unique(times))
     check_strays(distinct)
     follows = np.diff(columns) == 0
     stated = parts[0].step and parts[0].step // pd.Timedelta(microseconds=1)

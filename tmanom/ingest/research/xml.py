@@ -20,7 +20,7 @@ def parse_xml(document: Document) -> Element:
             "Give one matrix a file."
         )
     # Entities, the means of expansion and of reaching other files, need a DOCTYPE. Refusing it
-    # makes the C parser safe, which is several times as fast as defusedxml's.
+    # makes the standard C parser safe, and a set has tens of thousands of files to parse.
     if b"<!DOCTYPE" in content.replace(b"\0", b""):
         raise document.error("it has a DOCTYPE, which traffic files never need. Remove it.")
     try:
