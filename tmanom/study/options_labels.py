@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from tmanom.options import option
+
+Discriminant = Literal["lda", "mvda"]
 
 
 @dataclass(frozen=True, kw_only=True)

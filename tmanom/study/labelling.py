@@ -1,0 +1,51 @@
+"""Give events the labels of a saved classifier, and say which of them are muted."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from tmanom.errors import UsageError
+from tmanom.events.event import Event
+from tmanom.study.classifier import Classifier
+from tmanom.study.features import describe
+from tmanom.study.options_labels import LabelOptions
+
+
+def label_key(label: str) -> str:
+    """Labels that differ only in letter case or spacing are one label."""
+    return " ".join(label.split()).casefold()
+
+
+@dataclass(frozen=True, eq=False)
+class Labeller:
+    classifier: Classifier
+    muted: frozenset[str] = frozenset()
+
+    @classmethod
+    def load(cls, options: LabelOptions) -> Labeller | None:
+        """None when no model is asked for."""
+        if options.model is None:
+            if options.mute:
+                raise UsageError("--mute needs --model, which gives events their labels.")
+            return None
+        classifier = Classifier.load(options.model)
+        known = {label_key(label): label for label in classifier.labels}
+        for label in options.mute or ():
+            if label_key(label) not in known:
+                raise UsageError(
+                    f"--mute: {options.model} has no label {label!r}. "
+                    f"Choose from {', '.join(classifier.labels)}."
+                )
+        return cls(classifier, frozenset(known[label_key(each)] for each in options.mute or ()))
+
+    def label(self, event: Event) -> Event:
+        """`event` with a label, which may be `unknown`. A fault that has no trace gets none."""
+        if event.trace is None:
+            return event
+        features = describe(event, event.trace, self.classifier.zone)
+        label, confidence = self.classifier.predict(features, ongoing=event.ongoing)
+        return replace(event, label=label, confidence=confidence)
+
+    def is_muted(self, event: Event) -> bool:
+        """Whether an event that `label` returned is to be left out."""
+        return event.label in self.muted
