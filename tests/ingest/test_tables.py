@@ -94,6 +94,12 @@ def test_flows_may_be_named_with_other_marks(read, mark):
     assert_clean(read(WIDE.replace("->", mark)))
 
 
+def test_grafanas_default_legend_names_flows(read):
+    text = re.sub(r"(\w+)->(\w+)", r'"bps{dst=""\2"", job=""a-b"", src=""\1""}"', WIDE)
+    assert_clean(read(text))
+    assert_clean(read(text.replace("dst", "far").replace("src", "near"), labels="near,far"))
+
+
 def test_hyphens_in_node_names_are_settled_by_the_other_headings(read):
     matrix = read("time,lon-1-par-2,par-2-lon-1,lon-1-ams\n2026-03-14,1,2,3\n", step="1h")
     assert matrix.nodes == ("ams", "lon-1", "par-2")
@@ -219,7 +225,9 @@ def test_an_unclear_decimal_mark_needs_the_flag(read, cell, point, comma):
         (WIDE.replace("lon", "z\xfcrich").encode("cp1252"), "Save it as CSV UTF-8"),
         (b"\x01\x02\x03\x04\x00" * 9, "not a table of text"),
         ("a->b,b->a\n1,2\n3,4\n", "no time column.*--time-column"),
-        ("time,in,out\n2026-03-14,1,2\n", "names a flow"),
+        ("time,in_bps,out_bps\n2026-03-14,1,2\n", "names a flow"),
+        ("Service unavailable", "names a flow"),
+        (LONG.split("\n", 1)[1], "it has no header"),
         ("time,a->b\n2026-03-14,1\n", "Give --step"),
     ],
 )

@@ -57,6 +57,12 @@ def is_header(cells: list[str], options: ReadOptions) -> bool:
 
 def read_headings(names: Sequence[str], options: ReadOptions, name: str) -> Headings:
     check_size(1, len(names) - 1)
+    if names and re.search(r"\d[ T]\d\d?:\d\d", names[0]):
+        raise InputError(
+            f"{name}: it has no header. Add one such as time,origin,destination,value "
+            "or time,A->B,B->A."
+        )
+    names = [_from_labels(each, options) if "{" in each else each for each in names]
     keys = _keys(names, options, name)
     times = _times(names, options, name)
     others = [position for position in range(len(names)) if position not in keys + times]
@@ -86,6 +92,15 @@ def read_headings(names: Sequence[str], options: ReadOptions, name: str) -> Head
         log.warning("%s: left out columns that name no flow: %s.", name, _listed(unused))
     values = [others[index] for index in flows]
     return Headings(times, [], values, [units[index] for index in flows], list(flows.values()))
+
+
+def _from_labels(heading: str, options: ReadOptions) -> str:
+    """Grafana's default legend, `{dst="B", src="A"}`, as `A->B`."""
+    labels = dict(re.findall(r'\b(\w+)="([^"]*)"', heading))
+    first, _, second = options.labels.partition(",")
+    origin = find_column(labels, first, *ORIGINS)
+    destination = find_column(labels, second, *DESTINATIONS)
+    return f"{labels[origin]}->{labels[destination]}" if origin and destination else heading
 
 
 def _position(

@@ -18,9 +18,12 @@ _FORMULA_GUARD = re.compile(r"^'(?=\s*[=+\-@])")
 def parse_flows(headings: Sequence[str], name: str) -> dict[int, Flow]:
     """The flow that each heading names, by position; headings that name none are left out."""
     headings = [_FORMULA_GUARD.sub("", heading) for heading in headings]
-    splits = next(filter(any, (_splits(headings, mark) for mark in _MARKS)), [])
+    tries = ((mark, _splits(headings, mark)) for mark in _MARKS)
+    mark, splits = next((each for each in tries if any(each[1])), ("", []))
     origins = {flow.origin for options in splits for flow in options}
     destinations = {flow.destination for options in splits for flow in options}
+    if mark == "_" and not origins & destinations:  # in_bps and out_bps name no flows
+        return {}
     certain = {node for options in splits if len(options) == 1 for node in options[0]}
     known = certain | (origins & destinations)
     flows = {}

@@ -26,9 +26,9 @@ log = logging.getLogger(__name__)
 def read_frame(table: pd.DataFrame, options: ReadOptions, name: str) -> Readings:
     """The readings in a table of text or of typed columns. Its index may hold the times."""
     table = _flattened(table)
+    headings = read_headings([str(each).strip() for each in table.columns], options, name)
     if not len(table):
         raise NoRowsError(f"{name}: there are no rows below the header. Check the export.")
-    headings = read_headings([str(each).strip() for each in table.columns], options, name)
     table = _without_footer(table, headings, name)
     values, unit = _read_values(table, headings, options, name)
     if not headings.keys:
