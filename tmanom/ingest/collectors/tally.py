@@ -106,10 +106,8 @@ class Tally:
     def _name_nodes(self) -> None:
         """Make the view `named`: `sums` with nodes, and the sampling rate still to be applied."""
         exporters = [text for (text,) in self._rows("SELECT DISTINCT exporter FROM sums")]
-        factors = pa.table(
-            {"sender": exporters, "given": list(map(self._rate_of, exporters))},
-            schema=pa.schema([pa.field("sender", pa.string()), pa.field("given", pa.float64())]),
-        )
+        given = pa.array(list(map(self._rate_of, exporters)), pa.int64())
+        factors = pa.table([pa.array(exporters, pa.string()), given], names=["sender", "given"])
         self.database.register("factors", factors)
         keys = self.database.sql("""
             SELECT coalesce(origin, '') AS key FROM sums
