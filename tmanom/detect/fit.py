@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tmanom.arrays import Floats
-from tmanom.detect.evidence import Departures, fit_yardstick
+from tmanom.detect.departures import Departures
+from tmanom.detect.evidence import fit_yardstick
 from tmanom.detect.forecast import Forecaster
 from tmanom.detect.limits import QUIET_GAP, calibrated_limit, matching_sums, nominal_limit
-from tmanom.detect.model import Model, Scored, hours_of, squared_residual
+from tmanom.detect.model import Model, Scored, hours_of
 from tmanom.detect.normal import fit_normal_subspace
 from tmanom.detect.settings import Settings
 from tmanom.detect.textbook import Projector, fit_textbook_pca
@@ -65,7 +66,7 @@ def fit_each(
         departures = Departures(learned.values, each.expected, each.spread, hours, total)
         yardstick, q = fit_yardstick(departures, groups)
         q = np.where(
-            learned.present, q if each.sums is None else squared_residual(departures), np.nan
+            learned.present, q if each.sums is None else departures.squared_residual(), np.nan
         )
         limit = _limit(q, each.sums, learned, total, settings)
         model = Model(
@@ -144,7 +145,7 @@ def _limit(
     options = settings.options
     if options.limit == "calibrated":
         limit = calibrated_limit(
-            q, options.alarms_per_day, history.bins_in("1D"), history.bins_in(QUIET_GAP)
+            q, options, history.bins_in("1D"), history.bins_in(QUIET_GAP)
         )
     else:
         limit = nominal_limit(sums or matching_sums(q), options)

@@ -16,11 +16,11 @@ from tmanom.traffic.matrix import TrafficMatrix
 
 # Time constants, in hours.
 _LEVEL_HOURS = 1.2
-_NOISE_HOURS = 6.0
+_NOISE_HOURS = 10.0
 PATIENCE_HOURS = 3.0  # a departure that lasts this long is the new normal
 _MEMORY_HOURS = 24.0  # for this long, a return to the level before it is no anomaly
 
-_GATE = 5.0  # in noise scales; a flow further out teaches the filter nothing
+_GATE = 4.0  # in noise scales; a flow further out teaches the filter nothing
 _RECENT_SHARE = 0.7  # of the noise scale; the rest is the history's
 _LEAST_NOISE = 0.02
 _PRIOR = 1.0
@@ -68,10 +68,12 @@ class Forecaster:
             return np.full((len(counts), logs.shape[1]), start, np.float32)
 
         centre, reach = normal.pair.centre, normal.pair.scale
-        surges = SurgeWatch.fit(logs, centre, history.bins_in("1D"))
+        opening = logs[history.present.argmax() :][: history.bins_in("2h")]
+        level = np.where(np.isnan(opening).all(axis=0), centre, known_median(opening))
+        surges = SurgeWatch.fit(logs, centre, history.bins_in("1h"), history.bins_in("1D"))
         return cls(
             offset, step_hours, surges, noise, reach, gain, loadings,
-            each(centre), each(noise), each(reach), each(0), each(0), each(0),
+            each(level), each(noise), each(reach), each(0), each(0), each(0),
         )  # fmt: skip
 
     def variant(self, index: int, components: int) -> Forecaster:
@@ -82,9 +84,8 @@ class Forecaster:
 
     def with_columns(self, columns: Ints) -> Forecaster:
         """The filter for other flows; -1 is one that has carried nothing so far."""
-        weights, calm = (pick(each, columns, 0) for each in (self.surges.weights, self.surges.calm))
         own = {name: pick(cells, columns, 0) for name, cells in self._arrays()}
-        return replace(self, surges=replace(self.surges, weights=weights, calm=calm), **own)  # type: ignore[arg-type]
+        return replace(self, surges=self.surges.with_columns(columns), **own)  # type: ignore[arg-type]
 
     def _arrays(self) -> list[tuple[str, Floats]]:
         values = ((field.name, getattr(self, field.name)) for field in fields(self))
@@ -98,7 +99,7 @@ class Forecaster:
         for rows in row_blocks(len(values), 8 * self.level.size):
             logs = np.log1p(values[rows] / self.offset)
             missing = np.isnan(logs)
-            phases = self.surges.phases(logs, self._patience).tolist()
+            phases = self.surges.phases(logs, self._patience)
             levels, scales = expected[rows], spread[rows]
             for row, gaps in enumerate(missing.any(axis=1).tolist()):
                 if phases[row] == Phase.RELEASED:

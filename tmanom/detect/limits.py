@@ -7,6 +7,7 @@ from tmanom.detect.options import DetectOptions
 from tmanom.subspace.limits import PowerSums, box_limit, jackson_mudholkar_limit
 
 QUIET_GAP = "30min"  # flagged bins no further apart than this belong to one alarm
+_FLAGGED_AN_ALARM = 0.02  # share of the bins that one alarm a day may flag
 
 
 def nominal_limit(sums: PowerSums, options: DetectOptions) -> float:
@@ -23,7 +24,7 @@ def matching_sums(q: Floats) -> PowerSums:
 
 
 def limit_for_alarms(q: Floats, alarms: float, gap: int, most_flagged: float) -> float:
-    """Lower a limit until `q` would raise over `alarms` alarms or flag `most_flagged` of its bins."""
+    """Lower a limit until `q` raises over `alarms` alarms or flags `most_flagged` of its bins."""
     known = np.nan_to_num(q, nan=-np.inf)
     padded = np.concatenate([np.full(gap, -np.inf), known[:-1]])
     recent = np.lib.stride_tricks.sliding_window_view(padded, gap).max(axis=1)
@@ -35,14 +36,17 @@ def limit_for_alarms(q: Floats, alarms: float, gap: int, most_flagged: float) ->
     return float(levels[max(stop - 1, 0)] + levels[stop]) / 2
 
 
-def calibrated_limit(q: Floats, alarms_per_day: float, bins_a_day: int, gap: int) -> float:
-    days = np.count_nonzero(~np.isnan(q)) / bins_a_day
+def calibrated_limit(q: Floats, options: DetectOptions, bins_a_day: int, gap: int) -> float:
+    """The limit at which the history's Q would have raised about `alarms_per_day`."""
+    aim, days = options.alarms_per_day, np.count_nonzero(~np.isnan(q)) / bins_a_day
 
-    def at(rate):
-        return limit_for_alarms(q, rate * days, gap, min(0.5, 0.03 * rate))
+    def limit_at(rate: float, slack: float = 1) -> float:
+        return limit_for_alarms(q, rate * days, gap, min(0.5, slack * _FLAGGED_AN_ALARM * rate))
 
-    return at(_ANCHOR) * (_ANCHOR / alarms_per_day) ** _ALPHA
-
-
-_ANCHOR = 6
-_ALPHA = 0.6
+    if options.method == "pca":
+        return limit_at(aim)
+    # This Q is already on the history's own scale, so a standing limit fits most networks. It
+    # gives way only when the history disagrees clearly: one bad week must not blind the next.
+    standing = 0.6 + 4.4 / aim
+    highest = limit_at(0.8 * aim) if aim * days >= 2 else np.inf
+    return float(np.clip(standing, limit_at(1.6 * aim, slack=1.5), highest))

@@ -9,7 +9,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from tmanom.arrays import Floats, Ints
-from tmanom.detect.evidence import Departures, Yardstick
+from tmanom.detect.departures import Departures
+from tmanom.detect.evidence import Yardstick
 from tmanom.detect.forecast import Forecaster
 from tmanom.detect.textbook import Projector
 from tmanom.traffic.matrix import Flow, TrafficMatrix, columns_of
@@ -56,7 +57,7 @@ class Model:
             observed.values, expected, spread, hours_of(traffic, zone), self.total
         )
         if isinstance(self.baseline, Projector):
-            q = squared_residual(departures)
+            q = departures.squared_residual()
         else:
             blocks = map(departures.cells, departures.blocks())
             q = np.concatenate([self.yardstick.terms(cells, self.groups).q() for cells in blocks])
@@ -73,17 +74,9 @@ class Scored:
     q: Floats  # NaN where nothing was measured
 
     def after(self, row: int) -> Scored:
-        whole = self.departures
-        cells = (each[row:] for each in (whole.observed, whole.expected, whole.spread))
-        departures = Departures(*cells, whole.hours[row:], whole.total)  # type: ignore[call-arg]
+        departures = self.departures.rows(slice(row, None))
         return Scored(self.traffic.rows(row, len(self.q)), self.model, departures, self.q[row:])
 
 
 def hours_of(traffic: TrafficMatrix, zone: ZoneInfo) -> Ints:
     return np.asarray(traffic.clock(zone).hour)
-
-
-def squared_residual(departures: Departures) -> Floats:
-    """The textbook Q, in (bit/s) squared, over the measured cells."""
-    parts = (departures.observed[rows] - departures.expected[rows] for rows in departures.blocks())
-    return np.concatenate([np.nansum(np.square(part, dtype=float), axis=1) for part in parts])

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tmanom.arrays import Floats, Ints
-from tmanom.detect.evidence import Cells, Terms
+from tmanom.detect.departures import Cells
+from tmanom.detect.evidence import Terms
 from tmanom.detect.model import Model, Scored
 
 _MOST_FINDINGS = 4
