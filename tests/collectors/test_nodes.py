@@ -1,5 +1,6 @@
 import ipaddress
 import random
+from collections import Counter
 
 import pytest
 from collected import bytes_of, pmacct, read, write
@@ -35,10 +36,13 @@ def test_the_longest_prefix_wins_as_ipaddress_has_it(tmp_path):
     networks = {ipaddress.ip_network("::/0")}
     for host in (address() for _ in range(80)):
         networks.add(ipaddress.ip_network(host).supernet(rng.randrange(9)))
-    nodes = NodeMap(write(tmp_path / "nodes", *(f"{each},in {each}" for each in networks)))
-    for host in (address() for _ in range(500)):
+    nodes = write(tmp_path / "nodes", *(f"{each},in {each}" for each in networks))
+    hosts, expected = [address() for _ in range(2000)], Counter()
+    for host in hosts:
         holders = sorted((each for each in networks if host in each), key=lambda n: n.prefixlen)
-        assert nodes.node_of(str(host)) == (f"in {holders[-1]}" if holders else UNMAPPED)
+        expected[f"{UNMAPPED}->" + (f"in {holders[-1]}" if holders else UNMAPPED)] += 1
+    flows = pmacct(tmp_path / "flows", *(("A", host, 1, 0, 0, 1) for host in hosts))
+    assert bytes_of(read(flows, node_map=nodes)) == {flow: [n] for flow, n in expected.items()}
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,7 @@ class NodeMap:
     """Without a file, each key is a node of its own. With one, the longest prefix wins."""
 
     def __init__(self, path: Path | None) -> None:
+        self.is_given = path is not None
         self._listed = _read_map(path) if path else {}
         self._own = {key_of(node): node for node in self._listed.values()}
         self._lengths = sorted(
@@ -62,7 +63,7 @@ class NodeMap:
         key = key_of(text)
         if key in _UNKNOWN:
             return UNMAPPED
-        if not self._listed:
+        if not self.is_given:
             return self._own.setdefault(key, _spelling(key, text))
         if isinstance(key, Prefix):
             shortest = 96 if key.bits << (128 - key.length) >> 32 == _IPV4 >> 32 else 0
@@ -72,6 +73,15 @@ class NodeMap:
                 ):
                     return node
         return self._listed.get(key) or self._own.get(key, UNMAPPED)
+
+    def ipv4_ranges(self) -> dict[int, str]:
+        """Each IPv4 address at which the node may change, with the node from there on."""
+        edges = {0, 1}
+        for key in self._listed:
+            if isinstance(key, Prefix) and key.length >= 96:
+                edges |= {((key.bits + end) << (128 - key.length)) - _IPV4 for end in (0, 1)}
+        starts = (edge for edge in edges if 0 <= edge < 1 << 32)
+        return {start: self.node_of(str(ipaddress.IPv4Address(start))) for start in starts}
 
 
 def report_unmapped(unmapped: float | None, total: float, largest: list[str]) -> None:

@@ -76,7 +76,7 @@ def _source(shape: Shape) -> tuple[str, list[str]]:
     size = _cell(shape, columns.size)
     # Mixed line ends need the lax mode, which would also drop extra cells: hence one more column.
     too_long = _blame(f"c{len(shape.header)}", "under any heading", "file_index::BIGINT + 1")
-    is_cut_short = "NOT regexp_matches(c0, '^(--|No matching)')"
+    is_cut_short = f"{_cell(shape, columns.destination)} IS NOT NULL"
     laxness = "null_padding = true, strict_mode = false"
     dialect = "auto_detect = false, header = false, delim = ',', quote = '\"', escape = '\"'"
     return (

@@ -16,6 +16,7 @@ import pyarrow as pa
 from tmanom.arrays import Ints
 from tmanom.errors import InputError, UsageError
 from tmanom.ingest.collectors.bins import add_up, fill_zeros
+from tmanom.ingest.collectors.keys import name_keys
 from tmanom.ingest.collectors.nodes import UNMAPPED, NodeMap, Prefix, key_of, report_unmapped
 from tmanom.ingest.collectors.sums import SUMS
 from tmanom.ingest.documents import NoRowsError
@@ -31,7 +32,7 @@ _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "preserve_insertion_order": False,
-    "memory_limit": "600MB",
+    "memory_limit": "500MB",
 }
 _MOST_THREADS = 8  # each needs buffers of its own within the memory limit
 _BATCH_ROWS = 100_000
@@ -104,28 +105,20 @@ class Tally:
         return self.database.execute(query).fetchall()
 
     def _name_nodes(self) -> None:
-        """Make the view `named`: `sums` with nodes, and the sampling rate still to be applied."""
+        """Make the table `named`: `sums` with nodes, and the sampling rate still to be applied."""
         exporters = [text for (text,) in self._rows("SELECT DISTINCT exporter FROM sums")]
         given = pa.array(list(map(self._rate_of, exporters)), pa.int64())
         factors = pa.table([pa.array(exporters, pa.string()), given], names=["sender", "given"])
         self.database.register("factors", factors)
-        keys = self.database.sql("""
-            SELECT coalesce(origin, '') AS key FROM sums
-            UNION SELECT coalesce(destination, '') FROM sums ORDER BY key
-        """).to_arrow_table()["key"]
-        if not self._options.node_map:
-            check_size(1, len(keys))
-        nodes = pa.array(
-            (self._nodes.node_of(key.as_py()) for key in keys), pa.string(), size=len(keys)
-        )
-        self.database.register("nodes", pa.table([keys, nodes], names=["key", "node"]))
+        name_keys(self.database, self._nodes)
         self.database.execute("""
-            CREATE VIEW named AS
+            CREATE TABLE named AS
             SELECT sums.*, given, if(states_rate, 1, coalesce(given, 1)) AS factor,
                 one.node AS from_node, other.node AS to_node
             FROM sums JOIN factors ON exporter IS NOT DISTINCT FROM sender
                 JOIN nodes one ON coalesce(origin, '') = one.key
-                JOIN nodes other ON coalesce(destination, '') = other.key
+                JOIN nodes other ON coalesce(destination, '') = other.key;
+            DROP TABLE sums; DROP TABLE nodes
         """)
 
     def _rate_of(self, exporter: str | None) -> int | None:
