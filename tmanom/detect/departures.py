@@ -32,7 +32,11 @@ class Departures:
 
     def rows(self, rows: slice) -> Departures:
         return Departures(
-            self.observed[rows], self.expected[rows], self.spread[rows], self.hours[rows], self.total
+            self.observed[rows],
+            self.expected[rows],
+            self.spread[rows],
+            self.hours[rows],
+            self.total,
         )
 
     def blocks(self) -> list[slice]:

@@ -1,6 +1,6 @@
 """The Q statistic of `cca`: how far flows and nodes depart, each against its own past.
 
-The weights put the six terms on one scale, on which a departure of about 1.5 deserves an alarm.
+The weights put the six terms on one scale, on which a departure of about 1.7 deserves an alarm.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ _TINY = 1e-9
 _NOISE_WEIGHT = 1.65
 # Floors, as shares of the network's usual total: a smaller change matters less, however unusual.
 _FLOW_FLOOR = 0.005
-_SHIFT_FLOOR = 0.001
+_SHIFT_FLOOR = 0.0006
 _BREADTH_FLOOR = 0.01
 _BULK_FLOOR = 0.004
 _LOSS_FLOOR = 0.005
@@ -73,7 +73,7 @@ class Yardstick:
         return Terms(
             rise=0.42 * rise,
             fall=0.85 * fall,
-            shift=0.65 * np.sqrt(paired_rise * paired_fall) * balance**0.4,
+            shift=0.57 * np.sqrt(paired_rise * paired_fall) * balance**0.4,
             breadth=1.15 * nodes.breadth / self.breadth[hours] * gained / (gained + _BREADTH_FLOOR),
             bulk=0.5 * nodes.bulk / (self.bulk[hours] + _BULK_FLOOR),
             loss=0.88 * nodes.loss / self.loss[hours] * lost / (lost + _LOSS_FLOOR),

@@ -144,9 +144,7 @@ def _limit(
 ) -> float:
     options = settings.options
     if options.limit == "calibrated":
-        limit = calibrated_limit(
-            q, options, history.bins_in("1D"), history.bins_in(QUIET_GAP)
-        )
+        limit = calibrated_limit(q, options, history.bins_in("1D"), history.bins_in(QUIET_GAP))
     else:
         limit = nominal_limit(sums or matching_sums(q), options)
     # On noiseless traffic Q is rounding error, which must not set the limit.

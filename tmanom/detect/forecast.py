@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
@@ -17,13 +18,13 @@ from tmanom.traffic.matrix import TrafficMatrix
 # Time constants, in hours.
 _LEVEL_HOURS = 1.2
 _NOISE_HOURS = 10.0
-PATIENCE_HOURS = 3.0  # a departure that lasts this long is the new normal
+_PATIENCE_HOURS = 3.0  # a departure that lasts this long is the new normal
 _MEMORY_HOURS = 24.0  # for this long, a return to the level before it is no anomaly
 
 _GATE = 4.0  # in noise scales; a flow further out teaches the filter nothing
 _RECENT_SHARE = 0.7  # of the noise scale; the rest is the history's
 _LEAST_NOISE = 0.02
-_PRIOR = 1.0
+_MOVE_VARIANCE = 0.3  # of the first component in an hour, as a share of its whole variance
 
 
 @dataclass(eq=False)
@@ -96,66 +97,66 @@ class Forecaster:
         expected = np.empty((len(values), *self.level.shape), np.float32)
         spread = np.empty_like(expected)
         floor = (1 - _RECENT_SHARE) * np.maximum(self.usual_noise, _LEAST_NOISE) + _LEAST_NOISE / 2
+        patience = max(2, round(_PATIENCE_HOURS / self.step_hours))
         for rows in row_blocks(len(values), 8 * self.level.size):
-            logs = np.log1p(values[rows] / self.offset)
-            missing = np.isnan(logs)
-            phases = self.surges.phases(logs, self._patience)
-            levels, scales = expected[rows], spread[rows]
-            for row, gaps in enumerate(missing.any(axis=1).tolist()):
-                if phases[row] == Phase.RELEASED:
+            logs, levels, scales = (
+                np.log1p(values[rows] / self.offset),
+                expected[rows],
+                spread[rows],
+            )
+            unmeasured = np.isnan(logs)
+            gaps = unmeasured.any(axis=1).tolist()
+            for row, phase in enumerate(self.surges.phases(logs, patience)):
+                missing = unmeasured[row] if gaps[row] else None
+                if phase is Phase.RELEASED:
                     self.doubt = np.maximum(self.doubt, self.reach / 2)
                 scales[row] = scale = _RECENT_SHARE * self.noise + floor + self.doubt
-                levels[row] = self._step(
-                    logs[row], missing[row] if gaps else None, scale, phases[row]
-                )
+                error = self._error_after_returns(logs[row], missing)
+                if phase is Phase.HELD:
+                    levels[row] = self.level
+                    continue
+                gate = _GATE * scale
+                moves = np.matvec(self.gain, error * (np.abs(error) < gate))
+                self.level += np.vecmat(moves, self.loadings)
+                levels[row] = self.level
+                error = self._error(logs[row], missing)
+                self._learn(error, scale, gate, missing)
+                lasting = np.abs(self.streak) > (-1 if phase is Phase.ACCEPTED else patience)
+                if np.count_nonzero(lasting):
+                    self._accept(lasting, levels[row], error)
             np.exp(np.maximum(levels, 0, out=levels), out=levels)
             scales *= levels * self.offset
             levels -= 1
             levels *= self.offset
         return expected, spread
 
-    @property
-    def _patience(self) -> int:
-        return max(2, round(PATIENCE_HOURS / self.step_hours))
-
-    def _step(self, logs: Floats, missing: Bools | None, scale: Floats, phase: int) -> Floats:
-        """Take one bin in, and return the level that it is judged against."""
-        error = self._error(logs, missing)
-        back = np.abs(error - self.way_back) < 0.25 * np.abs(error)
-        if np.count_nonzero(back):
-            self._return(back & (self.memory > 0))
-            error = self._error(logs, missing)
-        self.memory -= self.step_hours
-        if phase == Phase.HELD:
-            return self.level
-
-        gate = _GATE * scale
-        moves = np.matvec(self.gain, error * (np.abs(error) < gate))
-        expected: Floats = self.level + np.vecmat(moves, self.loadings)
-        self.level = expected
-        error = self._error(logs, missing)
+    def _learn(self, error: Floats, scale: Floats, gate: Floats, missing: Bools | None) -> None:
         size = np.abs(error)
         inside = size < gate
-
-        learned = (np.minimum(size, 4 * scale) - self.noise) * min(
-            1, self.step_hours / _NOISE_HOURS
-        )
-        rate = np.maximum(self.doubt / scale, 1 - 2.718281828 ** (-self.step_hours / _LEVEL_HOURS))
-        self.level = expected + rate * error * inside
+        rate = np.maximum(self.doubt / scale, -math.expm1(-self.step_hours / _LEVEL_HOURS))
+        self.level += rate * error * inside
         self.streak = np.where(inside, 0.7 * self.streak, self.streak + np.sign(error))
-        if missing is None:
-            self.noise += learned
-            self.doubt = (self.doubt > 1e-4) * self.doubt / 2
-        else:
-            self.noise += learned * ~missing
-            grown = self.doubt + self.reach * (self.step_hours / PATIENCE_HOURS)
-            kept = (self.doubt > 1e-4) * self.doubt / 2
-            self.doubt = np.where(missing, np.minimum(grown, self.reach), kept)
+        noisier = (np.minimum(size, gate) - self.noise) * min(1, self.step_hours / _NOISE_HOURS)
+        doubt = self.doubt / 2
+        if missing is not None:
+            noisier[..., missing] = 0
+            grown = self.doubt + self.reach * (self.step_hours / _PATIENCE_HOURS)
+            doubt = np.where(missing, np.minimum(grown, self.reach), doubt)
+        self.noise += noisier
+        self.doubt = doubt
 
-        lasting = np.abs(self.streak) > self._patience
-        if phase == Phase.ACCEPTED or np.count_nonzero(lasting):
-            self._accept(lasting | (phase == Phase.ACCEPTED), expected, error)
-        return expected
+    def _error_after_returns(self, logs: Floats, missing: Bools | None) -> Floats:
+        """The error, once flows that are back where they were before a change have been reset."""
+        self.memory -= self.step_hours
+        error = self._error(logs, missing)
+        back = 4 * np.abs(error - self.way_back) < np.abs(error)
+        if not np.count_nonzero(back):
+            return error
+        remembered = back & (self.memory > 0)
+        self.level[remembered] += self.way_back[remembered]
+        self.doubt = np.where(remembered, self.reach / 2, self.doubt)
+        self.way_back[back] = 0
+        return self._error(logs, missing)
 
     def _error(self, logs: Floats, missing: Bools | None) -> Floats:
         error: Floats = logs - self.level
@@ -170,22 +171,13 @@ class Forecaster:
         self.memory[flows] = _MEMORY_HOURS
         self.streak[flows] = 0
 
-    def _return(self, flows: Bools) -> None:
-        self.level[flows] += self.way_back[flows]
-        self.doubt[flows] = np.broadcast_to(self.reach, flows.shape)[flows] / 2
-        self.way_back[flows] = 0
-
 
 def _gain(loadings: Floats, correlations: Floats, noise: Floats, step_hours: float) -> Floats:
-    """Weighted least squares, held back for components that the views agree on less."""
-    weighted = loadings / (np.maximum(noise, _LEAST_NOISE) + 0.01) ** 2
-    prior = (
-        _PRIOR
-        * step_hours
-        * np.maximum(correlations, 1e-3) ** 4
-        / np.arange(1, len(loadings) + 1) ** _DECAY
-    )
+    """Weighted least squares under a prior that lets later, less agreed components move less.
+
+    That prior is why the number of components hardly matters.
+    """
+    weighted = loadings / (np.maximum(noise, _LEAST_NOISE) + _LEAST_NOISE / 2) ** 2
+    trust = np.maximum(correlations, 1e-3) ** 2 / np.arange(1, len(loadings) + 1)
+    prior = _MOVE_VARIANCE * step_hours * trust**2
     return np.linalg.solve(weighted @ loadings.T + np.diag(1 / prior), weighted)
-
-
-_DECAY = 2

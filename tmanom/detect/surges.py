@@ -40,8 +40,13 @@ class SurgeWatch:
         weights /= max(weights.sum(), 1e-9)
 
         def ordinary_largest(lag: int) -> float:
-            days = (logs[first : first + bins_a_day + 1 : lag] for first in range(0, len(logs), bins_a_day))
-            largest = [np.abs(_mean_ratio(np.diff(day, axis=0), weights)).max(initial=0) for day in days]
+            days = (
+                logs[first : first + bins_a_day + 1 : lag]
+                for first in range(0, len(logs), bins_a_day)
+            )
+            largest = [
+                np.abs(_mean_ratio(np.diff(day, axis=0), weights)).max(initial=0) for day in days
+            ]
             return float(np.median([each for each in largest if each > 0] or [0]))
 
         jump = max(_LEAST_JUMP, 2 * ordinary_largest(1))
@@ -50,7 +55,9 @@ class SurgeWatch:
         return cls(weights, jump, 1.5 * drift, unseen, unseen)
 
     def with_columns(self, columns: Ints) -> SurgeWatch:
-        weights, last, calm = (pick(each, columns, 0) for each in (self.weights, self.last, self.calm))
+        weights, last, calm = (
+            pick(each, columns, 0) for each in (self.weights, self.last, self.calm)
+        )
         return replace(self, weights=weights, last=last, calm=calm)
 
     def phases(self, logs: Floats, patience: int) -> list[Phase]:
