@@ -3,7 +3,8 @@
     python benchmarks/flow_records.py [--records 20000000] [--format csv|jsonl|parquet]
 
 Each side is a whole process on the same file. The bare query only sums bytes by bin, exporter and
-next hop; tmanom also checks each cell, applies sampling, spreads flows over bins and names nodes.
+next hop; tmanom also checks each cell, spreads flows over bins and names nodes.
+"start only" does not spread, and so gives the same sums as the bare query.
 """
 
 import argparse
@@ -73,18 +74,20 @@ def main() -> None:
         print(f"{given.records:,} records, {records.stat().st_size / 2**20:,.0f} MiB")
         convert = ["-m", "tmanom", "convert", records, "-o", Path(folder, "traffic.parquet")]
         convert += ["--node-map", nodes, "--timezone", given.timezone, "--bytes-column", "BYTES"]
-        runs = [
-            (measure("-c", BARE, records, Path(folder, "bare.parquet")), measure(*convert))
-            for _ in range(given.repeats)
-        ]
-    bare, ours = (
+        commands = {
+            "bare DuckDB": ["-c", BARE, records, Path(folder, "bare.parquet")],
+            "tmanom": convert,
+            "tmanom, start only": [*convert, "--time-column", "TIMESTAMP_START"],
+        }
+        runs = [[measure(*each) for each in commands.values()] for _ in range(given.repeats)]
+    best = [
         Cost(min(wall), min(cpu), max(memory))
         for wall, cpu, memory in (zip(*costs, strict=True) for costs in zip(*runs, strict=True))
-    )
-    print(f"{'':14}{'best wall s':>12}{'best CPU s':>12}{'peak MiB':>12}")
-    ratio = Cost(*(mine / other for mine, other in zip(ours, bare, strict=True)))
-    for name, cost in (("bare DuckDB", bare), ("tmanom", ours), ("ratio", ratio)):
-        print(f"{name:14}{cost.wall:12.2f}{cost.cpu:12.2f}{cost.mebibytes:12.2f}")
+    ]
+    print(f"{'':20}{'best wall s':>12}{'ratio':>7}{'best CPU s':>12}{'ratio':>7}{'peak MiB':>10}")
+    for name, (wall, cpu, memory) in zip(commands, best, strict=True):
+        wall_ratio, cpu_ratio = wall / best[0].wall, cpu / best[0].cpu
+        print(f"{name:20}{wall:12.2f}{wall_ratio:7.2f}{cpu:12.2f}{cpu_ratio:7.2f}{memory:10.0f}")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ import duckdb
 import numpy as np
 
 from tmanom.errors import InputError
-from tmanom.ingest.collectors.scan import BLAME, records_query
+from tmanom.ingest.collectors.scan import BLAME, flawless_query, records_query
 from tmanom.ingest.collectors.shapes import Shape, shape_of
 from tmanom.ingest.collectors.sums import step_of, sum_query
 from tmanom.ingest.collectors.tally import Tally, open_tally
@@ -66,9 +66,16 @@ def _sum_files(tally: Tally, shape: Shape, files: dict[Path, Path], zone: ZoneIn
     if shape.columns.start is None:
         values["stamps"] = [_time_in_name(path, zone) for path in files.values()]
     has_exporter = shape.columns.exporter != shape.columns.origin
-    query = sum_query(records_query(shape, zone), tally.seconds, has_exporter=has_exporter)
-    try:
+
+    def add(records: str) -> None:
+        query = sum_query(records, tally.seconds, has_exporter=has_exporter)
         tally.database.execute(f"INSERT INTO sums {query}", values)
+
+    with suppress(duckdb.ConversionException, duckdb.InvalidInputException):
+        if quick := flawless_query(shape, zone):
+            return add(quick)
+    try:
+        return add(records_query(shape, zone))
     except duckdb.OutOfMemoryException:
         raise
     except duckdb.Error as error:

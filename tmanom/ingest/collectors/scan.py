@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 from tmanom.ingest.collectors.shapes import Clock, Shape
 from tmanom.ingest.collectors.sums import filters
 
+_CSV = "auto_detect = false, delim = ',', quote = '\"', escape = '\"'"
 BLAME = "\x1e"  # in an error of DuckDB's, our own message follows this
 
 
@@ -15,7 +16,7 @@ def records_query(shape: Shape, zone: ZoneInfo) -> str:
     """A row without bytes gets no `began`; any other unreadable cell stops the query."""
     columns = shape.columns
     source, tests = _source(shape)
-    tests += filters(columns.conditions, lambda name: f"trim({_text(shape, name)})", _literal)
+    tests += _filters(shape)
     began = _seconds("start_cell", shape.start_clock, zone)
     ended = _seconds("end_cell", shape.end_clock, zone)
     if not columns.start:
@@ -57,12 +58,52 @@ def records_query(shape: Shape, zone: ZoneInfo) -> str:
         )"""
 
 
+def flawless_query(shape: Shape, zone: ZoneInfo) -> str | None:
+    """A quicker `records_query` for CSV of nothing but whole records; any other row fails it."""
+    columns = shape.columns
+    has_trailer = columns.size == "ibyt"  # nfdump up to 1.7.4
+    if shape.kind != "csv" or not columns.start or columns.duration or has_trailer:
+        return None
+    kinds: dict[str | None, str] = {columns.size: "DOUBLE", columns.sampling: "DOUBLE"}
+    for name, clock in ((columns.start, shape.start_clock), (columns.end, shape.end_clock)):
+        kinds[name] = _time_type(clock, zone)
+    for name in (columns.origin, columns.destination, *(c.column for c in columns.conditions)):
+        kinds.pop(name, None)
+    types = ", ".join(
+        f"c{number}: '{kinds.get(name, 'VARCHAR')}'" for number, name in enumerate(shape.header)
+    )
+    began = _seconds(_cell(shape, columns.start), shape.start_clock, zone)
+    ended = _seconds(_cell(shape, columns.end), shape.end_clock, zone) if columns.end else "began"
+    sampling = f"{_cell(shape, columns.sampling)}::DOUBLE" if columns.sampling else "0"
+    is_sound = "bytes BETWEEN 0 AND 1e18 AND sampling BETWEEN 0 AND 1e10"
+    is_sound += " AND began BETWEEN 0 AND 7e9 AND stop < 7e9"
+    return f"""
+        SELECT *, if({is_sound}, bytes, error($names[1])) AS size, greatest(began, stop) AS ended
+        FROM (
+            SELECT {_text(shape, columns.exporter)} AS exporter,
+                {_text(shape, columns.origin)} AS origin,
+                {_text(shape, columns.destination)} AS destination,
+                {_cell(shape, columns.size)}::DOUBLE AS bytes, {sampling} AS sampling,
+                {began} AS began, {ended} AS stop
+            FROM read_csv($files, columns = {{{types}}}, header = true, {_CSV}, {_plain(shape)})
+            WHERE {" AND ".join(_filters(shape)) or "true"}
+        )"""
+
+
+def _filters(shape: Shape) -> list[str]:
+    return filters(shape.columns.conditions, lambda name: f"trim({_text(shape, name)})", _literal)
+
+
+def _plain(shape: Shape) -> str:
+    return f"hive_partitioning = false, compression = '{'gzip' if shape.is_gzip else 'none'}'"
+
+
 def _source(shape: Shape) -> tuple[str, list[str]]:
     """The table function, and the tests that leave out the rows which are not records."""
     if shape.kind == "parquet":
         return "read_parquet($files, hive_partitioning = false, union_by_name = true)", []
     columns = shape.columns
-    common = f"hive_partitioning = false, compression = '{'gzip' if shape.is_gzip else 'none'}'"
+    common = _plain(shape)
     if shape.kind == "json":
         names = {columns.start, columns.end, columns.duration, columns.size, columns.sampling}
         names |= {columns.exporter, columns.origin, columns.destination, "event_type"}
@@ -77,10 +118,9 @@ def _source(shape: Shape) -> tuple[str, list[str]]:
     # Mixed line ends need the lax mode, which would also drop extra cells: hence one more column.
     too_long = _blame(f"c{len(shape.header)}", "under any heading", "file_index::BIGINT + 1")
     is_cut_short = f"{_cell(shape, columns.destination)} IS NOT NULL"
-    laxness = "null_padding = true, strict_mode = false"
-    dialect = "auto_detect = false, header = false, delim = ',', quote = '\"', escape = '\"'"
+    laxness = "header = false, null_padding = true, strict_mode = false"
     return (
-        f"read_csv($files, columns = {{{types}}}, {dialect}, {laxness}, {common})",
+        f"read_csv($files, columns = {{{types}}}, {_CSV}, {laxness}, {common})",
         # The header may recur, in files joined end to end. Markers and trailers have no bytes.
         [
             f"""CASE WHEN c{len(shape.header)} IS NOT NULL THEN {too_long}
@@ -92,8 +132,19 @@ def _source(shape: Shape) -> tuple[str, list[str]]:
 def _seconds(cell: str, clock: Clock, zone: ZoneInfo) -> str:
     if isinstance(clock, int):
         return f"TRY_CAST({cell} AS DOUBLE) / {clock}"
-    kind = "TIMESTAMP" if clock == "local" and zone.key == "UTC" else "TIMESTAMPTZ"  # the slower
+    kind = "TIMESTAMP" if _is_bare_utc(clock, zone) else "TIMESTAMPTZ"  # the slower
     return f"epoch_us(TRY_CAST({cell} AS {kind})) / 1e6"
+
+
+def _time_type(clock: Clock, zone: ZoneInfo) -> str:
+    """What the CSV parser itself can make of a time."""
+    if isinstance(clock, int):
+        return "DOUBLE"
+    return "TIMESTAMP" if _is_bare_utc(clock, zone) else "VARCHAR"
+
+
+def _is_bare_utc(clock: Clock, zone: ZoneInfo) -> bool:
+    return clock == "local" and zone.key == "UTC"
 
 
 def _is_unset(cell: str, padding: str) -> str:
