@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmanom.arrays import Floats
+from tmanom.arrays import Floats, Ints
 from tmanom.detect.departures import Departures
 from tmanom.detect.evidence import fit_yardstick
 from tmanom.detect.forecast import Forecaster
@@ -62,7 +62,7 @@ def fit_each(
     total = float(np.median(totals[totals > 0]))
     hours, groups = hours_of(history, settings.zone), NodeGroups(learned.flows, learned.nodes)
     baselines = _textbook if settings.options.method == "pca" else _multiview
-    for each in baselines(learned, total, settings, counts):
+    for each in baselines(learned, hours, total, settings, counts):
         departures = Departures(learned.values, each.expected, each.spread, hours, total)
         yardstick, q = fit_yardstick(departures, groups)
         q = np.where(
@@ -113,18 +113,26 @@ def _learned_part(history: TrafficMatrix, settings: Settings) -> TrafficMatrix:
 
 
 def _textbook(
-    history: TrafficMatrix, total: float, settings: Settings, counts: Sequence[int | None]
+    history: TrafficMatrix,
+    hours: Ints,
+    total: float,
+    settings: Settings,
+    counts: Sequence[int | None],
 ) -> Iterator[_Baseline]:
     pca = fit_textbook_pca(history, max(count or 1 for count in counts))
     for count in counts:
         axes = pca.axes[:, : count or pca.three_sigma_components()].T
         projector = Projector(pca.mean, axes)
-        expected, spread = projector.run(history.values)
+        expected, spread = projector.run(history.values, hours)
         yield _Baseline(None, len(axes), projector, expected, spread, pca.residual_sums(len(axes)))
 
 
 def _multiview(
-    history: TrafficMatrix, total: float, settings: Settings, counts: Sequence[int | None]
+    history: TrafficMatrix,
+    hours: Ints,
+    total: float,
+    settings: Settings,
+    counts: Sequence[int | None],
 ) -> Iterator[_Baseline]:
     offset = _OFFSET * total / len(history.flows)
     normal = fit_normal_subspace(history, offset, settings)
@@ -132,8 +140,8 @@ def _multiview(
     at_once = max(1, _BATCH_CELLS // history.values.size)
     for first in range(0, len(sizes), at_once):
         batch = sizes[first : first + at_once]
-        forecaster = Forecaster.fit(history, offset, normal, batch)
-        expected, spread = forecaster.run(history.values)
+        forecaster = Forecaster.fit(history, hours, normal, batch)
+        expected, spread = forecaster.run(history.values, hours)
         for index, size in enumerate(batch):
             own = forecaster.variant(index, size)
             yield _Baseline(normal.pair.view, size, own, expected[:, index], spread[:, index], None)

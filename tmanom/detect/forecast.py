@@ -50,28 +50,32 @@ class Forecaster:
 
     @classmethod
     def fit(
-        cls, history: TrafficMatrix, offset: float, normal: NormalSubspace, counts: Sequence[int]
+        cls, history: TrafficMatrix, hours: Ints, normal: NormalSubspace, counts: Sequence[int]
     ) -> Forecaster:
         """A filter for each of the component `counts`, ready for the start of `history`."""
-        logs = np.log1p(history.values / offset)
-        sample = slice(None, None, (len(logs) // 800) | 1)
-        changes = np.abs(logs[1:][sample] - logs[:-1][sample])
+        offset, centre, reach = normal.offset, normal.pair.centre, normal.pair.scale
+
+        def logs(rows: slice) -> Floats:
+            return np.log1p(history.values[rows] / offset)
+
+        stride = (len(history) // 800) | 1
+        changes = np.abs(logs(slice(1, None, stride)) - logs(slice(0, -1, stride)))
         noise = np.nan_to_num(known_mean(np.minimum(changes, 4.5 * known_median(changes) + 0.01)))
         step_hours = history.step / pd.Timedelta(hours=1)
 
-        shape = (len(counts), min(max(counts), normal.variates.shape[1]), logs.shape[1])
+        shape = (len(counts), min(max(counts), normal.variates.shape[1]), len(centre))
         gain, loadings = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
         for variant, count in enumerate(counts):
             loadings[variant, :count] = used = normal.loadings(count)
             gain[variant, :count] = _gain(used, normal.correlations[:count], noise, step_hours)
 
         def each(start: Floats | float) -> Floats:
-            return np.full((len(counts), logs.shape[1]), start, np.float32)
+            return np.full((len(counts), len(centre)), start, np.float32)
 
-        centre, reach = normal.pair.centre, normal.pair.scale
-        opening = logs[history.present.argmax() :][: history.bins_in("2h")]
+        first = int(history.present.argmax())
+        opening = logs(slice(first, first + history.bins_in("2h")))
         level = np.where(np.isnan(opening).all(axis=0), centre, known_median(opening))
-        surges = SurgeWatch.fit(logs, centre, history.bins_in("1h"), history.bins_in("1D"))
+        surges = SurgeWatch.fit(history, hours, offset, centre)
         return cls(
             offset, step_hours, surges, noise, reach, gain, loadings,
             each(level), each(noise), each(reach), each(0), each(0), each(0),
@@ -92,7 +96,7 @@ class Forecaster:
         values = ((field.name, getattr(self, field.name)) for field in fields(self))
         return [(name, value) for name, value in values if isinstance(value, np.ndarray)]
 
-    def run(self, values: Floats) -> tuple[Floats, Floats]:
+    def run(self, values: Floats, hours: Ints) -> tuple[Floats, Floats]:
         """Advance over `values`; return each cell's expected rate and its noise, in bit/s."""
         expected = np.empty((len(values), *self.level.shape), np.float32)
         spread = np.empty_like(expected)
@@ -106,8 +110,10 @@ class Forecaster:
             )
             unmeasured = np.isnan(logs)
             gaps = unmeasured.any(axis=1).tolist()
-            for row, phase in enumerate(self.surges.phases(logs, patience)):
+            for row, (phase, swell) in enumerate(self.surges.phases(logs, hours[rows], patience)):
                 missing = unmeasured[row] if gaps[row] else None
+                if swell:
+                    self.level += swell * np.expm1(-np.maximum(self.level, 0))
                 if phase is Phase.RELEASED:
                     self.doubt = np.maximum(self.doubt, self.reach / 2)
                 scales[row] = scale = _RECENT_SHARE * self.noise + floor + self.doubt

@@ -52,10 +52,9 @@ class Model:
     def score(self, traffic: TrafficMatrix, zone: ZoneInfo) -> Scored:
         """Score the bins that follow the last ones seen."""
         observed = traffic.with_flows(self.flows)
-        expected, spread = self.baseline.run(observed.values)
-        departures = Departures(
-            observed.values, expected, spread, hours_of(traffic, zone), self.total
-        )
+        hours = hours_of(traffic, zone)
+        expected, spread = self.baseline.run(observed.values, hours)
+        departures = Departures(observed.values, expected, spread, hours, self.total)
         if isinstance(self.baseline, Projector):
             q = departures.squared_residual()
         else:

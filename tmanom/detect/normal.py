@@ -20,6 +20,7 @@ _FLOWS_A_COMPONENT = 8  # with fewer, the subspace could follow a single flow's 
 @dataclass(frozen=True, eq=False)
 class NormalSubspace:
     pair: ViewPair
+    offset: float  # added to each rate before its log is taken
     variates: Floats  # paired bins by components, of unit variance
     correlations: Floats
     chance: float  # the top correlation that unrelated views of this shape reach
@@ -43,7 +44,7 @@ def fit_normal_subspace(
     pair = pair_views(coarse, settings.options.views, offset, settings.zone, settings.routing)
     (first, ridge), (second, _) = _reduce(pair.first), _reduce(pair.second)
     if not first.size or not second.size:
-        return NormalSubspace(pair, first[:, :0], np.zeros(0), 0.0)
+        return NormalSubspace(pair, offset, first[:, :0], np.zeros(0), 0.0)
 
     linear = fit_cca(first, second, ridge=ridge)
     variates, correlations = linear.transform(first), linear.correlations
@@ -59,7 +60,7 @@ def fit_normal_subspace(
     chance = float(fit_cca(first, shuffled, ridge=ridge).correlations[0])
     variates = centre(variates)[1]
     return NormalSubspace(
-        pair, variates / np.maximum(variates.std(axis=0), 1e-9), correlations, chance
+        pair, offset, variates / np.maximum(variates.std(axis=0), 1e-9), correlations, chance
     )
 
 

@@ -30,7 +30,7 @@ class Projector:
     def with_columns(self, columns: Ints) -> Projector:
         return Projector(pick(self.mean, columns, 0), pick(self.axes, columns, 0))
 
-    def run(self, values: Floats) -> tuple[Floats, Floats]:
+    def run(self, values: Floats, hours: Ints) -> tuple[Floats, Floats]:
         """Each cell's expected rate, and no noise: PCA weighs all flows alike."""
         centred = values - self.mean
         missing = np.isnan(centred)
