@@ -1,0 +1,54 @@
+"""`tmanom evaluate`."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from tmanom.cli.shared import Format, Report, Sources
+from tmanom.detect.options import DetectOptions
+from tmanom.ingest.options import ReadOptions
+from tmanom.study.options import EvaluateOptions, detector_options_without
+
+Detector = detector_options_without("method", "limit", "confidence", "min_size")
+Section = Annotated[
+    Literal["rows", "kinds", "sizes"],
+    typer.Option(
+        "--section", metavar="NAME", help="Which table --format csv prints: rows, kinds or sizes."
+    ),
+]
+
+
+def command(
+    sources: Sources,
+    options: EvaluateOptions,
+    detector: Detector,  # type: ignore[valid-type]
+    reading: ReadOptions,
+    output_format: Format = "table",
+    section: Section = "rows",
+    report: Report = None,
+) -> None:
+    """Compare methods and simple baselines on incidents, at an equal alarm budget.
+
+    \b
+    tmanom evaluate traffic.parquet
+    tmanom evaluate traffic.parquet --method all --alarms-per-day 1 --report methods.html
+    tmanom evaluate traffic.parquet --incidents tickets.csv --timezone Europe/Paris
+    """
+    from tmanom.detect.inputs import load
+    from tmanom.output.evaluation import evaluation_sheets
+    from tmanom.output.records import json_text
+    from tmanom.output.sheets import print_sheets, rows_csv
+    from tmanom.study.evaluation.job import evaluate_methods, plan_evaluation
+
+    plan_evaluation(options)
+    traffic, settings, _ = load(sources, reading, DetectOptions(**vars(detector)), options.since)
+    found = evaluate_methods(traffic, settings, options, reading)
+    if output_format == "table":
+        print_sheets(evaluation_sheets(found, settings.zone).values(), found.conclusion)
+    else:
+        record = found.record()
+        print(json_text(record) if output_format == "json" else rows_csv(record[section]), end="")
+    if report is not None:
+        from tmanom.output.report.evaluation import write_evaluation_report
+
+        write_evaluation_report(report, found, settings.zone)

@@ -1,0 +1,69 @@
+"""The tables of a comparison of methods."""
+
+from collections.abc import Callable
+from zoneinfo import ZoneInfo
+
+from tmanom.output.sheets import Panel, Sheet, describe_span, figure
+from tmanom.study.evaluation.job import Evaluation
+from tmanom.study.evaluation.outcomes import RELIABLE
+from tmanom.study.flags import Row, Rows
+from tmanom.traffic.quantities import format_rate
+
+
+def evaluation_sheets(found: Evaluation, zone: ZoneInfo) -> dict[str, Sheet]:
+    """By the keys of the JSON form; a table with no rows is left out."""
+    methods = [row["method"] for row in found.rows]
+    columns = ["Alarms/d", "Recall", "95% range", "Cover", "Delay", "Culprit", "Reliable size"]
+    note = (
+        f"{found.incidents} {'injected' if found.injected else 'known'} "
+        f"incident{'s' * (found.incidents != 1)} {describe_span(found.start, found.end, zone)}. "
+        f"Each method may raise {found.alarm_budget_per_day:g} alarms a day on the "
+        f"{'untouched' if found.injected else 'other'} traffic. Cover is the share of incident "
+        "bins flagged. Delay (the mean) and culprit (named first) are of those caught. "
+        f"From its reliable size up, a method catches {RELIABLE:.0%}."
+    )
+    sheets = {
+        "rows": Sheet(
+            "Methods at an equal alarm budget",
+            note, "Method", methods, [Panel("", columns, [_figures(row) for row in found.rows])],
+        ),
+        "kinds": Sheet(
+            "Recall by kind", "The number of incidents is in brackets.", "Kind",
+            *_recalls(found.kinds, methods, lambda row: row["kind"]),
+        ),
+        "sizes": Sheet(
+            "Recall by size",
+            f"Sizes are shares of the usual total, {format_rate(found.usual_total_bps)}.", "Size",
+            *_recalls(found.sizes, methods, size_name),
+        ),
+    }  # fmt: skip
+    return {key: sheet for key, sheet in sheets.items() if sheet.labels}
+
+
+def size_name(row: Row) -> str:
+    low, high = row["from_share"], row["to_share"]
+    if high is None:
+        return f"{low:.0%} and over"
+    return f"{low:.0%} to {high:.0%}" if low else f"under {high:.0%}"
+
+
+def _figures(row: Row) -> list[str]:
+    delay, smallest = row["mean_delay_minutes"], row["smallest_reliable_bps"]
+    return [
+        figure(row["alarms_per_day"], ".1f"),
+        figure(row["recall"], ".0%"),
+        f"{100 * row['recall_low']:.0f}-{row['recall_high']:.0%}",
+        figure(row["cover"], ".0%"),
+        figure(delay, ".0f") + " min" * (delay is not None),
+        figure(row["culprit_accuracy"], ".0%"),
+        format_rate(smallest) if smallest else "-",
+    ]
+
+
+def _recalls(
+    rows: Rows, methods: list[str], name: Callable[[Row], str]
+) -> tuple[list[str], list[Panel]]:
+    groups: dict[str, list[str]] = {}
+    for row in rows:  # these come method by method, in the order of `methods`
+        groups.setdefault(f"{name(row)} ({row['incidents']})", []).append(f"{row['recall']:.0%}")
+    return list(groups), [Panel("", methods, list(groups.values()))]

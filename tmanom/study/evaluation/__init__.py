@@ -1,0 +1,1 @@
+"""Our methods and simple baselines, compared on incidents at an equal alarm budget."""

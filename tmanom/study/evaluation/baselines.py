@@ -1,0 +1,63 @@
+"""What an engineer might run instead: bands around simple forecasts, from earlier bins alone."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+
+from tmanom.arrays import Floats, Ints, known_median
+from tmanom.subspace.svd import row_blocks
+from tmanom.traffic.matrix import Flow, TrafficMatrix
+from tmanom.views.lagged import lagged_view
+
+BASELINES = {
+    "ewma-band": "each flow against its moving average",
+    "seasonal-band": "each flow against its median at that time over the last 7 days",
+    "total-band": "the network's total against its moving average",
+}
+_FLOOR = 0.002  # of the usual total; without one, tiny flows would spend the whole budget
+
+
+def score_baseline(
+    name: str, traffic: TrafficMatrix, zone: ZoneInfo, total: float
+) -> tuple[Floats, Ints | None]:
+    """Each bin's score, and the column to blame for it if the baseline can tell."""
+    if name == "total-band":
+        sums = np.where(traffic.present, np.nansum(traffic.values, axis=1), np.nan)
+        whole = TrafficMatrix(traffic.start, traffic.step, (Flow("", ""),), sums[:, None])
+        return _band(whole, _moving_average, total)[0], None
+    if name == "ewma-band":
+        return _band(traffic, _moving_average, total)
+    return _band(traffic, lambda part: _same_time_median(part, zone), total)
+
+
+def _band(
+    traffic: TrafficMatrix, forecast: Callable[[TrafficMatrix], Floats], total: float
+) -> tuple[Floats, Ints]:
+    """The worst flow's error, in units of its own mean error over the last days."""
+    worst, blamed = np.zeros(len(traffic)), np.zeros(len(traffic), np.intp)
+    for columns in row_blocks(len(traffic.flows), len(traffic)):
+        values = traffic.values[:, columns]
+        part = replace(traffic, flows=traffic.flows[columns], values=values, estimates=None)
+        error = np.abs(values - forecast(part))
+        scores = np.nan_to_num(error / (_average(error, traffic.bins_in("2D")) + _FLOOR * total))
+        blamed = np.where(scores.max(axis=1) > worst, columns.start + scores.argmax(axis=1), blamed)
+        worst = np.maximum(worst, scores.max(axis=1))
+    return np.where(traffic.present, worst, np.nan), blamed
+
+
+def _average(cells: Floats, half_life: int) -> Floats:
+    """The exponentially weighted mean of the bins before each."""
+    return pd.DataFrame(cells).ewm(halflife=half_life).mean().shift().to_numpy()
+
+
+def _moving_average(traffic: TrafficMatrix) -> Floats:
+    return _average(traffic.values, traffic.bins_in("1h"))
+
+
+def _same_time_median(traffic: TrafficMatrix, zone: ZoneInfo) -> Floats:
+    days = np.stack([lagged_view(traffic, zone, days).ravel() for days in range(1, 8)])
+    median = np.where(np.isnan(days).all(axis=0), np.nan, known_median(days))
+    return median.reshape(traffic.values.shape)

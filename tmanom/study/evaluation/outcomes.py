@@ -1,0 +1,88 @@
+"""What became of each incident, and the figures that sum those outcomes up."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tmanom.study.incidents import KINDS
+
+RELIABLE = 0.8
+_FEWEST_RELIABLE = 10  # incidents that must bear out a size before it is called reliable
+_SIZE_EDGES = (0, 0.01, 0.02, 0.04, 0.08, 0.16, math.inf)
+_Z = 1.96
+
+
+class Outcome(NamedTuple):
+    kind: str
+    share: float  # its size over the usual total; NaN if unknown
+    cover: float  # the share of its bins that were flagged
+    delay_minutes: float | None  # None if it was missed
+    culprit: bool | None  # None if it was missed, or there is no flow to name
+
+    @property
+    def caught(self) -> bool:
+        return self.delay_minutes is not None
+
+
+def summarise(outcomes: Sequence[Outcome], total: float) -> dict[str, Any]:
+    delays = [each.delay_minutes for each in outcomes if each.delay_minutes is not None]
+    culprits = [each.culprit for each in outcomes if each.culprit is not None]
+    low, high = wilson_interval(len(delays), len(outcomes))
+    smallest = smallest_reliable(outcomes)
+    return _recall(outcomes) | {
+        "recall_low": low,
+        "recall_high": high,
+        "cover": float(np.mean([each.cover for each in outcomes])),
+        "mean_delay_minutes": float(np.mean(delays)) if delays else None,
+        "culprit_accuracy": float(np.mean(culprits)) if culprits else None,
+        "smallest_reliable_share": smallest,
+        "smallest_reliable_bps": smallest and smallest * total,
+    }
+
+
+def by_kind(outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
+    seen = {each.kind for each in outcomes}
+    kinds = [kind for kind in KINDS if kind in seen] + sorted(seen - {*KINDS, ""})
+    return [
+        {"kind": kind} | _recall([each for each in outcomes if each.kind == kind]) for kind in kinds
+    ]
+
+
+def by_size(outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
+    return [
+        {"from_share": low, "to_share": high if high < math.inf else None} | _recall(within)
+        for low, high in pairwise(_SIZE_EDGES)
+        if (within := [each for each in outcomes if low <= each.share < high])
+    ]
+
+
+def _recall(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    caught = sum(each.caught for each in outcomes)
+    return {"incidents": len(outcomes), "caught": caught, "recall": caught / len(outcomes)}
+
+
+def wilson_interval(hits: int, trials: int) -> tuple[float, float]:
+    """The 95% interval of a share."""
+    reach = _Z * math.sqrt(hits * (trials - hits) / trials + _Z**2 / 4)
+    middle, scale = hits + _Z**2 / 2, trials + _Z**2
+    return max(0.0, (middle - reach) / scale), min(1.0, (middle + reach) / scale)
+
+
+def smallest_reliable(outcomes: Sequence[Outcome]) -> float | None:
+    """The size at which recall, fitted as a rising function of size, reaches RELIABLE."""
+    from scipy.optimize import isotonic_regression
+
+    sized = sorted((each.share, each.caught) for each in outcomes if not math.isnan(each.share))
+    fitted = isotonic_regression(np.array([caught for _, caught in sized], float)).x
+    reliable = np.flatnonzero(fitted >= RELIABLE - 1e-9)
+    return sized[reliable[0]][0] if len(reliable) >= _FEWEST_RELIABLE else None
+
+
+def leads_clearly(one: Sequence[Outcome], other: Sequence[Outcome]) -> bool:
+    """A two-sided sign test at 5%, on the incidents that only one of the two caught."""
+    gains = [a.caught - b.caught for a, b in zip(one, other, strict=True)]
+    differing, losses = len(gains) - gains.count(0), gains.count(-1)
+    return bool(40 * sum(math.comb(differing, k) for k in range(losses + 1)) < 2**differing)

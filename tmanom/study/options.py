@@ -1,0 +1,107 @@
+"""The options of `sweep-pcs` and `evaluate`, as users give them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, make_dataclass
+from pathlib import Path
+
+from tmanom.detect.options import DetectOptions
+from tmanom.errors import UsageError
+from tmanom.options import option
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepOptions:
+    """The sweep."""
+
+    method: list[str] | None = option(
+        None, "Methods side by side: pca, cca, deep-cca or all. Default: pca,cca.", "NAME,..."
+    )
+    views: list[str] | None = option(
+        None,
+        "Second views: auto, week, day, estimated, synthetic, aggregated or all. Default: auto.",
+        "NAME,...",
+    )
+    components: str = option("1-20", "Component counts, such as 1-20 or 2,4,8.", "COUNTS")
+    full: bool = option(
+        False,
+        "Also measure events, recall of injected incidents, aggregation levels, and how far an "
+        "anomaly turns the subspace. Several times slower; --report implies it.",
+    )
+    seed: int = option(0, "Seed of the injected incidents.", "N")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateOptions:
+    """The comparison."""
+
+    method: list[str] | None = option(
+        None,
+        "Methods to set beside the baselines: cca, pca, deep-cca or all. Default: cca,pca.",
+        "NAME,...",
+    )
+    since: str | None = option(
+        None,
+        "Score from TIME on, each bin from earlier data alone. Default: the last 7 days, "
+        "or from before the first of --incidents.",
+        "TIME",
+    )
+    incidents: Path | None = option(
+        None, "Known incidents to use instead of injected ones: a table of start and end.", "FILE"
+    )
+    rounds: int = option(8, "Copies of the traffic, each with an incident every 8 hours.", "N")
+    sizes: str = option(
+        "0.5%-32%", "Sizes of injected incidents, as shares of the usual total.", "LOW-HIGH"
+    )
+    seed: int = option(0, "Seed of the injected incidents.", "N")
+
+
+def detector_options_without(*names: str) -> type:
+    """The detector's options, less those that a study varies or has no use for."""
+    kept = [
+        (each.name, each.type, option(each.default, **each.metadata))
+        for each in fields(DetectOptions)
+        if each.name not in names
+    ]
+    doc = {"__doc__": DetectOptions.__doc__}
+    return make_dataclass("Detector", kept, namespace=doc, frozen=True, kw_only=True)
+
+
+def parse_names(given: Sequence[str], known: Sequence[str], flag: str) -> list[str]:
+    """Names from a repeated or comma-separated flag. `all` is each of `known` but `auto`."""
+    text = given if isinstance(given, str) else ",".join(given)
+    names: list[str] = []
+    for name in re.split(r"[,\s]+", text.strip(", ").lower()):
+        if name not in (*known, "all"):
+            raise UsageError(f"{flag}: {name!r} is not one of {', '.join(known)} or all.")
+        names += [each for each in known if each != "auto"] if name == "all" else [name]
+    return list(dict.fromkeys(names))
+
+
+def parse_counts(text: str, most: int) -> list[int]:
+    """`1-20`, `2,4,8` or a mix of the two, in rising order."""
+    counts: set[int] = set()
+    for part in re.split(r"[,\s]+", re.sub(r" *(?:-|\.\.|:) *", "-", str(text).strip(", "))):
+        match = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", part)
+        low, high = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
+        if not 1 <= low <= high <= most:
+            raise UsageError(
+                f"--components: {part!r} is not a count or a rising range from 1 to {most}. "
+                "Write counts such as 1-20 or 2,4,8."
+            )
+        counts.update(range(low, high + 1))
+    return sorted(counts)
+
+
+def parse_sizes(text: str) -> tuple[float, float]:
+    """`1%-20%`, or one size such as `5%`, as the least and the largest share."""
+    if match := re.fullmatch(r"(?:(\d*\.?\d+)%?-)?(\d*\.?\d+)%", text.replace(" ", "")):
+        low, high = float(match[1] or match[2]) / 100, float(match[2]) / 100
+        if 1e-6 <= low <= high <= 100:
+            return low, high
+    raise UsageError(f"--sizes: {text!r} is not a range of sizes. Write one such as 1%-20%.")
+
+
+def check_seed(seed: int) -> None:
+    if seed < 0:
+        raise UsageError("--seed must be 0 or more.")

@@ -1,0 +1,1 @@
+"""How much the verdicts depend on components, limit and aggregation."""
