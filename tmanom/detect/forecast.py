@@ -75,7 +75,8 @@ class Forecaster:
         first = int(history.present.argmax())
         opening = logs(slice(first, first + history.bins_in("2h")))
         level = np.where(np.isnan(opening).all(axis=0), centre, known_median(opening))
-        surges = SurgeWatch.fit(history, hours, offset, centre)
+        patience = max(2, round(_PATIENCE_HOURS / step_hours))
+        surges = SurgeWatch.fit(history, hours, offset, centre, patience)
         return cls(
             offset, step_hours, surges, noise, reach, gain, loadings,
             each(level), each(noise), each(reach), each(0), each(0), each(0),
@@ -101,7 +102,6 @@ class Forecaster:
         expected = np.empty((len(values), *self.level.shape), np.float32)
         spread = np.empty_like(expected)
         floor = (1 - _RECENT_SHARE) * np.maximum(self.usual_noise, _LEAST_NOISE) + _LEAST_NOISE / 2
-        patience = max(2, round(_PATIENCE_HOURS / self.step_hours))
         for rows in row_blocks(len(values), 8 * self.level.size):
             logs, levels, scales = (
                 np.log1p(values[rows] / self.offset),
@@ -110,10 +110,10 @@ class Forecaster:
             )
             unmeasured = np.isnan(logs)
             gaps = unmeasured.any(axis=1).tolist()
-            for row, (phase, swell) in enumerate(self.surges.phases(logs, hours[rows], patience)):
+            for row, (phase, correction) in enumerate(self.surges.phases(logs, hours[rows])):
                 missing = unmeasured[row] if gaps[row] else None
-                if swell:
-                    self.level += swell * np.expm1(-np.maximum(self.level, 0))
+                if correction:
+                    self.level -= correction * np.expm1(-np.maximum(self.level, 0))
                 if phase is Phase.RELEASED:
                     self.doubt = np.maximum(self.doubt, self.reach / 2)
                 scales[row] = scale = _RECENT_SHARE * self.noise + floor + self.doubt
@@ -127,7 +127,9 @@ class Forecaster:
                 levels[row] = self.level
                 error = self._error(logs[row], missing)
                 self._learn(error, scale, gate, missing)
-                lasting = np.abs(self.streak) > (-1 if phase is Phase.ACCEPTED else patience)
+                lasting = np.abs(self.streak) > (
+                    -1 if phase is Phase.ACCEPTED else self.surges.patience
+                )
                 if np.count_nonzero(lasting):
                     self._accept(lasting, levels[row], error)
             np.exp(np.maximum(levels, 0, out=levels), out=levels)
