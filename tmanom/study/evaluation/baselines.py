@@ -17,7 +17,7 @@ BASELINES = {
     "seasonal-band": "each flow against its median at that time over the last 7 days",
     "total-band": "the network's total against its moving average",
 }
-_FLOOR = 0.002  # of the usual total; without one, tiny flows would spend the whole budget
+_FLOOR = 0.0005  # of the usual total; without one, tiny flows would spend the whole budget
 
 
 def score_baseline(
@@ -36,13 +36,14 @@ def score_baseline(
 def _band(
     traffic: TrafficMatrix, forecast: Callable[[TrafficMatrix], Floats], total: float
 ) -> tuple[Floats, Ints]:
-    """The worst flow's error, in units of its own mean error over the last days."""
+    """The worst flow's error, in units of its own root mean square error over the last days."""
     worst, blamed = np.zeros(len(traffic)), np.zeros(len(traffic), np.intp)
     for columns in row_blocks(len(traffic.flows), len(traffic)):
         values = traffic.values[:, columns]
         part = replace(traffic, flows=traffic.flows[columns], values=values, estimates=None)
-        error = np.abs(values - forecast(part))
-        scores = np.nan_to_num(error / (_average(error, traffic.bins_in("2D")) + _FLOOR * total))
+        error = np.abs(values - forecast(part), dtype=float)
+        usual = np.sqrt(_average(error**2, traffic.bins_in("2D")))
+        scores = np.nan_to_num(error / (usual + _FLOOR * total))
         blamed = np.where(scores.max(axis=1) > worst, columns.start + scores.argmax(axis=1), blamed)
         worst = np.maximum(worst, scores.max(axis=1))
     return np.where(traffic.present, worst, np.nan), blamed

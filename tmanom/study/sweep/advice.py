@@ -17,45 +17,52 @@ def series_name(row: Row) -> str:
 def recommend(summaries: Sequence[Row], rows: Sequence[Row]) -> str:
     """The steadiest method among those whose recall is not clearly below the best."""
     affordable = max(_MOST_FLAGGED, min(each["flagged_share"] for each in summaries))
-    fit = [each for each in summaries if each["flagged_share"] <= affordable]
-    top = max(each["recall"] or 0 for each in fit)
-    fit = [each for each in fit if (each["recall"] or 0) > top - _CLEAR_GAIN]
-    best = max(fit, key=lambda each: (each["worst_overlap"] or 0, each["recall"] or 0))
+    rows = [row for row in rows if row["flagged_share"] <= affordable]
+    choices = [_at_its_best(each, rows) for each in summaries]
+    fit = [each for each in choices if each["flagged_share"] <= affordable]
+    top = max(map(_recall, fit))
+    fit = [each for each in fit if _recall(each) > top - _CLEAR_GAIN]
+    best = max(fit, key=lambda each: (each["worst_overlap"] or 0, _recall(each)))
     if best["worst_overlap"] is None and best["recall"] is None:
         return "One count shows no trend: give several, such as --components 1-20, or add --full."
 
-    own = [
-        row
-        for row in rows
-        if series_name(row) == series_name(best) and row["flagged_share"] <= affordable
-    ]
-    better = max(own, key=lambda row: row["recall"] or 0, default=best)
-    gains = (better["recall"] or 0) >= (best["recall"] or 0) + _CLEAR_GAIN
-    chosen = better if gains else best
     flags = f"--method {best['method']}"
     if best["view"] and "+" not in best["view"]:
         flags += f" --views {best['view']}"
-    if gains or not best["automatic"]:
-        flags += f" --components {chosen['components']}"
-    else:
+    if best["automatic"]:
         flags += f" and let it choose the components ({best['components']} here)"
-    others = [each for each in summaries if each is not best]
+    else:
+        flags += f" --components {best['components']}"
+    others = [each for each in choices if each is not best]
     rivals = [each for each in others if each["method"] != best["method"]] or others
-    return f"Use {flags}: {', and '.join(_reasons(best, chosen, rivals))}."
+    return f"Use {flags}: {', and '.join(_reasons(best, rivals))}."
 
 
-def _reasons(best: Row, chosen: Row, rivals: Sequence[Row]) -> list[str]:
+def _recall(row: Row) -> float:
+    return float(row["recall"] or 0)
+
+
+def _at_its_best(summary: Row, rows: Sequence[Row]) -> Row:
+    """The method at its usual count, unless another count catches clearly more."""
+    own = (row for row in rows if series_name(row) == series_name(summary))
+    better = max(own, key=_recall, default=summary)
+    if _recall(better) < _recall(summary) + _CLEAR_GAIN:
+        return summary
+    return {**summary, **better, "automatic": False}
+
+
+def _reasons(best: Row, rivals: Sequence[Row]) -> list[str]:
     def against(key: str, form: str) -> str:
         known = [each for each in rivals if each[key] is not None]
         rival = max(known, key=lambda each: each[key], default=None)
         return f" (against {rival[key]:{form}} for {series_name(rival)})" if rival else ""
 
     reasons = []
-    if chosen["recall"] is not None:
+    if best["recall"] is not None:
         reasons.append(
-            f"it caught {chosen['recall']:.0%} of the injected incidents{against('recall', '.0%')}"
+            f"it caught {best['recall']:.0%} of the injected incidents{against('recall', '.0%')}"
         )
-    if not chosen["flagged_bins"]:
+    if not best["flagged_bins"]:
         reasons.append("it flags none of this traffic")
     elif (overlap := best["worst_overlap"]) is not None:
         reasons.append(

@@ -1,8 +1,9 @@
 """The whole sweep: every method and view under each count, limit and level of aggregation."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
-from itertools import combinations
+from itertools import combinations, starmap
 from typing import Any, get_args
 
 import numpy as np
@@ -26,15 +27,17 @@ from tmanom.traffic.matrix import TrafficMatrix
 
 log = logging.getLogger(__name__)
 
-_ALARM_RATES = (0.5, 2.0, 8.0)
-_CONFIDENCES = (0.99, 0.999)
+_LIMITS = (  # each with its alarms a day, or its confidence
+    *(("calibrated", rate, None) for rate in (0.5, 2.0, 8.0)),
+    *((name, None, level) for name in ("jackson-mudholkar", "box") for level in (0.99, 0.999)),
+)
 _SETTLING = pd.Timedelta(hours=12)  # a replay starts from the filter's last state
 _CURVE_LENGTH = 20
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """Each row starts with its `method`, `view` and `components`."""
+    """Each row starts with its `method` and `view`."""
 
     scored_bins: int
     injected_incidents: int | None  # None unless the sweep was a full one
@@ -100,60 +103,58 @@ class _Study:
 
     def add(self, settings: Settings, counts: list[int]) -> None:
         """Sweep one method and view. All but the sweep itself runs at its usual count."""
-        usual = counts[0] if len(counts) == 1 else None
-        limits = _limits()
-        variants = [Variant(count, settings) for count in (usual, *counts)]
-        variants += [Variant(usual, with_options(settings, **_given(each))) for each in limits]
-        base, *verdicts = review_each(self.traffic, variants, self.injected)
+        usual = Variant(counts[0] if len(counts) == 1 else None, settings)
+        variants = [Variant(count, settings) for count in counts]
+        variants += [usual._replace(settings=_limited(settings, *each)) for each in _LIMITS]
+        base, *verdicts = review_each(self.traffic, [usual, *variants], self.injected)
         name = {"method": settings.options.method, "view": "+".join(base.views) or None}
         if any(name.items() <= each.items() for each in self.found.summary):
             return  # `auto` came to a view that was also named
 
         def row(verdict: Verdict, on: TrafficMatrix = self.traffic, **what: Any) -> dict[str, Any]:
-            return (
-                name | {"components": verdict.components} | what | self._measure(verdict, on, base)
-            )
+            measures = self._measure(verdict, on, base)
+            return name | {"components": verdict.components} | what | measures
 
         # Counts beyond what the traffic has room for all come to the same fit.
         swept = {verdict.components: verdict for verdict in verdicts[: len(counts)]}
-        overlaps = (
-            jaccard(one.flags, other.flags) for one, other in combinations(swept.values(), 2)
-        )
-        self.found.rows.extend(map(row, swept.values()))
-        self.found.summary.append(
-            row(
-                base,
-                automatic=usual is None,
-                fewest_components=min(swept),
-                most_components=max(swept),
-            )
-            | {"worst_overlap": min(overlaps, default=None)}
-        )
-        self.found.limits.extend(
-            row(verdict, **limit)
-            for limit, verdict in zip(limits, verdicts[len(counts) :], strict=True)
-        )
-        learned = learned_part(review_windows(self.traffic, settings)[-1][0], settings)
+        pairs = combinations((verdict.flags for verdict in swept.values()), 2)
+        steadiness = {
+            "automatic": usual.components is None,
+            "fewest_components": min(swept),
+            "most_components": max(swept),
+            "worst_overlap": min(starmap(jaccard, pairs), default=None),
+        }
+        found = self.found
+        found.summary.append(row(base) | steadiness)
+        found.rows.extend(map(row, swept.values()))
+        for (limit, rate, level), verdict in zip(_LIMITS, verdicts[len(counts) :], strict=True):
+            found.limits.append(row(verdict, limit=limit, target_per_day=rate, confidence=level))
+
+        latest = learned_part(review_windows(self.traffic, settings)[-1][0], settings)
         widest = with_options(settings, components=max(swept))
-        curve = subspaces.curve(learned, widest, max(_CURVE_LENGTH, counts[-1]))
-        self.found.curves.extend(name | each for each in curve)
-        if self.injected is None:
-            return
-        turns = subspaces.turns(learned, with_options(settings, components=usual), base.components)
-        self.found.contamination.extend(
-            name | {"components": base.components} | each for each in turns
-        )
-        self.found.aggregation.append(row(base, level="flow"))
-        unrouted = Variant(usual, replace(settings, routing=None))
-        for level, aggregate in coarser_levels(self.traffic, settings.routing).items():
+        curve = subspaces.curve(latest, widest, max(_CURVE_LENGTH, counts[-1]))
+        found.curves.extend(name | each for each in curve)
+        if self.injected is not None:
+            own = with_options(settings, components=usual.components)
+            found.contamination.extend(
+                name | each for each in subspaces.turns(latest, own, base.components)
+            )
+            found.aggregation.append(row(base, level="flow"))
+            for label, coarse, verdict in self._levels(usual, self.injected):
+                found.aggregation.append(row(verdict, coarse, level=label))
+
+    def _levels(
+        self, usual: Variant, injected: TrafficMatrix
+    ) -> Iterator[tuple[str, TrafficMatrix, Verdict]]:
+        settings = usual.settings
+        unrouted = usual._replace(settings=replace(settings, routing=None))
+        for label, aggregate in coarser_levels(self.traffic, settings.routing).items():
             coarse = aggregate(self.traffic)
-            variant = variants[0] if coarse.flows == self.traffic.flows else unrouted
+            variant = usual if coarse.flows == self.traffic.flows else unrouted
             try:
-                [verdict] = review_each(coarse, [variant], aggregate(self.injected))
+                yield label, coarse, review_each(coarse, [variant], aggregate(injected))[0]
             except InputError as error:
-                log.warning("Left out %s at the level of %s: %s", name["method"], level, error)
-            else:
-                self.found.aggregation.append(row(verdict, coarse, level=level))
+                log.warning("Left out %s for %s: %s", label, settings.options.method, error)
 
     def _measure(self, verdict: Verdict, on: TrafficMatrix, base: Verdict) -> dict[str, Any]:
         flagged, scored = int(verdict.flags.sum()), int(verdict.scored.sum())
@@ -177,16 +178,6 @@ def _any_within(flags: Bools, factor: int) -> Bools:
     return np.asarray(flags[: len(flags) // factor * factor].reshape(-1, factor).any(axis=1))
 
 
-def _limits() -> Rows:
-    nominal = [(name, None, each) for name in ("jackson-mudholkar", "box") for each in _CONFIDENCES]
-    return [
-        dict(zip(("limit", "target_per_day", "confidence"), each, strict=True))
-        for each in [*(("calibrated", rate, None) for rate in _ALARM_RATES), *nominal]
-    ]
-
-
-def _given(limit: dict[str, Any]) -> dict[str, Any]:
-    """A row of `_limits` as the detector's options."""
-    if limit["confidence"] is None:
-        return {"limit": limit["limit"], "alarms_per_day": limit["target_per_day"]}
-    return {"limit": limit["limit"], "confidence": limit["confidence"]}
+def _limited(settings: Settings, limit: str, rate: float | None, level: float | None) -> Settings:
+    aim = {"confidence": level} if rate is None else {"alarms_per_day": rate}
+    return with_options(settings, limit=limit, **aim)

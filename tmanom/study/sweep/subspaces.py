@@ -48,6 +48,7 @@ def turns(learned: TrafficMatrix, settings: Settings, count: int) -> Iterator[di
         planted.values[rows, column] += size * total
         basis = _basis(planted, settings, count)
         yield {
+            "components": count,
             "flow": str(learned.flows[column]),
             "size_share": size,
             "angle_degrees": largest_angle(clean, basis),
