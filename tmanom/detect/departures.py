@@ -43,7 +43,7 @@ class Departures:
         """Runs of rows small enough for the processor's cache."""
         return list(row_blocks(len(self.observed), 32 * self.observed.shape[1]))
 
-    def cells(self, rows: slice) -> Cells:
+    def cells(self, rows: slice | Ints) -> Cells:
         expected = (self.expected[rows] / self.total).astype(np.float32, copy=False)
         residual = self.observed[rows] / self.total - expected
         missing = np.isnan(residual)

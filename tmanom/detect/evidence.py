@@ -12,7 +12,7 @@ import numpy as np
 
 from tmanom.arrays import Floats, Ints, known_quantiles, pick
 from tmanom.detect.departures import Cells, Departures
-from tmanom.detect.habits import usual_by_hour
+from tmanom.detect.habits import HourlyPeaks
 from tmanom.traffic.nodes import NodeGroups
 
 _TINY = 1e-9
@@ -51,66 +51,83 @@ class _NodeMeasures(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Yardstick:
-    """What was a large departure in the history, for each hour of the day."""
+    """What was a large departure in the history."""
 
-    rise: Floats  # hours by flows
+    habits: Floats  # the lowest and highest residual that is excused, by hour and flow
+    rise: Floats  # by flow
     fall: Floats
-    breadth: Floats  # hours by node groups
+    breadth: Floats  # by node group
     bulk: Floats
     loss: Floats
     flow_cap: float  # no flow weighs more than this in a node's loss
 
     def with_columns(self, columns: Ints) -> Yardstick:
-        return replace(self, rise=pick(self.rise, columns, 0), fall=pick(self.fall, columns, 0))
-
-    def terms(self, cells: Cells, groups: NodeGroups, nodes: _NodeMeasures | None = None) -> Terms:
-        nodes = nodes or _measure_nodes(cells, groups, self.flow_cap)
-        hours, noise = cells.hours, _NOISE_WEIGHT * cells.spread
-        rise, paired_rise, risen = _one_way(cells.residual, noise, self.rise[hours], groups)
-        fall, paired_fall, fallen = _one_way(-cells.residual, noise, self.fall[hours], groups)
-        balance = np.minimum(risen, fallen) / np.maximum(risen, fallen)
-        gained, lost = np.maximum(nodes.net, 0), np.maximum(-nodes.net, 0)
-        return Terms(
-            rise=0.42 * rise,
-            fall=0.85 * fall,
-            shift=0.57 * np.sqrt(paired_rise * paired_fall) * balance**0.4,
-            breadth=1.15 * nodes.breadth / self.breadth[hours] * gained / (gained + _BREADTH_FLOOR),
-            bulk=0.5 * nodes.bulk / (self.bulk[hours] + _BULK_FLOOR),
-            loss=0.88 * nodes.loss / self.loss[hours] * lost / (lost + _LOSS_FLOOR),
+        habits, rise, fall = (
+            pick(each, columns, 0) for each in (self.habits, self.rise, self.fall)
         )
+        return replace(self, habits=habits, rise=rise, fall=fall)
+
+    def terms(self, cells: Cells, groups: NodeGroups) -> Terms:
+        cells = _excused(cells, self.habits)
+        return _terms(self, cells, _measure_nodes(cells, groups, self.flow_cap), groups)
 
 
 def fit_yardstick(history: Departures, groups: NodeGroups) -> tuple[Yardstick, Floats]:
     """The yardstick, and the history's own Q by it."""
-    flow_cap, blocks = 1 / history.observed.shape[1], history.blocks()
-    measured = [_measure_nodes(history.cells(rows), groups, flow_cap) for rows in blocks]
+    habits, rise, fall = _fit_flows(history)
+    flow_cap, blocks = 1 / len(rise), history.blocks()
+    measured = [
+        _measure_nodes(_excused(history.cells(rows), habits), groups, flow_cap) for rows in blocks
+    ]
     nodes = _NodeMeasures(*map(np.vstack, zip(*measured, strict=True)))
-    residual = history.observed - history.expected
-    absent = np.isnan(np.fmax.reduce(residual, axis=1, keepdims=True))
-    low, high = known_quantiles(residual, 0.01, 0.99)
-    rise = usual_by_hour(residual, high / 2, history.hours)
-    fall = usual_by_hour(np.negative(residual, out=residual), -low / 2, history.hours)
+    absent = np.isnan(np.fmax.reduce(history.observed, axis=1, keepdims=True))
 
-    def for_nodes(measure: Floats, least: float | None = None) -> Floats:
+    def tail(measure: Floats) -> Floats:
         known = np.where(absent, np.nan, measure)
-        tail = known_quantiles(known, 0.99)[0]
-        if least is not None:
-            # A quiet node's own tail is too small to trust, so it is pooled with the others'.
-            pooled = max(float(np.median(tail)), least)
-            return np.maximum(usual_by_hour(known, (tail + pooled) / 2, history.hours), pooled / 2)
-        return usual_by_hour(known, tail, history.hours)
+        return HourlyPeaks(known, history.hours).cap(known_quantiles(known, 0.99)[0])
 
-    yardstick = Yardstick(
-        (rise / history.total).astype(np.float32),
-        (fall / history.total).astype(np.float32),
-        for_nodes(nodes.breadth, least=3),
-        for_nodes(nodes.bulk),
-        for_nodes(nodes.loss, least=0.05),
-        flow_cap,
-    )
-    parts = zip(blocks, measured, strict=True)
-    q = [yardstick.terms(history.cells(rows), groups, part).q() for rows, part in parts]
+    def pooled(own: Floats, least: float) -> Floats:
+        """A quiet node's own tail is too small to trust."""
+        return (own + max(float(np.median(own)), least)) / 2
+
+    breadth, loss = pooled(tail(nodes.breadth), 3), pooled(tail(nodes.loss), 0.05)
+    yardstick = Yardstick(habits, rise, fall, breadth, tail(nodes.bulk), loss, flow_cap)
+    q = [
+        _terms(yardstick, _excused(history.cells(rows), habits), part, groups).q()
+        for rows, part in zip(blocks, measured, strict=True)
+    ]
     return yardstick, np.concatenate(q)
+
+
+def _fit_flows(history: Departures) -> tuple[Floats, Floats, Floats]:
+    residual = np.subtract(history.observed, history.expected, dtype=np.float32)
+    residual /= history.total
+    rises, falls = (HourlyPeaks(residual, history.hours, sign=sign) for sign in (1, -1))
+    habits = np.stack([-falls.habits(), rises.habits()])
+    used = np.flatnonzero(habits.any(axis=(0, 1)))
+    residual[:, used] -= residual[:, used].clip(*habits[:, :, used][:, history.hours])
+    low, high = known_quantiles(residual, 0.01, 0.99)
+    return habits, rises.cap(high / 2), falls.cap(-low / 2)
+
+
+def _excused(cells: Cells, habits: Floats) -> Cells:
+    return cells._replace(residual=cells.residual - cells.residual.clip(*habits[:, cells.hours]))
+
+
+def _terms(usual: Yardstick, cells: Cells, nodes: _NodeMeasures, groups: NodeGroups) -> Terms:
+    noise = _NOISE_WEIGHT * cells.spread
+    rise, paired_rise, risen = _one_way(cells.residual, noise, usual.rise, groups)
+    fall, paired_fall, fallen = _one_way(-cells.residual, noise, usual.fall, groups)
+    balance = np.minimum(risen, fallen) / np.maximum(risen, fallen)
+    gained, lost = np.maximum(nodes.net, 0), np.maximum(-nodes.net, 0)
+    return Terms(
+        rise=0.42 * rise,
+        fall=0.85 * fall,
+        shift=0.57 * np.sqrt(paired_rise * paired_fall) * balance**0.4,
+        breadth=1.15 * nodes.breadth / usual.breadth * gained / (gained + _BREADTH_FLOOR),
+        bulk=0.5 * nodes.bulk / (usual.bulk + _BULK_FLOOR),
+        loss=0.88 * nodes.loss / usual.loss * lost / (lost + _LOSS_FLOOR),
+    )
 
 
 def _one_way(
@@ -121,10 +138,10 @@ def _one_way(
     As half of a pair a change is judged less warily, since a pair seldom comes by chance.
     """
     origins = groups.origins
-    paired = change / (noise + 0.3 * usual + _SHIFT_FLOOR)
+    paired = change / (noise + (0.3 * usual + _SHIFT_FLOOR))
     most = origins.reduce(np.maximum, paired)
     size = origins.reduce(np.maximum, change * (paired == most.take(origins.node, axis=-1)))
-    return change / (noise + usual + _FLOW_FLOOR), np.maximum(most, 0), np.maximum(size, _TINY)
+    return change / (noise + (usual + _FLOW_FLOOR)), np.maximum(most, 0), np.maximum(size, _TINY)
 
 
 def _measure_nodes(cells: Cells, groups: NodeGroups, flow_cap: float) -> _NodeMeasures:

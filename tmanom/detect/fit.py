@@ -1,7 +1,6 @@
 """Fit a model on a span of history."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,23 +9,20 @@ from tmanom.arrays import Floats, Ints
 from tmanom.detect.departures import Departures
 from tmanom.detect.evidence import fit_yardstick
 from tmanom.detect.forecast import Forecaster
+from tmanom.detect.learnable import learnable_part
 from tmanom.detect.limits import QUIET_GAP, calibrated_limit, matching_sums, nominal_limit
 from tmanom.detect.model import Model, Scored, hours_of
 from tmanom.detect.normal import fit_normal_subspace
 from tmanom.detect.settings import Settings
 from tmanom.detect.textbook import Projector, fit_textbook_pca
-from tmanom.errors import InputError, UsageError
+from tmanom.errors import UsageError
 from tmanom.subspace.limits import PowerSums
+from tmanom.subspace.svd import row_blocks
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.nodes import NodeGroups
-from tmanom.traffic.quantities import format_duration
 
 _OFFSET = 0.15  # of a mean flow, added before the log so that tiny flows are not magnified
 _BATCH_CELLS = 1 << 25
-
-
-class TooLittleHistoryError(InputError):
-    """More traffic would make a fit possible."""
 
 
 class _Baseline(NamedTuple):
@@ -36,11 +32,6 @@ class _Baseline(NamedTuple):
     expected: Floats
     spread: Floats
     sums: PowerSums | None
-
-
-def bins_needed(traffic: TrafficMatrix, settings: Settings) -> int:
-    """The fewest measured bins that a fit takes."""
-    return 24 if settings.options.method == "pca" else max(24, traffic.bins_in("1D"))
 
 
 def fit(history: TrafficMatrix, settings: Settings) -> Scored:
@@ -53,12 +44,13 @@ def fit_each(
 ) -> Iterator[Scored]:
     """A fit for each component count (None lets the data choose), from one decomposition."""
     history = settings.without_excluded(history)
-    learned = _learned_part(history, settings)
+    learned = learnable_part(history, settings)
     if max(count or 0 for count in counts) >= max(2, len(learned.flows)):
         raise UsageError(
             f"--components must be below the number of flows with traffic, {len(learned.flows)}."
         )
-    totals = np.concatenate([np.nansum(day, axis=1, dtype=float) for day in _parts(learned)])
+    blocks = row_blocks(*learned.values.shape)
+    totals = np.concatenate([np.nansum(learned.values[rows], axis=1) for rows in blocks])
     total = float(np.median(totals[totals > 0]))
     hours, groups = hours_of(history, settings.zone), NodeGroups(learned.flows, learned.nodes)
     baselines = _textbook if settings.options.method == "pca" else _multiview
@@ -74,42 +66,6 @@ def fit_each(
             each.baseline, yardstick, limit,
         )  # fmt: skip
         yield Scored(history, model, departures, q)
-
-
-def _parts(traffic: TrafficMatrix) -> list[Floats]:
-    return np.array_split(traffic.values, 1 + traffic.values.size // (1 << 20))
-
-
-def _learned_part(history: TrafficMatrix, settings: Settings) -> TrafficMatrix:
-    """The flows that carried traffic between nodes that have been there long enough."""
-    needed, measured = bins_needed(history, settings), int(history.present.sum())
-    if measured < needed:
-        raise TooLittleHistoryError(
-            f"too little traffic to fit: {measured} measured bins, and a fit needs {needed}. "
-            f"Give {format_duration((needed - measured) * history.step)} more traffic"
-            + (" and a longer --history." if needed > history.bins_in(settings.history) else ".")
-        )
-    carried = history.values > 0
-    live = carried.any(axis=0)
-    groups = NodeGroups(history.flows, history.nodes)
-    lifetime = np.where(live, len(history) - carried.argmax(axis=0), 0).astype(float)
-    born = len(history) - groups.max(lifetime).reshape(2, -1).max(axis=0).astype(int)
-    born = np.maximum(born[groups.origins.node], born[groups.destinations.node])
-    bins_since = np.append(np.cumsum(history.present[::-1])[::-1], 0)[born]
-    keep = live & (bins_since >= min(needed, measured // 2))
-    if not keep.any():
-        raise TooLittleHistoryError(
-            "there is nothing to learn from: every flow is zero or missing for most of the "
-            "history. Check the source with `tmanom inspect`."
-        )
-    learned = history.with_flows(
-        [flow for flow, kept in zip(history.flows, keep, strict=True) if kept]
-    )
-    if settings.options.method == "pca" or born[keep].max() <= history.present.argmax():
-        return learned
-    # The zeros before a router was installed say nothing about its traffic.
-    unborn = np.arange(len(history))[:, None] < born[keep]
-    return replace(learned, values=np.where(unborn, np.nan, learned.values))
 
 
 def _textbook(

@@ -56,7 +56,7 @@ class Forecaster:
         offset, centre, reach = normal.offset, normal.pair.centre, normal.pair.scale
 
         def logs(rows: slice) -> Floats:
-            return np.log1p(history.values[rows] / offset)
+            return np.log1p(history.values[rows] / offset, dtype=np.float32)
 
         stride = (len(history) // 800) | 1
         changes = np.abs(logs(slice(1, None, stride)) - logs(slice(0, -1, stride)))
@@ -86,7 +86,7 @@ class Forecaster:
         """One of the filters that `fit` made, as it stands now."""
         own = {name: cells[index].copy() for name, cells in self._arrays() if cells.ndim > 1}
         own["gain"], own["loadings"] = own["gain"][:components], own["loadings"][:components]
-        return replace(self, surges=replace(self.surges), **own)  # type: ignore[arg-type]
+        return replace(self, surges=replace(self.surges), **own)
 
     def with_columns(self, columns: Ints) -> Forecaster:
         """The filter for other flows; -1 is one that has carried nothing so far."""
@@ -110,11 +110,12 @@ class Forecaster:
             )
             unmeasured = np.isnan(logs)
             gaps = unmeasured.any(axis=1).tolist()
-            for row, (phase, correction) in enumerate(self.surges.phases(logs, hours[rows])):
+            for row, (phase, push) in enumerate(self.surges.phases(logs, hours[rows])):
                 missing = unmeasured[row] if gaps[row] else None
-                if correction:
-                    self.level -= correction * np.expm1(-np.maximum(self.level, 0))
+                if push:
+                    self.level -= push * np.expm1(-np.maximum(self.level, 0))
                 if phase is Phase.RELEASED:
+                    self.memory *= not push  # the push has already made the way back
                     self.doubt = np.maximum(self.doubt, self.reach / 2)
                 scales[row] = scale = _RECENT_SHARE * self.noise + floor + self.doubt
                 error = self._error_after_returns(logs[row], missing)

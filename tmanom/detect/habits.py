@@ -1,4 +1,4 @@
-"""How large a departure must be to stand out, given what the history brought at that hour."""
+"""What departures the history brought: how large they get, and which come back every day."""
 
 from itertools import pairwise
 
@@ -7,23 +7,35 @@ import numpy as np
 from tmanom.arrays import Floats, Ints, known_quantiles
 
 _FEWEST_DAYS = 3
-_HABIT_WEIGHT = 0.8
+_STANDS_OUT = 4  # times the peak of an ordinary hour
+_LEEWAY = 1.25
 
 
-def usual_by_hour(series: Floats, tail: Floats, hours: Ints) -> Floats:
-    """Hours by series: each one's `tail`, or its habit at that hour (a nightly backup) if more."""
-    starts = np.flatnonzero(np.diff(hours, prepend=-1))
-    peaks = np.stack([np.fmax.reduce(series[a:b]) for a, b in pairwise([*starts, len(hours)])])
-    daily = np.nan_to_num(np.fmax.reduceat(peaks, np.arange(0, len(peaks), 24)))
-    if len(daily) >= _FEWEST_DAYS:
-        # A burst touches two days at most, so it cannot raise the third worst day.
-        tail = np.minimum(tail, np.sort(daily, axis=0)[-_FEWEST_DAYS])
-    usual = np.tile(np.maximum(tail, 0), (24, 1))
-    for hour in range(24):
-        same_hour = peaks[hours[starts] == hour]
-        if len(same_hour) >= _FEWEST_DAYS:
-            # The hours on either side allow for a job that drifts, and for a clock change.
-            near = (hour + np.arange(-1, 2)) % 24
-            habit = known_quantiles(same_hour, 0.4)[0]
-            usual[near] = np.maximum(usual[near], _HABIT_WEIGHT * habit)
-    return usual
+class HourlyPeaks:
+    """The largest value of each series in each hour of the history."""
+
+    def __init__(self, series: Floats, hours: Ints, *, sign: int = 1) -> None:
+        starts = np.flatnonzero(np.diff(hours, prepend=-1))
+        extreme = np.fmax if sign > 0 else np.fmin
+        spans = pairwise([*starts, len(hours)])
+        self._peaks = sign * np.stack([extreme.reduce(series[a:b]) for a, b in spans])
+        self._hours = hours[starts]
+
+    def cap(self, tail: Floats) -> Floats:
+        """`tail`, held to the third worst day: one burst touches two days at most."""
+        daily = np.nan_to_num(np.fmax.reduceat(self._peaks, np.arange(0, len(self._peaks), 24)))
+        if len(daily) >= _FEWEST_DAYS:
+            tail = np.minimum(tail, np.sort(daily, axis=0)[-_FEWEST_DAYS])
+        return np.maximum(tail, 0)
+
+    def habits(self) -> Floats:
+        """Hours by series: a peak that most days bring at that hour, such as a backup, or 0."""
+        typical = np.zeros((24, self._peaks.shape[1]), np.float32)
+        for hour in range(24):
+            if len(same_hour := self._peaks[self._hours == hour]) >= _FEWEST_DAYS:
+                typical[hour] = known_quantiles(same_hour, 0.4)[0]
+        ordinary = np.maximum(known_quantiles(self._peaks, 0.6), 0)
+        typical[typical < _STANDS_OUT * ordinary] = 0
+        # The hours on either side allow for a job that drifts, and for a clock change.
+        near: Floats = np.max([np.roll(typical, shift, axis=0) for shift in (-1, 0, 1)], axis=0)
+        return _LEEWAY * near

@@ -24,9 +24,8 @@ def load(
     """Options are checked before anything is read, so that a typo fails at once."""
     settings = Settings.parse(options, reading.timezone)
     start = None if since is None else parse_time(since, settings.zone, "--since")
-    traffic = read_traffic(
-        sources, reading, since=None if start is None else start - settings.history
-    )
+    earliest = None if start is None else start - settings.history
+    traffic = read_traffic(sources, reading, since=earliest, whole_bins=True)
     return *with_routing(traffic, settings, reading), start
 
 

@@ -39,6 +39,6 @@ class DetectOptions:
     )
     exclude: list[str] | None = option(
         None,
-        "A window that is neither scored nor learned from, such as 2026-03-14T02:00/2h. Repeatable.",
+        "A window neither scored nor learned from, such as 2026-03-14T02:00/2h. Repeatable.",
         "START/END",
     )

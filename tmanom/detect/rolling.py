@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from tmanom.detect.fit import TooLittleHistoryError, fit
+from tmanom.detect.fit import fit
+from tmanom.detect.learnable import TooLittleHistoryError
 from tmanom.detect.model import Model, Scored
 from tmanom.detect.settings import Settings
 from tmanom.progress import track
@@ -46,9 +48,7 @@ class RollingFit:
         periods = [times.floor(each) for each in (_MOST_AT_ONCE, settings.refit) if each]
         changes = np.any([each[1:] != each[:-1] for each in periods], axis=0)
         edges = [first, *(first + 1 + np.flatnonzero(changes)).tolist(), len(traffic)]
-        return [
-            (start, stop) for start, stop in zip(edges, edges[1:], strict=False) if start < stop
-        ]
+        return [(start, stop) for start, stop in pairwise(edges) if start < stop]
 
     def _is_due(self, time: pd.Timestamp, settings: Settings) -> bool:
         if self.model is None or self.fitted_at is None:
@@ -65,7 +65,7 @@ class RollingFit:
 
 
 def review_windows(traffic: TrafficMatrix, settings: Settings) -> list[tuple[TrafficMatrix, int]]:
-    """Windows of `history` that cover the traffic, each with its first row that is not yet covered."""
+    """Windows of `history` that cover the traffic, each with its first row that is new."""
     measured = np.flatnonzero(traffic.present)
     size = traffic.bins_in(settings.history)
     if len(measured) <= size or (settings.options.method == "pca" and not settings.options.history):

@@ -83,7 +83,7 @@ def _window(text: str, zone: ZoneInfo) -> tuple[pd.Timestamp, pd.Timestamp]:
 def _min_size(text: str) -> tuple[float, float]:
     """A rate in bit/s and a share of the usual total, one of them 0."""
     if "%" not in text:
-        return parse_rate(text), 0.0
+        return parse_rate(text, "--min-size"), 0.0
     if match := re.fullmatch(r"(\d*\.?\d+) *%", text.strip()):
         return 0.0, float(match[1]) / 100
     raise UsageError(f"--min-size: {text!r} is not a size. Write one such as 200M or 2.5%.")

@@ -65,10 +65,11 @@ class SurgeWatch:
         trend = known_median(np.where(middles, slopes[:, None], np.nan))
         jump = max(_LEAST_JUMP, 2 * largest_of_a_day(_mean_ratio(np.diff(logs, axis=0)), 0.5))
         unseen = np.full(watched.sum(), np.nan, np.float32)
+        drift = float(np.abs(trend).max()) + 0.03 / hour
+        witnesses = watched.astype(np.float32)
         watch = cls(
-            watched.astype(np.float32), centre[watched], trend, float(np.abs(trend).max()) + 0.03 / hour,
-            jump, math.inf, patience, unseen, unseen,
-        )  # fmt: skip
+            witnesses, centre[watched], trend, drift, jump, math.inf, patience, unseen, unseen
+        )
         if history.present.sum() >= _DAYS_FOR_SWELLS * day:
             watch.swell = 1.7 * max(jump, largest_of_a_day(watch._departures(heights, hours), 0.75))
         return watch
@@ -85,7 +86,7 @@ class SurgeWatch:
         return replace(self, witnesses=pick(self.witnesses, columns, 0))
 
     def phases(self, logs: Floats, hours: Ints) -> list[tuple[Phase, float]]:
-        """Each bin's phase, and a correction for a filter that has followed a swell."""
+        """Each bin's phase, and how far to push a filter that cannot go by the bin itself."""
         logs = logs[:, self.witnesses > 0]
         before = np.vstack([self.last, logs[:-1]])
         jumps = np.abs(_mean_ratio(logs - before)) > self.jump
@@ -95,29 +96,33 @@ class SurgeWatch:
         for now, height, trend, after_break in zip(logs, heights, trends, breaks, strict=True):
             self.age += 1
             self.course += trend
-            absent = math.isnan(height)
-            phases.append((Phase.CALM, 0.0) if absent else self._step(now, height, after_break))
+            phase, push = Phase.CALM, 0.0
+            if not math.isnan(height):
+                phase, push = self._step(now, height, after_break)
+            if self.age:  # this bin was no guide, so the usual trend stands in for it
+                self.calm, push = self.calm + trend, push + trend
+            phases.append((phase, push))
         self.last, self.calm = logs[-1].copy(), self.calm.copy()
         return phases
 
     def _step(self, logs: Floats, height: float, after_break: bool) -> tuple[Phase, float]:
         if math.isnan(self.course):
             self.course = height
-        phase, correction, departure = Phase.CALM, 0.0, height - self.course
+        phase, push, departure = Phase.CALM, 0.0, height - self.course
         if self.held or after_break:
-            phase, correction = self._judge(logs, departure, after_break)
+            phase, push = self._judge(logs, departure, after_break)
         elif abs(departure) > self.swell:
-            self.calm, self.age, self.held = logs - departure, 0, 1
+            self.calm, self.age, self.held = logs - departure, 1, 1
             return Phase.HELD, -departure
         if phase is Phase.HELD:
-            return phase, correction
+            return phase, push
         self.course += departure if phase is Phase.ACCEPTED else departure / self.patience
         self.way_back *= 1 - 0.02 / self.patience  # forgotten within days
         if self.age > 1 and self.drift * self.age > _LOST:
             # Collectors often pile a long gap's traffic into the first bin after it.
             logs, self.course = logs * np.nan, math.nan
         self.calm, self.age, self.held = logs, 0, 0
-        return phase, correction
+        return phase, push
 
     def _judge(self, logs: Floats, departure: float, after_break: bool) -> tuple[Phase, float]:
         move = float(known_median((logs - self.calm)[:, None])[0])
@@ -125,11 +130,11 @@ class SurgeWatch:
         tolerance = self.jump + self.drift * (self.age - 1) if after_break else self.jump / 2
         if abs(move) < tolerance or (self.held and abs(departure) < self.jump / 2):
             return Phase.RELEASED if self.held else Phase.CALM, 0.0
-        if not self.held and abs(move - self.way_back) < abs(move) / 3:
-            self.way_back, self.course = 0.0, math.nan
-            return Phase.RELEASED, 0.0
-        if not self.held and abs(departure) < abs(move) / 2:
-            return Phase.RELEASED, move  # the end of a swell too slight to be seen
+        undoes = abs(move - self.way_back) < abs(move) / 3
+        # A jump onto the usual course ends a swell that was too slight to be seen.
+        if not self.held and (undoes or abs(departure) < abs(move) / 2):
+            self.way_back, self.course = 0.0, self.course + departure
+            return Phase.RELEASED, move
         self.held += 1
         if self.held <= self.patience:
             return Phase.HELD, 0.0

@@ -17,6 +17,7 @@ from tmanom.traffic.matrix import Flow, columns_of
 _MOST_CULPRITS = 20
 _EXPLAINED = 0.95  # culprits are listed until they hold this share of the change
 _MOST_SIZES = 4096
+_YOUNG = pd.Timedelta(minutes=15)
 
 
 @dataclass(eq=False)
@@ -32,9 +33,9 @@ class Episode:
     stayed: list[float]  # how much of the change remained, in each bin since the last flagged one
 
     @classmethod
-    def open(cls, scored: Scored, row: int, causes: Sequence[Finding]) -> Episode:
+    def open(cls, scored: Scored, row: int, cause: Finding) -> Episode:
         model, start = scored.model, scored.traffic.time_of(row)
-        event = _described(scored, row, causes, event_id(start, causes[0].where), start)
+        event = _described(scored, row, [cause], event_id(start, cause.where), start)
         before, width = np.array(scored.departures.expected[row], float), len(model.flows)
         return cls(
             event,
@@ -57,10 +58,25 @@ class Episode:
             )
             self.flows = flows
 
-    def overlap(self, finding: Finding, residual: Floats) -> float:
-        """The share of a finding's change that lies on this event's flows."""
-        sizes = np.abs(residual[finding.columns])
-        return float(sizes[self.change[finding.columns] != 0].sum() / max(sizes.sum(), 1e-30))
+    def kinship(self, scored: Scored, row: int, finding: Finding) -> float:
+        """From 0 to 1: how plainly a finding in this bin belongs to this event."""
+        cells, columns = scored.departures, finding.columns
+        change = np.nan_to_num(cells.observed[row, columns] - cells.expected[row, columns])
+        sizes = np.abs(change, dtype=float)
+        if not sizes.any():
+            return 0.0
+        shared = float(sizes[self.change[columns] != 0].sum() / sizes.sum())
+        if shared > 0.5 or scored.traffic.time_of(row) - self.event.start > _YOUNG:
+            return shared
+        # What begins together at one node has one cause, such as traffic that is drawn away.
+        own_nodes = {node for culprit in self.event.flows for node in culprit.flow}
+        if own_nodes.isdisjoint(self.flows[columns[sizes.argmax()]]) and len(columns) < len(
+            self.flows
+        ):
+            return shared
+        so_far = self.sums[0, columns] / self.flagged if self.flagged else change
+        together = so_far @ change > 0.4 * (sizes @ sizes) or finding.kind == "network-wide"
+        return max(shared, 0.5 * together)
 
     def add(self, scored: Scored, row: int, causes: Sequence[Finding]) -> None:
         """Take in a flagged bin, with the findings that belong here, strongest first."""

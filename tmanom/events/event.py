@@ -71,7 +71,7 @@ class Event:
         text = {
             "shift": f"{format_rate(self.size_bps)} moved {self.where}",
             "network-wide": f"Traffic of all nodes {way} to {observed}, expected {expected}",
-            "silent-exporter": f"No data {self.where}: its exporter is silent, or the router is down",
+            "silent-exporter": f"No data {self.where}: a silent exporter, or a router down",
             "retired-router": f"No data from or to {self.where}: the router is gone",
             "new-router": f"{self.where} is new; its flows are scored once they have been learned",
         }.get(self.kind, f"Traffic {self.where} {way} to {observed}, expected {expected}")

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from tmanom.arrays import Floats, Ints
+from tmanom.arrays import Bools, Floats, Ints
 from tmanom.detect.departures import Cells
 from tmanom.detect.evidence import Terms
 from tmanom.detect.model import Model, Scored
+from tmanom.subspace.svd import row_blocks
 
 _MOST_FINDINGS = 4
 _SUPPORT = 0.7  # of the limit, which a wider explanation's own term must reach
 _ONE_FLOW = 0.7  # a flow with more than this share of a node's change is the whole story
+_NETWORK_CHANGE = 0.06  # of most nodes' traffic, one way
 _LEAST_BALANCE = 0.45  # between the two sides of a shift
 
 
@@ -24,37 +25,40 @@ class Finding:
     where: str
     columns: Ints  # the flows that it explains
     size: float  # bit/s gained, lost or moved
-    origin: bool = False  # the columns are all that one origin sends
-    score: float = 0.0
+    score: float  # of the bin, once stronger findings are taken away
+    origin: bool  # the columns are all that one origin sends
 
 
-def findings(scored: Scored, row: int) -> Iterator[Finding]:
-    """The strongest cause, then each next one for as long as the rest still passes the limit."""
-    model, cells = scored.model, scored.departures.cells(slice(row, row + 1))
-    terms, q = model.yardstick.terms(cells, model.groups), float(scored.q[row])
-    for _ in range(_MOST_FINDINGS):
-        finding = _Reading(model, cells, terms).strongest()
-        yield replace(finding, score=q / model.limit)
-        if model.view is None:
-            return  # the textbook Q has no parts to take away
-        cells.residual[0, finding.columns] = 0
+def findings(scored: Scored, flags: Bools) -> dict[int, list[Finding]]:
+    """Each flagged row's strongest cause, then the next while the rest passes the limit."""
+    model, flagged = scored.model, np.flatnonzero(flags)
+    found: dict[int, list[Finding]] = {row: [] for row in flagged.tolist()}
+    for block in row_blocks(len(flagged), 32 * len(model.flows)):
+        rows = flagged[block]
+        cells, q = scored.departures.cells(rows), scored.q[rows]
         terms = model.yardstick.terms(cells, model.groups)
-        if (q := float(terms.q()[0])) <= model.limit:
-            return
+        # The textbook Q has no parts to take away.
+        for _ in range(1 if model.view is None else _MOST_FINDINGS):
+            for index in np.flatnonzero(q > model.limit):
+                finding = _Reading(model, cells, terms, index, q[index] / model.limit).strongest()
+                found[rows[index]].append(finding)
+                cells.residual[index, finding.columns] = 0
+            terms = model.yardstick.terms(cells, model.groups)
+            q = terms.q()
+    return found
 
 
 class _Reading:
     """Starts from the strongest term, and takes the widest explanation that the bin supports."""
 
-    def __init__(self, model: Model, cells: Cells, terms: Terms) -> None:
-        self.model, self.groups = model, model.groups
-        self.terms = Terms(*(term[0] for term in terms))
-        self.residual, self.expected = cells.residual[0], cells.expected[0]
+    def __init__(self, model: Model, cells: Cells, terms: Terms, row: int, score: float) -> None:
+        self.model, self.groups, self.score = model, model.groups, float(score)
+        self.terms = Terms(*(term[row] for term in terms))
+        self.residual, self.expected = cells.residual[row], cells.expected[row]
         self.net = self.groups.sum(self.residual)
-        strongest = max(float(term.max()) for term in terms)
-        self.support = _SUPPORT * (
-            strongest if model.view is None else min(strongest, model.limit**0.5)
-        )
+        self.peaks = [float(term.max()) for term in self.terms]
+        ceiling = np.inf if model.view is None else model.limit**0.5
+        self.support = _SUPPORT * min(max(self.peaks), ceiling)
 
     def strongest(self) -> Finding:
         lead = self._lead()
@@ -64,8 +68,8 @@ class _Reading:
         """The flow that changed most where the strongest term points."""
         if self.model.view is None:
             return int(np.abs(self.residual).argmax())
-        name, term = max(self.terms._asdict().items(), key=lambda each: each[1].max())
-        place = int(term.argmax())
+        strongest = self.peaks.index(max(self.peaks))
+        name, place = Terms._fields[strongest], int(self.terms[strongest].argmax())
         if name in ("rise", "fall"):
             return place
         members = self.groups.members(place)
@@ -78,13 +82,15 @@ class _Reading:
 
     def _network(self) -> Finding | None:
         whole = float(self.residual.sum())
-        usual = self.groups.sum(self.expected)
-        change = self.net * np.sign(whole)
-        for side, carried in zip(np.split(change, 2), np.split(usual, 2), strict=True):
-            counted = carried > 0.02 / len(carried)
-            moved = np.count_nonzero(side[counted] > 0.06 * carried[counted])
-            if moved < max(2, 0.7 * counted.sum()) or side.max() > 0.6 * abs(whole):
-                return None
+        if abs(whole) < _NETWORK_CHANGE * self.expected.sum():
+            return None
+        usual = self.groups.sum(self.expected).reshape(2, -1)
+        change = self.net.reshape(2, -1) * np.sign(whole)
+        counted = usual > 0.02 / usual.shape[1]
+        moved = (counted & (change > _NETWORK_CHANGE * usual)).sum(axis=1)
+        everywhere = whole > 2 or (moved >= np.maximum(2, 0.7 * counted.sum(axis=1))).all()
+        if not everywhere or change.max() > 0.6 * abs(whole):
+            return None
         return self._finding("network-wide", "all nodes", np.arange(len(self.residual)), whole)
 
     def _node(self, lead: int) -> Finding | None:
@@ -125,4 +131,4 @@ class _Reading:
     def _finding(
         self, kind: str, where: str, columns: Ints, size: float, origin: bool = False
     ) -> Finding:
-        return Finding(kind, where, columns, abs(size) * self.model.total, origin)
+        return Finding(kind, where, columns, abs(size) * self.model.total, self.score, origin)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Bools
@@ -16,7 +15,7 @@ from tmanom.events.event import Event
 from tmanom.events.faults import FaultWatch
 from tmanom.events.findings import Finding, findings
 
-_LEAST_OVERLAP = 0.25
+_LEAST_KINSHIP = 0.25
 
 
 @dataclass(eq=False)
@@ -37,54 +36,30 @@ class EventTracker:
         for episode in self.episodes:
             episode.follow(model.flows)
         flags, closed = scored.q > model.limit, self.faults.update(scored)
-        for row, flagged in enumerate(flags.tolist()):
-            if not flagged and not self.episodes:
-                continue
-            causes = (
-                [each for each in findings(scored, row) if each.size >= least_size]
-                if flagged
-                else []
-            )
+        explained = findings(scored, flags)
+        for row in range(len(flags)):
+            causes = [each for each in explained.get(row, ()) if each.size >= least_size]
             flags[row] = bool(causes)
-            self._assign(scored, row, causes)
-            closed += self._close(traffic.time_of(row + 1) - gap)
+            if causes or self.episodes:
+                self._assign(scored, row, causes)
+                closed += self._close(traffic.time_of(row + 1) - gap)
         return flags, closed
 
     def _assign(self, scored: Scored, row: int, causes: list[Finding]) -> None:
-        observed = scored.departures.observed[row]
-        residual = np.nan_to_num(observed - scored.departures.expected[row])
         assigned: dict[Episode, list[Finding]] = {}
         for cause in causes:
-            episode = self._continued(cause, residual) or _begun_with(cause, assigned, scored)
-            if episode is None:
-                self.episodes.append(episode := Episode.open(scored, row, [cause]))
+            kinship = {each: each.kinship(scored, row, cause) for each in self.episodes}
+            episode = max(kinship, key=kinship.__getitem__, default=None)
+            if episode is None or kinship[episode] < _LEAST_KINSHIP:
+                self.episodes.append(episode := Episode.open(scored, row, cause))
             assigned.setdefault(episode, []).append(cause)
         for episode in self.episodes:
             if episode in assigned:
                 episode.add(scored, row, assigned[episode])
             else:
-                episode.watch(observed)
-
-    def _continued(self, cause: Finding, residual: np.ndarray) -> Episode | None:
-        best = max(self.episodes, key=lambda each: each.overlap(cause, residual), default=None)
-        return best if best and best.overlap(cause, residual) >= _LEAST_OVERLAP else None
+                episode.watch(scored.departures.observed[row])
 
     def _close(self, quiet_since: pd.Timestamp) -> list[Event]:
         over = [each for each in self.episodes if each.event.end <= quiet_since]
         self.episodes = [each for each in self.episodes if each not in over]
         return [each.result(ongoing=False) for each in over]
-
-
-def _begun_with(
-    cause: Finding, assigned: dict[Episode, list[Finding]], scored: Scored
-) -> Episode | None:
-    """An event that opens in this very bin at a node of `cause`: the two have one reason."""
-
-    def nodes(finding: Finding) -> set[str]:
-        return {node for column in finding.columns for node in scored.model.flows[column]}
-
-    fresh = (each for each in assigned if not each.flagged)
-    return next(
-        (each for each in fresh if any(nodes(cause) & nodes(other) for other in assigned[each])),
-        None,
-    )

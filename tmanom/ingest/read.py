@@ -34,11 +34,13 @@ def read_traffic(
     *,
     since: pd.Timestamp | None = None,
     until: pd.Timestamp | None = None,
+    whole_bins: bool = False,
 ) -> TrafficMatrix:
     """The traffic in `sources`, in the bins that start at or after `since` and before `until`.
 
     A source is a DataFrame, a file, folder, glob or archive, a server's address, or `-` for
-    standard input. Raises `NoRowsError` if there is nothing in that span.
+    standard input. Raises `NoRowsError` if there is nothing in that span. With `whole_bins`,
+    the bins at either end that flow records may cover only in part are left out.
     """
     if not sources:
         raise UsageError("there is no source. Give a file, a folder or a server's address.")
@@ -54,7 +56,7 @@ def read_traffic(
         parts = [*files.readings(), *(read_frame(each, options, "the table") for each in frames)]
         if options.unit and parts and all(part.unit not in (None, unit) for part in parts):
             log.warning("%s states its own unit, so --unit is not used for it.", parts[0].name)
-        parts += _collected(servers, files.record_files, options, since, until)
+        parts += _collected(servers, files.record_files, options, since, until, whole_bins)
         if not parts:
             nothing = NoRowsError(f"{', '.join(names)}: there is no traffic there. Check the path.")
             raise next(iter(files.passed_over), nothing)
@@ -102,15 +104,20 @@ def _collected(
     options: ReadOptions,
     since: pd.Timestamp | None,
     until: pd.Timestamp | None,
+    whole_bins: bool,
 ) -> list[Readings]:
     if not (servers or record_files):
         return []
-    from tmanom.ingest.collectors.read import read_files, read_server
+    from tmanom.ingest.collectors import bins
+    from tmanom.ingest.collectors.read import holds_records, read_files, read_server
 
     # A server is not named by its address, which may hold a password.
     parts: list[Readings] = [
         Wide.of("the server", read_server(server, options, since, until)) for server in servers
     ]
     if record_files:
-        parts.append(Wide.of(str(record_files[0]), read_files(record_files, options)))
+        traffic = read_files(record_files, options)
+        if whole_bins and holds_records(record_files[0], options):
+            traffic = bins.whole_bins(traffic)
+        parts.append(Wide.of(str(record_files[0]), traffic))
     return parts

@@ -57,7 +57,8 @@ class TrafficMatrix:
     @cached_property
     def present(self) -> Bools:
         """The bins in which any flow was measured."""
-        return ~np.isnan(np.fmax.reduce(self.values, axis=1))
+        largest: Floats = np.fmax.reduce(self.values, axis=1)
+        return ~np.isnan(largest)
 
     def time_of(self, row: int) -> pd.Timestamp:
         return self.start + row * self.step

@@ -1,0 +1,38 @@
+import pandas as pd
+import pytest
+
+from tmanom.errors import UsageError
+from tmanom.traffic.quantities import (
+    format_duration,
+    format_rate,
+    parse_duration,
+    parse_time,
+    parse_zone,
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [("90s", 90), ("5m", 300), ("5 Mins", 300), ("1.5h", 5400), ("2w", 1209600)],
+)
+def test_durations(text, seconds):
+    assert parse_duration(text, "--step").total_seconds() == seconds
+
+
+@pytest.mark.parametrize("text", ["", "5", "5ms", "0d", "-1d", "1month", "999999999w"])
+def test_what_is_no_duration(text):
+    with pytest.raises(UsageError, match="--step"):
+        parse_duration(text, "--step")
+
+
+def test_a_naive_time_is_local_unless_the_clocks_make_it_ambiguous():
+    paris = parse_zone("europe/paris")
+    assert parse_time("2026-07-01 12:00", paris, "--since") == pd.Timestamp("2026-07-01 10:00Z")
+    with pytest.raises(UsageError, match="offset"):
+        parse_time("2026-10-25 02:30", paris, "--since")
+
+
+def test_readable_rates_and_spans():
+    assert list(map(format_rate, (0, 999_700, -1.254e9))) == ["0 b/s", "1 Mb/s", "-1.25 Gb/s"]
+    spans = pd.to_timedelta(["45min", "2h", "76h 5min"])
+    assert list(map(format_duration, spans)) == ["45 min", "2 h", "3 d 4 h"]
