@@ -60,6 +60,15 @@ def test_alarms_that_would_come_anyway_earn_nothing():
     ] * 10
 
 
+def test_long_alarms_that_use_up_the_budget_are_pointed_out(caplog):
+    evaluate(method=["pca"])
+    assert not caplog.text
+    values = TRAFFIC.values.copy()
+    values[600:, 3] += np.linspace(1e10, 2e10, len(values) - 600)
+    evaluate(replace(TRAFFIC, values=values), method=["pca"])
+    assert "long alarms" in caplog.text
+
+
 def test_the_seed_decides():
     first, again, other = (evaluate(seed=seed, method=["pca"]).record() for seed in (1, 1, 2))
     assert first == again != other
@@ -72,7 +81,9 @@ def test_a_known_incident_gives_its_delay_cover_and_culprit(tmp_path):
     (tmp_path / "list.csv").write_text(
         f"start,end,flows\n{start},{end},{TRAFFIC.flows[column]}\n{early},,\n"
     )
-    found = evaluate(replace(TRAFFIC, values=values), incidents=tmp_path / "list.csv")
+    strict = Settings.parse(DetectOptions(alarms_per_day=0.2))  # no false alarm comes first
+    options = EvaluateOptions(incidents=tmp_path / "list.csv")
+    found = evaluate_methods(replace(TRAFFIC, values=values), strict, options)
     assert (found.injected, found.incidents, found.kinds, found.sizes) == (False, 1, [], [])
     for row in found.rows:
         assert (row["recall"], row["cover"], row["mean_delay_minutes"]) == (1, 0.25, 45)

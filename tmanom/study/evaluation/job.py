@@ -108,6 +108,7 @@ def evaluate_methods(
         | summarise(outcomes[name], trial.total)
         for name in names
     ]
+    _warn_of_long_alarms(rows, budget)
     return Evaluation(
         since, traffic.time_of(last + 1), not known, count, budget, trial.total,
         _conclusion(rows, leads_clearly(outcomes[names[0]], outcomes[names[1]])), rows,
@@ -143,8 +144,26 @@ def _outside(known: list[Incident], traffic: TrafficMatrix, judged: Bools) -> Bo
 
 def _threshold(run: Run, quiet: Bools, traffic: TrafficMatrix, per_day: float) -> float:
     alarms = per_day * days_of(int(quiet.sum()), traffic)
-    scores, most = np.where(quiet, run.scores, np.nan), min(0.5, _FLAGGED_AN_ALARM * per_day)
-    return max(limit_for_alarms(scores, alarms, traffic.bins_in(QUIET_GAP), most), _LEAST_THRESHOLD)
+    scores, gap = np.where(quiet, run.scores, np.nan), traffic.bins_in(QUIET_GAP)
+    return max(limit_for_alarms(scores, alarms, gap, _most_flagged(per_day)), _LEAST_THRESHOLD)
+
+
+def _most_flagged(per_day: float) -> float:
+    return min(0.5, _FLAGGED_AN_ALARM * per_day)
+
+
+def _warn_of_long_alarms(rows: Rows, per_day: float) -> None:
+    most = _most_flagged(per_day)
+    if held_back := [
+        row["method"]
+        for row in rows
+        if row["flagged_share"] > 0.9 * most and row["alarms_per_day"] < 0.75 * per_day
+    ]:
+        log.warning(
+            f"A few long alarms fill the {most:.0%} of bins that a method may flag, which raises "
+            f"the threshold of {' and '.join(held_back)}. If `tmanom detect` shows them to be real "
+            "incidents, --exclude them."
+        )
 
 
 @dataclass(frozen=True, eq=False)
