@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tmanom.arrays import Bools, Floats
-from tmanom.detect.fit import _learned_part, _limit, fit_each
+from tmanom.detect.fit import _limit, fit_each
+from tmanom.detect.learnable import learnable_part
 from tmanom.detect.model import Scored
 from tmanom.detect.rolling import review_windows
 from tmanom.detect.settings import Settings
@@ -117,4 +118,4 @@ def _fits(
 
 
 def learned_part(window: TrafficMatrix, settings: Settings) -> TrafficMatrix:
-    return _learned_part(settings.without_excluded(window), settings)
+    return learnable_part(settings.without_excluded(window), settings)
