@@ -30,7 +30,7 @@ import score
 
 SEEDS = (0, 1, 2)
 ABILENE, GEANT = (score.NETWORKS[name][0] for name in ("abilene", "geant"))
-# Scored days and seeds that no constant of the detector was chosen on.
+# Scored days and seeds that the benchmark does not use.
 HELD_OUT = {
     "abilene": (ABILENE, ["2004-03-01"], 3, 4, 12),
     "geant": (GEANT, ["2005-02-06", "2005-03-01"], 14, 4, 6),

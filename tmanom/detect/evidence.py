@@ -121,12 +121,12 @@ def _terms(usual: Yardstick, cells: Cells, nodes: _NodeMeasures, groups: NodeGro
     balance = np.minimum(risen, fallen) / np.maximum(risen, fallen)
     gained, lost = np.maximum(nodes.net, 0), np.maximum(-nodes.net, 0)
     return Terms(
-        rise=0.42 * rise,
-        fall=0.85 * fall,
+        rise=0.46 * rise,
+        fall=0.8 * fall,
         shift=0.57 * np.sqrt(paired_rise * paired_fall) * balance**0.4,
         breadth=1.15 * nodes.breadth / usual.breadth * gained / (gained + _BREADTH_FLOOR),
         bulk=0.5 * nodes.bulk / (usual.bulk + _BULK_FLOOR),
-        loss=0.88 * nodes.loss / usual.loss * lost / (lost + _LOSS_FLOOR),
+        loss=0.97 * nodes.loss / usual.loss * lost / (lost + _LOSS_FLOOR),
     )
 
 

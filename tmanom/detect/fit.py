@@ -21,7 +21,7 @@ from tmanom.subspace.svd import row_blocks
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.nodes import NodeGroups
 
-_OFFSET = 0.15  # of a mean flow, added before the log so that tiny flows are not magnified
+LOG_OFFSET = 0.15  # of a mean flow, added before the log so that tiny flows are not magnified
 _BATCH_CELLS = 1 << 25
 
 
@@ -60,7 +60,7 @@ def fit_each(
         q = np.where(
             learned.present, q if each.sums is None else departures.squared_residual(), np.nan
         )
-        limit = _limit(q, each.sums, learned, total, settings)
+        limit = fit_limit(q, each.sums, learned, total, settings)
         model = Model(
             each.view, each.components, learned.nodes, learned.flows, total,
             each.baseline, yardstick, limit,
@@ -90,7 +90,7 @@ def _multiview(
     settings: Settings,
     counts: Sequence[int | None],
 ) -> Iterator[_Baseline]:
-    offset = _OFFSET * total / len(history.flows)
+    offset = LOG_OFFSET * total / len(history.flows)
     normal = fit_normal_subspace(history, offset, settings)
     sizes = [min(count or normal.chosen_components(), len(normal.correlations)) for count in counts]
     at_once = max(1, _BATCH_CELLS // history.values.size)
@@ -103,7 +103,7 @@ def _multiview(
             yield _Baseline(normal.pair.view, size, own, expected[:, index], spread[:, index], None)
 
 
-def _limit(
+def fit_limit(
     q: Floats, sums: PowerSums | None, history: TrafficMatrix, total: float, settings: Settings
 ) -> float:
     options = settings.options

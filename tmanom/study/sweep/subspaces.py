@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tmanom.arrays import Floats, known_mean
-from tmanom.detect.fit import _OFFSET
+from tmanom.detect.fit import LOG_OFFSET
 from tmanom.detect.normal import NormalSubspace, fit_normal_subspace
 from tmanom.detect.settings import Settings
 from tmanom.detect.textbook import fit_textbook_pca
@@ -70,5 +70,5 @@ def _basis(learned: TrafficMatrix, settings: Settings, count: int) -> Floats:
 
 
 def _normal(learned: TrafficMatrix, settings: Settings) -> NormalSubspace:
-    offset = _OFFSET * usual_total(learned) / len(learned.flows)
+    offset = LOG_OFFSET * usual_total(learned) / len(learned.flows)
     return fit_normal_subspace(learned, offset, settings)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tmanom.arrays import Bools, Floats
-from tmanom.detect.fit import _limit, fit_each
+from tmanom.detect.fit import fit_each, fit_limit
 from tmanom.detect.learnable import learnable_part
 from tmanom.detect.model import Scored
 from tmanom.detect.rolling import review_windows
@@ -70,7 +70,7 @@ def review_each(
                 replayed = fit.scored.model.score(again, settings.zone).after(first)
             for variant, verdict in zip(variants, verdicts, strict=True):
                 if variant.components == count:
-                    limit = _limit(fit.q, fit.sums, window, fit.total, variant.settings)
+                    limit = fit_limit(fit.q, fit.sums, window, fit.total, variant.settings)
                     _note(verdict, rows, fit, limit, settings if explain else None)
                     if replayed is not None:
                         verdict.injected_flags[rows] = _flags(replayed, limit, settings)
