@@ -1,8 +1,12 @@
 """The terminal, on which users' text stays text."""
 
-import re
+from __future__ import annotations
 
-from rich.console import Console
+import re
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 _CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -14,4 +18,6 @@ def printable(text: object) -> str:
 
 def console(*, stderr: bool = False) -> Console:
     """A console that never reads markup or emoji codes in users' text."""
+    from rich.console import Console
+
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
