@@ -9,6 +9,7 @@ import typer
 from tmanom.cli.shared import Format, Report, Since, Sources
 from tmanom.detect.options import DetectOptions
 from tmanom.ingest.options import ReadOptions
+from tmanom.study.options_labels import LabelOptions
 
 Scores = Annotated[
     Path | None,
@@ -20,6 +21,7 @@ def command(
     sources: Sources,
     options: DetectOptions,
     reading: ReadOptions,
+    labels: LabelOptions,
     since: Since = None,
     output_format: Format = "table",
     scores: Scores = None,
@@ -31,15 +33,26 @@ def command(
     tmanom detect traffic.parquet --method cca
     tmanom detect traffic.csv --unit Mb/s --since 2026-03-08 --format json
     tmanom detect traffic.parquet --min-size 2% --report incidents.html
+    tmanom detect traffic.parquet --model labels.json --mute backup
     """
     from tmanom.detect.inputs import load
     from tmanom.events.detection import detect_events
     from tmanom.output.events import describe_fit, events_csv, print_detection, write_scores
     from tmanom.output.records import json_text
+    from tmanom.study.labelling import Labeller
 
+    labeller = Labeller.load(labels)
     traffic, settings, start = load(sources, reading, options, since)
     found = detect_events(traffic, settings, start, keep_expected=report is not None)
     logging.getLogger(__name__).info("Scored by %s.", describe_fit(found))
+    detected = len(found.events)
+    if labeller is not None:
+        found = labeller.applied_to(found)
+    if report is not None:
+        from tmanom.output.report.detection import write_detection_page
+
+        muted = detected - len(found.events)
+        write_detection_page(report, found, traffic, settings.zone, muted=muted)
     if scores is not None:
         write_scores(found.scores, scores)
     if output_format == "table":

@@ -54,7 +54,7 @@ def describe(event: Event, trace: Trace, zone: ZoneInfo) -> Features:
     for view, ends in zip(("ingress", "egress"), zip(*trace.flows, strict=True), strict=True):
         nodes, groups = np.unique(ends, return_inverse=True)
         features |= _node_view(view, groups, change, residual, expected, clear)
-        features |= _places(view, nodes.tolist(), np.bincount(groups, np.abs(change)))
+        features |= _places(view, nodes.tolist(), _by(groups, np.abs(change)))
     return features
 
 
@@ -68,7 +68,7 @@ def _flow_view(change: Floats, residual: Floats, expected: Floats) -> Features:
         top_gain=energy[change > 0].max(initial=0),
         top_loss=energy[change < 0].max(initial=0),
         balance=min(gain, loss) / (max(gain, loss) + _TINY),
-        width=np.log10(1 / max(energy @ energy, 1 / len(energy))),
+        width=-np.log10(float(energy @ energy) or 1),
         depth=loss / (expected[change.argmin()] + loss + _TINY) * 2 * (1 - rise),
         jump=max(change[lead], 0) / (expected[lead] + gain + _TINY),
         accord=abs(_shares(np.sqrt(expected)) @ np.sign(residual)),
@@ -79,9 +79,9 @@ def _node_view(
     view: str, groups: Ints, change: Floats, residual: Floats, expected: Floats, clear: Floats
 ) -> Features:
     """The change by node, and within the node that has most of it."""
-    net, moved = np.bincount(groups, change), np.bincount(groups, np.abs(change))
+    net, moved = _by(groups, change), _by(groups, np.abs(change))
     energy, inside = _shares(net**2), groups == moved.argmax()
-    own, usual = change[inside], np.bincount(groups, expected)
+    own, usual = change[inside], _by(groups, expected)
     largest = np.abs(change).max() + _TINY
     rest = np.delete(own, np.abs(own).argmax())
     lean = _shares(np.sqrt(expected[inside])) @ (np.sign(own) * clear[inside])
@@ -95,7 +95,7 @@ def _node_view(
         fallen=max(-lean, 0),
         risen=max(lean, 0),
         swap=max(min(own.max(), -own.min()), 0) / largest,
-        accord=abs(_shares(np.sqrt(usual)) @ np.sign(np.bincount(groups, residual))),
+        accord=abs(_shares(np.sqrt(usual)) @ np.sign(_by(groups, residual))),
         elsewhere=np.tanh(3 * abs(_shares(others) @ (np.sign(change) * clear))),
     )
 
@@ -117,7 +117,12 @@ def _time_view(event: Event, trace: Trace, zone: ZoneInfo) -> Features:
 
 def _places(view: str, names: Sequence[object], moved: Floats) -> Features:
     shares = _shares(moved**2)
-    return {f"{view}@{names[i]}": float(shares[i]) for i in np.flatnonzero(shares >= _LEAST_SHARE)}
+    large = np.flatnonzero(shares >= _LEAST_SHARE).tolist()
+    return {f"{view}@{names[place]}": float(shares[place]) for place in large}
+
+
+def _by(groups: Ints, amounts: Floats) -> Floats:
+    return np.bincount(groups, amounts).astype(float)
 
 
 def _named(view: str, **measures: float | np.floating | Floats) -> Features:

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import logging
+import unicodedata
 from dataclasses import dataclass, replace
 
 from tmanom.errors import UsageError
+from tmanom.events.detection import Detection
 from tmanom.events.event import Event
 from tmanom.study.classifier import Classifier
 from tmanom.study.features import describe
 from tmanom.study.options_labels import LabelOptions
 
+log = logging.getLogger(__name__)
+
 
 def label_key(label: str) -> str:
     """Labels that differ only in letter case or spacing are one label."""
-    return " ".join(label.split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", label).split()).casefold()
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,3 +54,15 @@ class Labeller:
     def is_muted(self, event: Event) -> bool:
         """Whether an event that `label` returned is to be left out."""
         return event.label in self.muted
+
+    def applied_to(self, found: Detection) -> Detection:
+        """`found` with its events labelled and the muted ones left out. Its scores stay."""
+        events = [event for event in map(self.label, found.events) if not self.is_muted(event)]
+        if self.muted:
+            log.info(
+                "Left out %d of %d events as muted (%s).",
+                len(found.events) - len(events),
+                len(found.events),
+                ", ".join(sorted(self.muted)),
+            )
+        return replace(found, events=events)

@@ -1,0 +1,114 @@
+"""`tmanom classify`."""
+
+import logging
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tmanom.cli.shared import Format, Seed, Since, Sources
+from tmanom.detect.options import DetectOptions, Method
+from tmanom.errors import UsageError
+from tmanom.ingest.options import ReadOptions
+from tmanom.options import option
+from tmanom.study.options_labels import Discriminant
+
+log = logging.getLogger(__name__)
+
+Save = Annotated[
+    Path | None, typer.Option("--save", metavar="FILE.json", help="Write the trained model.")
+]
+Model = Annotated[
+    Path | None,
+    typer.Option("--model", metavar="FILE.json", help="Apply a saved model, and train none."),
+]
+
+
+# Here --method and --labels are the classifier's, so the usual two go by other names.
+@dataclass(frozen=True, kw_only=True)
+class Methods(DetectOptions):
+    """The classifier and the detector."""
+
+    method: Discriminant | None = option(  # type: ignore[assignment]
+        None, "The classifier: lda or mvda. Default: lda.", "NAME"
+    )
+    detector: Method = option("cca", "The --method of detect: cca, pca or deep-cca.", "NAME")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Files(ReadOptions):
+    """Reading the sources."""
+
+    labels: Path | None = option(  # type: ignore[assignment]
+        None,
+        "Events from `detect --format csv`, with their labels filled in. "
+        "Default: train on injected incidents.",
+        "FILE.csv",
+    )
+    series_labels: str = option(
+        ReadOptions.labels, "The --labels of detect, which name a flow's two ends.", "FROM,TO"
+    )
+
+
+def _renamed(options: Methods | Files, flag: str, field: str) -> dict[str, Any]:
+    values = asdict(options)
+    values[field] = values.pop(flag)
+    return values
+
+
+def command(
+    sources: Sources,
+    options: Methods,
+    files: Files,
+    save: Save = None,
+    model: Model = None,
+    since: Since = None,
+    seed: Seed = 0,
+    output_format: Format = "table",
+) -> None:
+    """Learn what your events were, and name new ones.
+
+    \b
+    tmanom classify traffic.parquet --method mvda
+    tmanom classify traffic.parquet --labels events.csv --save labels.json
+    tmanom classify traffic.parquet --model labels.json --format csv
+    """
+    from tmanom.detect.inputs import load
+    from tmanom.output.classification import describe_training, print_classification
+    from tmanom.output.events import events_csv
+    from tmanom.output.records import json_text
+    from tmanom.study.classifier import Classifier
+    from tmanom.study.classify import apply_classifier, train_classifier
+    from tmanom.study.label_file import read_labels
+
+    method, labels = options.method, files.labels
+    detection = DetectOptions(**_renamed(options, "detector", "method"))
+    reading = ReadOptions(**_renamed(files, "series_labels", "labels"))
+    if model and (method or labels or save):
+        raise UsageError(
+            "--model applies a saved model, and --method, --labels and --save train one. "
+            "To write a model, name it with --save."
+        )
+    if save and save.resolve() in [Path(each).resolve() for each in (*sources, labels) if each]:
+        raise UsageError(f"--save would overwrite {save}, which is an input. Give another name.")
+    saved = Classifier.load(model) if model else None
+    labelled = read_labels(labels, reading) if labels else None
+    traffic, settings, start = load(sources, reading, detection, since)
+    if saved:
+        result = apply_classifier(traffic, settings, saved, start)
+    else:
+        result = train_classifier(
+            traffic, settings, start, method=method or "lda", labels=labelled, seed=seed
+        )
+    if save:
+        result.classifier.save(save)
+        log.info("Wrote %s. Give it to detect or monitor with --model.", save)
+    if output_format == "table":
+        print_classification(result, settings.zone)
+    elif output_format == "json":
+        print(json_text(result.record()), end="")
+    else:
+        print(events_csv(result.events), end="")
+        if result.validation:
+            log.info("%s", describe_training(result, result.validation))

@@ -1,0 +1,57 @@
+"""Labelled events for a classifier, made by injecting incidents into the user's own traffic."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from tmanom.detect.settings import Settings
+from tmanom.events.detection import detect_events
+from tmanom.events.event import Event
+from tmanom.progress import track
+from tmanom.study.incidents import Incident, inject
+from tmanom.traffic.matrix import TrafficMatrix
+
+_INCIDENTS = 400
+_MOST_ROUNDS = 20
+_SPACING = pd.Timedelta(hours=4)
+
+
+def injected_examples(
+    traffic: TrafficMatrix, settings: Settings, seed: int
+) -> tuple[list[tuple[Event, str]], int]:
+    """Each detected incident's event with its true kind, and how many incidents there were.
+
+    They go into copies of the last `history` of the traffic, with a new draw for each copy.
+    """
+    measured = np.flatnonzero(traffic.present)[-traffic.bins_in(settings.history) :]
+    recent = traffic.rows(int(measured[0]), len(traffic))
+    spacing = max(_SPACING, 8 * traffic.step)
+    # The limit must make room for the incidents, or only the very largest would pass it.
+    budget = settings.options.alarms_per_day + pd.Timedelta(days=1) / spacing
+    settings = replace(settings, options=replace(settings.options, alarms_per_day=budget))
+    rounds = min(math.ceil(_INCIDENTS * spacing / (len(measured) * traffic.step)), _MOST_ROUNDS)
+    examples, injected = [], 0
+    for draw in track(range(rounds), "Injecting"):
+        changed, incidents = inject(recent, seed=seed * _MOST_ROUNDS + draw, spacing=spacing)
+        examples += events_of(incidents, detect_events(changed, settings).events)
+        injected += len(incidents)
+    return examples, injected
+
+
+def events_of(incidents: Sequence[Incident], events: Sequence[Event]) -> list[tuple[Event, str]]:
+    """For each incident that has one, the strongest event that peaks in it on one of its flows."""
+    pairs = []
+    for incident in incidents:
+        own = [
+            event
+            for event in events
+            if event.trace
+            and incident.start <= event.peak_time < incident.end
+            and any(culprit.flow in incident.flows for culprit in event.flows)
+        ]
+        if own:
+            pairs.append((max(own, key=lambda event: event.peak_score), incident.kind))
+    return pairs
