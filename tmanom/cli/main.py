@@ -1,6 +1,9 @@
 """Run the program: where its notes go, and how failures reach the user."""
 
+import atexit
+import gc
 import logging
+import os
 import sys
 
 from tmanom.cli.app import build_app
@@ -15,7 +18,16 @@ class _Notes(logging.Handler):
         print(prefix + printable(record.getMessage()), file=sys.stderr)
 
 
+def _tune_process() -> None:
+    # Our matrices are small enough that BLAS threads cost more than they give on a busy server.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Collecting among pandas's modules, as they load and at exit, takes a tenth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
 def main() -> None:
+    _tune_process()
     notes = logging.getLogger("tmanom")
     notes.handlers = [_Notes()]
     notes.setLevel(logging.INFO)
