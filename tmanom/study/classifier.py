@@ -83,7 +83,9 @@ class Classifier:
         try:
             with path.open("rb") as stream:
                 stored = json.loads(stream.read(MAX_MODEL_BYTES))
-            if stored["format"] == FORMAT and stored["version"] != VERSION:
+            if stored["format"] != FORMAT:
+                raise ValueError("another format")
+            if stored["version"] != VERSION:
                 raise InputError(
                     f"{path}: this tmanom reads models of version {VERSION}, and it has version "
                     f"{stored['version']}. Upgrade tmanom, or train the model again."

@@ -11,7 +11,7 @@ import pandas as pd
 
 from tmanom.errors import InputError
 from tmanom.events.event import Event
-from tmanom.ingest.delimited import find_column, read_table
+from tmanom.ingest.delimited import column_key, find_column, read_table
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.times import parse_times
 from tmanom.study.classifier import UNKNOWN
@@ -46,7 +46,7 @@ def read_labels(path: Path, reading: ReadOptions) -> LabelFile:
             f"{path}: it needs a column named label, and one named id or start. "
             "Write the events with `tmanom detect --format csv` and fill in their labels."
         )
-    if table.columns.isin([find_column(table.columns, *_LABEL)]).sum() > 1:
+    if sum(column_key(name) in _LABEL for name in table.columns) > 1:
         raise InputError(f"{path}: it has several label columns. Keep one.")
     table = table.loc[:, ~table.columns.duplicated()]
     headings = (

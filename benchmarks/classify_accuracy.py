@@ -1,0 +1,58 @@
+"""Accuracy of `classify` over the six injected kinds, on a week that training has not seen.
+
+TMANOM_SHARED=folder python benchmarks/classify_accuracy.py
+"""
+
+import os
+from pathlib import Path
+
+import pandas as pd
+
+from tmanom.detect.inputs import load
+from tmanom.detect.options import DetectOptions
+from tmanom.events.detection import detect_events
+from tmanom.ingest.options import ReadOptions
+from tmanom.study.classify import train_classifier
+from tmanom.study.examples import events_of
+from tmanom.study.incidents import inject
+from tmanom.study.labelling import Labeller
+from tmanom.study.validation import Validation, rule_kind
+
+NETWORKS = {"Abilene": ("abilene-2004.parquet", "7D"), "GÉANT": ("geant-2005.parquet", "70D")}
+SEEDS = range(5000, 5010)  # training draws from seeds below 20
+
+
+def measure(path, unseen_from):
+    traffic, settings, _ = load([path], ReadOptions(), DetectOptions())
+    since = traffic.start + pd.Timedelta(unseen_from)
+    cut = traffic.row_at(since)
+    first = cut - traffic.bins_in(settings.history)
+    pairs, injected = [], 0
+    for seed in SEEDS:
+        changed, incidents = inject(
+            traffic.rows(first, cut + traffic.bins_in("7D")), seed=seed, since=since
+        )
+        pairs += events_of(incidents, detect_events(changed, settings, since).events)
+        injected += len(incidents)
+    truth, by_rule = [kind for _, kind in pairs], [rule_kind(event) for event, _ in pairs]
+    cells = [f"{len(pairs)} of {injected} ({len(pairs) / injected:.0%})"]
+    for method in ("lda", "mvda"):
+        trained = train_classifier(traffic.rows(first, cut), settings, method=method)
+        answers = [Labeller(trained.classifier).label(event).label for event, _ in pairs]
+        checked = Validation(truth, answers, by_rule)
+        unknown = answers.count("unknown") / len(answers)
+        cells.append(f"{checked.accuracy(answers):.2f} ({unknown:.0%} unknown)")
+    return [*cells, f"{checked.accuracy(by_rule):.2f}"]
+
+
+def main():
+    print("| Network | Incidents detected | `lda` | `mvda` | Rule-based `kind` |")
+    print("| --- " * 5 + "|")
+    for network, (name, unseen_from) in NETWORKS.items():
+        cells = measure(Path(os.environ["TMANOM_SHARED"], "data", name), unseen_from)
+        print(f"| {' | '.join([network, *cells])} |", flush=True)
+    print("\nAccuracy is over the detected incidents, and `unknown` counts as wrong.")
+
+
+if __name__ == "__main__":
+    main()
