@@ -26,6 +26,17 @@ def _tune_process() -> None:
     atexit.register(gc.freeze)
 
 
+def _as_plugin() -> int:
+    """To Nagios, 1 and 2 are verdicts, so any failure is 3 with its cause on standard output."""
+    try:
+        state = build_app(sys.argv[1:3])(prog_name="tmanom", standalone_mode=False)
+    except Exception as error:
+        cause = getattr(error, "format_message", error.__str__)() or type(error).__name__
+        print(f"TMANOM UNKNOWN - {printable(' '.join(cause.split())).replace('|', '/')}")
+        return 3
+    return state if state in (0, 1, 2) else 3
+
+
 def main() -> None:
     _tune_process()
     notes = logging.getLogger("tmanom")
@@ -33,6 +44,8 @@ def main() -> None:
     notes.setLevel(logging.INFO)
     if sys.stderr.isatty():
         show_progress_on(console(stderr=True))
+    if "--nagios" in sys.argv and "--help" not in sys.argv:
+        sys.exit(_as_plugin())
     try:
         build_app(sys.argv[1:3])(prog_name="tmanom")
     except TmanomError as error:

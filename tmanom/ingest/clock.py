@@ -51,5 +51,7 @@ def _second_pass(rows: pd.DataFrame, twice: Bools, name: str) -> Bools:
             "that tells the two apart. Sort them as they were measured, or export times in UTC."
         )
     if not is_second.any():
-        log.warning("%s: %s came twice as the clocks went back; read as the first.", name, first)
+        # In a file that ends within the hour, the second pass may just be still to come.
+        level = logging.INFO if rows["clock"].max() == hour["clock"].max() else logging.WARNING
+        log.log(level, "%s: %s came twice as the clocks went back; read as the first.", name, first)
     return is_second.reindex(rows.index, fill_value=False).to_numpy(dtype=bool)

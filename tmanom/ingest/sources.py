@@ -4,41 +4,58 @@ import glob
 import os
 import tarfile
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path, PurePath
 
 from tmanom.errors import InputError
 from tmanom.ingest.documents import Document
 from tmanom.ingest.limits import MAX_ARCHIVE_FILES
 
+Known = Mapping[str, Collection[str]]  # names of files, by folder
+
 _UNFINISHED = (".partial", ".part", ".tmp", ".temp", ".swp", ".crdownload", ".lock", "~")
 _NOT_DATA = (".md", ".html", ".pdf", ".png", ".toml", ".log", ".md5", ".sha256", ".xsd")
 
 
-def expand_sources(sources: Iterable[str | Path]) -> list[Path]:
+def expand_sources(sources: Iterable[str | Path], without: Known | None = None) -> list[Path]:
     """The files that names, folders and globs stand for, each once, sorted within each source.
 
     Hidden and unfinished files count only when they are named outright. A folder or a glob
-    may stand for no file at all; a plain name must exist.
+    may stand for no file at all; a plain name must exist. Files `without` cost no look.
     """
+    without = without or {}
     files: list[Path] = []
     for source in sources:
         path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises on an unknown user)
         if os.path.exists(path):  # noqa: PTH110 (Path's raises on a name that is too long)
-            files += _files_at(path)
+            files += _files_at(path, without)
         elif glob.escape(str(path)) != str(path):
-            matches = sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
-            files += [file for each in matches if _is_data(each.name) for file in _files_at(each)]
+            found = (each.rpartition(os.sep) for each in glob.glob(str(path), recursive=True))  # noqa: PTH207
+            fresh = (
+                Path("".join(each)) for each in found if each[2] not in without.get(each[0], ())
+            )
+            for match in sorted(each for each in fresh if _is_data(each.name)):
+                files += _files_at(match, without)
         else:
             raise InputError(f"{source}: there is no such file or folder. Check the path.")
     return list(dict.fromkeys(files))
 
 
-def _files_at(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    found = (file for file in path.rglob("*") if _is_data(file.relative_to(path)))
-    return sorted(filter(Path.is_file, found), key=str)
+def _files_at(path: Path, without: Known) -> list[Path]:
+    return sorted(_walk(path, without), key=str) if path.is_dir() else [path]
+
+
+def _walk(folder: Path, without: Known) -> Iterator[Path]:
+    try:
+        names = set(os.listdir(folder))  # noqa: PTH208 (a Path for each name is slow)
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}. Check its permissions.") from error
+    names.difference_update(without.get(str(folder), ()))
+    for path in (folder / name for name in names if name != "lost+found"):
+        if _is_data(path.name) and path.is_file():
+            yield path
+        elif _is_data(f"{path.name}/file") and path.is_dir() and not path.is_symlink():
+            yield from _walk(path, without)
 
 
 def _is_data(relative: str | PurePath) -> bool:

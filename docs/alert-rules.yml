@@ -1,0 +1,50 @@
+# Prometheus rules for the metrics of `tmanom monitor --textfile`.
+groups:
+  - name: tmanom-health
+    rules:
+      - alert: TmanomStopped
+        expr: >-
+          time() - tmanom_last_success_timestamp_seconds > 1200
+          or absent(tmanom_last_success_timestamp_seconds)
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: tmanom has stopped. Run its command by hand to see why.
+      - alert: TmanomCannotRead
+        expr: tmanom_source_problems > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: tmanom cannot read a source. `tmanom monitor --status` names it.
+      - alert: TmanomCannotDeliver
+        expr: tmanom_undelivered_notices > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: Notices wait for a sink. `tmanom monitor --status` names it.
+      - alert: TmanomNotScoring
+        expr: tmanom_learning == 1
+        for: 2d
+        labels:
+          severity: warning
+        annotations:
+          summary: tmanom still has too little history to score.
+
+  # Leave this group out if tmanom sends its own alerts with --alertmanager.
+  - name: tmanom-events
+    rules:
+      - alert: TrafficAnomaly
+        expr: tmanom_event_size_bps{category="traffic"}
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.where }}: {{ $value | humanize }}b/s"
+      - alert: TrafficDataFault
+        expr: tmanom_event_size_bps{category="data"}
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.where }}"

@@ -1,0 +1,174 @@
+import io
+import json
+import os
+import random
+import resource
+import signal
+import sys
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pytest
+from ticking import FIRST, SPIKE, STEP, told, traffic
+
+from tmanom.cli.main import main
+from tmanom.monitor import codec, journal, store
+from tmanom.monitor.files import Stamp
+
+HOUR = pd.Timedelta(hours=1)
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+
+
+def _forked(noc, now, log, most_bytes=None):
+    """Start a tick in a copy of this process, which has its imports done."""
+    if child := os.fork():
+        return child
+    status = 70
+    try:
+        sys.stdout = sys.stderr = log.open("a")
+        if most_bytes:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
+        where = [noc.source, "--state", noc.state, "--now", now, "--format", "csv"]
+        sys.argv = ["tmanom", "monitor", *map(str, where), *noc.flags]
+        main()
+    except SystemExit as stop:
+        status = stop.code or 0
+        sys.stdout.flush()
+    finally:
+        os._exit(status)
+
+
+def _status(child):
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+def _announced(log):
+    rows = [line.split(",") for line in log.read_text().splitlines() if line.startswith("2026")]
+    return [(row[0], row[-1]) for row in rows]
+
+
+def test_ticks_killed_at_random_moments_lose_nothing(noc, tmp_path):
+    frame, log, rng = traffic(), tmp_path / "mail", random.Random(0)
+    noc.flags = ["--alarms-per-day", "10", "--history", "2d"]
+    path = noc.save(frame)
+    noc.tick(FIRST)
+    killed, now, usual = 0, FIRST, 0.1
+    while killed < 200:
+        now += STEP
+        began, child = time.monotonic(), _forked(noc, now, log)
+        if (now - FIRST) // STEP % 10 == 1:  # some run to their end, to show how long that takes
+            assert _status(child) == 0
+            usual = time.monotonic() - began
+            continue
+        os.utime(path)
+        time.sleep(rng.uniform(0.3, 1.1) * usual)
+        os.kill(child, signal.SIGKILL)
+        killed += _status(child) == -signal.SIGKILL
+    assert _status(_forked(noc, now, log)) == 0
+    noc.agrees_with_detect(noc.save(frame[frame.index < now]))
+    events = noc.listed()["events"]
+    expected = {(each["id"], "opened") for each in events}
+    expected |= {(each["id"], "closed") for each in events if not each["ongoing"]}
+    assert set(_announced(log)) == expected
+
+
+def test_overlapping_ticks_announce_once(started, tmp_path):
+    children = [_forked(started, SPIKE + HOUR, tmp_path / "mail") for _ in range(4)]
+    assert list(map(_status, children)) == [0] * 4
+    assert [change for _, change in _announced(tmp_path / "mail")] == ["opened", "closed"]
+
+
+def test_a_tick_gives_way_to_a_slow_one(started, monkeypatch):
+    monkeypatch.setattr(store, "WAIT_SECONDS", 0.01)
+    with store.open_store(started.state, write=True) as held:
+        held.commit()
+        run = started.run(SPIKE + HOUR)
+    assert (run.status, run.out) == (0, "") and "still running" in run.err
+
+
+def test_a_full_disk_loses_nothing(started, tmp_path):
+    assert _status(_forked(started, SPIKE + HOUR, tmp_path / "mail", most_bytes=9000)) == 1
+    assert "free space" in (tmp_path / "mail").read_text()
+    assert len(started.tick(SPIKE + HOUR)) == 2
+
+
+@pytest.mark.parametrize("harm", ["empty", "garbage", "cut", "newer"])
+def test_damaged_or_newer_state_is_left_alone(started, harm):
+    path = started.state / "monitor.sqlite"
+    if harm == "newer":
+        started.sql("PRAGMA user_version = 99")
+    else:
+        path.write_bytes(
+            {"empty": b"", "garbage": b"x" * 5000, "cut": path.read_bytes()[:30000]}[harm]
+        )
+    before, run = path.read_bytes(), started.run(SPIKE)
+    assert run.status == 1 and ("Upgrade" if harm == "newer" else "damaged") in run.err
+    assert path.read_bytes() == before
+
+
+def test_a_lost_cache_is_rebuilt_without_a_second_announcement(started):
+    notices = []
+    for now in pd.date_range(SPIKE, SPIKE + 2 * HOUR, freq=2 * STEP):
+        started.sql("UPDATE cache SET content = x'00' WHERE name = 'detector'")
+        notices += started.tick(now)
+    assert told(notices) == [("opened", "spike"), ("closed", "spike")]
+    started.agrees_with_detect(started.save(traffic()[:now]))
+
+
+def test_a_long_silence_keeps_its_id_through_a_rebuild(noc):
+    frame = traffic()
+    frame.loc[FIRST : FIRST + 45 * HOUR, frame.columns.str.startswith("pop04")] = np.nan
+    noc.save(frame)
+    [opened] = noc.tick(FIRST - HOUR) + noc.tick(FIRST + 4 * STEP)
+    noc.tick(FIRST + 40 * HOUR)
+    noc.sql("DELETE FROM cache")
+    [closed] = noc.tick(FIRST + 41 * HOUR) + noc.tick(FIRST + 47 * HOUR)
+    assert (closed["change"], closed["id"], closed["start"]) == (
+        "closed",
+        opened["id"],
+        opened["start"],
+    )
+
+
+@pytest.mark.parametrize("change", [("--components", "2"), ("--timezone", "Asia/Tokyo")])
+def test_changed_settings_wait_to_be_accepted(started, change):
+    [opened] = started.tick(SPIKE + STEP)
+    run = started.run(SPIKE + 5 * STEP, *change)
+    assert run.status == 1 and f"{change[0]} was the default and is now {change[1]}" in run.err
+    notices = started.tick(SPIKE + 5 * STEP, *change, "--accept-changes")
+    notices += started.tick(SPIKE + HOUR, *change)
+    assert [(each["change"], each["id"]) for each in notices] == [("closed", opened["id"])]
+
+
+def test_the_state_is_bounded(noc, monkeypatch):
+    monkeypatch.setattr(journal, "MOST_EVENTS", 3)
+    frame = traffic()
+    noc.flags = ["--history", "1d", "--alarms-per-day", "10"]
+    noc.save(frame)
+    notices = noc.ticks(frame.index[300], frame.index[-1] + STEP, every=57 * STEP)
+    assert len(notices) > 12
+    assert len([each for each in noc.listed()["events"] if not each["ongoing"]]) <= 4
+    assert noc.sql("SELECT count(*) FROM bins")[0][0] <= 3 * 288 + 1
+
+
+def test_the_codec_keeps_types():
+    tree = {"a": [Stamp(1.5, 2), (np.float32(0.1), None, FIRST, STEP)], "b": float("inf")}
+    assert repr(codec.decode(codec.encode(tree))) == repr(tree)
+
+
+@dataclass
+class Foreign:
+    value: int
+
+
+@pytest.mark.parametrize(
+    "name", ["os.system", "tmanom.monitor.store.Path", "tmanom.monitor.store.Store"]
+)
+def test_the_codec_builds_only_its_own_plain_classes(name):
+    with pytest.raises(TypeError):
+        codec.encode(Foreign(1))
+    packed, text = io.BytesIO(), json.dumps([codec._edition(), [name, "true"]])
+    np.savez(packed, tree=np.frombuffer(text.encode(), np.uint8))
+    assert codec.decode(packed.getvalue()) is None

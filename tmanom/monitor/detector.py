@@ -1,0 +1,81 @@
+"""The rolling fit and its open events between ticks: a cache, which the history can rebuild."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from tmanom.detect.fit import fit
+from tmanom.detect.inputs import with_routing
+from tmanom.detect.rolling import RollingFit
+from tmanom.detect.settings import Settings
+from tmanom.errors import InputError
+from tmanom.events.event import Event
+from tmanom.events.tracker import EventTracker
+from tmanom.ingest.collectors.bins import fill_zeros
+from tmanom.ingest.options import ReadOptions
+from tmanom.monitor.history import History
+from tmanom.monitor.progress import Progress
+from tmanom.traffic.matrix import TrafficMatrix
+
+REPLAYED = pd.Timedelta(days=2)  # a rebuild scores at most this much again
+
+
+@dataclass(frozen=True)
+class Inputs:
+    history: History
+    progress: Progress
+    settings: Settings
+    reading: ReadOptions
+
+    def load(
+        self, since: pd.Timestamp, until: pd.Timestamp, *, to_fit: bool
+    ) -> tuple[TrafficMatrix | None, Settings]:
+        """The bins of that span, and for a fit also the history before it and the routing."""
+        traffic = self.history.load(since - self.settings.history * int(to_fit), until)
+        if traffic is not None and self.progress.summed:
+            fill_zeros(traffic)
+        if traffic is None or not to_fit:
+            return traffic, self.settings
+        return with_routing(traffic, self.settings, self.reading)
+
+
+@dataclass(eq=False)
+class Detector:
+    rolling: RollingFit
+    tracker: EventTracker = field(default_factory=EventTracker)
+    aliases: dict[str, str] = field(default_factory=dict)  # ids as they were before a rebuild
+
+    @classmethod
+    def rebuilt(cls, inputs: Inputs, position: pd.Timestamp) -> tuple[Detector, list[Event]]:
+        """A detector that has come to `position`, and the events that it closed on the way."""
+        since = inputs.progress.scored_since or position
+        detector = cls(RollingFit(max(since, (position - REPLAYED / 2).floor("D"))))
+        return detector, detector.advance(inputs, position)
+
+    def advance(self, inputs: Inputs, until: pd.Timestamp) -> list[Event]:
+        """Score the bins up to `until`, and return the events that closed."""
+        rolling, progress = self.rolling, inputs.progress
+        to_fit = rolling._is_due(until - inputs.history.step, inputs.settings)
+        traffic, settings = inputs.load(rolling.position, until, to_fit=to_fit)
+        closed: list[Event] = []
+        if traffic is None:
+            return closed
+        try:
+            for scored in rolling.advance(traffic, settings) if rolling.position < until else ():
+                closed += self.tracker.update(scored, settings)[1]
+                progress.scored_since = progress.scored_since or scored.traffic.start
+                if len(known := scored.q[~np.isnan(scored.q)]):
+                    progress.score = float(known[-1] / scored.model.limit)
+            if rolling.model is None:  # learn now, to tell at once whether the history is enough
+                history = traffic.rows(traffic.row_at(until - settings.history), len(traffic))
+                rolling.model, rolling.fitted_at = fit(history, settings).model, until
+            progress.learning = None
+        except InputError as error:
+            if rolling.model is not None:
+                raise
+            progress.learning = str(error)
+        rolling.position = until
+        return closed

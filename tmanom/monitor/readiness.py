@@ -1,0 +1,72 @@
+"""Which bins are finished, and when the feed counts as stale."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+
+from tmanom.monitor.history import History
+from tmanom.monitor.options import FeedOptions
+from tmanom.monitor.progress import Progress
+from tmanom.traffic.quantities import parse_duration
+
+_EXPORT_DELAY = pd.Timedelta(minutes=10)  # routers export a flow once it has timed out
+_LEAST_OVERDUE = pd.Timedelta(minutes=30)
+_THIN = 0.75  # of the bin before
+
+
+@dataclass(frozen=True)
+class Patience:
+    delay: pd.Timedelta | None
+    stale_after: pd.Timedelta | None
+
+    @classmethod
+    def parse(cls, options: FeedOptions) -> Patience:
+        def duration(text: str | None, flag: str) -> pd.Timedelta | None:
+            return None if text is None else parse_duration(text, flag)
+
+        at_once = (options.delay or "").strip().rstrip("smin") == "0"
+        return cls(
+            pd.Timedelta(0) if at_once else duration(options.delay, "--delay"),
+            duration(options.stale_after, "--stale-after"),
+        )
+
+    def finished_until(
+        self, history: History, progress: Progress, written: float
+    ) -> pd.Timestamp | None:
+        """The end of the last finished bin. The newest file was `written` at that Unix time."""
+        step = history.step
+        end = history.end(before=progress.last_tick - self._delay(progress))
+        if end is None or history.end(before=end + 3 * step) != end:
+            return end  # a later bin shows that the collector has moved on
+        # Only --delay can say that flow records are complete while there are no later ones.
+        unsure = progress.summed and self.delay is None
+        if unsure or written < end.timestamp() or _looks_unfinished(history, end):
+            return history.end(before=end - step)
+        return end
+
+    def is_stale(self, progress: Progress, zone: ZoneInfo) -> bool:
+        overdue = self.stale_after or max(_LEAST_OVERDUE, 3 * progress.step)
+        last = progress.last_bin or progress.first_tick
+        # Local times cannot place the hour that comes twice, so either pass may go missing.
+        clock = last.to_pydatetime().astimezone(zone)
+        if clock.replace(fold=0).utcoffset() != clock.replace(fold=1).utcoffset():
+            overdue += pd.Timedelta(hours=2)
+        due = last + progress.step + self._delay(progress)
+        return progress.last_tick >= due + overdue
+
+    def _delay(self, progress: Progress) -> pd.Timedelta:
+        return _EXPORT_DELAY * int(progress.summed) if self.delay is None else self.delay
+
+
+def _looks_unfinished(history: History, end: pd.Timestamp) -> bool:
+    """Whether the bin lacks flows, or much of the traffic, that the one before it had."""
+    pair = history.load(end - 2 * history.step, end)
+    if pair is None or len(pair) < 2:
+        return False
+    before, last = pair.values
+    lacking = np.nansum(before[np.isnan(last)])
+    return bool(lacking > 0 or np.nansum(last) < _THIN * np.nansum(before))

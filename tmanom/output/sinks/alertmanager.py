@@ -1,0 +1,62 @@
+"""Alerts for Alertmanager, which forgets one that is not sent again before its end."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from tmanom.errors import UsageError
+from tmanom.monitor.journal import MOST_WAITING, Notice
+from tmanom.monitor.status import Status
+from tmanom.traffic.quantities import format_rate
+
+_PERIOD = pd.Timedelta(minutes=5)  # the least that ticks are taken to be apart
+_PERIODS_AHEAD = 4
+_NAMES = {"traffic": "TrafficAnomaly", "data": "TrafficDataFault"}
+
+
+class Alertmanager:
+    batch = MOST_WAITING
+
+    def __init__(self, address: str) -> None:
+        if not re.fullmatch(r"(?i)https?://[^\s@?#]+", address):
+            raise UsageError(
+                "--alertmanager: write the address as http://HOST:9093. "
+                "A user and password belong in ~/.netrc, where others cannot see them."
+            )
+        self._address = address.rstrip("/").removesuffix("/api/v2/alerts")
+        self.name = f"Alertmanager at {self._address}"
+
+    def send(self, notices: Sequence[Notice], status: Status) -> None:
+        now = pd.Timestamp.now("UTC").floor("s")  # Alertmanager's clock, even in a replay
+        lease = now + _PERIODS_AHEAD * max(_PERIOD, status.progress.step)
+        alerts = [_alert(notice, lease, now) for notice in status.firing]
+        unseen = {each.event.id for each in notices if each.change == "opened"}
+        for notice in (each for each in notices if each.change == "closed"):
+            # An alert that arrives already resolved reaches nobody, so it fires for a while.
+            end = now + _PERIOD if notice.event.id in unseen else min(notice.event.end, now)
+            alerts.append(_alert(notice, end, now))
+        if alerts:
+            from tmanom import web
+
+            web.call("POST", f"{self._address}/api/v2/alerts", name=self.name, json=alerts)
+
+
+def _alert(notice: Notice, end: pd.Timestamp, now: pd.Timestamp) -> dict[str, Any]:
+    from tmanom.output.events import largest_flows
+
+    event, labels = notice.event, notice.labels
+    annotations = {
+        "summary": event.summary,
+        "flows": largest_flows(event),
+        "size": format_rate(event.size_bps),
+        "peak_score": f"{event.peak_score:.1f}",
+        "label": event.label,
+    }
+    return {
+        "labels": {"alertname": _NAMES[labels["category"]], "job": "tmanom", **labels},
+        "annotations": {name: text for name, text in annotations.items() if text},
+        "startsAt": min(event.start, now).isoformat(),
+        "endsAt": end.isoformat(),
+    }

@@ -1,0 +1,54 @@
+"""The check mode of Nagios and Icinga: one line, and the state as the exit status."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from tmanom.monitor.journal import MOST_WAITING, STALE, Notice
+from tmanom.monitor.status import Status
+from tmanom.output.sinks.wording import one_line
+from tmanom.traffic.quantities import format_duration
+
+OK, WARNING, CRITICAL, UNKNOWN = range(4)
+_STATES = ("OK", "WARNING", "CRITICAL", "UNKNOWN")
+_CRITICAL_SCORE = 3
+_STOPPED = pd.Timedelta(minutes=30)
+
+
+class Nagios:
+    """As a sink, so that an event which opens and closes between two checks is shown once."""
+
+    name, batch = "nagios", MOST_WAITING
+
+    def __init__(self, now: pd.Timestamp | None) -> None:
+        self._now, self.state = now, UNKNOWN
+
+    def send(self, notices: Sequence[Notice], status: Status) -> None:
+        now, progress = self._now or pd.Timestamp.now("UTC"), status.progress
+        self.state, text = _verdict(notices, status, now)
+        numbers = [f"open_events={len(status.firing)}"]
+        numbers.append(f"undelivered={sum(status.undelivered.values()) - len(notices)}")
+        if progress.score is not None:
+            numbers.append(f"score={progress.score:.3f}")
+        if progress.last_bin is not None:
+            numbers.append(f"data_age={(now - progress.last_bin).total_seconds():.0f}s")
+        line = one_line(text, 200).replace("|", "/")
+        print(f"TMANOM {_STATES[self.state]} - {line} | {' '.join(numbers)}", flush=True)
+
+
+def _verdict(notices: Sequence[Notice], status: Status, now: pd.Timestamp) -> tuple[int, str]:
+    progress = status.progress
+    if (idle := now - progress.last_tick) > max(_STOPPED, 3 * progress.step):
+        return CRITICAL, f"tmanom has stopped: no tick for {format_duration(idle)}."
+    if events := [notice.event for notice in status.firing]:
+        worst = max(events, key=lambda event: (event.kind == STALE, event.peak_score))
+        grave = worst.kind == STALE or worst.peak_score >= _CRITICAL_SCORE
+        count = f"{len(events)} open events. " * (len(events) > 1)
+        return CRITICAL if grave else WARNING, count + worst.summary
+    if missed := [notice.event for notice in notices if notice.change == "opened"]:
+        return WARNING, f"Since the last check: {max(missed, key=lambda e: e.peak_score).summary}"
+    if progress.problems:
+        return UNKNOWN, progress.problems[0]
+    if progress.learning:
+        return UNKNOWN, f"Not scoring yet: {progress.learning}"
+    return OK, "No open events."

@@ -1,0 +1,94 @@
+"""Standard output, which cron turns into mail: notices, the status and past events."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import pandas as pd
+
+from tmanom.errors import InputError
+from tmanom.events.event import Event
+from tmanom.monitor.journal import MOST_WAITING, Notice
+from tmanom.monitor.status import Status
+from tmanom.output.records import csv_text, json_text
+from tmanom.output.sinks.wording import latest
+from tmanom.output.terminal import console, printable
+from tmanom.traffic.matrix import Flow
+
+
+class Stdout:
+    name, batch = "stdout", MOST_WAITING
+
+    def __init__(self, form: str, zone: ZoneInfo) -> None:
+        self._form, self._zone = form, zone
+
+    def send(self, notices: Sequence[Notice], status: Status) -> None:
+        if not notices:
+            return
+        try:
+            if self._form == "table":
+                told = latest(notices)
+                for title in dict.fromkeys(word for word, _ in told):
+                    print(f"{title}:")
+                    self.list_events([each.event for word, each in told if word == title])
+            else:
+                self._print([notice.record() for notice in notices], "change")
+            sys.stdout.flush()
+        except OSError as error:
+            # Or the interpreter would fail on the same text again as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise InputError(f"cannot print the notices: {error.strerror}.") from error
+
+    def list_events(self, events: Sequence[Event]) -> None:
+        if self._form != "table":
+            self._print([event.record() for event in events])
+        elif events:
+            from tmanom.output.events import events_table
+
+            console().print(events_table(events, self._zone))
+        else:
+            print("No events.")
+
+    def show_status(self, status: Status) -> None:
+        if self._form == "json":
+            print(json_text(status.record()), end="")
+            return
+        if self._form == "table":
+            for name, value in self._lines(status):
+                print(f"{name:<13}{printable(value)}")
+        if status.firing or self._form == "csv":
+            self.list_events([notice.event for notice in status.firing])
+
+    def _lines(self, status: Status) -> list[tuple[str, object]]:
+        def clock(time: pd.Timestamp | None) -> str:
+            return "none" if time is None else f"{time.tz_convert(self._zone):%Y-%m-%d %H:%M %Z}"
+
+        progress = status.progress
+        lines: list[tuple[str, object]] = [
+            ("Last tick", clock(progress.last_tick)),
+            ("Data until", clock(progress.last_bin)),
+        ]
+        if progress.scored_since:
+            lines.append(
+                ("Scored", f"{clock(progress.scored_since)} to {clock(progress.position)}")
+            )
+        if progress.score is not None:
+            lines.append(("Last score", f"{progress.score:.2f} (the limit is 1)"))
+        if progress.learning:
+            lines.append(("Learning", progress.learning))
+        lines += [("Problem", problem) for problem in progress.problems]
+        lines += [("Undelivered", f"{n} for {sink}") for sink, n in status.undelivered.items()]
+        return [*lines, ("Open events", len(status.firing))]
+
+    def _print(self, records: list[dict[str, Any]], *more_columns: str) -> None:
+        if self._form == "json":
+            print(json_text({"events": records}), end="")
+            return
+        from tmanom.output.events import CSV_COLUMNS
+
+        for record in records:
+            flows = (Flow(each["origin"], each["destination"]) for each in record["flows"])
+            record["flows"] = ";".join(map(str, flows))
+        print(csv_text((*CSV_COLUMNS, *more_columns), records), end="")

@@ -1,0 +1,62 @@
+"""Metrics for node_exporter's textfile collector."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from tmanom.errors import UsageError
+from tmanom.files import atomic_path
+from tmanom.monitor.journal import Notice
+from tmanom.monitor.status import Status
+
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+Samples = list[tuple[dict[str, str], float]]
+
+
+class Textfile:
+    name, batch = "textfile", 0
+
+    def __init__(self, path: Path) -> None:
+        if path.suffix != ".prom":
+            raise UsageError(
+                f"--textfile: node_exporter reads only .prom files. Give {path / 'tmanom.prom'} "
+                "or another name with that ending."
+            )
+        self._path = path
+
+    def send(self, notices: Sequence[Notice], status: Status) -> None:
+        lines = []
+        for name, meaning, samples in _metrics(status):
+            lines += [f"# HELP tmanom_{name} {meaning}", f"# TYPE tmanom_{name} gauge"]
+            for labels, value in samples:
+                pairs = ",".join(
+                    f'{key}="{text.translate(_ESCAPES)}"' for key, text in labels.items()
+                )
+                lines.append(f"tmanom_{name}{pairs and f'{{{pairs}}}'} {value:.15g}")
+        with atomic_path(self._path) as partial:
+            partial.write_text("\n".join(lines) + "\n", "utf-8", "replace")
+            partial.chmod(0o644)
+
+
+def _metrics(status: Status) -> Iterator[tuple[str, str, Samples]]:
+    progress, last_bin = status.progress, status.progress.last_bin
+    plain = (
+        (
+            "last_success_timestamp_seconds",
+            "When a tick last finished.",
+            progress.last_tick.timestamp(),
+        ),
+        (
+            "last_bin_timestamp_seconds",
+            "The end of the newest bin.",
+            last_bin and last_bin.timestamp(),
+        ),
+        ("score", "Q over its limit in the last scored bin.", progress.score),
+        ("learning", "1 while the history is too short to score.", bool(progress.learning)),
+        ("source_problems", "Files or servers that could not be read.", len(progress.problems)),
+        ("undelivered_notices", "Notices that wait for a sink.", sum(status.undelivered.values())),
+        ("open_events", "Events that have been announced and have not closed.", len(status.firing)),
+    )
+    for name, meaning, value in plain:
+        yield name, meaning, [] if value is None else [({}, value)]
+    sizes = [(notice.labels, notice.event.size_bps) for notice in status.firing]
+    yield "event_size_bps", "Traffic gained, lost or moved at the peak of an open event.", sizes

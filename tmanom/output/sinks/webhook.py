@@ -1,0 +1,80 @@
+"""A webhook that takes JSON, or a chat message for Slack or Mattermost. Its address is a secret."""
+
+from __future__ import annotations
+
+import html
+import os
+import re
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from tmanom.errors import UsageError
+from tmanom.ingest.documents import Document
+from tmanom.monitor.journal import Notice
+from tmanom.monitor.status import Status
+from tmanom.output.sinks.options import SinkOptions, WebhookFormat
+from tmanom.output.sinks.wording import latest, one_line
+from tmanom.traffic.quantities import format_duration
+
+_VARIABLE = "TMANOM_WEBHOOK_URL"
+_CHAT_BATCH, _SUMMARY_CHARACTERS = 6, 380  # together under Slack's 3,000
+_LONGEST_WAIT_SECONDS = 10
+
+
+class Webhook:
+    name = "webhook"
+
+    def __init__(self, address: str, form: WebhookFormat) -> None:
+        self._address, self._form = address, form
+        self.batch = 100 if form == "json" else _CHAT_BATCH
+
+    @classmethod
+    def configured(cls, options: SinkOptions) -> Webhook | None:
+        address = os.environ.get(_VARIABLE, "").strip()
+        if (path := options.webhook_file) is not None:
+            if re.match(r"(?i)https?:", str(path)):
+                raise UsageError(
+                    "--webhook-file takes a file that holds the address, since others can see "
+                    "a program's arguments."
+                )
+            address = Document.of(path).text().strip()
+        elif not address and not options.webhook_format:
+            return None
+        if not re.fullmatch(r"(?i)https?://\S+", address):
+            raise UsageError(
+                f"the webhook needs one https:// address, in a --webhook-file or in ${_VARIABLE}."
+            )
+        return cls(address, options.webhook_format or "json")
+
+    def send(self, notices: Sequence[Notice], status: Status) -> None:
+        if not notices:
+            return
+        from tmanom import web
+
+        body = self._body(notices)
+        try:
+            web.call("POST", self._address, name="The webhook", json=body)
+        except web.WebError as error:
+            reply = error.response
+            busy = reply is not None and reply.status_code == 429
+            wait = reply.headers.get("Retry-After", "") if reply is not None and busy else ""
+            if not wait.isdecimal() or int(wait) > _LONGEST_WAIT_SECONDS:
+                raise
+            time.sleep(int(wait))
+            web.call("POST", self._address, name="The webhook", json=body)
+
+    def _body(self, notices: Sequence[Notice]) -> dict[str, Any]:
+        if self._form == "json":
+            return {"events": [notice.record() for notice in notices]}
+        return {"text": "\n".join(self._line(word, notice) for word, notice in latest(notices))}
+
+    def _line(self, word: str, notice: Notice) -> str:
+        event = notice.event
+        length = "" if event.ongoing else f" for {format_duration(event.end - event.start)}"
+        label = f" ({event.label})" if event.label else ""
+        opening = f"{word}: {event.kind} from {event.start:%Y-%m-%d %H:%M} UTC{length}"
+        # As code, a name can be neither markup, a link nor a mention.
+        text = f"{event.summary}{label}".replace("`", "'").replace("@", "@\u200b")
+        text = html.escape(text, quote=False) if self._form == "slack" else text
+        return f"{opening} `{one_line(text, _SUMMARY_CHARACTERS)}` ({event.id})"
