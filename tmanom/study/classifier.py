@@ -59,7 +59,7 @@ class Classifier:
         # The discriminants see only what parts the labels from each other, so an event unlike
         # any of them can still land on one. It must also resemble that label's examples.
         misfit = np.linalg.norm(rows[best] - rows[best].clip(self.low[best], self.high[best]))
-        if confidence >= _LEAST_CONFIDENCE and misfit <= _MOST_MISFIT:
+        if confidence > _LEAST_CONFIDENCE and misfit <= _MOST_MISFIT:
             return self.labels[best], round(confidence, 3)
         return UNKNOWN, None
 

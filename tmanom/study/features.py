@@ -21,7 +21,7 @@ VIEWS = ("flow", "ingress", "egress", "time")
 GROWING = ("time.length", "time.size")  # while an event is open these can only rise,
 UNSETTLED = ("time.fill", "time.centre")  # and these are not known at all
 _LEAST_SHARE = 0.05  # of the change, for a flow or node to count as one of its places
-_BYSTANDERS = 0.5
+_BYSTANDERS = 0.25
 _TINY = 1e-12
 
 
@@ -50,7 +50,7 @@ def describe(event: Event, trace: Trace, zone: ZoneInfo) -> Features:
     own = np.isin(np.arange(len(clear)), columns_of([c.flow for c in event.flows], trace.flows))
     change = residual * clear * np.where(own, 1, _BYSTANDERS)
     features = _flow_view(change, residual, expected) | _time_view(event, trace, zone)
-    features |= _places("flow", trace.flows, np.abs(change))
+    features |= _peak(event) | _places("flow", trace.flows, np.abs(change))
     for view, ends in zip(("ingress", "egress"), zip(*trace.flows, strict=True), strict=True):
         nodes, groups = np.unique(ends, return_inverse=True)
         features |= _node_view(view, groups, change, residual, expected, clear)
@@ -98,6 +98,23 @@ def _node_view(
         accord=abs(_shares(np.sqrt(usual)) @ np.sign(_by(groups, residual))),
         elsewhere=np.tanh(3 * abs(_shares(others) @ (np.sign(change) * clear))),
     )
+
+
+def _peak(event: Event) -> Features:
+    """The event's own flows in its strongest bin, which a weak tail does not blur."""
+    change = np.array([(each.observed_bps or 0) - (each.expected_bps or 0) for each in event.flows])
+    shares = _shares(np.abs(change))
+    up, down = shares[change > 0].sum(), shares[change < 0].sum()
+    features = _named(
+        "flow", peak_rise=up, peak_mix=2 * min(up, down), peak_lead=shares.max(initial=0)
+    )
+    for end, view in enumerate(("ingress", "egress")):
+        groups = np.unique([each.flow[end] for each in event.flows], return_inverse=True)[1]
+        nodes = _by(groups, shares)
+        features |= _named(
+            view, peak_lead=nodes.max(initial=0), peak_width=np.tanh((len(nodes) - 1) / 2)
+        )
+    return features
 
 
 def _time_view(event: Event, trace: Trace, zone: ZoneInfo) -> Features:

@@ -17,8 +17,8 @@ log = logging.getLogger(__name__)
 
 
 def label_key(label: str) -> str:
-    """Labels that differ only in letter case or spacing are one label."""
-    return " ".join(unicodedata.normalize("NFKC", label).split()).casefold()
+    """Labels that differ only in letter case, spacing or a full stop are one label."""
+    return " ".join(unicodedata.normalize("NFKC", label).split()).casefold().rstrip(".")
 
 
 @dataclass(frozen=True, eq=False)
