@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import fields
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -12,17 +12,91 @@ import pandas as pd
 
 from tmanom.detect.inputs import load
 from tmanom.detect.options import DetectOptions
+from tmanom.errors import UsageError
 from tmanom.events.detection import Detection, detect_events
 from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.read import read_traffic
+from tmanom.option_values import checked, suggestion
+from tmanom.study.classify import Classification, train_classifier
+from tmanom.study.evaluation.job import Evaluation, evaluate_methods
+from tmanom.study.incidents import TRUTH_COLUMNS
+from tmanom.study.label_file import read_labels
+from tmanom.study.labelling import Labeller
+from tmanom.study.options import EvaluateOptions, SweepOptions
+from tmanom.study.options_labels import Discriminant, LabelOptions
+from tmanom.study.sweep.job import Sweep, sweep_components
+from tmanom.study.synth import synthesize
+from tmanom.traffic.quantities import parse_duration
 
 Source: TypeAlias = pd.DataFrame | str | Path | Sequence[str | Path]
 
 
+def read(source: Source, **options: Any) -> pd.DataFrame:
+    """Any source as the canonical table: a UTC index, and bit/s for each `ORIGIN->DESTINATION`."""
+    return read_traffic(_listed(source), *_grouped(options, ReadOptions)).to_frame()
+
+
 def detect(source: Source, *, since: str | datetime | None = None, **options: Any) -> Detection:
-    traffic, settings, start = load(
-        _listed(source), *_split(options, ReadOptions, DetectOptions), _text(since)
+    """Find anomalies: in all of `source`, or from `since` on, each bin from earlier data alone."""
+    reading, detector, labels = _grouped(options, ReadOptions, DetectOptions, LabelOptions)
+    labeller = Labeller.load(labels)
+    found = detect_events(*load(_listed(source), reading, detector, _text(since)))
+    return labeller.applied_to(found) if labeller else found
+
+
+def sweep_pcs(source: Source, *, components: str | Sequence[int] = "1-20", **options: Any) -> Sweep:
+    """How much the verdicts depend on components, limit and aggregation."""
+    counts = ",".join(map(str, components)) if not isinstance(components, str | int) else components
+    options["components"] = counts
+    sweep, reading, detector = _grouped(options, SweepOptions, ReadOptions, DetectOptions)
+    traffic, settings, _ = load(_listed(source), reading, detector)
+    return sweep_components(traffic, settings, sweep)
+
+
+def evaluate(source: Source, **options: Any) -> Evaluation:
+    """Compare methods and baselines on injected or known incidents, at an equal alarm budget."""
+    study, reading, detector = _grouped(options, EvaluateOptions, ReadOptions, DetectOptions)
+    traffic, settings, _ = load(_listed(source), reading, detector, study.since)
+    return evaluate_methods(traffic, settings, study, reading)
+
+
+def classify(
+    source: Source,
+    *,
+    method: Discriminant = "lda",
+    labels: str | Path | None = None,
+    save: str | Path | None = None,
+    detector: str = "cca",
+    since: str | datetime | None = None,
+    seed: int = 0,
+    **options: Any,
+) -> Classification:
+    """Train on a file of labelled events, or on injected incidents. Apply it with `detect`."""
+    reading, detection = _grouped(options | {"method": detector}, ReadOptions, DetectOptions)
+    method = checked(method, Discriminant, "method")
+    labelled = read_labels(Path(labels), reading) if labels else None
+    loaded = load(_listed(source), reading, detection, _text(since))
+    result = train_classifier(*loaded, method=method, labels=labelled, seed=seed)
+    if save:
+        result.classifier.save(Path(save))
+    return result
+
+
+def synth(
+    *,
+    nodes: int = 12,
+    days: int = 21,
+    step: str | timedelta = "5min",
+    seed: int = 0,
+    incidents: int | None = None,
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Synthetic traffic as the canonical table, and a row for each incident planted in it."""
+    length = parse_duration(checked(step, str, "step"), "step")
+    traffic, planted = synthesize(
+        nodes=nodes, days=days, step=length, seed=seed, incidents=incidents
     )
-    return detect_events(traffic, settings, start)
+    truth = [each.record() | {"start": each.start, "end": each.end} for each in planted]
+    return traffic.to_frame(), pd.DataFrame(truth, columns=list(TRUTH_COLUMNS))
 
 
 def _listed(source: Source) -> Sequence[pd.DataFrame | str | Path]:
@@ -30,8 +104,17 @@ def _listed(source: Source) -> Sequence[pd.DataFrame | str | Path]:
 
 
 def _text(time: str | datetime | None) -> str | None:
-    return time.isoformat() if isinstance(time, datetime) else time
+    return None if time is None else str(time)
 
 
-def _split(options: dict[str, Any], *groups: Any) -> list[Any]:
-    return [g(**{f.name: options[f.name] for f in fields(g) if f.name in options}) for g in groups]
+def _grouped(options: dict[str, Any], *groups: Any) -> list[Any]:
+    """An instance of each group of options; a keyword goes to the first group that has it."""
+    known = {field.name: (group, field.type) for group in groups[::-1] for field in fields(group)}
+    given: dict[Any, dict[str, Any]] = {group: {} for group in groups}
+    for name, value in options.items():
+        if name not in known:
+            raise UsageError(f"there is no option {name!r}. {suggestion(name, known)}")
+        if value is not None:
+            group, kind = known[name]
+            given[group][name] = checked(value, kind, name)
+    return [group(**values) for group, values in given.items()]

@@ -91,6 +91,14 @@ def test_a_nightly_backup_is_learned_but_not_excused_at_noon():
     assert [event.start for event in found.events if lead(event) == "A->B"] == [ONSET]
 
 
+def test_an_attack_that_recurs_at_odd_hours_is_found_each_time():
+    frame, onsets = network(), [at(day, 4 * day - 3) for day in range(1, 7)]
+    size = 0.2 * total(frame)
+    for onset in onsets:
+        frame.loc[during(frame, onset, "90min"), "A->B"] += size
+    assert [event.start for event in detect(frame, min_size="10%").events] == onsets
+
+
 def test_an_event_at_the_end_of_the_data_is_ongoing():
     frame = network()[: at(8, 14.5)]
     disturbed("spike", frame, frame.index >= ONSET)

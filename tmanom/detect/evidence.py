@@ -23,6 +23,7 @@ _SHIFT_FLOOR = 0.0006
 _BREADTH_FLOOR = 0.01
 _BULK_FLOOR = 0.004
 _LOSS_FLOOR = 0.005
+_MOST_TAIL = 0.015  # likewise: however often a large incident recurs, it stays one
 
 
 class Terms(NamedTuple):
@@ -87,11 +88,13 @@ def fit_yardstick(history: Departures, groups: NodeGroups) -> tuple[Yardstick, F
         return HourlyPeaks(known, history.hours).cap(known_quantiles(known, 0.99)[0])
 
     def pooled(own: Floats, least: float) -> Floats:
-        """A quiet node's own tail is too small to trust."""
-        return (own + max(float(np.median(own)), least)) / 2
+        """A quiet node's own tail is too small to trust, and a troubled node's too large."""
+        typical = max(float(np.median(own)), least)
+        return (np.minimum(own, 1.6 * typical) + typical) / 2
 
     breadth, loss = pooled(tail(nodes.breadth), 3), pooled(tail(nodes.loss), 0.05)
-    yardstick = Yardstick(habits, rise, fall, breadth, tail(nodes.bulk), loss, flow_cap)
+    rise, fall, bulk = (np.minimum(each, _MOST_TAIL) for each in (rise, fall, tail(nodes.bulk)))
+    yardstick = Yardstick(habits, rise, fall, breadth, bulk, loss, flow_cap)
     q = [
         _terms(yardstick, _excused(history.cells(rows), habits), part, groups).q()
         for rows, part in zip(blocks, measured, strict=True)

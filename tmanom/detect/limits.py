@@ -47,6 +47,6 @@ def calibrated_limit(q: Floats, options: DetectOptions, bins_a_day: int, gap: in
         return limit_at(aim)
     # This Q is already on the history's own scale, so a standing limit fits most networks. It
     # gives way only when the history disagrees clearly: one bad week must not blind the next.
-    standing = 0.6 + 4.4 / aim
-    highest = limit_at(0.8 * aim) if aim * days >= 2 else np.inf
+    standing = 1.3 + 6 / aim / aim
+    highest = limit_at(0.8 * aim) * (1 if aim * days >= 2 else 2)  # a short history proves less
     return float(np.clip(standing, limit_at(1.6 * aim, slack=1.5), highest))

@@ -88,9 +88,9 @@ class Episode:
         self.flagged += 1
         place = (traffic.time_of(row) - self.event.start) // traffic.step
         if place < _MOST_SIZES:
-            self.sizes += [0.0] * (place - len(self.sizes)) + [causes[0].size]
+            self.sizes += [0.0] * (place - len(self.sizes)) + [max(each.size for each in causes)]
         self.stayed = []
-        if causes[0].score > self.event.peak_score:
+        if causes[0].score >= self.event.peak_score:
             self.event = _described(scored, row, causes, self.event.id, self.event.start)
         self.event = replace(self.event, end=traffic.time_of(row + 1))
 
@@ -115,7 +115,9 @@ class Episode:
 def _described(
     scored: Scored, row: int, causes: Sequence[Finding], name: str, start: pd.Timestamp
 ) -> Event:
-    main, cells, time = causes[0], scored.departures, scored.traffic.time_of(row)
+    """The event as this bin shows it: scored by its strongest cause, named after its largest."""
+    main = max(causes, key=lambda cause: cause.size)
+    cells, time = scored.departures, scored.traffic.time_of(row)
     observed, expected = cells.observed[row], np.maximum(cells.expected[row], 0)
     change = np.nan_to_num(observed - cells.expected[row])
     columns = np.unique(np.concatenate([_culprits(cause, change) for cause in causes]))
@@ -131,7 +133,7 @@ def _described(
     # An origin that reports nothing at all, while others still send to it, is a collector's fault.
     kind = "silent-exporter" if main.origin and not seen.any() else main.kind
     return Event(
-        name, start, time + scored.traffic.step, kind, main.where, time, main.score, main.size,
+        name, start, time + scored.traffic.step, kind, main.where, time, causes[0].score, main.size,
         float(seen.sum()), float(usual.sum()), culprits,
         factor=_common_factor(seen, usual) if main.origin else None,
     )  # fmt: skip

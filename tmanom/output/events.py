@@ -82,7 +82,7 @@ def events_table(events: Sequence[Event], zone: ZoneInfo) -> Table:
     for event in events:
         kind = event.kind
         if event.label is not None:
-            kind += f"\n{event.label} {event.confidence or 0:.0%}"
+            kind += f"\n{event.label}" + (f" {event.confidence:.0%}" if event.confidence else "")
         story = Text(printable(event.summary))
         if len(event.flows) > 1 and event.kind != "shift":
             story.append("\n" + printable(largest_flows(event)), "dim")
