@@ -91,7 +91,7 @@ def test_a_saved_reply_is_read_like_the_server(server, traffic, tmp_path):
     [
         ({"query": "bps{"}, InputError, "HTTP 400.*parse error"),
         ({"query": "nothing"}, NoRowsError, "no series"),
-        ({"query": "bps", "labels": "src,dst"}, InputError, "--labels"),
+        ({"query": "bps", "series_labels": "src,dst"}, InputError, "--series-labels"),
         ({"query": '{__name__=~"late|down"}'}, InputError, r"sum by \(origin, destination\)"),
         ({"query": "rate(late[5m])", "counters": True}, UsageError, "already gives rates"),
         ({}, UsageError, "--query"),

@@ -3,7 +3,7 @@
 import logging
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -16,6 +16,15 @@ from tmanom.study.options_labels import Discriminant
 
 log = logging.getLogger(__name__)
 
+Labels = Annotated[
+    Path | None,
+    typer.Option(
+        "--labels",
+        metavar="FILE.csv",
+        help="Events from `detect --format csv`, with their labels filled in. "
+        "Default: train on injected incidents.",
+    ),
+]
 Save = Annotated[
     Path | None, typer.Option("--save", metavar="FILE.json", help="Write the trained model.")
 ]
@@ -25,7 +34,7 @@ Model = Annotated[
 ]
 
 
-# Here --method and --labels are the classifier's, so the usual two go by other names.
+# Here --method is the classifier's, so the detector's goes by another name.
 @dataclass(frozen=True, kw_only=True)
 class Methods(DetectOptions):
     """The classifier and the detector."""
@@ -36,31 +45,11 @@ class Methods(DetectOptions):
     detector: Method = option("cca", "The --method of detect: cca, pca or deep-cca.", "NAME")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Files(ReadOptions):
-    """Reading the sources."""
-
-    labels: Path | None = option(  # type: ignore[assignment]
-        None,
-        "Events from `detect --format csv`, with their labels filled in. "
-        "Default: train on injected incidents.",
-        "FILE.csv",
-    )
-    series_labels: str = option(
-        ReadOptions.labels, "The --labels of detect, which name a flow's two ends.", "FROM,TO"
-    )
-
-
-def _renamed(options: Methods | Files, flag: str, field: str) -> dict[str, Any]:
-    values = asdict(options)
-    values[field] = values.pop(flag)
-    return values
-
-
 def command(
     sources: Sources,
     options: Methods,
-    files: Files,
+    reading: ReadOptions,
+    labels: Labels = None,
     save: Save = None,
     model: Model = None,
     since: Since = None,
@@ -82,9 +71,9 @@ def command(
     from tmanom.study.classify import apply_classifier, train_classifier
     from tmanom.study.label_file import read_labels
 
-    method, labels = options.method, files.labels
-    detection = DetectOptions(**_renamed(options, "detector", "method"))
-    reading = ReadOptions(**_renamed(files, "series_labels", "labels"))
+    given = asdict(options)
+    method, given["method"] = given["method"], given.pop("detector")
+    detection = DetectOptions(**given)
     if model and (method or labels or save):
         raise UsageError(
             "--model applies a saved model, and --method, --labels and --save train one. "

@@ -97,7 +97,7 @@ def read_headings(names: Sequence[str], options: ReadOptions, name: str) -> Head
 def _from_labels(heading: str, options: ReadOptions) -> str:
     """Grafana's default legend, `{dst="B", src="A"}`, as `A->B`."""
     labels = dict(re.findall(r'\b(\w+)="([^"]*)"', heading))
-    first, _, second = options.labels.partition(",")
+    first, _, second = options.series_labels.partition(",")
     origin = find_column(labels, first, *ORIGINS)
     destination = find_column(labels, second, *DESTINATIONS)
     return f"{labels[origin]}->{labels[destination]}" if origin and destination else heading

@@ -32,7 +32,7 @@ class CollectorOptions:
     query: str | None = option(
         None, "Ask a Prometheus server for this, one series a flow.", "PROMQL"
     )
-    labels: str = option(
+    series_labels: str = option(
         "origin,destination", "The Prometheus labels that name a flow's two ends.", "FROM,TO"
     )
     table: str | None = option(

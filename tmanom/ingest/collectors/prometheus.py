@@ -129,9 +129,9 @@ def _fresh(
 
 
 def _flows_of(found: list[Series], options: ReadOptions, name: str) -> list[Flow]:
-    ends = [label.strip() for label in options.labels.split(",")]
+    ends = [label.strip() for label in options.series_labels.split(",")]
     if len(ends) != 2 or not all(ends):
-        raise UsageError("--labels: name two labels, such as src_pop,dst_pop.")
+        raise UsageError("--series-labels: name two labels, such as src_pop,dst_pop.")
     flows = []
     times_of: dict[Flow, Floats] = {}
     for series in found:
@@ -139,7 +139,7 @@ def _flows_of(found: list[Series], options: ReadOptions, name: str) -> list[Flow
         if not all(flow) or any("->" in node for node in flow):
             raise InputError(
                 f"{name}: the labels {' and '.join(ends)} do not name two nodes in the series "
-                f"{json.dumps(series.labels)[:300]}. Check --labels, or filter it out."
+                f"{json.dumps(series.labels)[:300]}. Check --series-labels, or filter it out."
             )
         earlier = times_of.get(flow, series.times[:0])
         if len(earlier) and np.isin(series.times, earlier).any():
