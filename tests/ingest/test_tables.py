@@ -97,7 +97,7 @@ def test_flows_may_be_named_with_other_marks(read, mark):
 def test_grafanas_default_legend_names_flows(read):
     text = re.sub(r"(\w+)->(\w+)", r'"bps{dst=""\2"", job=""a-b"", src=""\1""}"', WIDE)
     assert_clean(read(text))
-    assert_clean(read(text.replace("dst", "far").replace("src", "near"), labels="near,far"))
+    assert_clean(read(text.replace("dst", "far").replace("src", "near"), series_labels="near,far"))
 
 
 def test_hyphens_in_node_names_are_settled_by_the_other_headings(read):
