@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from tmanom.detect.inputs import load
-from tmanom.detect.options import DetectOptions
+from tmanom.detector.inputs import load
+from tmanom.detector.options import DetectOptions
 from tmanom.events.detection import detect_events
 from tmanom.ingest.options import ReadOptions
 from tmanom.study.classify import train_classifier

@@ -18,8 +18,8 @@ import numpy as np
 import pandas as pd
 
 from tmanom.api import detect
-from tmanom.detect import fit
-from tmanom.detect.normal import fit_normal_subspace
+from tmanom.detector import fit
+from tmanom.detector.normal import fit_normal_subspace
 from tmanom.views import pairs
 from tmanom.views.lagged import lagged_view
 

@@ -67,7 +67,9 @@ def main(rounds=9):
         for row in range(first, first + rounds):
             for folder in folders:
                 add_bin(frame, row, folder)
-            times.append([seconds(IMPORTS), *(tick(each, frame.index[row + 1]) for each in folders)])
+            times.append(
+                [seconds(IMPORTS), *(tick(each, frame.index[row + 1]) for each in folders)]
+            )
     imports, usual, crowded = map(median, zip(*times, strict=True))
     print(f"imports alone: {imports:.2f} s (medians of {rounds} rounds)")
     print(f"a tick at 144 flows: {usual:.2f} s, {usual / imports:.2f} times that (target: 2)")

@@ -10,10 +10,11 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from tmanom.detect.inputs import load
-from tmanom.detect.options import DetectOptions
+from tmanom.detector.inputs import load
+from tmanom.detector.options import DetectOptions
 from tmanom.errors import UsageError
 from tmanom.events.detection import Detection, detect_events
+from tmanom.events.event import Culprit, Event
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import read_traffic
 from tmanom.option_values import checked, suggestion
@@ -27,6 +28,11 @@ from tmanom.study.options_labels import Discriminant, LabelOptions
 from tmanom.study.sweep.job import Sweep, sweep_components
 from tmanom.study.synth import synthesize
 from tmanom.traffic.quantities import parse_duration
+
+__all__ = [
+    "Classification", "Culprit", "Detection", "Evaluation", "Event", "Sweep",
+    "classify", "detect", "evaluate", "read", "sweep_pcs", "synth",
+]  # fmt: skip
 
 Source: TypeAlias = pd.DataFrame | str | Path | Sequence[str | Path]
 

@@ -76,8 +76,8 @@ def test_catching_up_over_gaps_and_refits_agrees_with_detect(noc, method):
 
 
 def test_a_week_of_abilene_tick_by_tick_agrees_with_detect(noc, shared):
-    from tmanom.detect.options import DetectOptions
-    from tmanom.detect.settings import Settings
+    from tmanom.detector.options import DetectOptions
+    from tmanom.detector.settings import Settings
     from tmanom.ingest.options import ReadOptions
     from tmanom.monitor.readiness import Patience
     from tmanom.monitor.tick import Monitor

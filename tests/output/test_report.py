@@ -8,8 +8,8 @@ from browser import open_page
 from matplotlib.colors import to_rgb
 from scenes import at, during, flows_from, flows_to, network, total
 
-from tmanom.detect.inputs import load
-from tmanom.detect.options import DetectOptions
+from tmanom.detector.inputs import load
+from tmanom.detector.options import DetectOptions
 from tmanom.events.detection import detect_events
 from tmanom.ingest.options import ReadOptions
 from tmanom.output.report import detection

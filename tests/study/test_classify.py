@@ -9,8 +9,8 @@ import pytest
 from labelled import filled_in, operated_network
 from scenes import at, during, flows_to, network, total
 
-from tmanom.detect.inputs import load
-from tmanom.detect.options import DetectOptions
+from tmanom.detector.inputs import load
+from tmanom.detector.options import DetectOptions
 from tmanom.errors import InputError
 from tmanom.events.detection import detect_events
 from tmanom.ingest.options import ReadOptions

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from scipy.stats import binomtest
 
-from tmanom.detect.options import DetectOptions
-from tmanom.detect.settings import Settings
+from tmanom.detector.options import DetectOptions
+from tmanom.detector.settings import Settings
 from tmanom.output.canonical import write_traffic
 from tmanom.study.evaluation.baselines import BASELINES, score_baseline
 from tmanom.study.evaluation.job import evaluate_methods

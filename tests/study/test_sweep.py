@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from scipy.linalg import subspace_angles
 
-from tmanom.detect.options import DetectOptions
-from tmanom.detect.settings import Settings
+from tmanom.detector.options import DetectOptions
+from tmanom.detector.settings import Settings
 from tmanom.events.detection import detect_events
 from tmanom.output.canonical import write_traffic
 from tmanom.study.options import SweepOptions, parse_counts

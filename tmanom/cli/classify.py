@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from tmanom.cli.shared import Format, Seed, Since, Sources
-from tmanom.detect.options import DetectOptions, Method
+from tmanom.detector.options import DetectOptions, Method
 from tmanom.errors import UsageError
 from tmanom.ingest.options import ReadOptions
 from tmanom.options import option
@@ -63,7 +63,7 @@ def command(
     tmanom classify traffic.parquet --labels events.csv --save labels.json
     tmanom classify traffic.parquet --model labels.json --format csv
     """
-    from tmanom.detect.inputs import load
+    from tmanom.detector.inputs import load
     from tmanom.output.classification import describe_training, print_classification
     from tmanom.output.events import events_csv
     from tmanom.output.records import json_text

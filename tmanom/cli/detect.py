@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from tmanom.cli.shared import Format, Report, Since, Sources
-from tmanom.detect.options import DetectOptions
+from tmanom.detector.options import DetectOptions
 from tmanom.ingest.options import ReadOptions
 from tmanom.study.options_labels import LabelOptions
 
@@ -35,7 +35,7 @@ def command(
     tmanom detect traffic.parquet --min-size 2% --report incidents.html
     tmanom detect traffic.parquet --model labels.json --mute backup
     """
-    from tmanom.detect.inputs import load
+    from tmanom.detector.inputs import load
     from tmanom.events.detection import detect_events
     from tmanom.output.events import describe_fit, events_csv, print_detection, write_scores
     from tmanom.output.records import json_text

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from tmanom.cli.shared import Format, Report, Sources
-from tmanom.detect.options import DetectOptions
+from tmanom.detector.options import DetectOptions
 from tmanom.ingest.options import ReadOptions
 from tmanom.study.options import EvaluateOptions, detector_options_without
 
@@ -34,7 +34,7 @@ def command(
     tmanom evaluate traffic.parquet --method all --alarms-per-day 1 --report methods.html
     tmanom evaluate traffic.parquet --incidents tickets.csv --timezone Europe/Paris
     """
-    from tmanom.detect.inputs import load
+    from tmanom.detector.inputs import load
     from tmanom.output.evaluation import evaluation_sheets
     from tmanom.output.records import json_text
     from tmanom.output.sheets import print_sheets, rows_csv

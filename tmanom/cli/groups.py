@@ -15,7 +15,9 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     The first line of the dataclass's docstring titles its panel in --help.
     """
     parameters = inspect.signature(command).parameters.values()
-    groups = {each.name: each.annotation for each in parameters if is_dataclass(each.annotation)}
+    groups: dict[str, Any] = {
+        each.name: each.annotation for each in parameters if is_dataclass(each.annotation)
+    }
     flags = [each.replace(kind=each.KEYWORD_ONLY) for each in parameters if each.name not in groups]
     flags += [_flag(group, field) for group in groups.values() for field in fields(group)]
 

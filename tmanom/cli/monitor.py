@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tmanom.cli.shared import Format, OutputFormat, Sources
-from tmanom.detect.options import DetectOptions
+from tmanom.detector.options import DetectOptions
 from tmanom.errors import UsageError
 from tmanom.ingest.options import ReadOptions
 from tmanom.monitor.options import FeedOptions
@@ -86,7 +86,7 @@ def command(
     tmanom monitor --config /etc/tmanom.toml --alertmanager http://alerts:9093
     tmanom monitor --state /var/lib/tmanom --status
     """
-    from tmanom.detect.settings import Settings
+    from tmanom.detector.settings import Settings
     from tmanom.monitor.journal import Journal
     from tmanom.monitor.readiness import Patience
     from tmanom.monitor.status import Status

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from tmanom.cli.shared import Format, Report, Sources
-from tmanom.detect.options import DetectOptions
+from tmanom.detector.options import DetectOptions
 from tmanom.ingest.options import ReadOptions
 from tmanom.study.options import SweepOptions, detector_options_without
 
@@ -38,7 +38,7 @@ def command(
     tmanom sweep-pcs traffic.parquet --components 2,4,8 --views all --full
     tmanom sweep-pcs traffic.parquet --routing links.csv --report sweep.html
     """
-    from tmanom.detect.inputs import load
+    from tmanom.detector.inputs import load
     from tmanom.output.records import json_text
     from tmanom.output.sheets import print_sheets, rows_csv
     from tmanom.output.sweep import sweep_sheets

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Floats, pick
-from tmanom.detect.model import Scored
-from tmanom.detect.rolling import RollingFit, review
-from tmanom.detect.settings import Settings
+from tmanom.detector.model import Scored
+from tmanom.detector.rolling import RollingFit, review
+from tmanom.detector.settings import Settings
 from tmanom.errors import InputError
 from tmanom.events.event import Event
 from tmanom.events.tracker import EventTracker

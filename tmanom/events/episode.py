@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Floats, pick
-from tmanom.detect.model import Scored
+from tmanom.detector.model import Scored
 from tmanom.events.event import Culprit, Event, Trace, event_id
 from tmanom.events.findings import Finding
 from tmanom.traffic.matrix import Flow, columns_of

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Floats
-from tmanom.detect.model import Scored
+from tmanom.detector.model import Scored
 from tmanom.events.event import Culprit, Event, event_id
 from tmanom.subspace.svd import row_blocks
 from tmanom.traffic.nodes import NodeGroups
@@ -97,7 +97,7 @@ class FaultWatch:
         if rates.sum() < _LEAST_SHARE * model.total:
             return None
         flows = [
-            Culprit(*model.flows[column], None, float(rate))
+            Culprit(*model.flows[int(column)], None, float(rate))
             for column, rate in zip(columns, rates, strict=True)
         ]
         receives = len(model.groups.members(len(model.nodes) + model.nodes.index(node))) > 1

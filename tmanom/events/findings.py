@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from tmanom.arrays import Bools, Floats, Ints
-from tmanom.detect.departures import Cells
-from tmanom.detect.evidence import Terms
-from tmanom.detect.model import Model, Scored
+from tmanom.detector.departures import Cells
+from tmanom.detector.evidence import Terms
+from tmanom.detector.model import Model, Scored
 from tmanom.subspace.svd import row_blocks
 
 _MOST_FINDINGS = 4
@@ -39,7 +39,7 @@ def findings(scored: Scored, flags: Bools) -> dict[int, list[Finding]]:
         terms = model.yardstick.terms(cells, model.groups)
         # The textbook Q has no parts to take away.
         for _ in range(1 if model.view is None else _MOST_FINDINGS):
-            for index in np.flatnonzero(q > model.limit):
+            for index in np.flatnonzero(q > model.limit).tolist():
                 finding = _Reading(model, cells, terms, index, q[index] / model.limit).strongest()
                 found[rows[index]].append(finding)
                 cells.residual[index, finding.columns] = 0

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from tmanom.arrays import Bools
-from tmanom.detect.limits import QUIET_GAP
-from tmanom.detect.model import Scored
-from tmanom.detect.settings import Settings
+from tmanom.detector.limits import QUIET_GAP
+from tmanom.detector.model import Scored
+from tmanom.detector.settings import Settings
 from tmanom.events.episode import Episode
 from tmanom.events.event import Event
 from tmanom.events.faults import FaultWatch

@@ -3,23 +3,14 @@
 import os
 import tomllib
 from dataclasses import fields
-from datetime import date
-from difflib import get_close_matches
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Any
 
 from tmanom.errors import InputError, UsageError
 from tmanom.ingest.documents import Document
+from tmanom.option_values import checked, suggestion
 
 _MOST_BYTES = 1 << 20
-_FORMS: dict[Any, tuple[tuple[type, ...], str]] = {
-    str: ((str,), "text in quotes"),
-    Path: ((str,), "a path in quotes"),
-    int: ((int,), "a whole number without quotes"),
-    float: ((int, float), "a number without quotes"),
-    bool: ((bool,), "true or false"),
-}
 
 
 def read_config(path: Path, groups: list[Any], others: dict[str, Any]) -> dict[str, Any]:
@@ -31,12 +22,12 @@ def read_config(path: Path, groups: list[Any], others: dict[str, Any]) -> dict[s
         if isinstance(value, dict):
             raise UsageError(f"{path}: settings have no sections. Remove the line [{key}].")
         if name not in kinds:
-            close = get_close_matches(name, kinds, 1)
-            hint = f"Did you mean {close[0].replace('_', '-')}?" if close else "See --help."
+            hint = suggestion(name, kinds).replace("_", "-")
             raise UsageError(f"{path}: there is no setting {key!r}. {hint}")
         if name in values:
             raise UsageError(f"{path}: {key} is set twice. Keep one.")
-        values[name] = _checked(value, kinds[name], path, key)
+        setting = checked(value, kinds[name], f"{path}: {key}")
+        values[name] = _beside(path, value) if isinstance(setting, Path) else setting
     if "sources" in values:
         values["sources"] = [
             each if "://" in each or each == "-" else _beside(path, each)
@@ -59,24 +50,6 @@ def _parse(path: Path) -> dict[str, Any]:
         ) from None
     except InputError as error:
         raise UsageError(str(error).replace("CSV UTF-8", "UTF-8")) from None
-
-
-def _checked(value: Any, kind: Any, path: Path, key: str) -> Any:
-    if get_origin(kind) in (Union, UnionType):
-        [kind] = (each for each in get_args(kind) if each is not NoneType)
-    if get_origin(kind) is list:
-        listed = value if isinstance(value, list) else [value]
-        return [_checked(each, str, path, key) for each in listed]
-    if get_origin(kind) is Literal:
-        if (choice := str(value).strip().lower()) not in get_args(kind):
-            raise UsageError(f"{path}: {key} must be one of {', '.join(get_args(kind))}.")
-        return choice
-    if kind is str and (isinstance(value, date) or type(value) in (int, float)):
-        return str(value)  # what the flag would have been given
-    types, form = _FORMS[kind]
-    if type(value) not in types:
-        raise UsageError(f"{path}: {key} must be {form}.")
-    return _beside(path, value) if kind is Path else value
 
 
 def _beside(config: Path, name: str) -> str:

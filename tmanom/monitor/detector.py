@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from tmanom.detect.fit import fit
-from tmanom.detect.inputs import with_routing
-from tmanom.detect.rolling import RollingFit
-from tmanom.detect.settings import Settings
+from tmanom.detector.fit import fit
+from tmanom.detector.inputs import with_routing
+from tmanom.detector.rolling import RollingFit
+from tmanom.detector.settings import Settings
 from tmanom.errors import InputError
 from tmanom.events.event import Event
 from tmanom.events.tracker import EventTracker

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 
-from tmanom.detect.limits import QUIET_GAP
+from tmanom.detector.limits import QUIET_GAP
 from tmanom.events.event import FAULT_KINDS, Culprit, Event, event_id
 from tmanom.monitor.history import seconds
 from tmanom.monitor.store import Store

@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from tmanom.detect.options import DetectOptions
-from tmanom.detect.settings import DEFAULT_HISTORY
+from tmanom.detector.options import DetectOptions
+from tmanom.detector.settings import DEFAULT_HISTORY
 from tmanom.errors import InputError
 from tmanom.ingest.options import ReadOptions
 from tmanom.monitor.store import Store
@@ -16,8 +16,8 @@ from tmanom.monitor.store import Store
 _TIMES = ("first_tick", "last_tick", "scored_since", "position", "last_bin")
 # Bins that were read under other values of these do not compare with the stored ones.
 _MEANING = (
-    "unit", "step", "counters", "timezone", "query", "labels", "table", "preset", "where",
-    "origin_column", "destination_column", "value_column", "bytes_column", "node_names",
+    "unit", "step", "counters", "timezone", "query", "series_labels", "table", "preset",
+    "where", "origin_column", "destination_column", "value_column", "bytes_column", "node_names",
 )  # fmt: skip
 
 

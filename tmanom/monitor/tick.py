@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
-from tmanom.detect.settings import Settings
+from tmanom.detector.settings import Settings
 from tmanom.errors import InputError
 from tmanom.events.event import Event
 from tmanom.ingest.options import ReadOptions

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from tmanom.detect.settings import Settings
+from tmanom.detector.settings import Settings
 from tmanom.errors import InputError
 from tmanom.events.detection import detect_events
 from tmanom.events.event import Event

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from tmanom.detect.settings import Settings
+from tmanom.detector.settings import Settings
 from tmanom.events.detection import detect_events
 from tmanom.events.event import Event
 from tmanom.progress import track

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from tmanom.detect.model import Scored
-from tmanom.detect.settings import Settings
+from tmanom.detector.model import Scored
+from tmanom.detector.settings import Settings
 
 
 def with_options(settings: Settings, **changes: Any) -> Settings:

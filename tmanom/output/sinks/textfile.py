@@ -48,7 +48,7 @@ def _metrics(status: Status) -> Iterator[tuple[str, str, Samples]]:
         (
             "last_bin_timestamp_seconds",
             "The end of the newest bin.",
-            last_bin and last_bin.timestamp(),
+            last_bin.timestamp() if last_bin else None,
         ),
         ("score", "Q over its limit in the last scored bin.", progress.score),
         ("learning", "1 while the history is too short to score.", bool(progress.learning)),

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Floats
-from tmanom.detect.rolling import RollingFit
-from tmanom.detect.settings import Settings
+from tmanom.detector.rolling import RollingFit
+from tmanom.detector.settings import Settings
 from tmanom.events.detection import collect, detect_events
 from tmanom.study.evaluation.baselines import BASELINES, score_baseline
 from tmanom.study.incidents import usual_total

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Bools
-from tmanom.detect.options import Method, View
-from tmanom.detect.rolling import review_windows
-from tmanom.detect.settings import MOST_COMPONENTS, Settings
+from tmanom.detector.options import Method, View
+from tmanom.detector.rolling import review_windows
+from tmanom.detector.settings import MOST_COMPONENTS, Settings
 from tmanom.errors import InputError
 from tmanom.progress import track
 from tmanom.study.flags import Rows, count_alarms, days_of, jaccard, rows_touched

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from tmanom.arrays import Floats, known_mean
-from tmanom.detect.fit import LOG_OFFSET
-from tmanom.detect.normal import NormalSubspace, fit_normal_subspace
-from tmanom.detect.settings import Settings
-from tmanom.detect.textbook import fit_textbook_pca
+from tmanom.detector.fit import LOG_OFFSET
+from tmanom.detector.normal import NormalSubspace, fit_normal_subspace
+from tmanom.detector.settings import Settings
+from tmanom.detector.textbook import fit_textbook_pca
 from tmanom.study.incidents import usual_total
 from tmanom.traffic.matrix import TrafficMatrix
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tmanom.arrays import Bools, Floats
-from tmanom.detect.fit import fit_each, fit_limit
-from tmanom.detect.learnable import learnable_part
-from tmanom.detect.model import Scored
-from tmanom.detect.rolling import review_windows
-from tmanom.detect.settings import Settings
-from tmanom.detect.textbook import fit_textbook_pca
+from tmanom.detector.fit import fit_each, fit_limit
+from tmanom.detector.learnable import learnable_part
+from tmanom.detector.model import Scored
+from tmanom.detector.rolling import review_windows
+from tmanom.detector.settings import Settings
+from tmanom.detector.textbook import fit_textbook_pca
 from tmanom.events.tracker import EventTracker
 from tmanom.progress import track
 from tmanom.study.incidents import usual_total

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tmanom.arrays import Floats, Ints, known_quantiles, pick
-from tmanom.detect.departures import Cells, Departures
-from tmanom.detect.habits import HourlyPeaks
+from tmanom.detector.departures import Cells, Departures
+from tmanom.detector.habits import HourlyPeaks
 from tmanom.traffic.nodes import NodeGroups
 
 _TINY = 1e-9

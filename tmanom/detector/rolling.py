@@ -8,10 +8,10 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from tmanom.detect.fit import fit
-from tmanom.detect.learnable import TooLittleHistoryError
-from tmanom.detect.model import Model, Scored
-from tmanom.detect.settings import Settings
+from tmanom.detector.fit import fit
+from tmanom.detector.learnable import TooLittleHistoryError
+from tmanom.detector.model import Model, Scored
+from tmanom.detector.settings import Settings
 from tmanom.progress import track
 from tmanom.traffic.matrix import TrafficMatrix
 

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
-from tmanom.detect.options import DetectOptions
+from tmanom.detector.options import DetectOptions
 from tmanom.errors import UsageError
 from tmanom.ingest.units import parse_rate
 from tmanom.traffic.matrix import TrafficMatrix

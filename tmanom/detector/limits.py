@@ -3,7 +3,7 @@
 import numpy as np
 
 from tmanom.arrays import Floats
-from tmanom.detect.options import DetectOptions
+from tmanom.detector.options import DetectOptions
 from tmanom.subspace.limits import PowerSums, box_limit, jackson_mudholkar_limit
 
 QUIET_GAP = "30min"  # flagged bins no further apart than this belong to one alarm

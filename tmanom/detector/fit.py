@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from tmanom.arrays import Floats, Ints
-from tmanom.detect.departures import Departures
-from tmanom.detect.evidence import fit_yardstick
-from tmanom.detect.forecast import Forecaster
-from tmanom.detect.learnable import learnable_part
-from tmanom.detect.limits import QUIET_GAP, calibrated_limit, matching_sums, nominal_limit
-from tmanom.detect.model import Model, Scored, hours_of
-from tmanom.detect.normal import fit_normal_subspace
-from tmanom.detect.settings import Settings
-from tmanom.detect.textbook import Projector, fit_textbook_pca
+from tmanom.detector.departures import Departures
+from tmanom.detector.evidence import fit_yardstick
+from tmanom.detector.forecast import Forecaster
+from tmanom.detector.learnable import learnable_part
+from tmanom.detector.limits import QUIET_GAP, calibrated_limit, matching_sums, nominal_limit
+from tmanom.detector.model import Model, Scored, hours_of
+from tmanom.detector.normal import fit_normal_subspace
+from tmanom.detector.settings import Settings
+from tmanom.detector.textbook import Projector, fit_textbook_pca
 from tmanom.errors import UsageError
 from tmanom.subspace.limits import PowerSums
 from tmanom.subspace.svd import row_blocks

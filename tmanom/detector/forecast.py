@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Bools, Floats, Ints, known_mean, known_median, pick
-from tmanom.detect.normal import NormalSubspace
-from tmanom.detect.surges import Phase, SurgeWatch
+from tmanom.detector.normal import NormalSubspace
+from tmanom.detector.surges import Phase, SurgeWatch
 from tmanom.subspace.svd import row_blocks
 from tmanom.traffic.matrix import TrafficMatrix
 
@@ -56,7 +56,8 @@ class Forecaster:
         offset, centre, reach = normal.offset, normal.pair.centre, normal.pair.scale
 
         def logs(rows: slice) -> Floats:
-            return np.log1p(history.values[rows] / offset, dtype=np.float32)
+            cells: Floats = np.log1p(history.values[rows] / offset, dtype=np.float32)
+            return cells
 
         stride = (len(history) // 800) | 1
         changes = np.abs(logs(slice(1, None, stride)) - logs(slice(0, -1, stride)))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tmanom.detect.settings import Settings
+from tmanom.detector.settings import Settings
 from tmanom.errors import InputError
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.nodes import NodeGroups

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from tmanom.detect.options import DetectOptions
-from tmanom.detect.settings import Settings
+from tmanom.detector.options import DetectOptions
+from tmanom.detector.settings import Settings
 from tmanom.errors import UsageError
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import read_traffic

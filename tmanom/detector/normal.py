@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tmanom.arrays import Floats
-from tmanom.detect.settings import Settings
+from tmanom.detector.settings import Settings
 from tmanom.subspace.cca import fit_cca
 from tmanom.subspace.svd import centre, squared_lengths, truncated_svd
 from tmanom.traffic.matrix import TrafficMatrix

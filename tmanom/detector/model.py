@@ -9,10 +9,10 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from tmanom.arrays import Floats, Ints
-from tmanom.detect.departures import Departures
-from tmanom.detect.evidence import Yardstick
-from tmanom.detect.forecast import Forecaster
-from tmanom.detect.textbook import Projector
+from tmanom.detector.departures import Departures
+from tmanom.detector.evidence import Yardstick
+from tmanom.detector.forecast import Forecaster
+from tmanom.detector.textbook import Projector
 from tmanom.traffic.matrix import Flow, TrafficMatrix, columns_of
 from tmanom.traffic.nodes import NodeGroups
 
