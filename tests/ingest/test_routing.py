@@ -64,6 +64,7 @@ def test_every_flow_is_conserved_at_every_node(route, seed):
     "text",
     [
         "Core links\n\nIGP Metric;From;To\n1,0;A;B\n1,0;b;C\n5,0;a;c\n",
+        "source,target,weight\n,,-\na,b,1\nb,c,1\na,c,5\nTotal,,7\n",
         "a\tb\t1\nb\tc\t1\na\tc\t5\n",
         "source,target,capacity,ospf\na,b,9,1\nb,c,9,1\na,c,1,5\n",
     ],

@@ -250,3 +250,54 @@ def test_the_general_reader_keeps_text_and_line_numbers(tmp_path):
         4: {"id": "007", "kind": "spike", "note": "a;b"},
         6: {"id": "8", "kind": "drop", "note": "NA"},
     }
+
+
+def under_header(table, row):
+    return table.replace("\n", f"\n{row}\n", 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "factor"),
+    [
+        (under_header(WIDE, ",Mb/s,Mb/s"), 1e6),
+        (under_header(WIDE, "UTC,[kB/s],[kB/s]"), 8e3),
+        (under_header(WIDE, ",-,-"), 1),
+        (under_header(LONG, "yyyy-mm-dd,,,Gbit/s"), 1e9),
+        (re.sub(r"(->\w+)", r"\1 Mb/s", WIDE), 1e6),
+        (re.sub(r"(->\w+)", r"\1_kbps", WIDE), 1e3),
+        (LONG.replace("value", "rateMbps"), 1e6),
+        (LONG.replace("value", "mbit_s"), 1e6),
+        (LONG.replace("value", "traffic-gbps"), 1e9),
+        (LONG.replace("value", "bytes_total"), 8 / 300),
+        (LONG.replace("value", "bytesPerSec"), 8),
+    ],
+)
+def test_a_unit_in_or_under_the_header(read, text, factor):
+    assert_clean(read(text), factor)
+
+
+def test_a_named_column_is_found_above_its_unit(read):
+    assert_clean(read(under_header(LONG, ",,,kb/s"), value_column="value"), 1e3)
+
+
+def test_a_first_bin_of_dashes_is_not_a_row_of_units(read):
+    matrix = read("a->b,b->a\n-,-\n1,2\n", start="2026-03-14", step="1h")
+    np.testing.assert_array_equal(matrix.values, [[np.nan, np.nan], [1, 2]])
+
+
+def test_a_node_may_be_named_like_a_unit(read):
+    assert read("time,FR to GB,rack A to rack B\n2026-03-14,1,2\n", step="1h").values.sum() == 3
+
+
+def test_a_column_of_units_holds_for_each_row(read):
+    rows = "2026-03-14,a,b,1.5,Gb/s\n2026-03-14,a,c,900,Mb/s\n2026-03-14,a,d,N/A,Mb/s\n"
+    matrix = read("time,from,to,mean,unit\n" + rows, step="1h")
+    np.testing.assert_array_equal(matrix.values, [[1.5e9, 9e8, np.nan]])
+
+
+def test_a_unit_in_the_title_is_pointed_out(read, caplog):
+    text = "Core traffic (Mb/s)\n" + WIDE
+    assert_clean(read(text, unit="Mb/s"), 1e6)
+    assert not caplog.text
+    assert_clean(read(text))
+    assert "its title says Mb/s. If that is its unit, give --unit" in caplog.text

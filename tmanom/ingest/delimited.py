@@ -28,6 +28,7 @@ class _Layout(NamedTuple):
     names: list[str] | None
     width: int
     skipped_lines: int
+    title: str = ""
 
 
 def read_table(source: Path | Document, is_header: IsHeader | None = None) -> pd.DataFrame:
@@ -35,7 +36,7 @@ def read_table(source: Path | Document, is_header: IsHeader | None = None) -> pd
 
     The header is the first row that `is_header` accepts; by default, the first full row.
     If it accepts none, the table has no header and its columns are numbered from 0.
-    `attrs["separator"]` holds the separator.
+    `attrs` holds the `separator`, and as `title` the text above a header that `is_header` took.
     """
     document = Document.of(source)
     layout = _find_layout(document, is_header)
@@ -43,7 +44,7 @@ def read_table(source: Path | Document, is_header: IsHeader | None = None) -> pd
     table = cells.to_pandas()
     table.index = pd.Index(lines, name="line")
     table.columns = pd.Index(layout.names) if layout.names else pd.RangeIndex(layout.width)
-    table.attrs["separator"] = layout.separator
+    table.attrs.update(separator=layout.separator, title=layout.title)
     return table
 
 
@@ -69,7 +70,7 @@ def _find_layout(document: Document, is_header: IsHeader | None) -> _Layout:
         for number, row in enumerate(tables[separator], 1):
             names = [row[0].lstrip("# "), *row[1:]] if row else []
             if is_header and len(names) > 1 and is_header(names):
-                return _Layout(separator, names, len(names), number)
+                return _Layout(separator, names, len(names), number, "".join(lines[: number - 1]))
     rows = [[] if _is_filler(row) else row for row in tables[ranked[0]]]
     if not any(rows):
         raise NoRowsError(f"{document.name}: it has no rows. Export it again.")

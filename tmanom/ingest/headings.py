@@ -10,7 +10,7 @@ from tmanom.ingest.delimited import column_key, find_column
 from tmanom.ingest.limits import check_size
 from tmanom.ingest.names import may_name_flow, parse_flows
 from tmanom.ingest.options import ReadOptions
-from tmanom.ingest.units import Unit, find_unit, split_unit
+from tmanom.ingest.units import Unit, split_unit, unit_in
 from tmanom.traffic.matrix import Flow
 
 log = logging.getLogger(__name__)
@@ -70,7 +70,7 @@ def read_headings(names: Sequence[str], options: ReadOptions, name: str) -> Head
         value = _value(names, others, options, name)
         if not times:
             raise _no_times(names, name)
-        return Headings(times, keys, [value], [_unit_in(names[value])])
+        return Headings(times, keys, [value], [unit_in(names[value])])
     stems, units = (
         zip(*(split_unit(names[position]) for position in others), strict=True)
         if others
@@ -110,6 +110,8 @@ def _position(
     if given is None:
         found = find_column([each for each in names if "->" not in each], *usual)
     elif (found := given if given in names else find_column(names, given)) is None:
+        if stem := find_column(map(_stem, names), given):
+            return list(map(_stem, names)).index(stem)
         raise InputError(f"{name}: {flag} {given!r} is not among its columns ({_listed(names)}).")
     return None if found is None else names.index(found)
 
@@ -147,11 +149,11 @@ def _stem(heading: str) -> str:
 def _value(names: Sequence[str], others: list[int], options: ReadOptions, name: str) -> int:
     if (given := _position(names, options.value_column, (), "--value-column", name)) is not None:
         return given
-    named = [position for position in others if names[position]]
+    named = [each for each in others if column_key(names[each]) not in ("", "unit", "units")]
     likely = [
         position
         for position in named
-        if _unit_in(names[position]) or column_key(names[position]) in _VALUES
+        if unit_in(names[position]) or column_key(names[position]) in _VALUES
     ]
     if len(likely or named) != 1:
         raise InputError(
@@ -159,13 +161,6 @@ def _value(names: Sequence[str], others: list[int], options: ReadOptions, name: 
             "Give --value-column."
         )
     return (likely or named)[0]
-
-
-def _unit_in(heading: str) -> Unit | None:
-    """The unit in a heading such as `bytes`, `rate_mbps` or `Traffic (Gb/s)`."""
-    words = re.split(r"[_ ]", heading)
-    endings = ("_".join(words[first:]) for first in range(len(words)))
-    return split_unit(heading)[1] or next(filter(None, map(find_unit, endings)), None)
 
 
 def _no_times(names: Sequence[str], name: str) -> InputError:

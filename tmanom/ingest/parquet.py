@@ -20,7 +20,7 @@ from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.readings import Readings, Tile, Wide
 from tmanom.ingest.tables import read_frame
 from tmanom.ingest.times import read_times
-from tmanom.ingest.units import BPS
+from tmanom.ingest.units import BPS, split_unit
 
 FORMAT_VERSION = 1
 _KEY = "tmanom"
@@ -87,7 +87,7 @@ class ParquetSource:
         others = [
             kind
             for name, kind in kinds
-            if "->" not in name or name[-1] in ")]" or kind not in numbers
+            if "->" not in name or split_unit(name)[1] or kind not in numbers
         ]
         return self.names_flows and len(others) == 1 and pa.types.is_timestamp(others[0])
 

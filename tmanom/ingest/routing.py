@@ -98,6 +98,9 @@ def _link_table(document: Document, kind: str | None) -> pd.DataFrame:
     )
     if weight is None and sum(map(bool, table.columns)) > 2:
         raise document.error("none of its columns is the IGP weight. Head that one `weight`.")
+    # A row of units or of totals names no node.
+    is_remark = table[source].str.fullmatch("(?i)(total|sum)?:?") & (table[target] == "")
+    table = table[~is_remark]
     return table[[source, target]].assign(weight=table[weight] if weight else "")
 
 

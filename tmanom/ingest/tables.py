@@ -1,6 +1,7 @@
 """Tables of traffic: wide, with a column for each flow, or long, with a row for each reading."""
 
 import logging
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from tmanom.arrays import Floats, Ints
 from tmanom.errors import InputError
 from tmanom.ingest.cells import place
+from tmanom.ingest.delimited import find_column
 from tmanom.ingest.documents import NoRowsError
 from tmanom.ingest.headings import Headings, read_headings
 from tmanom.ingest.limits import check_size
@@ -17,7 +19,7 @@ from tmanom.ingest.numbers import parse_numbers
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.readings import Long, Readings, Wide
 from tmanom.ingest.times import Times, counted_times, read_times
-from tmanom.ingest.units import Unit
+from tmanom.ingest.units import BPS, Unit, find_unit
 from tmanom.traffic.matrix import Flow
 
 log = logging.getLogger(__name__)
@@ -25,12 +27,14 @@ log = logging.getLogger(__name__)
 
 def read_frame(table: pd.DataFrame, options: ReadOptions, name: str) -> Readings:
     """The readings in a table of text or of typed columns. Its index may hold the times."""
-    table = _flattened(table)
+    table = _with_units_row(_flattened(table), options)
     headings = read_headings([str(each).strip() for each in table.columns], options, name)
     if not len(table):
         raise NoRowsError(f"{name}: there are no rows below the header. Check the export.")
     table = _without_footer(table, headings, name)
     values, unit = _read_values(table, headings, options, name)
+    if not (unit or options.unit):
+        _report_titled_unit(table.attrs.get("title", ""), name)
     if not headings.keys:
         times = _read_times(table, headings, options, name)
         return Wide(name, times.starts, headings.flows, values, unit, times.step)
@@ -50,6 +54,30 @@ def _flattened(table: pd.DataFrame) -> pd.DataFrame:
     return table.reset_index(
         names=None if index.name or index.nlevels > 1 else "timestamp", allow_duplicates=True
     )
+
+
+def _with_units_row(table: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
+    """Move a row of units under the header into the headings."""
+    if table.index.name != "line" or table.empty:
+        return table
+    cells = [str(cell).strip("()[] -") for cell in table.iloc[0]]
+    has_numbers = any(re.search(r"\d", re.sub(r"^(UTC|GMT).*", "", cell)) for cell in cells)
+    # Where rows are counted from --start, one of dashes is a bin that was not measured.
+    if has_numbers or not (any(map(find_unit, cells)) or not (any(cells) or options.start)):
+        return table
+    names = [
+        f"{heading} ({cell})" if find_unit(cell) or cell.startswith(("UTC", "GMT")) else heading
+        for heading, cell in zip(table.columns, cells, strict=True)
+    ]
+    return table.iloc[1:].set_axis(names, axis=1)
+
+
+def _report_titled_unit(title: str, name: str) -> None:
+    """A title is prose, and its unit may be that of something else, such as a link's speed."""
+    for word in re.findall(r"[A-Za-z/]{3,}", title):
+        if find_unit(word) not in (None, BPS):
+            log.warning("%s: its title says %s. If that is its unit, give --unit.", name, word)
+            return
 
 
 def _without_footer(table: pd.DataFrame, headings: Headings, name: str) -> pd.DataFrame:
@@ -83,13 +111,20 @@ def _read_times(
         clock = table.iloc[:, headings.times[1]].astype("str")
         is_clock = clock.str.match(r"\d\d?:\d\d").any()
         cells = cells.astype("str") + " " + clock if is_clock else table.iloc[:, headings.times[1]]
+        cells = cells.rename(clock.name)
     return read_times(cells, options, name, series)
 
 
 def _read_values(
     table: pd.DataFrame, headings: Headings, options: ReadOptions, name: str
 ) -> tuple[Floats, Unit | None]:
-    values, unit = parse_numbers(table.iloc[:, headings.values], options.decimal, name)
+    cells = table.iloc[:, headings.values]
+    if headings.keys and (column := find_column(table, "unit", "units")):
+        numbers = cells.iloc[:, 0].astype("str")
+        stated = numbers + " " + table[column].astype("str").fillna("")
+        cells = stated.where(numbers.str.contains(r"\d"), numbers).to_frame(cells.columns[0])
+        cells.attrs = table.attrs
+    values, unit = parse_numbers(cells, options.decimal, name)
     units = set(headings.units)
     if unit or len(units) == 1:
         return values, unit or units.pop()

@@ -10,9 +10,13 @@ from tmanom.errors import UsageError
 
 _UNIT = re.compile(
     r"(?P<prefix>[kmgtp]i?|kilo|mega|giga|tera)?\s*(?P<word>bits?|bytes?|octets?|b)"
-    r"(?P<rate>[\s_]*(?:/|per|p)[\s_]*s(?:ec(?:ond)?)?)?",
+    r"(?P<rate>[\s_]*(?:/|per|p|[\s_])[\s_]*s(?:ec(?:ond)?)?)?",
     re.IGNORECASE,
 )
+_BRACKETED = re.compile(r"(.*)[(\[](?:in )?([^()\[\]]+)[)\]]")
+# Not a bare B or GB, which may end the name of a node.
+_APPENDED = re.compile(r"(.*[^\s_>-])[ _]+(\w+/\w+|[a-z]*(?:bps|bytes|octets))", re.IGNORECASE)
+_QUALIFIER = re.compile(r"[ _-](?:total|sum|count|in|out|avg|mean|max)$", re.IGNORECASE)
 
 
 class Unit(NamedTuple):
@@ -55,10 +59,17 @@ def parse_unit(text: str | None, default: Unit = BPS) -> Unit:
 
 
 def split_unit(heading: str) -> tuple[str, Unit | None]:
-    """`A->B (Mb/s)` as the name and its unit."""
-    match = re.fullmatch(r"(.*)[(\[](?:in )?([^()\[\]]+)[)\]]", heading)
+    """`A->B (Mb/s)` or `A->B_mbps` as the name and its unit."""
+    match = _BRACKETED.fullmatch(heading) or _APPENDED.fullmatch(heading)
     unit = find_unit(match[2]) if match else None
     return (match[1].strip(), unit) if match and unit else (heading, None)
+
+
+def unit_in(heading: str) -> Unit | None:
+    """The unit in a heading such as `bytes_total`, `rateMbps` or `Traffic (Gb/s)`."""
+    words = re.split(r"[_ -]|(?<=[a-z]{2})(?=[A-Z])", _QUALIFIER.sub("", heading))
+    endings = (" ".join(words[first:]) for first in range(len(words)))
+    return next(filter(None, map(find_unit, endings)), None) or split_unit(heading)[1]
 
 
 def parse_rate(text: str, flag: str = "rate") -> float:
