@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scenes import during, events_in, flows_to, lead, total
+from scenes import during, events_in, flows_from, flows_to, lead, total
 
 from tmanom.api import detect
 
@@ -56,6 +56,16 @@ def test_last_weeks_outage_has_no_echo(abilene):
     )
     found = detect(abilene[:"2004-03-11"], since="2004-03-11", views="week")
     assert not events_in(found, NOON, "3h")
+
+
+@pytest.mark.parametrize("origin", ["WASHng", "ATLAng"])
+def test_a_sampling_change_is_named_and_brings_no_storm(abilene, origin):
+    onset, frame = NOON - pd.Timedelta("2D"), abilene[:"2004-03-13"].copy()
+    usual = len(detect(frame, since=onset).events)
+    frame.loc[onset:, flows_from(frame, origin)] *= 10
+    first, *others = detect(frame, since=onset).events
+    assert (first.kind, first.where) == ("sampling-change", f"from {origin}")
+    assert len(others) <= usual + 2
 
 
 def test_the_number_of_components_hardly_matters(abilene):

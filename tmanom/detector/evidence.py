@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmanom.arrays import Floats, Ints, known_quantiles, pick
+from tmanom.arrays import Floats, Ints, known_median, known_quantiles, pick
 from tmanom.detector.departures import Cells, Departures
 from tmanom.detector.habits import HourlyPeaks
 from tmanom.traffic.nodes import NodeGroups
@@ -24,6 +24,7 @@ _BREADTH_FLOOR = 0.01
 _BULK_FLOOR = 0.004
 _LOSS_FLOOR = 0.005
 _MOST_TAIL = 0.015  # likewise: however often a large incident recurs, it stays one
+_HEADROOM, _HEIGHT_FLOOR = 1.2, 0.01  # over an origin's usual peak, before it counts as grown
 
 
 class Terms(NamedTuple):
@@ -55,6 +56,7 @@ class Yardstick:
     """What was a large departure in the history."""
 
     habits: Floats  # the lowest and highest residual that is excused, by hour and flow
+    heights: Floats  # the most that each origin is expected to send at its usual scale
     rise: Floats  # by flow
     fall: Floats
     breadth: Floats  # by node group
@@ -69,7 +71,7 @@ class Yardstick:
         return replace(self, habits=habits, rise=rise, fall=fall)
 
     def terms(self, cells: Cells, groups: NodeGroups) -> Terms:
-        cells = _excused(cells, self.habits)
+        cells = _judged(cells, self.habits, self.heights, groups)
         return _terms(self, cells, _measure_nodes(cells, groups, self.flow_cap), groups)
 
 
@@ -77,9 +79,12 @@ def fit_yardstick(history: Departures, groups: NodeGroups) -> tuple[Yardstick, F
     """The yardstick, and the history's own Q by it."""
     habits, rise, fall = _fit_flows(history)
     flow_cap, blocks = 1 / len(rise), history.blocks()
-    measured = [
-        _measure_nodes(_excused(history.cells(rows), habits), groups, flow_cap) for rows in blocks
-    ]
+    heights = _fit_heights(history, groups)
+
+    def judged(rows: slice) -> Cells:
+        return _judged(history.cells(rows), habits, heights, groups)
+
+    measured = [_measure_nodes(judged(rows), groups, flow_cap) for rows in blocks]
     nodes = _NodeMeasures(*map(np.vstack, zip(*measured, strict=True)))
     absent = np.isnan(np.fmax.reduce(history.observed, axis=1, keepdims=True))
 
@@ -94,9 +99,9 @@ def fit_yardstick(history: Departures, groups: NodeGroups) -> tuple[Yardstick, F
 
     breadth, loss = pooled(tail(nodes.breadth), 3), pooled(tail(nodes.loss), 0.05)
     rise, fall, bulk = (np.minimum(each, _MOST_TAIL) for each in (rise, fall, tail(nodes.bulk)))
-    yardstick = Yardstick(habits, rise, fall, breadth, bulk, loss, flow_cap)
+    yardstick = Yardstick(habits, heights, rise, fall, breadth, bulk, loss, flow_cap)
     q = [
-        _terms(yardstick, _excused(history.cells(rows), habits), part, groups).q()
+        _terms(yardstick, judged(rows), part, groups).q()
         for rows, part in zip(blocks, measured, strict=True)
     ]
     return yardstick, np.concatenate(q)
@@ -113,7 +118,23 @@ def _fit_flows(history: Departures) -> tuple[Floats, Floats, Floats]:
     return habits, rises.cap(high / 2), falls.cap(-low / 2)
 
 
-def _excused(cells: Cells, habits: Floats) -> Cells:
+def _fit_heights(history: Departures, groups: NodeGroups) -> Floats:
+    sent = groups.origins.reduce(np.add, history.expected) / history.total
+    usual_peaks = known_median(HourlyPeaks(sent, history.hours).daily())
+    return _HEADROOM * usual_peaks + _HEIGHT_FLOOR
+
+
+def _judged(cells: Cells, habits: Floats, heights: Floats, groups: NodeGroups) -> Cells:
+    """Without the daily habits, and with each origin that has outgrown its history scaled back.
+
+    After a sampling change, an origin's ordinary noise would pass every tail and floor.
+    """
+    growth = groups.origins.reduce(np.add, cells.expected) / heights
+    if (growth > 1).any():
+        scale = (1 / np.maximum(growth, 1)).take(groups.origins.node, axis=-1)
+        cells = Cells(
+            cells.residual * scale, cells.expected * scale, cells.spread * scale, cells.hours
+        )
     return cells._replace(residual=cells.residual - cells.residual.clip(*habits[:, cells.hours]))
 
 

@@ -21,10 +21,12 @@ class HourlyPeaks:
         self._peaks = sign * np.stack([extreme.reduce(series[a:b]) for a, b in spans])
         self._hours = hours[starts]
 
+    def daily(self) -> Floats:
+        return np.nan_to_num(np.fmax.reduceat(self._peaks, np.arange(0, len(self._peaks), 24)))
+
     def cap(self, tail: Floats) -> Floats:
         """`tail`, held to the third worst day: one burst touches two days at most."""
-        daily = np.nan_to_num(np.fmax.reduceat(self._peaks, np.arange(0, len(self._peaks), 24)))
-        if len(daily) >= _FEWEST_DAYS:
+        if len(daily := self.daily()) >= _FEWEST_DAYS:
             tail = np.minimum(tail, np.sort(daily, axis=0)[-_FEWEST_DAYS])
         return np.maximum(tail, 0)
 

@@ -11,7 +11,7 @@ import pandas as pd
 from tmanom.arrays import Floats, pick
 from tmanom.detector.model import Scored
 from tmanom.events.event import Culprit, Event, Trace, event_id
-from tmanom.events.findings import Finding
+from tmanom.events.findings import Finding, common_factor
 from tmanom.traffic.matrix import Flow, columns_of
 
 _MOST_CULPRITS = 20
@@ -106,10 +106,19 @@ class Episode:
         # A brief event's flows are often noisy ones, on which staying out proves little.
         long = self.event.end - self.event.start >= pd.Timedelta(hours=1)
         lasting = not ongoing and long and bool(self.stayed) and float(np.median(self.stayed)) > 0.5
-        event = replace(self.event, ongoing=ongoing, lasting=lasting, trace=trace)
+        factor = self.event.factor or (self._mean_factor() if long else None)
+        event = replace(self.event, ongoing=ongoing, lasting=lasting, factor=factor, trace=trace)
         if event.factor is not None and (lasting or event.factor > 3.5):
             return replace(event, kind="sampling-change")
         return event
+
+    def _mean_factor(self) -> float | None:
+        """Hours of an origin's traffic show a common factor that one noisy bin hides."""
+        own = np.array([self.event.where == f"from {flow.origin}" for flow in self.flows])
+        if not own.any():
+            return None
+        residual, expected, spread = self.sums[:, own] / self.flagged
+        return common_factor(expected + residual, self.before[own], spread)
 
 
 def _described(
@@ -135,7 +144,7 @@ def _described(
     return Event(
         name, start, time + scored.traffic.step, kind, main.where, time, causes[0].score, main.size,
         float(seen.sum()), float(usual.sum()), culprits,
-        factor=_common_factor(seen, usual) if main.origin else None,
+        factor=common_factor(seen, usual, cells.spread[row, measured]) if main.origin else None,
     )  # fmt: skip
 
 
@@ -145,14 +154,3 @@ def _culprits(finding: Finding, change: Floats) -> list[int]:
     order = np.argsort(-sizes, kind="stable")
     count = 1 + int(np.searchsorted(np.cumsum(sizes[order]), _EXPLAINED * sizes.sum()))
     return [int(column) for column in finding.columns[order[:count]] if change[column]]
-
-
-def _common_factor(observed: Floats, expected: Floats) -> float | None:
-    """The one factor, of about 2 or more either way, by which an origin's larger flows changed."""
-    larger = expected > 0.2 * expected.mean()
-    if larger.sum() < 3 or not observed[larger].all():
-        return None
-    ratios = np.log(observed[larger] / expected[larger])
-    middle = float(np.median(ratios))
-    alike = np.quantile(np.abs(ratios - middle), 0.75) < min(0.45, abs(middle) / 3)
-    return float(np.exp(middle)) if alike and abs(middle) > np.log(1.8) else None

@@ -55,6 +55,7 @@ class _Reading:
         self.model, self.groups, self.score = model, model.groups, float(score)
         self.terms = Terms(*(term[row] for term in terms))
         self.residual, self.expected = cells.residual[row], cells.expected[row]
+        self.spread = cells.spread[row]
         self.net = self.groups.sum(self.residual)
         self.peaks = [float(term.max()) for term in self.terms]
         ceiling = np.inf if model.view is None else model.limit**0.5
@@ -101,13 +102,20 @@ class _Reading:
             members, net = self.groups.members(group), float(self.net[group])
             wide = change[members].max() < _ONE_FLOW * (net if rose else -net)
             whole = not rose and len(members) > 2 and term[group] > 2 * self.support
-            if term[group] >= self.support and (wide or whole):
-                origin = self.groups.is_origin(group)
+            origin = self.groups.is_origin(group)
+            if (term[group] >= self.support and (wide or whole)) or self._has_scaled(group):
                 kind = ("one-to-many" if origin else "many-to-one") if rose else "drop"
                 node = self.model.nodes[group % len(self.model.nodes)]
                 where = f"{'from' if origin else 'to'} {node}"
                 return self._finding(kind, where, members, net, origin)
         return None
+
+    def _has_scaled(self, group: int) -> bool:
+        """A sampling change of an origin with one dominant flow looks like that flow's spike."""
+        members = self.groups.members(group)
+        expected = self.expected[members]
+        observed, spread = expected + self.residual[members], self.spread[members]
+        return self.groups.is_origin(group) and bool(common_factor(observed, expected, spread))
 
     def _shift(self, lead: int) -> Finding | None:
         origin = self.groups.of(lead)[0]
@@ -132,3 +140,14 @@ class _Reading:
         self, kind: str, where: str, columns: Ints, size: float, origin: bool = False
     ) -> Finding:
         return Finding(kind, where, columns, abs(size) * self.model.total, self.score, origin)
+
+
+def common_factor(observed: Floats, expected: Floats, spread: Floats) -> float | None:
+    """The one factor, of about 2 or more either way, by which an origin's steady flows changed."""
+    steady = expected > np.maximum(0.02 * expected.mean(), 2 * spread)
+    if steady.sum() < 3 or np.mean(observed[steady] > 0) < 0.75:
+        return None
+    ratios = np.log(np.maximum(observed[steady] / expected[steady], 1e-6))
+    middle = float(np.median(ratios))
+    alike = np.quantile(np.abs(ratios - middle), 0.75) < min(0.6, abs(middle) / 3)
+    return float(np.exp(middle)) if alike and abs(middle) > np.log(1.8) else None
