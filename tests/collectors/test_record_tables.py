@@ -80,3 +80,10 @@ def test_where_keeps_any_wanted_value_and_drops_the_unwanted(tmp_path):
 def test_a_wrong_column_lists_the_right_ones(tmp_path):
     with pytest.raises(InputError, match=r"--origin-column: .* no column 'From'.* First, Last"):
         read(write(tmp_path / "flows.csv", *CLEAN), **NAMES | {"origin_column": "From"})
+
+
+@pytest.mark.parametrize(("heading", "hour"), [("first_utc", 0), ("First (UTC-2)", 2)])
+def test_an_offset_in_the_heading_comes_before_the_flag(tmp_path, heading, hour):
+    path = write(tmp_path / "flows.csv", CLEAN[0].replace("First", heading), *CLEAN[1:])
+    traffic = read(path, **NAMES | {"time_column": heading}, timezone="Asia/Tokyo")
+    assert (traffic.start.hour, bytes_of(traffic)) == (hour, EXPECTED)

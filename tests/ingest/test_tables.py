@@ -220,6 +220,7 @@ def test_an_unclear_decimal_mark_needs_the_flag(read, cell, point, comma):
         (WIDE.replace("2026-03-14 00:00", "soon"), "line 3: 'soon' is not a date"),
         (LONG.replace("par,lon,20", ",lon,20"), "line 3: a node has no name"),
         (WIDE[:-6], "cut short"),
+        (WIDE + "2026-03", "cut short"),
         (gzip.compress(WIDE.encode())[:-12], "cut short"),
         (b"PAR1 and no more", "cut short"),
         (WIDE.replace("lon", "z\xfcrich").encode("cp1252"), "Save it as CSV UTF-8"),

@@ -26,6 +26,7 @@ def parse(*cells, **options):
         ),
         *("20260314-2130", "202603142130", "20260314T213000", "Sat Mar 14 21:30:00 CET 2026"),
         *("14-March-2026 21:30-21:35", "46095.8958333333"),
+        *("3/14/2026 9:30 p.m.", "14.3.2026 21.30"),
     ],
 )
 def test_naive_times_are_on_the_local_clock(cell):
@@ -63,6 +64,8 @@ def test_day_and_month_are_settled_by_another_row_or_the_flag():
     ("cells", "message"),
     [
         (["01/02/2026 00:00", "01/02/2026 00:05"], "--date-order"),
+        (["26/03/14 23:55", "26/03/15 00:00"], "--date-order"),
+        (["1.77348E+12", "1.77349E+12"], "a spreadsheet has rounded"),
         (["13/02/2026", "02/14/2026"], "row 2.*--date-order"),
         (["2026-03-14", "2026-14-03"], "row 2.*not a date"),
         (["09:30", "09:35"], "not a date"),
@@ -76,6 +79,21 @@ def test_day_and_month_are_settled_by_another_row_or_the_flag():
 def test_unclear_times_are_refused(cells, message):
     with pytest.raises(InputError, match=message):
         parse(*cells)
+
+
+@pytest.mark.parametrize(
+    ("heading", "hour"),
+    [("Time (UTC)", 9), ("time_utc", 9), ("Time [GMT-5]", 14), ("Time (CET)", 8), ("Time (ms)", 8)],
+)
+def test_an_offset_in_the_heading_comes_before_the_flag(read, heading, hour):
+    matrix = read(f"{heading},a->b\n2026-03-14 09:00,1\n", step="1h", timezone="Europe/Paris")
+    assert matrix.start.hour == hour
+
+
+@pytest.mark.parametrize("zone", ["CET", "Europe/Paris"])
+def test_local_times_by_their_heading_need_the_flag(read, zone):
+    with pytest.raises(InputError, match="--timezone"):
+        read(f"Date,Time ({zone}),a->b\n2026-03-14,09:00,1\n", step="1h")
 
 
 def test_intervals_give_the_start_and_the_step(read):

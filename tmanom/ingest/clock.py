@@ -1,7 +1,8 @@
 """Local times as UTC, across the nights when the clocks change."""
 
 import logging
-from zoneinfo import ZoneInfo
+import re
+from datetime import timedelta, timezone, tzinfo
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,23 @@ from tmanom.errors import InputError
 
 log = logging.getLogger(__name__)
 
+_UTC = re.compile(
+    r"(?<![a-z])(?:UTC|GMT)(?![a-z]) ?(?:([+-])([01]?\d):?([0-5]\d)?)?", re.IGNORECASE
+)
+_OTHER_ZONE = re.compile(r"[(\[]([A-Z]{2,4}T|[A-Z][a-z]{3,}/[A-Z][\w/]+)[)\]]")
+
+
+def stated_zone(heading: str) -> timezone | str | None:
+    """The offset in a heading such as `time_utc` or `Time (UTC+2)`, or the name of its zone."""
+    if found := _UTC.search(heading):
+        offset = timedelta(hours=int(found[2] or 0), minutes=int(found[3] or 0))
+        return timezone(-offset if found[1] == "-" else offset)
+    found = _OTHER_ZONE.search(heading)
+    return found[1] if found else None
+
 
 def localize(
-    clock: pd.DatetimeIndex, zone: ZoneInfo, name: str, series: Ints | None = None
+    clock: pd.DatetimeIndex, zone: tzinfo, name: str, series: Ints | None = None
 ) -> pd.DatetimeIndex:
     """`clock` in UTC; NaT stays. The row order in each `series` settles a repeated hour."""
     one, other = (

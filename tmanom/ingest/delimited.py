@@ -146,7 +146,8 @@ def _read_cells(document: Document, layout: _Layout) -> tuple[pa.Table, np.ndarr
                 raise document.damaged(error) from error
             cells = schema.empty_table()
     last = _split(ragged.get(len(cells) + len(ragged), ""), layout.separator, document)
-    if 1 < len(last) < layout.width and not stream.ends_with_newline and last[0][:1].isdigit():
+    begins_a_row = last and re.match(r"\d" if last[1:] else r"\d[\d\WT]*$", last[0])
+    if begins_a_row and len(last) < layout.width and not stream.ends_with_newline:
         raise document.damaged(f"its last line has {len(last)} of {layout.width} cells")
     lines = np.delete(np.arange(len(cells) + len(ragged) + 1), [0, *ragged])
     if ragged:

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from datetime import tzinfo
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -11,7 +12,7 @@ import pandas as pd
 from tmanom.arrays import Ints
 from tmanom.errors import InputError
 from tmanom.ingest.cells import CellError, place, require
-from tmanom.ingest.clock import localize
+from tmanom.ingest.clock import localize, stated_zone
 from tmanom.ingest.limits import check_size
 from tmanom.ingest.options import DateOrder, ReadOptions
 from tmanom.traffic.quantities import parse_duration, parse_time, parse_zone
@@ -27,6 +28,7 @@ _YEAR_LAST = rf"^(.*) ({_CLOCK} \S+) (\d{{4}})$"  # as `date` prints it
 _STRAY_ZONE = r"UTC|GMT|\+|\dZ|:\d\d ?-\d"
 _NUMERIC_DATE = r"^(\d\d?)([./-]) ?(\d\d?)[./-] ?(\d{4}|\d\d)\b,?(.*)$"
 _HAS_YEAR = r"\d{4}|\d[ -][A-Z]{3,}[ -]\d\d(?: |$)"
+_ROUNDED = r"\d[.,]\d{1,5}E\+\d\d"
 _NOT_A_TIME = "is not a date and time. Write one such as 2026-03-14 09:30."
 _SPREADSHEET_DAYS = (20_000, 80_000)  # 1954 to 2119
 _SPREADSHEET_EPOCH = 25_569
@@ -61,13 +63,26 @@ def read_times(
         row = int(np.argmax(codes == error.position))
         cell = str(cells.iloc[row])[:60]
         raise InputError(f"{name}, {place(cells, row)}: {cell!r} {error.problem}") from None
-    zone = parse_zone(options.timezone)
+    zone = parse_zone(options.timezone) if is_utc.all() else _zone(str(cells.name), options, name)
     clock = clock.as_unit("us")[codes]
     utc = clock.tz_localize("UTC")
     if zone != ZoneInfo("UTC") and not is_utc.all():
         local = localize(pd.DatetimeIndex(clock.where(~is_utc[codes])), zone, name, series)
         utc = utc.where(is_utc[codes], local)
     return Times(utc, step)
+
+
+def _zone(heading: str, options: ReadOptions, name: str) -> tzinfo:
+    """An offset in the heading comes first, since --timezone also sets the daily cycle."""
+    stated = stated_zone(heading)
+    if isinstance(stated, tzinfo):
+        return stated
+    if stated and not options.timezone:
+        raise InputError(
+            f"{name}: the heading {heading!r} says that its times are local. "
+            "Give their zone, such as --timezone Europe/Paris."
+        )
+    return parse_zone(options.timezone)
 
 
 def counted_times(
@@ -110,7 +125,11 @@ def _read_text(text: "pd.Series[str]", options: ReadOptions) -> tuple[pd.Datetim
     is_compact = text.str.fullmatch(r"(?:19|20)\d\d[01]\d[0-3]\d(?:\d{4}|\d{6})?")
     if is_number.mean() > 0.5 and not is_compact.all():
         require(is_number, _NOT_A_TIME)
+        if text.str.fullmatch(_ROUNDED).all():
+            raise CellError(0, "is a time that a spreadsheet has rounded. Give the original file.")
         return _read_numbers(text.str.replace(",", ".").astype(float).to_numpy(), options)
+    text = text.str.replace(r"([AP])\. ?M\.", r"\1M", regex=True)
+    text = text.str.replace(r"(\d{4},? \d\d?)\.(\d\d)$", r"\1:\2", regex=True)
     text = text.str.replace(_YEAR_LAST, r"\1 \3 \2", regex=True)
     if options.timezone:
         text = text.str.replace(_ZONE_NAME, r"\1", regex=True)
@@ -159,7 +178,8 @@ def _year_first(text: "pd.Series[str]", order: DateOrder | None) -> "pd.Series[s
     short_year = (last.str.len() == 2).all()
     if order is None or (order == "ymd" and not short_year):
         one, two = first.astype(int), second.astype(int)
-        if short_year and (mark == "-").all():
+        # In 26/03/14 and 26/03/15 it is the last number that counts the days.
+        if short_year and ((mark == "-").all() or last.nunique() > first.nunique()):
             order = None
         elif (mark == ".").all() or (one > 12).any() or (one == two).all():
             order = "dmy"

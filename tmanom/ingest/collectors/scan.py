@@ -144,7 +144,7 @@ def _time_type(clock: Clock, zone: ZoneInfo) -> str:
 
 
 def _is_bare_utc(clock: Clock, zone: ZoneInfo) -> bool:
-    return clock == "local" and zone.key == "UTC"
+    return clock == "utc" or (clock == "local" and zone.key == "UTC")
 
 
 def _is_unset(cell: str, padding: str) -> str:

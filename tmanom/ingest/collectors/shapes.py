@@ -6,6 +6,7 @@ import re
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import UTC
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -13,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from tmanom.ingest.clock import stated_zone
 from tmanom.ingest.collectors.layouts import Columns, columns_of, layout_of
 from tmanom.ingest.delimited import find_column, read_table
 from tmanom.ingest.documents import Document
@@ -22,7 +24,7 @@ from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.times import parse_times
 
 Row = dict[str, Any]
-Clock = Literal["local", "offset", 1, 1_000, 1_000_000, 1_000_000_000]  # numbers: ticks a second
+Clock = Literal["local", "utc", "offset", 1, 1_000, 1_000_000, 1_000_000_000]  # ticks a second
 
 _SAMPLE_LINES = 50
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(Z|[+-]\d\d(?::?\d\d)?)?")
@@ -143,7 +145,13 @@ def _shape(
     if len(starts) > 1 or len(ends) > 1 or None in starts | ends:
         return None
     start = (starts.pop() if starts else None) or "local"
-    return Shape(kind, columns, start, (ends.pop() if ends else None) or start)
+    end = (ends.pop() if ends else None) or start
+    if start == "local" and (zone := stated_zone(columns.start or "")):
+        if zone == UTC:
+            return Shape(kind, columns, "utc", "utc" if end == "local" else end)
+        if kind == "csv":
+            return None
+    return Shape(kind, columns, start, end)
 
 
 def _clock(time: object) -> Clock | None:
@@ -174,7 +182,8 @@ def _tidy(document: Document, options: ReadOptions, target: Path) -> Shape:
         raise document.error(f"write {columns.size} as bare bytes, without a unit.")
     table[numbers] = values
     for name in {columns.start, columns.end} - {None}:
-        cells = table[name][table[name] != ""]
+        # The end is on the clock that the heading of the start names.
+        cells = table[name][table[name] != ""].rename(columns.start)
         table[name] = pd.Series(parse_times(cells, options, document.name), cells.index)
     table.to_parquet(target, index=False)
     return Shape("parquet", columns, "offset", "offset")
