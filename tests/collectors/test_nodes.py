@@ -16,6 +16,7 @@ SAVED = {
     "spaces": ["# routers, sites", *(line.replace(",", "   ") + " # note" for line in CLEAN)],
     "other order": ["Node,Key", *(",".join(line.split(",")[::-1]) for line in CLEAN)],
     "notes": [f"{line},a note" for line in CLEAN],
+    "inventory": ["address,hostname,site", *(line.replace(",", ",r1,") for line in CLEAN)],
     "margin": [f",{line}" for line in CLEAN],
 }
 

@@ -29,6 +29,7 @@ SAVED = {
     "mixed line ends": [CLEAN[0], CLEAN[1] + "\r", CLEAN[2]],
     "a total far down": [*CLEAN, *[CLEAN[2].replace("50", "0")] * 60, "Total,,,,3050"],
     "a note on two lines": [CLEAN[0] + ",Note", CLEAN[1] + ',"one', 'two"', CLEAN[2] + ","],
+    "a row of units": [CLEAN[0], ",,,,bytes", *CLEAN[1:]],
     "joined": [*CLEAN[:2], CLEAN[0], CLEAN[2]],
 }
 
@@ -73,7 +74,7 @@ def test_names_and_values_stay_text(tmp_path, kind):
 
 def test_where_keeps_any_wanted_value_and_drops_the_unwanted(tmp_path):
     path = write(tmp_path / "flows.csv", *CLEAN)
-    assert bytes_of(read(path, **NAMES, where=["out=B", "out=C"])) == EXPECTED
+    assert bytes_of(read(path, **NAMES, where=["out=B", "out=c"])) == EXPECTED
     assert bytes_of(read(path, **NAMES, where=["out != B"])) == {"A->C": [50]}
 
 
@@ -87,3 +88,24 @@ def test_an_offset_in_the_heading_comes_before_the_flag(tmp_path, heading, hour)
     path = write(tmp_path / "flows.csv", CLEAN[0].replace("First", heading), *CLEAN[1:])
     traffic = read(path, **NAMES | {"time_column": heading}, timezone="Asia/Tokyo")
     assert (traffic.start.hour, bytes_of(traffic)) == (hour, EXPECTED)
+
+
+def test_a_size_in_another_unit_is_not_taken_for_bytes(tmp_path, caplog):
+    path = write(tmp_path / "flows.csv", CLEAN[0].replace("Octets", "Size (MB)"), *CLEAN[1:])
+    with pytest.raises(InputError, match="is not in bytes"):
+        read(path, **NAMES | {"bytes_column": "Size (MB)"})
+    with pytest.raises(InputError, match="bare bytes"):
+        read(write(path, CLEAN[0], ",,,,kB", *CLEAN[1:]), **NAMES)
+    read(write(path, *CLEAN), **NAMES, unit="kB")
+    assert "--unit is not used" in caplog.text
+
+
+def test_a_sampling_rate_written_as_a_ratio(tmp_path):
+    path = write(tmp_path / "flows.csv", CLEAN[0] + ",Rate", CLEAN[2] + ",1:100")
+    assert bytes_of(read(path, **NAMES, sampling_column="rate")) == {"A->C": [5000]}
+
+
+def test_flags_for_records_are_not_silently_lost_on_a_table(tmp_path, caplog):
+    path = write(tmp_path / "long.csv", "time,src,dst,bytes,way", "2026-01-13,A,B,5,out")
+    read(path, step="5min", where=["way=in"])
+    assert "--where is not used for it" in caplog.text

@@ -174,6 +174,8 @@ def test_an_empty_interval_adds_nothing(tmp_path, lines):
         (f"A,B,1,{MIDNIGHT},0,1,many", 'flows.csv: "many" is not a byte count'),
         (f"A,B,1,{MIDNIGHT},0,1,-5", "is not a byte count"),
         (f"A,B,nan,{MIDNIGHT},0,1,5", "is not a sampling rate"),
+        (f"A,B,0.001,{MIDNIGHT},0,1,5", "such as 1000 for one in 1000"),
+        (PMACCT.replace("SRC_IP,PEER_DST", "DST_IP,PEER_SRC"), '"BYTES" is not a byte count'),
         ("A,B,1,noon,0,1,5", '"noon" is not a time'),
         (f"A,B,1,{MIDNIGHT},later,1,5", '"later" is not a time'),
         (f"A,B,1,0,{MIDNIGHT},1,5", "1970-01-01"),
@@ -194,6 +196,29 @@ def test_packed_files(tmp_path, pack):
     path = pmacct(tmp_path / "flows", ONE)
     path.write_bytes(pack(path.read_bytes()))
     assert bytes_of(read(path)) == {"A->B": [300]}
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda text: gzip.compress(text.encode())[:-9000], "cut short"),
+        (lambda text: f"{text}Z\xfcrich,B,1,{MIDNIGHT},0,1,5\n".encode("cp1252"), "CSV UTF-8"),
+    ],
+)
+def test_a_file_that_is_spoiled_far_down(tmp_path, spoil, message):
+    path = pmacct(tmp_path / "flows", *(("A", "B", 1, 0, 0, size) for size in range(30_000)))
+    path.write_bytes(spoil(path.read_text()))
+    with pytest.raises(InputError, match=message):
+        read(path)
+
+
+def test_a_record_dated_back_by_a_wrapped_uptime_is_named(tmp_path, caplog):
+    read(pmacct(tmp_path / "flows", ONE, ("C", "B", 1, -22 * 3600, 1, 5)))
+    assert "lasts" not in caplog.text
+    path = pmacct(tmp_path / "flows", ONE, ("C", "B", 1, -(2**32) // 1000, 1, 5))
+    read(path)
+    assert "C sent a record that lasts 49 days" in caplog.text
+    assert bytes_of(read(path, time_column="timestamp_end"))["C->B"] == [5]
 
 
 def test_too_many_flows_are_refused(tmp_path):

@@ -56,6 +56,8 @@ def read_traffic(
         parts = [*files.readings(), *(read_frame(each, options, "the table") for each in frames)]
         if options.unit and parts and all(part.unit not in (None, unit) for part in parts):
             log.warning("%s states its own unit, so --unit is not used for it.", parts[0].name)
+        if parts and not (servers or files.record_files):
+            _report_record_flags(parts[0].name, options)
         parts += _collected(servers, files.record_files, options, since, until, whole_bins)
         if not parts:
             nothing = NoRowsError(f"{', '.join(names)}: there is no traffic there. Check the path.")
@@ -63,6 +65,16 @@ def read_traffic(
         if empty := [each for each in files.passed_over if not isinstance(each, RoutingOnlyError)]:
             log.warning("Passed over files with no rows (%d). %s", len(empty), empty[0])
         return to_matrix(parts, options, since, until)
+
+
+def _report_record_flags(name: str, options: ReadOptions) -> None:
+    for field in ("where", "node_map", "sampling_rate", "sampling_column", "end_column"):
+        if getattr(options, field):
+            log.warning(
+                "%s is a table of traffic, so --%s is not used for it. "
+                "If its rows are flow records, give --bytes-column.",
+                *(name, field.replace("_", "-")),
+            )
 
 
 def _is_server(name: str) -> bool:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tmanom.errors import InputError, UsageError
 from tmanom.ingest.delimited import find_column
 from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.units import BYTES, unit_in
 
 NFDUMP_COMMAND = "nfdump -R FOLDER -o 'csv:%tsr,%ter,%ra,%nhb,%sas,%das,%pkt,%byt'"
 
@@ -113,6 +114,9 @@ def columns_of(header: Sequence[str], layout: Layout, options: ReadOptions, name
             )
         raise InputError(f"{name}: name the records' {part} with --{part}-column. {listing}")
 
+    size = needed("bytes", options.bytes_column, layout.size)
+    if len(size) > 1 and unit_in(size) not in (None, BYTES):
+        raise InputError(f"{name}: {size!r} is not in bytes. Give a --bytes-column that is.")
     find_start = optional if layout is PMACCT else needed
     origin = needed("origin", options.origin_column, f"{layout.exporter} {layout.origin}")
     return Columns(
@@ -123,7 +127,7 @@ def columns_of(header: Sequence[str], layout: Layout, options: ReadOptions, name
         exporter=_first(layout.exporter, header) or origin,
         origin=origin,
         destination=needed("destination", options.destination_column, layout.destination),
-        size=needed("bytes", options.bytes_column, layout.size),
+        size=size,
         sampling=optional("sampling", options.sampling_column, layout.sampling),
         conditions=tuple(
             each._replace(column=named(each.column, "--where")) for each in conditions(options)

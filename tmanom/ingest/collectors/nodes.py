@@ -125,6 +125,9 @@ def _read_pairs(path: Path) -> dict[int, list[str]]:
     """What is mapped and its node, by line. A header is optional, and either column may lead."""
     table = read_table(path, lambda _: False)
     table = table.loc[:, (table != "").any()]
+    headed = [column_key(cell) in _NODE_HEADINGS for cell in table.iloc[0]]
+    if any(headed[2:]) and not any(headed[:2]):  # as in address,hostname,site
+        table = table.iloc[:, [0, headed.index(True)]]
     pairs = {}
     for line, *cells in table.itertuples():
         cells = [cell.split(" #")[0].strip() for cell in cells]

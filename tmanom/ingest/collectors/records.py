@@ -18,7 +18,9 @@ from tmanom.ingest.collectors.scan import BLAME, flawless_query, records_query
 from tmanom.ingest.collectors.shapes import Shape, shape_of
 from tmanom.ingest.collectors.sums import step_of, sum_query
 from tmanom.ingest.collectors.tally import Tally, open_tally
+from tmanom.ingest.documents import Document
 from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.units import BYTES, parse_unit
 from tmanom.progress import track
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.quantities import parse_zone
@@ -35,6 +37,8 @@ def read_records(
 ) -> TrafficMatrix:
     zone = parse_zone(options.timezone)
     name = f"{paths[0]} and {len(paths) - 1} more" if len(paths) > 1 else str(paths[0])
+    if parse_unit(options.unit, BYTES) != BYTES:
+        log.warning("%s: flow records are in bytes, so --unit is not used for them.", name)
     step = step_of(options) if earlier is None else earlier.step
     with open_tally(name, step, options) as tally:
         groups: dict[Shape, dict[Path, Path]] = defaultdict(dict)
@@ -71,7 +75,7 @@ def _sum_files(tally: Tally, shape: Shape, files: dict[Path, Path], zone: ZoneIn
         query = sum_query(records, tally.seconds, has_exporter=has_exporter)
         tally.database.execute(f"INSERT INTO sums {query}", values)
 
-    with suppress(duckdb.ConversionException, duckdb.InvalidInputException):
+    with suppress(duckdb.ConversionException, duckdb.InvalidInputException, duckdb.IOException):
         if quick := flawless_query(shape, zone):
             return add(quick)
     try:
@@ -79,9 +83,20 @@ def _sum_files(tally: Tally, shape: Shape, files: dict[Path, Path], zone: ZoneIn
     except duckdb.OutOfMemoryException:
         raise
     except duckdb.Error as error:
+        if BLAME not in str(error):  # our own reader better explains a cut or another encoding
+            for path in files.values():
+                _read_through(path)
         problem, marker, message = str(error).partition(BLAME)
         summary = " ".join(problem.split("Possible")[0].split())[:400]
         raise InputError(message if marker else f"{tally.name} cannot be read: {summary}") from None
+
+
+def _read_through(path: Path) -> None:
+    document = Document.of(path)
+    if not document.head.startswith(b"PAR1"):
+        with document.open_text() as text:
+            while text.read(1 << 20):
+                pass
 
 
 def _time_in_name(path: Path, zone: ZoneInfo) -> float:

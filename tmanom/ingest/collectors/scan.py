@@ -30,8 +30,9 @@ def records_query(shape: Shape, zone: ZoneInfo) -> str:
             CASE WHEN bytes BETWEEN 0 AND 1e18 THEN bytes
                 WHEN NOT {_is_unset("size_cell", " ")} THEN {_blame("size_cell", "a byte count")}
             END AS size,
-            CASE WHEN rate BETWEEN 0 AND 1e10 THEN rate WHEN {_is_unset("rate_cell", " ")} THEN 0
-                ELSE {_blame("rate_cell", "a sampling rate")}
+            CASE WHEN rate = 0 OR rate BETWEEN 1 AND 1e10 THEN rate
+                WHEN {_is_unset("rate_cell", " ")} THEN 0
+                ELSE {_blame("rate_cell", "a sampling rate, such as 1000 for one in 1000")}
             END AS sampling,
             CASE WHEN bytes IS NULL THEN NULL WHEN start BETWEEN -1e5 AND 7e9 THEN start
                 WHEN origin IS NULL AND destination IS NULL THEN NULL -- a spreadsheet's total
@@ -75,7 +76,7 @@ def flawless_query(shape: Shape, zone: ZoneInfo) -> str | None:
     began = _seconds(_cell(shape, columns.start), shape.start_clock, zone)
     ended = _seconds(_cell(shape, columns.end), shape.end_clock, zone) if columns.end else "began"
     sampling = f"{_cell(shape, columns.sampling)}::DOUBLE" if columns.sampling else "0"
-    is_sound = "bytes BETWEEN 0 AND 1e18 AND sampling BETWEEN 0 AND 1e10"
+    is_sound = "bytes BETWEEN 0 AND 1e18 AND (sampling = 0 OR sampling BETWEEN 1 AND 1e10)"
     is_sound += " AND began BETWEEN 0 AND 7e9 AND stop < 7e9"
     return f"""
         SELECT *, if({is_sound}, bytes, error($names[1])) AS size, greatest(began, stop) AS ended
@@ -91,7 +92,11 @@ def flawless_query(shape: Shape, zone: ZoneInfo) -> str | None:
 
 
 def _filters(shape: Shape) -> list[str]:
-    return filters(shape.columns.conditions, lambda name: f"trim({_text(shape, name)})", _literal)
+    return filters(
+        shape.columns.conditions,
+        lambda name: f"lower(trim({_text(shape, name)}))",
+        lambda value: f"lower({_literal(value)})",
+    )
 
 
 def _plain(shape: Shape) -> str:
@@ -118,13 +123,18 @@ def _source(shape: Shape) -> tuple[str, list[str]]:
     # Mixed line ends need the lax mode, which would also drop extra cells: hence one more column.
     too_long = _blame(f"c{len(shape.header)}", "under any heading", "file_index::BIGINT + 1")
     is_cut_short = f"{_cell(shape, columns.destination)} IS NOT NULL"
+    # Of a header in another order, the heading over the bytes is then refused as a byte count.
+    is_record = " OR ".join(
+        f"{_cell(shape, name)} IS DISTINCT FROM {_literal(name)}"
+        for name in (columns.size, columns.origin, columns.destination)
+    )
     laxness = "header = false, null_padding = true, strict_mode = false"
     return (
         f"read_csv($files, columns = {{{types}}}, {_CSV}, {laxness}, {common})",
         # The header may recur, in files joined end to end. Markers and trailers have no bytes.
         [
             f"""CASE WHEN c{len(shape.header)} IS NOT NULL THEN {too_long}
-            WHEN {size} IS NULL THEN {is_cut_short} ELSE {size} != {_literal(columns.size)} END"""
+            WHEN {size} IS NULL THEN {is_cut_short} ELSE {is_record} END"""
         ],
     )
 

@@ -22,6 +22,7 @@ from tmanom.ingest.limits import MAX_LINE_BYTES
 from tmanom.ingest.numbers import parse_numbers
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.times import parse_times
+from tmanom.ingest.units import BYTES, find_unit
 
 Row = dict[str, Any]
 Clock = Literal["local", "utc", "offset", 1, 1_000, 1_000_000, 1_000_000_000]  # ticks a second
@@ -171,11 +172,15 @@ def _tidy(document: Document, options: ReadOptions, target: Path) -> Shape:
         )
     table = table.loc[:, ~table.columns.duplicated() & (table.columns != "")]
     columns = _columns(list(table.columns), options, document)
+    if len(table) and find_unit(table[columns.size].iloc[0].strip("()[]")) not in (None, BYTES):
+        raise document.error(f"write {columns.size} as bare bytes, without a unit.")
     # Totals and remarks name no destination, and lack either bytes or a time.
     is_remark = table[columns.size] == ""
     if columns.start:
         is_remark |= ~table[columns.start].str.contains(r"\d")
     table = table[~is_remark | (table[columns.destination] != "")].copy()
+    if columns.sampling:
+        table[columns.sampling] = table[columns.sampling].str.replace("^1[:/]", "", regex=True)
     numbers = [each for each in (columns.size, columns.sampling, columns.duration) if each]
     values, unit = parse_numbers(table[numbers], options.decimal, document.name)
     if unit:

@@ -36,6 +36,7 @@ _SETTINGS: dict[str, Any] = {
 }
 _MOST_THREADS = 8  # each needs buffers of its own within the memory limit
 _BATCH_ROWS = 100_000
+_LONGEST_FLOW_DAYS = 7
 _BYTES = "(head + middle * (last_bin - first_bin - 1) + tail) * factor"
 
 
@@ -92,6 +93,7 @@ class Tally:
         if not len(bins):
             raise NoRowsError(f"{self.name}: no flow record was found. Check the span and filters.")
         check_strays(bins * self.seconds * SECOND)
+        self._report_endless()
         self._name_nodes()
         self._report_unmapped()
         if has_rates:
@@ -124,6 +126,19 @@ class Tally:
     def _rate_of(self, exporter: str | None) -> int | None:
         keys = (key_of(exporter or ""), key_of(self._nodes.node_of(exporter or "")), "")
         return next((self._rates[key] for key in keys if key in self._rates), None)
+
+    def _report_endless(self) -> None:
+        """A router whose uptime wraps, at 49.7 days, dates the start of a flow that far back."""
+        [(exporter, days)] = self._rows(f"""
+            SELECT exporter, (last_bin - first_bin) * {self.seconds} / 86400 AS days
+            FROM sums ORDER BY days DESC LIMIT 1
+        """)
+        if days > _LONGEST_FLOW_DAYS:
+            log.warning(
+                "%s sent a record that lasts %d days, and its bytes are spread over them. "
+                "If its clock is at fault, give the column of end times as --time-column.",
+                *(exporter, days),
+            )
 
     def _report_unmapped(self) -> None:
         largest = self._rows(f"""
