@@ -152,3 +152,12 @@ def test_too_many_flows_are_refused():
     count = 250_001
     with pytest.raises(InputError, match="250,001 flows"):
         grid(long(np.zeros(count), 1).assign(origin=np.arange(count)))
+
+
+@either_form
+def test_a_step_that_would_rescale_volumes_gets_a_warning(form, caplog):
+    grid(form([0, 300, 600], 1), step="1min")
+    grid(form([0, 300, 600], 1), step="5min", unit="bytes")
+    assert "Check --step" not in caplog.text
+    grid(form([0, 300, 600], 1), step="1min", unit="bytes")
+    assert "every 5 min, but each is read as the volume of 1 min" in caplog.text

@@ -227,6 +227,11 @@ def test_an_unclear_decimal_mark_needs_the_flag(read, cell, point, comma):
         (b"\x01\x02\x03\x04\x00" * 9, "not a table of text"),
         ("a->b,b->a\n1,2\n3,4\n", "no time column.*--time-column"),
         ("time,in_bps,out_bps\n2026-03-14,1,2\n", "names a flow"),
+        ("flow,2026-03-14 09:00,2026-03-14 09:05,2026-03-14 09:10\na->b,1,2,3\n", "Transpose"),
+        (WIDE.replace("->", "<-"), "write 'lon<-par' one way"),
+        ('[{"time": "2026-03-14 09:00", "value": 1}]', "JSON of no known collector"),
+        (b"\x0c\xa5\x02\x00", "nfdump -o csv"),
+        (b"\x28\xb5\x2f\xfd\x00", "zstdcat"),
         ("Service unavailable", "names a flow"),
         (LONG.split("\n", 1)[1], "it has no header"),
         ("time,a->b\n2026-03-14,1\n", "Give --step"),
@@ -302,3 +307,8 @@ def test_a_unit_in_the_title_is_pointed_out(read, caplog):
     assert not caplog.text
     assert_clean(read(text))
     assert "its title says Mb/s. If that is its unit, give --unit" in caplog.text
+
+
+def test_subtotals_among_the_flows_are_pointed_out(read, caplog):
+    read(LONG + "2026-03-14 00:05,par,Total,22.5\n")
+    assert "par->Total is read as a flow" in caplog.text

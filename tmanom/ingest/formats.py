@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
@@ -17,6 +18,12 @@ from tmanom.ingest.readings import Readings, Wide
 from tmanom.ingest.research.snapshots import Snapshot, Snapshots
 from tmanom.ingest.sources import is_archive, members
 from tmanom.ingest.tables import read_frame
+
+_FOREIGN = {  # by their first bytes
+    b"\x0c\xa5": "it is nfcapd's own format. Export it with nfdump -o csv.",
+    b"\x28\xb5\x2f\xfd": "it is packed with zstd. Pipe it in: zstdcat FILE | tmanom ... -",
+    b"\xd0\xcf\x11\xe0": "it is a spreadsheet's workbook. Save the sheet as CSV UTF-8.",
+}
 
 
 class FileReader:
@@ -51,6 +58,9 @@ class FileReader:
         options = self._options
         if is_archive(document):
             raise document.error("it is an archive within an archive. Unpack the outer one.")
+        for magic, problem in _FOREIGN.items():
+            if document.head.startswith(magic):
+                raise document.error(problem)
         if document.head.startswith(b"PAR1"):
             parquet = ParquetSource(document)
             if parquet.names_flows or not self._set_aside_records(document):
@@ -76,6 +86,11 @@ class FileReader:
             return self._count(bare.read_text(document, options, self._counted_bins))
         if self._set_aside_records(document):
             return None
+        if re.match(r'[\[\s]*\{\s*"', document.opening):
+            raise document.error(
+                "it is JSON of no known collector. For flow records, one a line, give "
+                "--bytes-column; give a table of traffic as CSV or Parquet."
+            )
         table = read_table(document, partial(is_header, options=options))
         if isinstance(table.columns, pd.RangeIndex):  # let the first row explain what is lacking
             table = read_table(document)

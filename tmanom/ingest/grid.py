@@ -23,6 +23,7 @@ from tmanom.traffic.quantities import format_duration, parse_duration
 
 log = logging.getLogger(__name__)
 
+_TOTALS = {"total", "grand total", "subtotal", "sum"}
 _TICK = pd.Timedelta(microseconds=1)
 
 
@@ -61,6 +62,8 @@ def to_matrix(
     bins = (starts - starts[0]) // step
     flows = tuple(sorted(set().union(*{id(each.flows): each.flows for each in tables}.values())))
     check_size(max(int(bins[-1]) + 1, len(times)), len(flows))
+    if sums := [flow for flow in flows if _TOTALS.intersection(map(str.lower, flow))]:
+        log.warning("%s: %s is read as a flow. If it sums others, remove it.", names, sums[0])
 
     filler = _Filler(times, bins, flows)
     values = filler.fill(tables, steps)
@@ -123,7 +126,8 @@ def _own_steps(tables: Sequence[Wide], asked: int | None) -> list[int]:
     # Files of several rows show the step themselves, even if each is polled at its own second.
     found = infer_step(np.concatenate([np.diff(np.sort(times)) for times in loose]))
     found = found or infer_step(np.diff(np.unique(np.concatenate(loose))))
-    step = finer_step(found, asked) or max(stated)
+    of_volumes = any(not (table.step or (table.unit or BPS).is_rate) for table in tables)
+    step = finer_step(found, asked, of_volumes=of_volumes) or max(stated)
     if not step:
         raise InputError(
             f"{tables[0].name}: one time does not show how long a bin is. Give --step."

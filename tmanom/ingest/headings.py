@@ -57,7 +57,10 @@ def is_header(cells: list[str], options: ReadOptions) -> bool:
 
 def read_headings(names: Sequence[str], options: ReadOptions, name: str) -> Headings:
     check_size(1, len(names) - 1)
-    if names and re.search(r"\d[ T]\d\d?:\d\d", names[0]):
+    is_time = [bool(re.search(r"\d[ T]\d\d?:\d\d", each)) for each in names]
+    if sum(is_time) > 2:
+        raise InputError(f"{name}: its times run across. Transpose it, so that each has a row.")
+    if any(is_time[:1]):
         raise InputError(
             f"{name}: it has no header. Add one such as time,origin,destination,value "
             "or time,A->B,B->A."

@@ -18,6 +18,8 @@ _FORMULA_GUARD = re.compile(r"^'(?=\s*[=+\-@])")
 def parse_flows(headings: Sequence[str], name: str) -> dict[int, Flow]:
     """The flow that each heading names, by position; headings that name none are left out."""
     headings = [_FORMULA_GUARD.sub("", heading) for heading in headings]
+    if backward := [heading for heading in headings if "<-" in heading]:
+        raise InputError(f"{name}: write {backward[0]!r} one way, as ORIGIN->DESTINATION.")
     tries = ((mark, _splits(headings, mark)) for mark in _MARKS)
     mark, splits = next((each for each in tries if any(each[1])), ("", []))
     origins = {flow.origin for options in splits for flow in options}

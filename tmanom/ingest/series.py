@@ -35,7 +35,7 @@ def join_series(parts: Sequence[Long], unit: Unit, step: int | None, *, counters
     follows = np.diff(columns) == 0
     stated = parts[0].step and parts[0].step // pd.Timedelta(microseconds=1)
     found = stated or infer_step(np.diff(times)[follows]) or infer_step(np.diff(distinct))
-    step = stated or finer_step(found, step)
+    step = stated or finer_step(found, step, of_volumes=not (unit.is_rate or counters))
     if counters:
         if unit.is_rate:
             raise UsageError("a counter counts a volume. Give --unit bytes or --unit bits.")

@@ -1,11 +1,16 @@
 """The regular grid that lies under times which have gaps and jitter. Times are microseconds."""
 
+import logging
+
 import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Ints
 from tmanom.errors import InputError
 from tmanom.ingest.limits import MAX_GAP_DAYS
+from tmanom.traffic.quantities import format_duration
+
+log = logging.getLogger(__name__)
 
 SECOND = 1_000_000
 _USUAL_STEPS = SECOND * np.array(
@@ -41,9 +46,16 @@ def infer_step(intervals: Ints) -> int | None:
     return max(1, round(float(mean) / SECOND)) * SECOND
 
 
-def finer_step(found: int | None, asked: int | None) -> int | None:
+def finer_step(found: int | None, asked: int | None, *, of_volumes: bool) -> int | None:
     """The readings' own step: the one asked for, unless they clearly come more often."""
-    return found if found and (not asked or found < 0.7 * asked) else asked
+    if not (found and asked) or found < 0.7 * asked:
+        return found or asked
+    if of_volumes and found != asked:  # a rate holds whatever the step, but a volume does not
+        log.warning(
+            "Rows come every %s, but each is read as the volume of %s. Check --step.",
+            *(format_duration(pd.Timedelta(microseconds=each)) for each in (found, asked)),
+        )
+    return asked
 
 
 def snap(times: Ints, step: int) -> Ints:
