@@ -17,7 +17,8 @@ or server's address, or `-` for standard input."""
 def table(options):
     rows = ["| Option | Meaning |", "| --- | --- |"]
     for option in options:
-        usage = ", ".join(option.opts) + (f" {option.metavar}" if option.metavar else "")
+        value = (option.metavar or "").replace("|", "\\|")
+        usage = f"{', '.join(option.opts)} {value}".strip()
         default = (
             f" Default: {option.default}."
             if option.default is not None and not option.is_flag

@@ -1,0 +1,49 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from ticking import told
+
+import tmanom
+
+V1 = Path(__file__).with_name("v1")
+
+
+def holds(now, then):
+    """Later releases may add fields."""
+    return now | then == now
+
+
+@pytest.fixture
+def monitor(cli, tmp_path, monkeypatch):
+    monkeypatch.delenv("TMANOM_WEBHOOK_URL", raising=False)
+    shutil.copy(V1 / "monitor.sqlite", tmp_path)
+    return lambda *flags: json.loads(
+        cli("monitor", "--state", tmp_path, "--format", "json", *flags).out
+    )
+
+
+def test_a_converted_file_reads_as_it_did(cli):
+    summary = json.loads(cli("inspect", V1 / "traffic.parquet", "--format", "json").out)
+    assert holds(summary, json.loads((V1 / "inspect.json").read_text()))
+
+
+def test_a_model_still_labels():
+    found = tmanom.detect(V1 / "traffic.parquet", model=V1 / "model.json", min_size="20%")
+    assert [event.label for event in found.events] == ["spike", "spike"]
+
+
+def test_a_state_keeps_its_events_and_undelivered_notices(monitor):
+    then = json.loads((V1 / "events.json").read_text())["events"]
+    assert all(holds(*pair) for pair in zip(monitor("--events")["events"], then, strict=True))
+    assert monitor("--status")["undelivered"] == {"webhook": 3}
+
+
+def test_a_state_goes_on_from_its_own_history(monitor, tmp_path):
+    [opened] = monitor("--status")["events"]
+    tmanom.read(V1 / "traffic.parquet")["2026-01-11 12:30":].to_parquet(tmp_path / "new.parquet")
+    tick = monitor(tmp_path / "new.parquet", "--min-size", "20%", "--now", "2026-01-11T15:00Z")
+    assert told(tick["events"]) == [("closed", "spike")]
+    assert tick["events"][0]["id"] == opened["id"]
+    assert tick["events"][0]["end"] == "2026-01-11T13:00:00+00:00"

@@ -1,0 +1,38 @@
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+import tmanom
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def test_the_command_reference_is_current():
+    writer = runpy.run_path(str(ROOT / "docs/write_commands.py"))
+    assert writer["PAGE"].read_text("utf-8") == writer["page"](), "run: make docs"
+
+
+def test_the_public_names_exist_and_are_listed():
+    page = (ROOT / "docs/python.md").read_text("utf-8")
+    for name in tmanom.__all__:
+        assert getattr(tmanom, name).__name__ == name and re.search(rf"`{name}\b", page)
+
+
+def test_the_python_example_runs(monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
+    exec(example, {})
+    assert "rose to" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
