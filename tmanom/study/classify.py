@@ -79,7 +79,7 @@ def train_classifier(
         )
     events, names = [event for event, _ in pairs], [name for _, name in pairs]
     examples = [describe(event, event.trace, settings.zone) for event in events if event.trace]
-    if labels is None:  # where and when an incident was injected is mere chance
+    if labels is None:  # the place, hour and size of an injected incident are mere chance
         examples = [
             {name: value for name, value in each.items() if not is_circumstance(name)}
             for each in examples

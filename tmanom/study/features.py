@@ -30,8 +30,8 @@ def is_place(name: str) -> bool:
 
 
 def is_circumstance(name: str) -> bool:
-    """Whether it says where or when an event was, and not what it looked like."""
-    return is_place(name) or name.startswith("time.clock")
+    """Whether it says where, when or how large an event was, and not what it looked like."""
+    return is_place(name) or name.startswith(("time.clock", "time.size"))
 
 
 def view_of(name: str) -> str:
