@@ -1,11 +1,28 @@
 """Atomic writes: a reader sees the old file or the new one, never a part."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from tmanom.errors import InputError
+from tmanom.errors import InputError, UsageError
+
+
+def check_outputs(outputs: Mapping[str, Path | None], inputs: Iterable[object] = ()) -> None:
+    """Before any long work, refuse a file, by its flag, that cannot or must not be written."""
+    taken = {os.path.realpath(each): "an input" for each in inputs if isinstance(each, str | Path)}
+    for flag, target in outputs.items():
+        if target is None:
+            continue
+        if (real := os.path.realpath(target)) in taken:
+            raise UsageError(f"{flag}: {target} is also {taken[real]}. Give another name.")
+        taken[real] = f"the file of {flag}"
+        if os.path.exists(real) and not os.path.isfile(real):  # noqa: PTH110, PTH113 (Path's raise)
+            raise UsageError(f"{flag}: {target} is a folder or a device. Name a file.")
+        if not os.access(target.parent, os.W_OK):
+            raise InputError(
+                f"cannot write {target}. Check that its folder exists and is writable."
+            )
 
 
 @contextmanager

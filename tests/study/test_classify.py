@@ -224,7 +224,7 @@ def test_flags_that_make_no_sense(cli, operated):
         (("detect", traffic, "--mute", "backup"), "--mute needs --model"),
         (("detect", traffic, "--model", model, "--mute", "x"), "backup, ddos, maintenance"),
         (("classify", traffic, "--model", model, "--labels", labels), "name it with --save"),
-        (("classify", traffic, "--labels", labels, "--save", labels), "which is an input"),
+        (("classify", traffic, "--labels", labels, "--save", labels), "also an input"),
     ]:
         run = cli(*arguments)
         assert run.status == 2

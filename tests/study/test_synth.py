@@ -56,7 +56,7 @@ def test_the_command_in_the_data_folder_makes_the_sample(cli, tmp_path, monkeypa
         ("--step fast", "not a duration"),
         ("--days 1 --step 1w", "two bins"),
         ("--days 1 --incidents 500", "at most 72"),
-        ("--truth out.parquet", "same file"),
+        ("--truth out.parquet", "also the file of -o"),
     ],
 )
 def test_bad_usage_names_the_fix(cli, tmp_path, monkeypatch, arguments, hint):

@@ -10,6 +10,7 @@ import typer
 from tmanom.cli.shared import Format, Seed, Since, Sources
 from tmanom.detector.options import DetectOptions, Method
 from tmanom.errors import UsageError
+from tmanom.files import check_outputs
 from tmanom.ingest.options import ReadOptions
 from tmanom.options import option
 from tmanom.study.options_labels import Discriminant
@@ -79,8 +80,7 @@ def command(
             "--model applies a saved model, and --method, --labels and --save train one. "
             "To write a model, name it with --save."
         )
-    if save and save.resolve() in [Path(each).resolve() for each in (*sources, labels) if each]:
-        raise UsageError(f"--save would overwrite {save}, which is an input. Give another name.")
+    check_outputs({"--save": save}, [*sources, labels, *vars(reading).values()])
     saved = Classifier.load(model) if model else None
     labelled = read_labels(labels, reading) if labels else None
     traffic, settings, start = load(sources, reading, detection, since)

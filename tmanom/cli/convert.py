@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from tmanom.cli.shared import Sources
-from tmanom.errors import UsageError
+from tmanom.files import check_outputs
 from tmanom.ingest.options import ReadOptions
 
 log = logging.getLogger(__name__)
@@ -22,11 +22,9 @@ def command(
 ) -> None:
     """Write any source as one wide table in UTC and bit/s, which is the quickest to read.
 
-    Examples:
-
-        tmanom convert 'abilene/X*.gz' -o traffic.parquet
-
-        tmanom convert export.csv --unit Mb/s --step 15min -o traffic.csv
+    \b
+    tmanom convert 'abilene/X*.gz' -o traffic.parquet
+    tmanom convert export.csv --unit Mb/s --step 15min -o traffic.csv
     """
     from tmanom.ingest.read import read_traffic
     from tmanom.ingest.summary import stored_notes
@@ -34,8 +32,7 @@ def command(
     from tmanom.traffic.quantities import format_duration
 
     check_target(output)
-    if output.resolve() in [Path(source).resolve() for source in sources]:
-        raise UsageError(f"-o: {output} is also a source. Write to another file.")
+    check_outputs({"-o": output}, [*sources, *vars(reading).values()])
     matrix = read_traffic(sources, reading)
     note = "; ".join(stored_notes(sources)) or None
     write_traffic(matrix, output, note=note)

@@ -8,6 +8,7 @@ import typer
 
 from tmanom.cli.shared import Format, Report, Since, Sources
 from tmanom.detector.options import DetectOptions
+from tmanom.files import check_outputs
 from tmanom.ingest.options import ReadOptions
 from tmanom.study.options_labels import LabelOptions
 
@@ -41,6 +42,8 @@ def command(
     from tmanom.output.records import json_text
     from tmanom.study.labelling import Labeller
 
+    inputs = [*sources, labels.model, *vars(reading).values()]
+    check_outputs({"--scores": scores, "--report": report}, inputs)
     labeller = Labeller.load(labels)
     traffic, settings, start = load(sources, reading, options, since)
     found = detect_events(traffic, settings, start, keep_expected=report is not None)

@@ -6,6 +6,7 @@ import typer
 
 from tmanom.cli.shared import Format, Report, Sources
 from tmanom.detector.options import DetectOptions
+from tmanom.files import check_outputs
 from tmanom.ingest.options import ReadOptions
 from tmanom.study.options import EvaluateOptions, detector_options_without
 
@@ -40,6 +41,7 @@ def command(
     from tmanom.output.sheets import print_sheets, rows_csv
     from tmanom.study.evaluation.job import evaluate_methods, plan_evaluation
 
+    check_outputs({"--report": report}, [*sources, options.incidents, *vars(reading).values()])
     plan_evaluation(options)
     traffic, settings, _ = load(sources, reading, DetectOptions(**vars(detector)), options.since)
     found = evaluate_methods(traffic, settings, options, reading)

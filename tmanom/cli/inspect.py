@@ -12,16 +12,15 @@ def command(
     sources: Sources,
     reading: ReadOptions,
     output_format: Annotated[
-        Literal["table", "json"], typer.Option("--format", help="The form of standard output.")
+        Literal["table", "json"],
+        typer.Option("--format", metavar="NAME", help="Standard output as table or json."),
     ] = "table",
 ) -> None:
     """Show what was read: span, step, nodes, unit, gaps and dead flows.
 
-    Examples:
-
-        tmanom inspect traffic.parquet
-
-        tmanom inspect export.csv --unit Mb/s --timezone Europe/Paris --format json
+    \b
+    tmanom inspect traffic.parquet
+    tmanom inspect export.csv --unit Mb/s --timezone Europe/Paris --format json
     """
     from tmanom.ingest.link_loads import read_link_loads
     from tmanom.ingest.read import read_traffic

@@ -13,12 +13,15 @@ Sources = Annotated[
     ),
 ]
 OutputFormat = Literal["table", "json", "csv"]
-Format = Annotated[OutputFormat, typer.Option("--format", help="The form of standard output.")]
+Format = Annotated[
+    OutputFormat,
+    typer.Option("--format", metavar="NAME", help="Standard output as table, json or csv."),
+]
 Report = Annotated[
     Path | None,
     typer.Option("--report", metavar="FILE.html", help="Also write a self-contained page."),
 ]
-Seed = Annotated[int, typer.Option("--seed", min=0, help="Seed of the random draws.")]
+Seed = Annotated[int, typer.Option("--seed", metavar="N", min=0, help="Seed of the random draws.")]
 Since = Annotated[
     str | None,
     typer.Option(

@@ -7,6 +7,7 @@ import typer
 
 from tmanom.cli.shared import Format, Report, Sources
 from tmanom.detector.options import DetectOptions
+from tmanom.files import check_outputs
 from tmanom.ingest.options import ReadOptions
 from tmanom.study.options import SweepOptions, detector_options_without
 
@@ -44,6 +45,7 @@ def command(
     from tmanom.output.sweep import sweep_sheets
     from tmanom.study.sweep.job import plan_sweep, sweep_components
 
+    check_outputs({"--report": report}, [*sources, *vars(reading).values()])
     plan_sweep(options)
     if report is not None or section in ("aggregation", "contamination"):
         options = replace(options, full=True)

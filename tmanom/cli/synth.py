@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 
 from tmanom.cli.shared import Seed
-from tmanom.errors import UsageError
-from tmanom.files import atomic_path
+from tmanom.files import atomic_path, check_outputs
 
 log = logging.getLogger(__name__)
 
@@ -17,13 +16,17 @@ def command(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="Parquet or CSV file to write.")
     ],
-    nodes: Annotated[int, typer.Option(help="Nodes; every pair of them is a flow.")] = 12,
-    days: Annotated[int, typer.Option(min=1, max=3660, help="Length of the traffic.")] = 21,
+    nodes: Annotated[
+        int, typer.Option(metavar="N", help="Nodes; every pair of them is a flow.")
+    ] = 12,
+    days: Annotated[
+        int, typer.Option(metavar="N", min=1, max=3660, help="Length of the traffic.")
+    ] = 21,
     step: Annotated[str, typer.Option(metavar="DURATION", help="Length of a bin.")] = "5min",
     seed: Seed = 0,
     incidents: Annotated[
         int | None,
-        typer.Option(min=0, help="Incidents to plant.", show_default="one every two days"),
+        typer.Option(metavar="N", min=0, help="Incidents to plant. Default: one every two days."),
     ] = None,
     truth: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="Also list the planted incidents.")
@@ -32,18 +35,17 @@ def command(
     """Write realistic synthetic traffic with known incidents.
 
     \b
-    Examples:
-      tmanom synth -o traffic.parquet --truth incidents.csv
-      tmanom synth -o carrier.parquet --nodes 100 --days 21 --incidents 0
+    tmanom synth -o traffic.parquet --truth incidents.csv
+    tmanom synth -o carrier.parquet --nodes 100 --days 21 --incidents 0
     """
-    from tmanom.output.canonical import write_traffic
+    from tmanom.output.canonical import check_target, write_traffic
     from tmanom.output.records import csv_text
     from tmanom.study.incidents import TRUTH_COLUMNS
     from tmanom.study.synth import synthesize
     from tmanom.traffic.quantities import parse_duration
 
-    if truth and truth.resolve() == output.resolve():
-        raise UsageError("--truth and --output name the same file. Give each its own.")
+    check_target(output)
+    check_outputs({"-o": output, "--truth": truth})
     matrix, planted = synthesize(
         nodes=nodes, days=days, step=parse_duration(step, "--step"), seed=seed, incidents=incidents
     )

@@ -53,8 +53,11 @@ def fit_each(
     totals = np.concatenate([np.nansum(learned.values[rows], axis=1) for rows in blocks])
     total = float(np.median(totals[totals > 0]))
     hours, groups = hours_of(history, settings.zone), NodeGroups(learned.flows, learned.nodes)
-    baselines = _textbook if settings.options.method == "pca" else _multiview
-    for each in baselines(learned, hours, total, settings, counts):
+    if settings.options.method == "pca":
+        baselines = _textbook(learned, hours, counts)
+    else:
+        baselines = _multiview(learned, hours, total, settings, counts)
+    for each in baselines:
         departures = Departures(learned.values, each.expected, each.spread, hours, total)
         yardstick, q = fit_yardstick(departures, groups)
         q = np.where(
@@ -69,11 +72,7 @@ def fit_each(
 
 
 def _textbook(
-    history: TrafficMatrix,
-    hours: Ints,
-    total: float,
-    settings: Settings,
-    counts: Sequence[int | None],
+    history: TrafficMatrix, hours: Ints, counts: Sequence[int | None]
 ) -> Iterator[_Baseline]:
     pca = fit_textbook_pca(history, max(count or 1 for count in counts))
     for count in counts:

@@ -35,7 +35,7 @@ class RollingFit:
         """Score `traffic` from `position` to its end. It must reach back by `history` as well."""
         for first, stop in track(self._spans(traffic, settings), "Scoring"):
             bins = settings.without_excluded(traffic.rows(first, stop))
-            if bins.present.any() and self._is_due(bins.start, settings):
+            if bins.present.any() and self.is_due(bins.start, settings):
                 self._refit(traffic, first, settings)
             self.position = bins.end
             if self.model is not None:
@@ -50,7 +50,7 @@ class RollingFit:
         edges = [first, *(first + 1 + np.flatnonzero(changes)).tolist(), len(traffic)]
         return [(start, stop) for start, stop in pairwise(edges) if start < stop]
 
-    def _is_due(self, time: pd.Timestamp, settings: Settings) -> bool:
+    def is_due(self, time: pd.Timestamp, settings: Settings) -> bool:
         if self.model is None or self.fitted_at is None:
             return True
         return settings.refit is not None and time.floor(settings.refit) > self.fitted_at

@@ -10,11 +10,10 @@ import pandas as pd
 
 from tmanom.arrays import Floats, pick
 from tmanom.detector.model import Scored
-from tmanom.events.event import Culprit, Event, Trace, event_id
+from tmanom.events.event import MOST_CULPRITS, Culprit, Event, Trace, event_id
 from tmanom.events.findings import Finding, common_factor
 from tmanom.traffic.matrix import Flow, columns_of
 
-_MOST_CULPRITS = 20
 _EXPLAINED = 0.95  # culprits are listed until they hold this share of the change
 _MOST_SIZES = 4096
 _YOUNG = pd.Timedelta(minutes=15)
@@ -130,7 +129,7 @@ def _described(
     observed, expected = cells.observed[row], np.maximum(cells.expected[row], 0)
     change = np.nan_to_num(observed - cells.expected[row])
     columns = np.unique(np.concatenate([_culprits(cause, change) for cause in causes]))
-    columns = columns[np.argsort(-np.abs(change[columns]), kind="stable")][:_MOST_CULPRITS]
+    columns = columns[np.argsort(-np.abs(change[columns]), kind="stable")][:MOST_CULPRITS]
     culprits = tuple(
         Culprit(*scored.model.flows[column], float(observed[column]), float(expected[column]))
         for column in columns

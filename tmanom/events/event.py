@@ -14,6 +14,7 @@ from tmanom.traffic.quantities import format_rate
 
 TRAFFIC_KINDS = ("spike", "many-to-one", "one-to-many", "shift", "drop", "network-wide")
 FAULT_KINDS = ("silent-exporter", "sampling-change", "new-router", "retired-router")
+MOST_CULPRITS = 20
 
 
 class Culprit(NamedTuple):

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tmanom.arrays import Floats
 from tmanom.detector.model import Scored
-from tmanom.events.event import Culprit, Event, event_id
+from tmanom.events.event import MOST_CULPRITS, Culprit, Event, event_id
 from tmanom.subspace.svd import row_blocks
 from tmanom.traffic.nodes import NodeGroups
 
@@ -25,6 +25,10 @@ class Silence:
     announced: bool = False
     given_up: bool = False
 
+    @property
+    def is_open(self) -> bool:
+        return self.announced and not self.given_up
+
 
 @dataclass(eq=False)
 class FaultWatch:
@@ -34,8 +38,9 @@ class FaultWatch:
     silences: dict[str, Silence] = field(default_factory=dict)
 
     def open_events(self) -> list[Event]:
-        waiting = (each for each in self.silences.values() if each.announced and not each.given_up)
-        return [replace(each.event, ongoing=True) for each in waiting]
+        return [
+            replace(each.event, ongoing=True) for each in self.silences.values() if each.is_open
+        ]
 
     def update(self, scored: Scored) -> list[Event]:
         """Take in the next bins, and return the faults that ended in them."""
@@ -75,12 +80,8 @@ class FaultWatch:
         for row in np.flatnonzero(traffic.present).tolist():
             silence = self.silences.get(node)
             if sent[row]:
-                if (
-                    self.silences.pop(node, None)
-                    and silence
-                    and silence.announced
-                    and not silence.given_up
-                ):
+                self.silences.pop(node, None)
+                if silence and silence.is_open:
                     closed.append(silence.event)
             elif silence := silence or self._begin(scored, node, row, gone=not received[row]):
                 closed += _prolong(
@@ -126,5 +127,5 @@ def _fault(kind: str, where: str, scored: Scored, row: int, flows: list[Culprit]
     size = sum(flow.observed_bps or flow.expected_bps or 0 for flow in flows)
     return Event(
         event_id(start, f"{kind} {where}"), start, start + scored.traffic.step, kind, where, start,
-        0.0, size, size if new else None, None if new else size, tuple(flows[:20]),
+        0.0, size, size if new else None, None if new else size, tuple(flows[:MOST_CULPRITS]),
     )  # fmt: skip

@@ -58,7 +58,7 @@ class Detector:
     def advance(self, inputs: Inputs, until: pd.Timestamp) -> list[Event]:
         """Score the bins up to `until`, and return the events that closed."""
         rolling, progress = self.rolling, inputs.progress
-        to_fit = rolling._is_due(until - inputs.history.step, inputs.settings)
+        to_fit = rolling.is_due(until - inputs.history.step, inputs.settings)
         traffic, settings = inputs.load(rolling.position, until, to_fit=to_fit)
         closed: list[Event] = []
         if traffic is None:

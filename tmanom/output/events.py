@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tmanom.events.detection import Detection
-from tmanom.events.event import Event
+from tmanom.events.event import MOST_CULPRITS, Event
 from tmanom.files import atomic_path
 from tmanom.output.records import csv_text
 from tmanom.output.terminal import console, printable
@@ -106,7 +106,8 @@ def largest_flows(event: Event) -> str:
         f"{flow} {'+' * (change > 0)}{format_rate(change)}" for flow, change in changes
     )
     more = len(event.flows) - _NAMED_FLOWS
-    return text + f" and {more} more" * (more > 0)
+    cut_short = len(event.flows) == MOST_CULPRITS
+    return text + f" and {'at least ' * cut_short}{more} more" * (more > 0)
 
 
 def _score(score: float) -> str:
