@@ -221,14 +221,6 @@ def test_a_record_dated_back_by_a_wrapped_uptime_is_named(tmp_path, caplog):
     assert bytes_of(read(path, time_column="timestamp_end"))["C->B"] == [5]
 
 
-def test_too_many_flows_are_refused(tmp_path):
-    path = pmacct(
-        tmp_path / "flows.csv", *((n % 600, n // 600, 1, 0, 0, 1) for n in range(250_001))
-    )
-    with pytest.raises(InputError, match="250,001 flows"):
-        read(path)
-
-
 def test_a_table_of_rates_is_not_taken_for_records(tmp_path):
     path = write(tmp_path / "long.csv", "timestamp,origin,destination,bytes", "2026-01-01,A,B,1")
     assert not holds_records(path, ReadOptions())

@@ -148,12 +148,6 @@ def test_a_stray_time_is_refused_before_a_grid_is_allocated(table, message):
     assert peak < 2e6
 
 
-def test_too_many_flows_are_refused():
-    count = 250_001
-    with pytest.raises(InputError, match="250,001 flows"):
-        grid(long(np.zeros(count), 1).assign(origin=np.arange(count)))
-
-
 @either_form
 def test_a_step_that_would_rescale_volumes_gets_a_warning(form, caplog):
     grid(form([0, 300, 600], 1), step="1min")

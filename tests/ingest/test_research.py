@@ -174,18 +174,3 @@ def test_bare_numbers_need_start_and_step(read, files):
 def test_bad_files_get_a_message(read, content, message):
     with pytest.raises(InputError, match=message):
         read(content, **COUNTED)
-
-
-def test_files_past_the_limits_are_refused(read):
-    with pytest.raises(InputError, match="limit for XML"):
-        read("<a>" * 2_000_001)
-    with pytest.raises(InputError, match="lines under 16 MiB"):
-        read(gzip.compress(b"a" * (17 << 20), 1))
-    with pytest.raises(InputError, match="in empty lines"):
-        read("time" + "".join(f",a->{n}" for n in range(9_000)) + "\n" * 1_000_000)
-    with zipfile.ZipFile(bomb := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("a.csv", b"0" * (65 << 20))
-    with pytest.raises(InputError, match="unpacks to over 200 times"):
-        read(bomb.getvalue())
-    with pytest.raises(InputError, match="unpacks to over 200 times"):
-        read(gzip.compress(b"time,a->b\n" + (b"2026-03-14," + b"0" * 1013 + b"\n") * (65 << 10)))

@@ -66,7 +66,7 @@ class Document:
             with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as raw:
                 unpack = _UNPACKERS.get(raw.read(3))
                 raw.seek(0)
-                yield io.BufferedReader(_Capped(unpack(raw), self)) if unpack else raw
+                yield io.BufferedReader(_Capped(unpack(raw), raw, self)) if unpack else raw
         except UnicodeError as error:
             raise self.error("it is not Unicode text. Save it as CSV UTF-8.") from error
         except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
@@ -83,8 +83,8 @@ class Document:
         with self.open_text() as stream:
             return stream.read()
 
-    def check_expansion(self, unpacked: int) -> None:
-        if unpacked > FREE_EXPANSION_BYTES and unpacked > MAX_EXPANSION * self.size:
+    def check_expansion(self, unpacked: int, packed: int | None = None) -> None:
+        if unpacked > FREE_EXPANSION_BYTES and unpacked > MAX_EXPANSION * (packed or self.size):
             raise self.error(
                 f"it unpacks to over {MAX_EXPANSION} times its size. "
                 "If you trust it, unpack it and give the result."
@@ -100,13 +100,14 @@ class Document:
 class _Capped(io.RawIOBase):
     """An unpacking stream that stops at the limit of expansion."""
 
-    def __init__(self, stream: io.BufferedIOBase, document: Document) -> None:
-        self._stream, self._document = stream, document
+    def __init__(self, stream: io.BufferedIOBase, packed: IO[bytes], document: Document) -> None:
+        self._stream, self._packed, self._document = stream, packed, document
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         count = self._stream.readinto(buffer)
-        self._document.check_expansion(self._stream.tell())
+        # Against the part read so far: 200 times the whole file may be more than all memory.
+        self._document.check_expansion(self._stream.tell(), self._packed.tell())
         return count

@@ -111,7 +111,7 @@ def _read_times(
         clock = table.iloc[:, headings.times[1]].astype("str")
         is_clock = clock.str.match(r"\d\d?:\d\d").any()
         cells = cells.astype("str") + " " + clock if is_clock else table.iloc[:, headings.times[1]]
-        cells = cells.rename(clock.name)
+        cells = cells.rename(str(clock.name))
     return read_times(cells, options, name, series)
 
 
