@@ -312,3 +312,8 @@ def test_a_unit_in_the_title_is_pointed_out(read, caplog):
 def test_subtotals_among_the_flows_are_pointed_out(read, caplog):
     read(LONG + "2026-03-14 00:05,par,Total,22.5\n")
     assert "par->Total is read as a flow" in caplog.text
+
+
+def test_numbers_headed_unit_are_not_joined_to_the_values(read):
+    matrix = read("time,from,to,value,unit,unit\n2026-03-14,a,b,1,100,100\n", step="1h")
+    assert matrix.values.tolist() == [[1]]

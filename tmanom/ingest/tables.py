@@ -121,7 +121,9 @@ def _read_values(
     cells = table.iloc[:, headings.values]
     if headings.keys and (column := find_column(table, "unit", "units")):
         numbers = cells.iloc[:, 0].astype("str")
-        stated = numbers + " " + table[column].astype("str").fillna("")
+        words = table[[column]].iloc[:, 0].astype("str").fillna("")
+        # A number there is no unit of traffic, but one such as an interface's logical unit.
+        stated = numbers + " " + words.where(words.str.match(r"\D"), "")
         cells = stated.where(numbers.str.contains(r"\d"), numbers).to_frame(cells.columns[0])
         cells.attrs = table.attrs
     values, unit = parse_numbers(cells, options.decimal, name)
