@@ -8,7 +8,7 @@ import typer
 Sources = Annotated[
     list[str],
     typer.Argument(
-        metavar="SOURCE...",
+        metavar="SOURCE",
         help="Files, folders, globs, archives, a server's address, or - for standard input.",
     ),
 ]
