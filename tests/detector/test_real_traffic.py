@@ -68,6 +68,14 @@ def test_a_sampling_change_is_named_and_brings_no_storm(abilene, origin):
     assert len(others) <= usual + 2
 
 
+@pytest.mark.parametrize("hour", ["04:00", "12:00", "20:00"])
+def test_a_fall_of_the_whole_network_is_one_event(abilene, hour):
+    onset = pd.Timestamp(f"2004-03-11 {hour}Z")
+    abilene.loc[during(abilene, onset, "1h")] *= 0.7
+    (event,) = events_in(detect(abilene[:"2004-03-11"], since="2004-03-11"), onset, "1h")
+    assert (event.start, event.kind) == (onset, "network-wide")
+
+
 def test_the_number_of_components_hardly_matters(abilene):
     few, many = (detect(abilene, components=count).scores["flag"] for count in (2, 20))
     assert (few & many).sum() / (few | many).sum() >= 0.8

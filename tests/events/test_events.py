@@ -49,6 +49,13 @@ def test_each_kind_is_one_event_with_its_place_and_span(kind):
     assert changes == sorted(changes, reverse=True)
 
 
+def test_a_hub_is_not_blamed_for_a_fall_of_the_whole_network():
+    frame = network(nodes=4, seed=5)
+    assert total(frame[flows_to(frame, "D")]) > 0.6 * total(frame)
+    disturbed("network-wide", frame, during(frame, ONSET, "1h"))
+    assert only_event(frame).kind == "network-wide"
+
+
 @pytest.mark.parametrize("kind", ["spike", "many-to-one", "drop", "network-wide"])
 def test_a_lasting_change_is_one_event_and_hides_no_other(kind):
     frame = network()

@@ -1,6 +1,6 @@
 """The Q statistic of `cca`: how far flows and nodes depart, each against its own past.
 
-The weights put the six terms on one scale, on which a departure of about 1.7 deserves an alarm.
+The weights put the seven terms on one scale, on which a departure of about 1.7 deserves an alarm.
 """
 
 from __future__ import annotations
@@ -24,11 +24,13 @@ _BREADTH_FLOOR = 0.01
 _BULK_FLOOR = 0.004
 _LOSS_FLOOR = 0.005
 _MOST_TAIL = 0.015  # likewise: however often a large incident recurs, it stays one
-_HEADROOM, _HEIGHT_FLOOR = 1.2, 0.01  # over an origin's usual peak, before it counts as grown
+_LEAST_TIDE = 0.06
+_GROWN = 1.8  # times an origin's usual daily peak
+_HEIGHT_FLOOR = 0.01
 
 
 class Terms(NamedTuple):
-    """Bins by flows, by origins, or by node groups."""
+    """Bins by flows, by origins, by node groups, or by one."""
 
     rise: Floats  # of a flow
     fall: Floats  # of a flow
@@ -36,6 +38,7 @@ class Terms(NamedTuple):
     breadth: Floats  # many of a node's flows are high
     bulk: Floats  # a node's rise beyond its largest flow's
     loss: Floats  # a node's fall, relative to its own size
+    tide: Floats  # most nodes rise or fall together
 
     def q(self) -> Floats:
         """Near the square of the strongest term, and more when several agree."""
@@ -49,6 +52,7 @@ class _NodeMeasures(NamedTuple):
     breadth: Floats
     bulk: Floats
     loss: Floats
+    tide: Floats  # the median node's loss
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,12 +60,13 @@ class Yardstick:
     """What was a large departure in the history."""
 
     habits: Floats  # the lowest and highest residual that is excused, by hour and flow
-    heights: Floats  # the most that each origin is expected to send at its usual scale
+    heights: Floats  # each origin's usual daily peak
     rise: Floats  # by flow
     fall: Floats
     breadth: Floats  # by node group
     bulk: Floats
     loss: Floats
+    tide: float
     flow_cap: float  # no flow weighs more than this in a node's loss
 
     def with_columns(self, columns: Ints) -> Yardstick:
@@ -99,7 +104,8 @@ def fit_yardstick(history: Departures, groups: NodeGroups) -> tuple[Yardstick, F
 
     breadth, loss = pooled(tail(nodes.breadth), 3), pooled(tail(nodes.loss), 0.05)
     rise, fall, bulk = (np.minimum(each, _MOST_TAIL) for each in (rise, fall, tail(nodes.bulk)))
-    yardstick = Yardstick(habits, heights, rise, fall, breadth, bulk, loss, flow_cap)
+    tide = float(np.clip(tail(np.abs(nodes.tide))[0], _LEAST_TIDE, 3 * _LEAST_TIDE))
+    yardstick = Yardstick(habits, heights, rise, fall, breadth, bulk, loss, tide, flow_cap)
     q = [
         _terms(yardstick, judged(rows), part, groups).q()
         for rows, part in zip(blocks, measured, strict=True)
@@ -120,8 +126,7 @@ def _fit_flows(history: Departures) -> tuple[Floats, Floats, Floats]:
 
 def _fit_heights(history: Departures, groups: NodeGroups) -> Floats:
     sent = groups.origins.reduce(np.add, history.expected) / history.total
-    usual_peaks = known_median(HourlyPeaks(sent, history.hours).daily())
-    return _HEADROOM * usual_peaks + _HEIGHT_FLOOR
+    return known_median(HourlyPeaks(sent, history.hours).daily()) + _HEIGHT_FLOOR
 
 
 def _judged(cells: Cells, habits: Floats, heights: Floats, groups: NodeGroups) -> Cells:
@@ -130,8 +135,8 @@ def _judged(cells: Cells, habits: Floats, heights: Floats, groups: NodeGroups) -
     After a sampling change, an origin's ordinary noise would pass every tail and floor.
     """
     growth = groups.origins.reduce(np.add, cells.expected) / heights
-    if (growth > 1).any():
-        scale = (1 / np.maximum(growth, 1)).take(groups.origins.node, axis=-1)
+    if (grown := growth > _GROWN).any():
+        scale = (1 / np.where(grown, growth, 1)).take(groups.origins.node, axis=-1)
         cells = Cells(
             cells.residual * scale, cells.expected * scale, cells.spread * scale, cells.hours
         )
@@ -151,6 +156,7 @@ def _terms(usual: Yardstick, cells: Cells, nodes: _NodeMeasures, groups: NodeGro
         breadth=1.15 * nodes.breadth / usual.breadth * gained / (gained + _BREADTH_FLOOR),
         bulk=0.5 * nodes.bulk / (usual.bulk + _BULK_FLOOR),
         loss=0.97 * nodes.loss / usual.loss * lost / (lost + _LOSS_FLOOR),
+        tide=1.7 * np.maximum(np.abs(nodes.tide) / usual.tide - 1, 0),  # 0 in calm bins
     )
 
 
@@ -175,5 +181,8 @@ def _measure_nodes(cells: Cells, groups: NodeGroups, flow_cap: float) -> _NodeMe
     # Steady flows say most about a loss, and the cap keeps one large flow from speaking alone.
     weight = np.minimum(expected, flow_cap) * expected / (expected + 2 * spread + _TINY)
     change = groups.sum(weight * (residual / (expected + 1e-5)).clip(-1, 1))
-    loss = -np.log1p(np.maximum(change / (groups.sum(weight) + 0.0005), -0.9))
-    return _NodeMeasures(net, breadth, net - np.maximum(groups.max(residual), 0), loss)
+    say = groups.sum(weight)
+    loss = -np.log1p(np.maximum(change / (say + 0.0005), -0.9))
+    heard = say > 0.25 * say.mean(axis=-1, keepdims=True)
+    tide = known_median(np.where(heard, loss, np.nan).T)[:, None]
+    return _NodeMeasures(net, breadth, net - np.maximum(groups.max(residual), 0), loss, tide)

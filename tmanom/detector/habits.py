@@ -30,14 +30,22 @@ class HourlyPeaks:
             tail = np.minimum(tail, np.sort(daily, axis=0)[-_FEWEST_DAYS])
         return np.maximum(tail, 0)
 
-    def habits(self) -> Floats:
-        """Hours by series: a peak that most days bring at that hour, such as a backup, or 0."""
+    def by_hour(self, share: float) -> Floats:
+        """Hours by series: that quantile of the days' peaks, or 0 if there are too few days."""
         typical = np.zeros((24, self._peaks.shape[1]), np.float32)
         for hour in range(24):
             if len(same_hour := self._peaks[self._hours == hour]) >= _FEWEST_DAYS:
-                typical[hour] = known_quantiles(same_hour, 0.4)[0]
-        ordinary = np.maximum(known_quantiles(self._peaks, 0.6), 0)
+                typical[hour] = known_quantiles(same_hour, share)[0]
+        return typical
+
+    def habits(self) -> Floats:
+        """Hours by series: a peak that most days bring at that hour, such as a backup, or 0."""
+        typical, ordinary = self.by_hour(0.4), np.maximum(known_quantiles(self._peaks, 0.6), 0)
         typical[typical < _STANDS_OUT * ordinary] = 0
-        # The hours on either side allow for a job that drifts, and for a clock change.
-        near: Floats = np.max([np.roll(typical, shift, axis=0) for shift in (-1, 0, 1)], axis=0)
-        return _LEEWAY * near
+        return _LEEWAY * with_neighbours(typical)
+
+
+def with_neighbours(by_hour: Floats) -> Floats:
+    """The hours on either side allow for a job that drifts, and for a clock change."""
+    largest: Floats = np.max([np.roll(by_hour, shift, axis=0) for shift in (-1, 0, 1)], axis=0)
+    return largest

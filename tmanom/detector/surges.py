@@ -9,6 +9,7 @@ from enum import Enum, auto
 import numpy as np
 
 from tmanom.arrays import Floats, Ints, known_median, pick
+from tmanom.detector.habits import HourlyPeaks, with_neighbours
 from tmanom.traffic.matrix import TrafficMatrix
 
 _MOST_WITNESSES = 256
@@ -37,7 +38,7 @@ class SurgeWatch:
     trend: Floats  # the usual change of height in a bin, by hour of the day
     drift: float  # and the largest at any hour
     jump: float  # from one bin to the next, at which a surge begins
-    swell: float  # from the usual course, likewise
+    swells: Floats  # likewise from the usual course: down and up, by hour
     patience: int  # bins after which a surge is accepted
     last: Floats  # the witnesses in the last bin
     calm: Floats  # and in the last bin outside a surge; NaN if there is none to trust
@@ -56,22 +57,27 @@ class SurgeWatch:
         heights = _heights(logs - centre[watched])
         day, hour = history.bins_in("1D"), history.bins_in("1h")
 
-        def largest_of_a_day(moves: Floats, share: float) -> float:
-            daily = np.fmax.reduceat(np.abs(moves), np.arange(0, len(moves), day))
-            return float(np.quantile(daily[daily > 0], share)) if (daily > 0).any() else 0.0
-
         slopes = (heights[hour:] - heights[:-hour]) / hour
         middles = hours[hour // 2 :][: len(slopes), None] == np.arange(24)
         trend = known_median(np.where(middles, slopes[:, None], np.nan))
-        jump = max(_LEAST_JUMP, 2 * largest_of_a_day(_mean_ratio(np.diff(logs, axis=0)), 0.5))
+        jumps = np.abs(_mean_ratio(np.diff(logs, axis=0)))
+        daily = np.fmax.reduceat(jumps, np.arange(0, len(jumps), day))
+        # A calm day's largest jump: surges on most days must not hide the next one.
+        calm = float(np.quantile(daily[daily > 0], 0.25)) if daily.any() else 0.0
+        jump, no_swells = max(_LEAST_JUMP, 2 * calm), np.full((2, 24), np.inf)
         unseen = np.full(watched.sum(), np.nan, np.float32)
         drift = float(np.abs(trend).max()) + 0.03 / hour
         witnesses = watched.astype(np.float32)
         watch = cls(
-            witnesses, centre[watched], trend, drift, jump, math.inf, patience, unseen, unseen
+            witnesses, centre[watched], trend, drift, jump, no_swells, patience, unseen, unseen
         )
         if history.present.sum() >= _DAYS_FOR_SWELLS * day:
-            watch.swell = 1.7 * max(jump, largest_of_a_day(watch._departures(heights, hours), 0.75))
+            departures = watch._departures(heights, hours)[:, None]
+            sides = (HourlyPeaks(departures, hours, sign=sign) for sign in (-1, 1))
+            # Mornings differ between weekdays and weekends, and nights hardly do.
+            usual = np.stack([with_neighbours(side.by_hour(0.9))[:, 0] for side in sides])
+            one_node = 2 / watched.sum()  # how far it can move the median of so few flows
+            watch.swells = np.clip(1.4 * usual + 0.8 * jump, jump, 3.5 * jump) + one_node
         return watch
 
     def _departures(self, heights: Floats, hours: Ints) -> Floats:
@@ -93,25 +99,28 @@ class SurgeWatch:
         breaks = (jumps | np.isnan(before).all(axis=1)).tolist()
         heights, trends = _heights(logs - self.centre).tolist(), self.trend[hours].tolist()
         phases = []
-        for now, height, trend, after_break in zip(logs, heights, trends, breaks, strict=True):
+        bins = zip(logs, heights, trends, self.swells.T[hours].tolist(), breaks, strict=True)
+        for now, height, trend, swells, after_break in bins:
             self.age += 1
             self.course += trend
             phase, push = Phase.CALM, 0.0
             if not math.isnan(height):
-                phase, push = self._step(now, height, after_break)
+                phase, push = self._step(now, height, swells, after_break)
             if self.age:  # this bin was no guide, so the usual trend stands in for it
                 self.calm, push = self.calm + trend, push + trend
             phases.append((phase, push))
         self.last, self.calm = logs[-1].copy(), self.calm.copy()
         return phases
 
-    def _step(self, logs: Floats, height: float, after_break: bool) -> tuple[Phase, float]:
+    def _step(
+        self, logs: Floats, height: float, swells: list[float], after_break: bool
+    ) -> tuple[Phase, float]:
         if math.isnan(self.course):
             self.course = height
         phase, push, departure = Phase.CALM, 0.0, height - self.course
         if self.held or after_break:
             phase, push = self._judge(logs, departure, after_break)
-        elif abs(departure) > self.swell:
+        elif abs(departure) > swells[departure > 0]:
             self.calm, self.age, self.held = logs - departure, 1, 1
             return Phase.HELD, -departure
         if phase is Phase.HELD:

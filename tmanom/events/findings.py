@@ -57,7 +57,7 @@ class _Reading:
         self.residual, self.expected = cells.residual[row], cells.expected[row]
         self.spread = cells.spread[row]
         self.net = self.groups.sum(self.residual)
-        self.peaks = [float(term.max()) for term in self.terms]
+        self.peaks = [float(term.max()) for term in self.terms[:-1]]  # the tide has no place
         ceiling = np.inf if model.view is None else model.limit**0.5
         self.support = _SUPPORT * min(max(self.peaks), ceiling)
 
@@ -90,7 +90,9 @@ class _Reading:
         counted = usual > 0.02 / usual.shape[1]
         moved = (counted & (change > _NETWORK_CHANGE * usual)).sum(axis=1)
         everywhere = whole > 2 or (moved >= np.maximum(2, 0.7 * counted.sum(axis=1))).all()
-        if not everywhere or change.max() > 0.6 * abs(whole):
+        # A hub that carries most of the traffic also has most of a network-wide change.
+        fair_share = np.maximum(0.6, usual / (self.expected.sum() + 1e-9) + 0.1)
+        if not everywhere or (change > fair_share * abs(whole)).any():
             return None
         return self._finding("network-wide", "all nodes", np.arange(len(self.residual)), whole)
 
