@@ -37,3 +37,8 @@ def cli(monkeypatch, capsys):
 
     yield run
     logging.getLogger("tmanom").handlers = []
+
+
+def pytest_make_parametrize_id(val, argname):
+    # Compressed bytes hold the time, and parallel workers must agree on the names of tests.
+    return argname if isinstance(val, bytes) else None

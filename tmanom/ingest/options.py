@@ -35,8 +35,12 @@ class ReadOptions(CollectorOptions):
     link_loads: Path | None = option(
         None, "Measured load of each link A->B, for the estimated view. Needs --routing.", "FILE"
     )
-    date_order: DateOrder | None = option(None, "How to read a date such as 01/02/2026.")
-    decimal: DecimalMark | None = option(None, "The decimal mark, for a number such as 1,234.")
+    date_order: DateOrder | None = option(
+        None, "How to read a date such as 01/02/2026: dmy, mdy or ymd.", "NAME"
+    )
+    decimal: DecimalMark | None = option(
+        None, "The decimal mark in a number such as 1,234: point or comma.", "NAME"
+    )
     counters: bool = option(False, "The values are cumulative counters.")
     time_column: str | None = option(None, "The column of times.", "NAME")
     origin_column: str | None = option(None, "The column of origins in a long table.", "NAME")

@@ -39,7 +39,7 @@ class CollectorOptions:
         None, "Ask a ClickHouse server to sum this table of flow records.", "[DATABASE.]TABLE"
     )
     preset: Literal["akvorado"] | None = option(
-        None, "Use the ClickHouse table, columns and filter of this collector."
+        None, "Use a collector's ClickHouse table, columns and filter: akvorado.", "NAME"
     )
     span: str = option(
         "28d", "How much to ask a server for: up to now, or from --start.", "DURATION"
