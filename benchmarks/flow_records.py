@@ -65,12 +65,13 @@ def main() -> None:
     parser.add_argument("--records", type=int, default=20_000_000)
     parser.add_argument("--format", choices=["csv", "jsonl", "parquet"], default="csv")
     parser.add_argument("--timezone", default="UTC")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         records, nodes = Path(folder, f"records.{given.format}"), Path(folder, "nodes.csv")
         nodes.write_text("".join(f"192.0.2.{number},R{number}\n" for number in range(1, 13)))
         measure("-c", GENERATE, records, given.records)
+        os.sync()  # or writing the file out would slow the first runs
         print(f"{given.records:,} records, {records.stat().st_size / 2**20:,.0f} MiB")
         convert = ["-m", "tmanom", "convert", records, "-o", Path(folder, "traffic.parquet")]
         convert += ["--node-map", nodes, "--timezone", given.timezone, "--bytes-column", "BYTES"]
