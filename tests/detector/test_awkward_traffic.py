@@ -99,7 +99,7 @@ def test_after_a_gap_longer_than_the_history_the_last_model_goes_on():
         (lambda: network() * 0, {}, "every flow is zero"),
         (lambda: network(days=7), {"views": "week"}, "--views auto"),
         (network, {"since": at(12)}, "after the last bin"),
-        (network, {"since": at(9), "history": "2h"}, "longer --history"),
+        (network, {"since": at(9), "history": "2h"}, "a --history, and traffic, of at least 1 d"),
     ],
 )
 def test_traffic_that_cannot_be_fitted_is_refused_with_the_fix(traffic, options, message):
@@ -136,3 +136,44 @@ def test_the_daily_cycle_follows_the_local_clock_through_a_change():
     found = detect(frame[frame.index.notna()], timezone="Europe/Paris", since="2026-03-29")
     assert found.views == ("week",)
     assert not events_in(found, pd.Timestamp("2026-03-29 00:00Z"), "4h")
+
+
+def test_traffic_after_a_long_gap_is_no_anomaly():
+    # The gap hides the whole rise from night to day.
+    frame = network(nodes=5, step="5min", seed=0)
+    found = detect(frame, since=at(7), exclude="2026-01-11T22:00/10:00")
+    assert found.scores.index[0] == at(7, 10)
+    assert found.scores["score"].iloc[:3].max() < 1
+
+
+def test_a_review_finds_a_flood_between_nodes_that_had_no_data():
+    frame = network()
+    frame["A->B"] = np.where(during(frame, at(8, 14), "1h"), 0.4 * total(frame), np.nan)
+    (event,) = events_in(detect(frame, min_size="10%"), at(8, 14), "1h")
+    assert (event.kind, event.where) == ("spike", "A->B")
+
+
+@pytest.mark.parametrize("since", [None, at(5)])
+def test_a_new_router_is_named_and_brings_no_storm(since):
+    frame = network(nodes=5, step="5min", seed=0)
+    frame.loc[frame.index < at(6), [name for name in frame if "B" in name]] = np.nan
+    events = detect(frame, since=since).events
+    faults = [(each.kind, each.start) for each in events if each.kind.endswith("router")]
+    assert faults == [("new-router", at(6))]
+    assert sum(each.start >= at(7) for each in events) <= 3 * 4
+
+
+@pytest.mark.parametrize(
+    ("options", "caution"),
+    [
+        ({"confidence": 0.99}, "--confidence applies only"),
+        ({"limit": "box", "alarms_per_day": 1}, "--alarms-per-day applies only"),
+        ({"min_size": "200"}, "leave out M"),
+        ({"method": "pca", "views": "day"}, "does not apply to pca"),
+        ({"exclude": "2025-01-06/2h"}, "outside the traffic"),
+        ({"step": "6h"}, "nights and weekends"),
+    ],
+)
+def test_a_setting_that_misses_its_aim_gets_a_warning(caplog, options, caution):
+    detect(network(), **options)
+    assert caution in caplog.text

@@ -112,3 +112,17 @@ def test_an_event_at_the_end_of_the_data_is_ongoing():
     event = only_event(frame)
     assert event.ongoing
     assert event.end == frame.index[-1] + pd.Timedelta("15min")
+
+
+def test_a_blackout_stays_open_and_its_end_is_no_event():
+    frame = network()
+    frame[during(frame, ONSET, "7h")] = 0
+    event = only_event(frame, "10h")
+    assert (event.kind, event.start, event.end) == ("network-wide", ONSET, at(8, 21))
+
+
+def test_a_node_is_not_blamed_for_the_loss_of_its_largest_flow():
+    frame = network()
+    largest = frame.mean().idxmax()
+    frame.loc[during(frame, ONSET, "1h"), largest] = 0
+    assert only_event(frame).where == largest

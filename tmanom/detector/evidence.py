@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmanom.arrays import Floats, Ints, known_median, known_quantiles, pick
+from tmanom.arrays import Bools, Floats, Ints, known_median, known_quantiles, pick
 from tmanom.detector.departures import Cells, Departures
 from tmanom.detector.habits import HourlyPeaks
 from tmanom.traffic.nodes import NodeGroups
@@ -91,9 +91,9 @@ def fit_yardstick(history: Departures, groups: NodeGroups) -> tuple[Yardstick, F
 
     measured = [_measure_nodes(judged(rows), groups, flow_cap) for rows in blocks]
     nodes = _NodeMeasures(*map(np.vstack, zip(*measured, strict=True)))
-    absent = np.isnan(np.fmax.reduce(history.observed, axis=1, keepdims=True))
+    unheard = np.vstack([groups.max(~np.isnan(history.observed[rows])) == 0 for rows in blocks])
 
-    def tail(measure: Floats) -> Floats:
+    def tail(measure: Floats, absent: Bools = unheard) -> Floats:
         known = np.where(absent, np.nan, measure)
         return HourlyPeaks(known, history.hours).cap(known_quantiles(known, 0.99)[0])
 
@@ -104,7 +104,8 @@ def fit_yardstick(history: Departures, groups: NodeGroups) -> tuple[Yardstick, F
 
     breadth, loss = pooled(tail(nodes.breadth), 3), pooled(tail(nodes.loss), 0.05)
     rise, fall, bulk = (np.minimum(each, _MOST_TAIL) for each in (rise, fall, tail(nodes.bulk)))
-    tide = float(np.clip(tail(np.abs(nodes.tide))[0], _LEAST_TIDE, 3 * _LEAST_TIDE))
+    tides = tail(np.abs(nodes.tide), np.asarray(unheard.all(axis=1, keepdims=True)))
+    tide = float(np.clip(tides[0], _LEAST_TIDE, 3 * _LEAST_TIDE))
     yardstick = Yardstick(habits, heights, rise, fall, breadth, bulk, loss, tide, flow_cap)
     q = [
         _terms(yardstick, judged(rows), part, groups).q()

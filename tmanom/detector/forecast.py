@@ -128,23 +128,25 @@ class Forecaster:
                 self.level += np.vecmat(moves, self.loadings)
                 levels[row] = self.level
                 error = self._error(logs[row], missing)
-                self._learn(error, scale, gate, missing)
+                excused = self._learn(error, scale, gate, missing)
                 lasting = np.abs(self.streak) > (
                     -1 if phase is Phase.ACCEPTED else self.surges.patience
                 )
                 if np.count_nonzero(lasting):
                     self._accept(lasting, levels[row], error)
+                levels[row] += excused
             np.exp(np.maximum(levels, 0, out=levels), out=levels)
             scales *= levels * self.offset
             levels -= 1
             levels *= self.offset
         return expected, spread
 
-    def _learn(self, error: Floats, scale: Floats, gate: Floats, missing: Bools | None) -> None:
-        size = np.abs(error)
+    def _learn(self, error: Floats, scale: Floats, gate: Floats, missing: Bools | None) -> Floats:
+        """Follow the errors, and return the part of them that is owed to a doubtful level."""
+        size, doubtful = np.abs(error), self.doubt / scale
         inside = size < gate
-        rate = np.maximum(self.doubt / scale, -math.expm1(-self.step_hours / _LEVEL_HOURS))
-        self.level += rate * error * inside
+        taught = error * inside
+        self.level += np.maximum(doubtful, -math.expm1(-self.step_hours / _LEVEL_HOURS)) * taught
         self.streak = np.where(inside, 0.7 * self.streak, self.streak + np.sign(error))
         noisier = (np.minimum(size, gate) - self.noise) * min(1, self.step_hours / _NOISE_HOURS)
         doubt = self.doubt / 2
@@ -154,6 +156,7 @@ class Forecaster:
             doubt = np.where(missing, np.minimum(grown, self.reach), doubt)
         self.noise += noisier
         self.doubt = doubt
+        return doubtful * doubtful * taught
 
     def _error_after_returns(self, logs: Floats, missing: Bools | None) -> Floats:
         """The error, once flows that are back where they were before a change have been reset."""

@@ -22,12 +22,13 @@ class HourlyPeaks:
         self._hours = hours[starts]
 
     def daily(self) -> Floats:
-        return np.nan_to_num(np.fmax.reduceat(self._peaks, np.arange(0, len(self._peaks), 24)))
+        """NaN on a day without a measurement."""
+        return np.fmax.reduceat(self._peaks, np.arange(0, len(self._peaks), 24))
 
     def cap(self, tail: Floats) -> Floats:
         """`tail`, held to the third worst day: one burst touches two days at most."""
         if len(daily := self.daily()) >= _FEWEST_DAYS:
-            tail = np.minimum(tail, np.sort(daily, axis=0)[-_FEWEST_DAYS])
+            tail = np.fmin(tail, -np.sort(-daily, axis=0)[_FEWEST_DAYS - 1])
         return np.maximum(tail, 0)
 
     def by_hour(self, share: float) -> Floats:

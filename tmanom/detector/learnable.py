@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tmanom.arrays import Ints
 from tmanom.detector.settings import Settings
 from tmanom.errors import InputError
 from tmanom.traffic.matrix import TrafficMatrix
@@ -28,10 +29,12 @@ def learnable_part(history: TrafficMatrix, settings: Settings) -> TrafficMatrix:
     """The flows that carried traffic between nodes that have been there long enough."""
     needed, measured = bins_needed(history, settings), int(history.present.sum())
     if measured < needed:
+        fix = f"{format_duration((needed - measured) * history.step)} more traffic"
+        if needed > history.bins_in(settings.history):
+            fix = f"a --history, and traffic, of at least {format_duration(needed * history.step)}"
         raise TooLittleHistoryError(
             f"too little traffic to fit: {measured} measured bins, and a fit needs {needed}. "
-            f"Give {format_duration((needed - measured) * history.step)} more traffic"
-            + (" and a longer --history." if needed > history.bins_in(settings.history) else ".")
+            f"Give {fix}{', or --exclude less' * bool(settings.excluded)}."
         )
     carried = history.values > 0
     live = carried.any(axis=0)
@@ -47,8 +50,25 @@ def learnable_part(history: TrafficMatrix, settings: Settings) -> TrafficMatrix:
             "history. Check the source with `tmanom inspect`."
         )
     learned = history.with_flows([history.flows[column] for column in np.flatnonzero(keep)])
+    learned = _idle_at_first(learned, born[keep] + needed)
     if settings.options.method == "pca" or born[keep].max() <= history.present.argmax():
         return learned
     # The zeros before a router was installed say nothing about its traffic.
     unborn = np.arange(len(history))[:, None] < born[keep]
     return replace(learned, values=np.where(unborn, np.nan, learned.values))
+
+
+def _idle_at_first(history: TrafficMatrix, due: Ints) -> TrafficMatrix:
+    """A flow whose data begins after row `due` had been idle wherever its origin reported.
+
+    Scoring expects the same of a flow that the fit has not seen. Without it, a flood between two
+    nodes that never talk would be learned as that flow's normal.
+    """
+    missing = np.isnan(history.values)
+    first = missing.argmin(axis=0)
+    if not (late := first > due).any():
+        return history
+    origins = NodeGroups(history.flows, history.nodes).origins
+    reported = origins.reduce(np.maximum, ~missing).take(origins.node, axis=-1) > 0
+    idle = reported & (np.arange(len(history))[:, None] < first * late)
+    return replace(history, values=np.where(idle, 0, history.values))

@@ -49,4 +49,4 @@ def calibrated_limit(q: Floats, options: DetectOptions, bins_a_day: int, gap: in
     # gives way only when the history disagrees clearly: one bad week must not blind the next.
     standing = 1.3 + 6 / aim / aim
     highest = limit_at(0.8 * aim) * (1 if aim * days >= 2 else 2)  # a short history proves less
-    return float(np.clip(standing, limit_at(1.6 * aim, slack=1.5), highest))
+    return float(np.clip(standing, limit_at(2 * aim, slack=1.5), highest))

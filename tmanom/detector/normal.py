@@ -13,6 +13,8 @@ from tmanom.views.pairs import ViewPair, pair_views
 
 RANK = 32  # each view is cut to this many principal axes before the CCA
 _RIDGE = 0.1
+_MOSTLY_KNOWN = 0.8
+_YOUNG_RIDGE = 3.0  # in bins
 _MOST_CHOSEN = 8
 _FLOWS_A_COMPONENT = 8  # with fewer, the subspace could follow a single flow's incident
 
@@ -31,7 +33,14 @@ class NormalSubspace:
 
     def loadings(self, components: int) -> Floats:
         """Components by flows: how each flow's log moves with each variate."""
-        fitted = np.linalg.pinv(self.variates[:, :components]) @ self.pair.first
+        variates, first = self.variates[:, :components], self.pair.first
+        fitted = np.linalg.pinv(variates) @ first
+        # A young flow is fitted on its own bins, or it would seem to have no daily cycle.
+        for flow in np.flatnonzero(self.pair.known.mean(axis=0) < _MOSTLY_KNOWN):
+            if (known := self.pair.known[:, flow]).any():
+                own = centre(variates[known])[1]
+                ridge = _YOUNG_RIDGE * np.eye(own.shape[1])
+                fitted[:, flow] = np.linalg.solve(own.T @ own + ridge, own.T @ first[known, flow])
         loadings: Floats = fitted * self.pair.scale
         return loadings
 

@@ -145,7 +145,7 @@ class SurgeWatch:
             self.way_back, self.course = 0.0, self.course + departure
             return Phase.RELEASED, move
         self.held += 1
-        if self.held <= self.patience:
+        if self.held <= self.patience or not (logs > 0).any():  # a blackout is never normal
             return Phase.HELD, 0.0
         self.way_back = -move
         return Phase.ACCEPTED, 0.0

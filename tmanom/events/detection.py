@@ -16,6 +16,7 @@ from tmanom.detector.rolling import RollingFit, review
 from tmanom.detector.settings import Settings
 from tmanom.errors import InputError
 from tmanom.events.event import Event
+from tmanom.events.faults import FaultWatch
 from tmanom.events.tracker import EventTracker
 from tmanom.traffic.matrix import TrafficMatrix, columns_of
 
@@ -90,6 +91,8 @@ def collect(
     for scored in parts:
         first, model = traffic.row_at(scored.traffic.start), scored.model
         rows = slice(first, first + len(scored.q))
+        if first == 0:
+            tracker.faults = FaultWatch.from_the_start(traffic)
         flag[rows], closed = tracker.update(scored, settings)
         q[rows], limit[rows] = scored.q, model.limit
         events += closed

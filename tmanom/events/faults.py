@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,11 @@ from tmanom.arrays import Floats
 from tmanom.detector.model import Scored
 from tmanom.events.event import MOST_CULPRITS, Culprit, Event, event_id
 from tmanom.subspace.svd import row_blocks
+from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.nodes import NodeGroups
 
 _SILENCE = "15min"  # and two bins at least: one missed poll is only a gap
+_OPENING = "6h"  # a node that carries nothing for this long at the start is not there yet
 _LEAST_SHARE = 0.001  # a smaller origin may well have no sampled packet for a while
 _GIVE_UP = {"silent-exporter": pd.Timedelta(days=7), "retired-router": pd.Timedelta(days=1)}
 
@@ -37,6 +40,13 @@ class FaultWatch:
     seen: list[str] | None = None  # nodes that have carried traffic
     silences: dict[str, Silence] = field(default_factory=dict)
 
+    @classmethod
+    def from_the_start(cls, traffic: TrafficMatrix) -> FaultWatch:
+        """For a review, whose model also knows the nodes that are yet to appear."""
+        opening = traffic.values[np.flatnonzero(traffic.present)[: traffic.bins_in(_OPENING)]]
+        carrying = compress(traffic.flows, (opening > 0).sum(axis=0))
+        return cls(sorted({node for flow in carrying for node in flow}))
+
     def open_events(self) -> list[Event]:
         return [
             replace(each.event, ongoing=True) for each in self.silences.values() if each.is_open
@@ -52,7 +62,9 @@ class FaultWatch:
         largest = np.vstack([groups.max(np.fmax(block + 1, 0)) for block in blocks])
         sent, received = np.split(largest, 2, axis=1)
         closed = self._new_routers(scored, nodes, np.maximum(sent, received))
+        born = {event.where: traffic.row_at(event.start) for event in closed}
         for index, node in enumerate(nodes):
+            sent[: born.get(node, 0 if node in (self.seen or ()) else None), index] = 1  # not due
             if node in self.silences or (
                 node in scored.model.nodes and not sent[traffic.present, index].all()
             ):

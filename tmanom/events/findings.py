@@ -15,6 +15,7 @@ from tmanom.subspace.svd import row_blocks
 _MOST_FINDINGS = 4
 _SUPPORT = 0.7  # of the limit, which a wider explanation's own term must reach
 _ONE_FLOW = 0.7  # a flow with more than this share of a node's change is the whole story
+_OTHERS_LOST = 0.25  # unless the node's other flows have lost this much of theirs
 _NETWORK_CHANGE = 0.06  # of most nodes' traffic, one way
 _LEAST_BALANCE = 0.45  # between the two sides of a shift
 
@@ -91,7 +92,7 @@ class _Reading:
         moved = (counted & (change > _NETWORK_CHANGE * usual)).sum(axis=1)
         everywhere = whole > 2 or (moved >= np.maximum(2, 0.7 * counted.sum(axis=1))).all()
         # A hub that carries most of the traffic also has most of a network-wide change.
-        fair_share = np.maximum(0.6, usual / (self.expected.sum() + 1e-9) + 0.1)
+        fair_share = np.clip(usual / (self.expected.sum() + 1e-9) + 0.1, 0.6, 0.9)
         if not everywhere or (change > fair_share * abs(whole)).any():
             return None
         return self._finding("network-wide", "all nodes", np.arange(len(self.residual)), whole)
@@ -103,7 +104,9 @@ class _Reading:
         for group in sorted(self.groups.of(lead), key=lambda each: -term[each]):
             members, net = self.groups.members(group), float(self.net[group])
             wide = change[members].max() < _ONE_FLOW * (net if rose else -net)
+            others = members[members != members[change[members].argmax()]]
             whole = not rose and len(members) > 2 and term[group] > 2 * self.support
+            whole = whole and change[others].sum() > _OTHERS_LOST * self.expected[others].sum()
             origin = self.groups.is_origin(group)
             if (term[group] >= self.support and (wide or whole)) or self._has_scaled(group):
                 kind = ("one-to-many" if origin else "many-to-one") if rose else "drop"

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from tmanom.arrays import Floats, known_median
+from tmanom.arrays import Bools, Floats, known_median
 from tmanom.errors import InputError
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.routing import Routing
@@ -25,6 +25,7 @@ class ViewPair:
     view: str
     first: Floats  # paired bins by flows, standardised
     second: Floats
+    known: Bools  # the cells of `first` that were measured; the others are 0
     centre: Floats  # of each flow's log
     scale: Floats
 
@@ -47,7 +48,8 @@ def pair_views(
     if paired.sum() < 2:
         raise InputError(f"the {view} view is empty for this traffic. Use --views auto.")
     first, centre, scale = _standardise(traffic.values, offset)
-    return ViewPair(view, first[paired], _standardise(second[paired], offset)[0], centre, scale)
+    known, second = ~np.isnan(traffic.values)[paired], _standardise(second[paired], offset)[0]
+    return ViewPair(view, first[paired], second, known, centre, scale)
 
 
 def _overlaps(traffic: TrafficMatrix, zone: ZoneInfo, view: str, span: str) -> bool:
