@@ -30,10 +30,11 @@ import score
 
 SEEDS = (0, 1, 2)
 ABILENE, GEANT = (score.NETWORKS[name][0] for name in ("abilene", "geant"))
-# Scored days and seeds that the benchmark does not use.
+# Days that the benchmark does not score: the rest of Abilene, and GÉANT's other whole weeks.
+OTHER_WEEKS = ["2005-01-16", "2005-02-06", "2005-02-13", "2005-02-20", "2005-02-27"]
 HELD_OUT = {
     "abilene": (ABILENE, ["2004-03-01"], 3, 4, 12),
-    "geant": (GEANT, ["2005-02-06", "2005-03-01"], 14, 4, 6),
+    "geant": (GEANT, OTHER_WEEKS, 14, 7, 3),
 }
 
 

@@ -44,3 +44,8 @@ def test_a_frame_is_read_like_a_file_and_left_as_it_was():
 def test_a_wrong_keyword_is_named(options, cause):
     with pytest.raises(tmanom.UsageError, match=cause):
         tmanom.detect(network(), **options)
+
+
+def test_a_series_is_refused_with_the_fix():
+    with pytest.raises(tmanom.UsageError, match="in a DataFrame"):
+        tmanom.detect(network()["A->B"])

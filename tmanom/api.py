@@ -23,7 +23,7 @@ from tmanom.study.evaluation.job import Evaluation, evaluate_methods
 from tmanom.study.incidents import TRUTH_COLUMNS
 from tmanom.study.label_file import read_labels
 from tmanom.study.labelling import Labeller
-from tmanom.study.options import EvaluateOptions, SweepOptions
+from tmanom.study.options import EvaluateDetector, EvaluateOptions, SweepDetector, SweepOptions
 from tmanom.study.options_labels import Discriminant, LabelOptions
 from tmanom.study.sweep.job import Sweep, sweep_components
 from tmanom.study.synth import synthesize
@@ -54,14 +54,15 @@ def sweep_pcs(source: Source, *, components: str | Sequence[int] = "1-20", **opt
     """How much the verdicts depend on components, limit and aggregation."""
     counts = ",".join(map(str, components)) if not isinstance(components, str | int) else components
     options["components"] = counts
-    sweep, reading, detector = _grouped(options, SweepOptions, ReadOptions, DetectOptions)
-    traffic, settings, _ = load(_listed(source), reading, detector)
+    sweep, reading, detector = _grouped(options, SweepOptions, ReadOptions, SweepDetector)
+    traffic, settings, _ = load(_listed(source), reading, DetectOptions(**vars(detector)))
     return sweep_components(traffic, settings, sweep)
 
 
 def evaluate(source: Source, **options: Any) -> Evaluation:
     """Compare methods and baselines on injected or known incidents, at an equal alarm budget."""
-    study, reading, detector = _grouped(options, EvaluateOptions, ReadOptions, DetectOptions)
+    study, reading, detector = _grouped(options, EvaluateOptions, ReadOptions, EvaluateDetector)
+    detector = DetectOptions(**vars(detector))
     traffic, settings, _ = load(_listed(source), reading, detector, study.since)
     return evaluate_methods(traffic, settings, study, reading)
 
@@ -80,7 +81,7 @@ def classify(
     """Train on a file of labelled events, or on injected incidents. Apply it with `detect`."""
     reading, detection = _grouped(options | {"method": detector}, ReadOptions, DetectOptions)
     method = checked(method, Discriminant, "method")
-    labelled = read_labels(Path(labels), reading) if labels else None
+    labelled = None if labels is None else read_labels(checked(labels, Path, "labels"), reading)
     loaded = load(_listed(source), reading, detection, _text(since))
     result = train_classifier(*loaded, method=method, labels=labelled, seed=seed)
     if save:
@@ -106,7 +107,13 @@ def synth(
 
 
 def _listed(source: Source) -> Sequence[pd.DataFrame | str | Path]:
-    return [source] if isinstance(source, pd.DataFrame | str | Path) else source
+    listed: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
+    if not all(isinstance(each, pd.DataFrame | str | Path) for each in listed):
+        raise UsageError(
+            "a source is a DataFrame, a path or a list of those. Put a Series or an array in a "
+            "DataFrame, with times as its index and a column for each ORIGIN->DESTINATION."
+        )
+    return listed
 
 
 def _text(time: str | datetime | None) -> str | None:

@@ -7,12 +7,13 @@ from numbers import Integral, Real
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
+from zoneinfo import ZoneInfo
 
 from tmanom.errors import UsageError
 
 _FORMS: dict[Any, tuple[Any, str]] = {
-    str: (str | date | Real, "text in quotes"),
-    Path: (str | Path, "a path in quotes"),
+    str: (str | date | Real | ZoneInfo, "text in quotes"),
+    Path: (str | Path, "the path of a file, in quotes"),
     int: (Integral, "a whole number without quotes"),
     float: (Real, "a number without quotes"),
     bool: (bool, "true or false"),

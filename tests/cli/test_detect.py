@@ -100,3 +100,13 @@ def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", *program("--help")[1:]]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "typer" in log and "numpy" not in log
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
+@pytest.mark.parametrize("form", ["table", "json"])
+def test_a_full_disk_under_standard_output_gets_a_message(source, form):
+    command = [sys.executable, "-m", "tmanom", "detect", source, "--format", form]
+    with Path("/dev/full").open("w") as full:
+        run = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    assert run.returncode == 1
+    assert run.stderr.endswith("error: writing the output: No space left on device.\n")

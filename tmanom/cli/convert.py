@@ -37,8 +37,9 @@ def command(
     note = "; ".join(stored_notes(sources)) or None
     write_traffic(matrix, output, note=note)
     log.info(
-        "Wrote %s: %d bins of %s, %d flows.",
-        *(output, matrix.present.sum(), format_duration(matrix.step), len(matrix.flows)),
+        "Wrote %s: %d bins of %s, %d flow%s.",
+        *(output, matrix.present.sum(), format_duration(matrix.step)),
+        *(len(matrix.flows), "s" * (len(matrix.flows) != 1)),
     )
     if matrix.estimates is not None:
         log.info("The source's estimates are not kept; to use them, give detect the source.")

@@ -8,9 +8,8 @@ from tmanom.cli.shared import Format, Report, Sources
 from tmanom.detector.options import DetectOptions
 from tmanom.files import check_outputs
 from tmanom.ingest.options import ReadOptions
-from tmanom.study.options import EvaluateOptions, detector_options_without
+from tmanom.study.options import EvaluateDetector, EvaluateOptions
 
-Detector = detector_options_without("method", "limit", "confidence", "min_size")
 Section = Annotated[
     Literal["rows", "kinds", "sizes"],
     typer.Option(
@@ -22,7 +21,7 @@ Section = Annotated[
 def command(
     sources: Sources,
     options: EvaluateOptions,
-    detector: Detector,  # type: ignore[valid-type]
+    detector: EvaluateDetector,  # type: ignore[valid-type]
     reading: ReadOptions,
     output_format: Format = "table",
     section: Section = "rows",

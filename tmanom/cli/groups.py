@@ -39,6 +39,7 @@ def _flag(group: Any, field: Field[Any]) -> inspect.Parameter:
         "--" + field.name.replace("_", "-"),
         help=field.metadata["help"],
         metavar=field.metadata["metavar"],
+        case_sensitive=False,
         rich_help_panel=group.__doc__.splitlines()[0].rstrip("."),
     )
     return inspect.Parameter(

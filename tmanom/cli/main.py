@@ -8,7 +8,7 @@ import sys
 
 from tmanom.cli.app import build_app
 from tmanom.errors import TmanomError, UsageError
-from tmanom.output.terminal import console, printable
+from tmanom.output.terminal import console, discard_output, printable
 from tmanom.progress import show_progress_on
 
 
@@ -47,7 +47,16 @@ def main() -> None:
     if "--nagios" in sys.argv and "--help" not in sys.argv:
         sys.exit(_as_plugin())
     try:
-        build_app(sys.argv[1:3])(prog_name="tmanom")
+        try:
+            build_app(sys.argv[1:3])(prog_name="tmanom")
+        finally:
+            sys.stdout.flush()
     except TmanomError as error:
         print(f"error: {printable(error)}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    except OSError as error:
+        discard_output()
+        if not isinstance(error, BrokenPipeError):
+            place = error.filename or "writing the output"
+            print(printable(f"error: {place}: {error.strerror or error}."), file=sys.stderr)
+        sys.exit(1)

@@ -95,7 +95,7 @@ def command(
     from tmanom.output.sinks.chosen import chosen_sinks
     from tmanom.output.sinks.nagios import Nagios
     from tmanom.output.sinks.stdout import Stdout
-    from tmanom.traffic.quantities import parse_time
+    from tmanom.traffic.quantities import parse_time, parse_zone
 
     settings = Settings.parse(options, reading.timezone)
     clock = None if now is None else parse_time(now, settings.zone, "--now")
@@ -105,6 +105,8 @@ def command(
     if events or status or (nagios and not sources):
         with open_store(state, write=False) as store:  # let go before a pager holds up the ticks
             standing, past = Status.load(store), Journal(store).events(ongoing=not events)
+            zone = reading.timezone or store.fact("settings").get("timezone")
+        screen = Stdout(output_format, parse_zone(zone))
         if nagios:
             check.send([], standing)
             raise typer.Exit(check.state)

@@ -9,9 +9,8 @@ from tmanom.cli.shared import Format, Report, Sources
 from tmanom.detector.options import DetectOptions
 from tmanom.files import check_outputs
 from tmanom.ingest.options import ReadOptions
-from tmanom.study.options import SweepOptions, detector_options_without
+from tmanom.study.options import SweepDetector, SweepOptions
 
-Detector = detector_options_without("method", "views", "components", "refit")
 Section = Annotated[
     Literal["rows", "summary", "limits", "aggregation", "contamination", "curves"],
     typer.Option(
@@ -26,7 +25,7 @@ Section = Annotated[
 def command(
     sources: Sources,
     options: SweepOptions,
-    detector: Detector,  # type: ignore[valid-type]
+    detector: SweepDetector,  # type: ignore[valid-type]
     reading: ReadOptions,
     output_format: Format = "table",
     section: Section = "rows",

@@ -1,11 +1,13 @@
 """Read what a detection needs: the traffic, its routing, and the settings."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
+from tmanom.detector.cautions import cautions
 from tmanom.detector.options import DetectOptions
 from tmanom.detector.settings import Settings
 from tmanom.errors import UsageError
@@ -13,6 +15,8 @@ from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import read_traffic
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.quantities import parse_time
+
+log = logging.getLogger(__name__)
 
 
 def load(
@@ -26,6 +30,8 @@ def load(
     start = None if since is None else parse_time(since, settings.zone, "--since")
     earliest = None if start is None else start - settings.history
     traffic = read_traffic(sources, reading, since=earliest, whole_bins=True)
+    for text in cautions(traffic, settings, is_review=start is None):
+        log.warning("%s", text)
     return *with_routing(traffic, settings, reading), start
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -70,6 +71,11 @@ def _window(text: str, zone: ZoneInfo) -> tuple[pd.Timestamp, pd.Timestamp]:
         start = parse_time(parts[0], zone, "--exclude")
         if "-" in parts[1]:
             end = parse_time(parts[1], zone, "--exclude")
+        elif clock := re.fullmatch(r" *(\d\d?):(\d\d) *", parts[1]):
+            local = start.tz_convert(zone)
+            passes_midnight = (int(clock[1]), int(clock[2])) <= (local.hour, local.minute)
+            day = local.date() + timedelta(days=passes_midnight)
+            end = parse_time(f"{day}T{clock[1]:0>2}:{clock[2]}", zone, "--exclude")
         else:
             end = start + parse_duration(parts[1], "--exclude")
         if start < end:

@@ -56,7 +56,11 @@ def to_matrix(
     if until is not None:
         kept &= starts < until.value // 1000
     if not kept.any():
-        raise NoRowsError(f"{names}: there is no traffic in the span asked for. Check its times.")
+        span = " to ".join(timestamp(each).isoformat() for each in times[[0, -1]])
+        raise NoRowsError(
+            f"{names}: there is no traffic in the span asked for; it runs from {span}. "
+            "Check --since."
+        )
     times, starts = times[kept], starts[kept]
     check_strays(times)
     bins = (starts - starts[0]) // step

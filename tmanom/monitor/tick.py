@@ -53,6 +53,8 @@ class Monitor:
             check_settings(store, self.settings.options, self.reading, accept=accept_changes)
             clock = now or pd.Timestamp.now("UTC").floor("s")
             progress = Progress.load(store) or Progress(clock, clock)
+            if now and now < progress.last_tick:
+                log.warning("--now is before the last tick. To replay, use an empty --state.")
             progress.last_tick = clock
             journal = Journal(store, [sink.name for sink in self.sinks if sink.batch])
             self._take_in(store, progress, journal, is_live=now is None)

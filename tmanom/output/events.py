@@ -111,7 +111,9 @@ def largest_flows(event: Event) -> str:
 
 
 def _score(score: float) -> str:
-    return f"{score:.1f}" if 0 < score < 1000 else f"{score:.0e}" if score else ""
+    if score >= 1e6:
+        return ">999999"
+    return f"{score:.{1 if score < 1000 else 0}f}" if score else ""
 
 
 def _timeline(scores: pd.DataFrame, width: int, *, plain: bool) -> Text:

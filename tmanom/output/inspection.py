@@ -62,7 +62,7 @@ def inspection_table(
         "Bins": f"{len(matrix):,}, of which {measured:,} measured",
         "Nodes": _counted(matrix.nodes, _SHOWN_NODES),
         "Flows": f"{len(matrix.flows):,}",
-        "Unit": "bit/s; if the rates below look wrong, give --unit",
+        "Unit": "Shown in bit/s. If the rates below look wrong, check --unit",
         "Total traffic": f"median {format_rate(summary.median_total)}, "
         f"peak {format_rate(summary.peak_total)} at {clock(summary.peak_time)}",
         "Largest flows": "\n".join(

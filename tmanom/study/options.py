@@ -56,7 +56,7 @@ class EvaluateOptions:
     seed: int = option(0, "Seed of the injected incidents.", "N")
 
 
-def detector_options_without(*names: str) -> type:
+def _detector_without(*names: str) -> type:
     """The detector's options, less those that a study varies or has no use for."""
     kept = [
         (each.name, each.type, option(each.default, **each.metadata))
@@ -65,6 +65,10 @@ def detector_options_without(*names: str) -> type:
     ]
     doc = {"__doc__": DetectOptions.__doc__}
     return make_dataclass("Detector", kept, namespace=doc, frozen=True, kw_only=True)
+
+
+SweepDetector = _detector_without("method", "views", "components", "refit")
+EvaluateDetector = _detector_without("method", "limit", "confidence", "min_size")
 
 
 def parse_names(given: Sequence[str], known: Sequence[str], flag: str) -> list[str]:

@@ -1,6 +1,5 @@
 """Standard output, which cron turns into mail: notices, the status and past events."""
 
-import os
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +13,7 @@ from tmanom.monitor.journal import MOST_WAITING, Notice
 from tmanom.monitor.status import Status
 from tmanom.output.records import csv_text, json_text
 from tmanom.output.sinks.wording import latest
-from tmanom.output.terminal import console, printable
+from tmanom.output.terminal import console, discard_output, printable
 from tmanom.traffic.matrix import Flow
 
 
@@ -37,8 +36,7 @@ class Stdout:
                 self._print([notice.record() for notice in notices], "change")
             sys.stdout.flush()
         except OSError as error:
-            # Or the interpreter would fail on the same text again as it exits.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            discard_output()
             raise InputError(f"cannot print the notices: {error.strerror}.") from error
 
     def list_events(self, events: Sequence[Event]) -> None:

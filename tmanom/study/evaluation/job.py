@@ -161,7 +161,7 @@ def _warn_of_long_alarms(rows: Rows, per_day: float) -> None:
     ]:
         log.warning(
             f"A few long alarms fill the {most:.0%} of bins that a method may flag, which raises "
-            f"the threshold of {' and '.join(held_back)}. If `tmanom detect` shows them to be real "
+            f"the threshold of {', '.join(held_back)}. If `tmanom detect` shows them to be real "
             "incidents, --exclude them."
         )
 
