@@ -114,7 +114,7 @@ class Episode:
     def _mean_factor(self) -> float | None:
         """Hours of an origin's traffic show a common factor that one noisy bin hides."""
         own = np.array([self.event.where == f"from {flow.origin}" for flow in self.flows])
-        if not own.any():
+        if not own.any() or self.event.kind == "silent-exporter":
             return None
         residual, expected, spread = self.sums[:, own] / self.flagged
         return common_factor(expected + residual, self.before[own], spread)
