@@ -258,3 +258,11 @@ def test_real_samples_have_their_totals(shared, pattern, total):
     )
     traffic = read(shared / "samples" / pattern, **ends)
     assert np.nansum(traffic.values) * 300 / 8 == pytest.approx(total)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_an_offset_that_begins_far_down_is_obeyed(tmp_path, pack):
+    times = ["2026-03-14 10:00:00"] * 99 + ["2026-03-14 12:00:00+02:00"]
+    path = write(tmp_path / "flows", PMACCT, *(f"A,B,1,{time},{time},1,3" for time in times))
+    path.write_bytes(pack(path.read_bytes()))
+    assert bytes_of(read(path)) == {"A->B": [300]}

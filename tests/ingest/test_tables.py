@@ -317,3 +317,18 @@ def test_subtotals_among_the_flows_are_pointed_out(read, caplog):
 def test_numbers_headed_unit_are_not_joined_to_the_values(read):
     matrix = read("time,from,to,value,unit,unit\n2026-03-14,a,b,1,100,100\n", step="1h")
     assert matrix.values.tolist() == [[1]]
+
+
+@pytest.mark.parametrize("header", ["time,A->B (bytes)", "time,origin,destination,bytes"])
+@pytest.mark.parametrize("steps", [(300, 900), (900, 300), (60, 3600)])
+def test_volumes_whose_interval_changes_are_refused(read, header, steps):
+    times = 1773480600 + np.cumsum([steps[0]] * 40 + [steps[1]] * 20)
+    text = "\n".join([header, *(f"{time},{'A,B,' * ('origin' in header)}5" for time in times)])
+    with pytest.raises(InputError, match="unclear how long a volume took"):
+        read(text)
+    assert read(text, step=f"{min(steps)}s").present.sum() == 60
+
+
+def test_packets_are_not_silently_taken_for_bits(read, caplog):
+    read(LONG.replace("value", "Packets"))
+    assert "Packets is read as bit/s" in caplog.text

@@ -16,7 +16,15 @@ from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.readings import Long, Readings, Wide
 from tmanom.ingest.series import impossible_value, join_series
 from tmanom.ingest.spellings import with_one_spelling
-from tmanom.ingest.steps import check_strays, finer_step, infer_step, microseconds, snap, timestamp
+from tmanom.ingest.steps import (
+    check_steady,
+    check_strays,
+    finer_step,
+    infer_step,
+    microseconds,
+    snap,
+    timestamp,
+)
 from tmanom.ingest.units import BPS, BYTES, parse_unit
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.quantities import format_duration, parse_duration
@@ -136,6 +144,8 @@ def _own_steps(tables: Sequence[Wide], asked: int | None) -> list[int]:
         raise InputError(
             f"{tables[0].name}: one time does not show how long a bin is. Give --step."
         )
+    if of_volumes and not asked:
+        check_steady(np.unique(np.concatenate(loose)), step, tables[0].name)
     return [own or step for own in stated]
 
 

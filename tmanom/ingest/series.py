@@ -12,6 +12,7 @@ from tmanom.ingest.limits import MAX_BPS, check_size
 from tmanom.ingest.readings import Long, Wide
 from tmanom.ingest.steps import (
     SECOND,
+    check_steady,
     check_strays,
     finer_step,
     infer_step,
@@ -35,7 +36,10 @@ def join_series(parts: Sequence[Long], unit: Unit, step: int | None, *, counters
     follows = np.diff(columns) == 0
     stated = parts[0].step and parts[0].step // pd.Timedelta(microseconds=1)
     found = stated or infer_step(np.diff(times)[follows]) or infer_step(np.diff(distinct))
-    step = stated or finer_step(found, step, of_volumes=not (unit.is_rate or counters))
+    of_volumes = not (unit.is_rate or counters)
+    if of_volumes and found and not (stated or step):
+        check_steady(np.unique(times[columns == np.bincount(columns).argmax()]), found, name)
+    step = stated or finer_step(found, step, of_volumes=of_volumes)
     if counters:
         if unit.is_rate:
             raise UsageError("a counter counts a volume. Give --unit bytes or --unit bits.")

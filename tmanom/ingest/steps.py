@@ -13,6 +13,7 @@ from tmanom.traffic.quantities import format_duration
 log = logging.getLogger(__name__)
 
 SECOND = 1_000_000
+_STEADY_ROWS = 12
 _USUAL_STEPS = SECOND * np.array(
     [1, 2, 5, 10, 15, 20, 30]
     + [60 * minutes for minutes in (1, 2, 3, 4, 5, 6, 10, 15, 20, 30)]
@@ -56,6 +57,23 @@ def finer_step(found: int | None, asked: int | None, *, of_volumes: bool) -> int
             *(format_duration(pd.Timedelta(microseconds=each)) for each in (found, asked)),
         )
     return asked
+
+
+def check_steady(times: Ints, step: int, name: str) -> None:
+    """Refuse volumes at sorted, distinct `times` if their interval changes for long."""
+    ratios = np.round(np.diff(times) / step, 1)
+    if len(ratios) < _STEADY_ROWS:
+        return
+    runs = np.lib.stride_tricks.sliding_window_view(ratios, _STEADY_ROWS)
+    other = (runs == runs[:, :1]).all(axis=1) & (abs(runs[:, 0] - 1) > 0.3)
+    if other.any() and (ratios == 1).any():
+        row = int(other.argmax())
+        own, usual = (pd.Timedelta(microseconds=each) for each in (ratios[row] * step, step))
+        raise InputError(
+            f"{name}: from {timestamp(times[row])} its rows come every {format_duration(own)}, "
+            f"and elsewhere every {format_duration(usual)}, so it is unclear how long a volume "
+            "took. Convert the spans apart, or give --step if each is the volume of one step."
+        )
 
 
 def snap(times: Ints, step: int) -> Ints:

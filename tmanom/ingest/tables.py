@@ -24,6 +24,8 @@ from tmanom.traffic.matrix import Flow
 
 log = logging.getLogger(__name__)
 
+_PACKETS = r"(?i)packet|pkts?\b|pps\b"
+
 
 def read_frame(table: pd.DataFrame, options: ReadOptions, name: str) -> Readings:
     """The readings in a table of text or of typed columns. Its index may hold the times."""
@@ -35,6 +37,8 @@ def read_frame(table: pd.DataFrame, options: ReadOptions, name: str) -> Readings
     values, unit = _read_values(table, headings, options, name)
     if not (unit or options.unit):
         _report_titled_unit(table.attrs.get("title", ""), name)
+        if headings.keys and re.search(_PACKETS, heading := str(table.columns[headings.values[0]])):
+            log.warning("%s: %s is read as bit/s. Rates and sizes will be wrong.", name, heading)
     if not headings.keys:
         times = _read_times(table, headings, options, name)
         return Wide(name, times.starts, headings.flows, values, unit, times.step)

@@ -23,6 +23,7 @@ from tmanom.ingest.numbers import parse_numbers
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.times import parse_times
 from tmanom.ingest.units import BYTES, find_unit
+from tmanom.traffic.quantities import parse_zone
 
 Row = dict[str, Any]
 Clock = Literal["local", "utc", "offset", 1, 1_000, 1_000_000, 1_000_000_000]  # ticks a second
@@ -72,10 +73,22 @@ def shape_of(path: Path, options: ReadOptions, spare: Path) -> tuple[Shape, Path
     with path.open("rb") as raw:
         magic = raw.read(3)
     if document.encoding == "utf-8" and magic in (document.head[:3], b"\x1f\x8b\x08"):
-        return shape._replace(is_gzip=magic != document.head[:3]), path
+        return _wary(shape._replace(is_gzip=magic != document.head[:3]), path, options), path
     with document.open_text() as text, spare.open("w", encoding="utf-8") as copy:
         shutil.copyfileobj(text, copy)
-    return shape, spare
+    return _wary(shape, spare, options), spare
+
+
+def _wary(shape: Shape, path: Path, options: ReadOptions) -> Shape:
+    """The quick parser of UTC times drops an offset, which a collector may begin to write."""
+    if shape.start_clock != "local" or parse_zone(options.timezone).key != "UTC":
+        return shape
+    with path.open("rb") as raw:
+        raw.seek(max(0, path.stat().st_size - 8192))
+        if not (shape.is_gzip or re.search(rb":\d\d(\.\d+)?[+-]\d\d", raw.read())):
+            return shape
+    end = "offset" if shape.end_clock == "local" else shape.end_clock
+    return shape._replace(start_clock="offset", end_clock=end)
 
 
 def _columns(header: Sequence[str], options: ReadOptions, document: Document) -> Columns:
