@@ -145,7 +145,8 @@ class SurgeWatch:
             self.way_back, self.course = 0.0, self.course + departure
             return Phase.RELEASED, move
         self.held += 1
-        if self.held <= self.patience or not (logs > 0).any():  # a blackout is never normal
+        blackout = self.centre.any() and not (logs > 0).any()  # which is never the new normal
+        if self.held <= self.patience or blackout:
             return Phase.HELD, 0.0
         self.way_back = -move
         return Phase.ACCEPTED, 0.0
