@@ -9,12 +9,10 @@ next hop; tmanom also checks each cell, spreads flows over bins and names nodes.
 
 import argparse
 import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
-from typing import NamedTuple
+
+from processes import python, report, side_by_side
 
 # A week of pmacct's per-flow output from 12 routers; flows last up to a minute.
 GENERATE = """
@@ -43,52 +41,30 @@ duckdb.sql(f'''COPY (
 """
 
 
-class Cost(NamedTuple):
-    wall: float
-    cpu: float
-    mebibytes: float
-
-
-def measure(*arguments: object) -> Cost:
-    began = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit("a run failed")
-    return Cost(
-        time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
-    )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--records", type=int, default=20_000_000)
     parser.add_argument("--format", choices=["csv", "jsonl", "parquet"], default="csv")
     parser.add_argument("--timezone", default="UTC")
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=9)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         records, nodes = Path(folder, f"records.{given.format}"), Path(folder, "nodes.csv")
         nodes.write_text("".join(f"192.0.2.{number},R{number}\n" for number in range(1, 13)))
-        measure("-c", GENERATE, records, given.records)
+        python("-c", GENERATE, records, given.records)
         os.sync()  # or writing the file out would slow the first runs
         print(f"{given.records:,} records, {records.stat().st_size / 2**20:,.0f} MiB")
         convert = ["-m", "tmanom", "convert", records, "-o", Path(folder, "traffic.parquet")]
         convert += ["--node-map", nodes, "--timezone", given.timezone, "--bytes-column", "BYTES"]
-        commands = {
-            "bare DuckDB": ["-c", BARE, records, Path(folder, "bare.parquet")],
-            "tmanom": convert,
-            "tmanom, start only": [*convert, "--time-column", "TIMESTAMP_START"],
-        }
-        runs = [[measure(*each) for each in commands.values()] for _ in range(given.repeats)]
-    best = [
-        Cost(min(wall), min(cpu), max(memory))
-        for wall, cpu, memory in (zip(*costs, strict=True) for costs in zip(*runs, strict=True))
-    ]
-    print(f"{'':20}{'best wall s':>12}{'ratio':>7}{'best CPU s':>12}{'ratio':>7}{'peak MiB':>10}")
-    for name, (wall, cpu, memory) in zip(commands, best, strict=True):
-        wall_ratio, cpu_ratio = wall / best[0].wall, cpu / best[0].cpu
-        print(f"{name:20}{wall:12.2f}{wall_ratio:7.2f}{cpu:12.2f}{cpu_ratio:7.2f}{memory:10.0f}")
+        bare, spread, start_only = side_by_side(
+            ("-c", BARE, records, Path(folder, "bare.parquet")),
+            convert,
+            (*convert, "--time-column", "TIMESTAMP_START"),
+            repeats=given.repeats,
+        )
+    report("convert / a bare GROUP BY", spread.seconds, bare.seconds, 1.5)
+    report("  start only", start_only.seconds, bare.seconds, 1.5)
+    print(f"  peak memory: {spread.mebibytes:.0f} MiB (at most 1024)")
 
 
 if __name__ == "__main__":

@@ -31,21 +31,27 @@ def sum_query(records: str, step_seconds: int, *, has_exporter: bool = False) ->
     (bytes in each bin between) and `tail` (bytes in the last).
     """
     step, exporter = int(step_seconds), "exporter, " * has_exporter
+    # The cases are told apart once a group, which is quicker than once a record.
     return f"""
         SELECT {exporter or "origin AS exporter, "}{_KEYS},
-            sum(if(last_bin > first_bin, pace * ((first_bin + 1) * {step} - began), scaled)),
-            sum(if(last_bin > first_bin + 1, pace * {step}, 0)),
-            sum(if(last_bin > first_bin, pace * (ended - last_bin * {step}), 0))
+            if(last_bin > first_bin, opening, whole),
+            if(last_bin > first_bin + 1, paces * {step}, 0),
+            if(last_bin > first_bin,
+                greatest(whole - opening - paces * {step} * (last_bin - first_bin - 1), 0), 0)
         FROM (
-            SELECT {exporter}origin, destination, began, ended,
-                sampling > 0 AS states_rate,
-                floor(began / {step}) AS first_bin,
-                greatest(ceil(ended / {step}) - 1, first_bin) AS last_bin,
-                size * greatest(sampling, 1) AS scaled,
-                scaled / if(ended > began, ended - began, 1) AS pace
-            FROM ({records})
-        )
-        GROUP BY {exporter}{_KEYS}"""
+            SELECT {exporter}{_KEYS}, sum(scaled) AS whole, sum(pace) AS paces,
+                sum(pace * ((first_bin + 1) * {step} - began)) AS opening
+            FROM (
+                SELECT {exporter}origin, destination, began,
+                    sampling > 0 AS states_rate,
+                    floor(began / {step}) AS first_bin,
+                    greatest(ceil(ended / {step}) - 1, first_bin) AS last_bin,
+                    size * greatest(sampling, 1) AS scaled,
+                    scaled / greatest(ended - began, 1e-9) AS pace
+                FROM ({records})
+            )
+            GROUP BY {exporter}{_KEYS}
+        )"""
 
 
 def filters(

@@ -32,7 +32,7 @@ _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "preserve_insertion_order": False,
-    "memory_limit": "500MB",
+    "memory_limit": "650MB",
 }
 _MOST_THREADS = 8  # each needs buffers of its own within the memory limit
 _BATCH_ROWS = 100_000
