@@ -1,27 +1,20 @@
 """Time a tick without a refit beside bare imports: python benchmarks/monitor_tick.py [ROUNDS]."""
 
 import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from statistics import median
-from time import perf_counter
 
 import pandas as pd
+from processes import python, tmanom
 
 from tmanom.study.synth import synthesize
 
-IMPORTS = [sys.executable, "-c", "import pandas, pyarrow.parquet, typer, rich.table"]
+IMPORTS = ("-c", "import pandas, pyarrow.parquet, typer, rich.table")
 STEP = pd.Timedelta(minutes=5)
 YEAR = 365 * 288
 RECENT = 600  # bins that have a file of their own; those before them share one
-
-
-def seconds(command):
-    began = perf_counter()
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    return perf_counter() - began
 
 
 def save(frame, path, written):
@@ -44,7 +37,7 @@ def add_old_files(frame, folder):
 
 def tick(folder, now):
     options = ["--state", f"{folder}-state", "--now", now.isoformat()]
-    return seconds([sys.executable, "-m", "tmanom", "monitor", folder, *options])
+    return python(*tmanom("monitor", folder, *options)).seconds
 
 
 def main(rounds=9):
@@ -67,9 +60,8 @@ def main(rounds=9):
         for row in range(first, first + rounds):
             for folder in folders:
                 add_bin(frame, row, folder)
-            times.append(
-                [seconds(IMPORTS), *(tick(each, frame.index[row + 1]) for each in folders)]
-            )
+            bare = python(*IMPORTS).seconds
+            times.append([bare, *(tick(each, frame.index[row + 1]) for each in folders)])
     imports, usual, crowded = map(median, zip(*times, strict=True))
     print(f"imports alone: {imports:.2f} s (medians of {rounds} rounds)")
     print(f"a tick at 144 flows: {usual:.2f} s, {usual / imports:.2f} times that (target: 2)")
