@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 
 from tmanom.errors import InputError
-from tmanom.ingest.link_loads import read_link_loads
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import read_traffic
-from tmanom.ingest.routing import read_routing
+from tmanom.ingest.topology.link_loads import read_link_loads
+from tmanom.ingest.topology.routing import read_routing
 from tmanom.traffic.matrix import Flow
 
 LINKS = "source,target,weight\na,b,1\nb,c,1\na,c,5\n"

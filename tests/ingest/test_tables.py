@@ -10,10 +10,10 @@ import pandas as pd
 import pytest
 
 from tmanom.errors import InputError, UsageError
-from tmanom.ingest.delimited import read_table
 from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.parsing.units import find_unit, parse_rate
 from tmanom.ingest.read import NoRowsError, read_traffic
-from tmanom.ingest.units import find_unit, parse_rate
+from tmanom.ingest.tables.delimited import read_table
 
 WIDE = """\
 timestamp,lon->par,par->lon

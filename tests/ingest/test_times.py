@@ -4,8 +4,8 @@ import pytest
 
 from tmanom.errors import InputError
 from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.parsing.times import parse_times
 from tmanom.ingest.read import read_traffic
-from tmanom.ingest.times import parse_times
 
 PARIS = ReadOptions(timezone="Europe/Paris")
 

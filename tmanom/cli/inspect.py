@@ -22,10 +22,10 @@ def command(
     tmanom inspect traffic.parquet
     tmanom inspect export.csv --unit Mb/s --timezone Europe/Paris --format json
     """
-    from tmanom.ingest.link_loads import read_link_loads
     from tmanom.ingest.read import read_traffic
-    from tmanom.ingest.routing import read_routing
     from tmanom.ingest.summary import stored_notes, summarise
+    from tmanom.ingest.topology.link_loads import read_link_loads
+    from tmanom.ingest.topology.routing import read_routing
     from tmanom.output.inspection import inspection_record, inspection_table
     from tmanom.output.records import json_text
     from tmanom.output.terminal import console

@@ -43,8 +43,8 @@ def with_routing(
         if reading.link_loads is not None:
             raise UsageError("--link-loads needs --routing, which says what each link carries.")
         return traffic, settings
-    from tmanom.ingest.link_loads import read_link_loads
-    from tmanom.ingest.routing import read_routing
+    from tmanom.ingest.topology.link_loads import read_link_loads
+    from tmanom.ingest.topology.routing import read_routing
     from tmanom.views.tomogravity import tomogravity
 
     routing = read_routing(reading.routing, traffic.flows, reading.decimal)

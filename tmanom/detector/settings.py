@@ -13,7 +13,7 @@ import pandas as pd
 
 from tmanom.detector.options import DetectOptions
 from tmanom.errors import UsageError
-from tmanom.ingest.units import parse_rate
+from tmanom.ingest.parsing.units import parse_rate
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.quantities import parse_duration, parse_time, parse_zone
 from tmanom.traffic.routing import Routing

@@ -10,12 +10,13 @@ import pandas as pd
 
 from tmanom.arrays import Floats, Ints
 from tmanom.errors import InputError
-from tmanom.ingest.documents import NoRowsError
+from tmanom.ingest.files.documents import NoRowsError
 from tmanom.ingest.limits import MAX_BPS, check_size
 from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.parsing.spellings import with_one_spelling
+from tmanom.ingest.parsing.units import BPS, BYTES, parse_unit
 from tmanom.ingest.readings import Long, Readings, Wide
 from tmanom.ingest.series import impossible_value, join_series
-from tmanom.ingest.spellings import with_one_spelling
 from tmanom.ingest.steps import (
     check_steady,
     check_strays,
@@ -25,7 +26,6 @@ from tmanom.ingest.steps import (
     snap,
     timestamp,
 )
-from tmanom.ingest.units import BPS, BYTES, parse_unit
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.quantities import format_duration, parse_duration
 

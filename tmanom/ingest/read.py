@@ -12,14 +12,14 @@ from typing import IO
 import pandas as pd
 
 from tmanom.errors import UsageError
-from tmanom.ingest.documents import Document, NoRowsError
+from tmanom.ingest.files.documents import Document, NoRowsError
+from tmanom.ingest.files.sources import expand_sources
 from tmanom.ingest.formats import FileReader, RoutingOnlyError
 from tmanom.ingest.grid import to_matrix
 from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.parsing.units import parse_unit
 from tmanom.ingest.readings import Readings, Wide
-from tmanom.ingest.sources import expand_sources
-from tmanom.ingest.tables import read_frame
-from tmanom.ingest.units import parse_unit
+from tmanom.ingest.tables.tables import read_frame
 from tmanom.progress import track
 from tmanom.traffic.matrix import TrafficMatrix
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Floats, Ints
-from tmanom.ingest.units import BPS, Unit
+from tmanom.ingest.parsing.units import BPS, Unit
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 
 Tile = tuple[slice, slice, Floats]  # rows, columns, and the values there

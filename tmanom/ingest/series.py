@@ -9,6 +9,7 @@ import pandas as pd
 from tmanom.arrays import Floats, Ints
 from tmanom.errors import InputError, UsageError
 from tmanom.ingest.limits import MAX_BPS, check_size
+from tmanom.ingest.parsing.units import BPS, Unit
 from tmanom.ingest.readings import Long, Wide
 from tmanom.ingest.steps import (
     SECOND,
@@ -20,7 +21,6 @@ from tmanom.ingest.steps import (
     snap,
     timestamp,
 )
-from tmanom.ingest.units import BPS, Unit
 from tmanom.traffic.matrix import Flow
 
 log = logging.getLogger(__name__)

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tmanom.ingest.documents import Document
-from tmanom.ingest.parquet import ParquetSource
-from tmanom.ingest.sources import expand_sources
+from tmanom.ingest.files.documents import Document
+from tmanom.ingest.files.sources import expand_sources
+from tmanom.ingest.tables.parquet import ParquetSource
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 
 _BLOCK_CELLS = 4_000_000

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tmanom.errors import InputError, UsageError
-from tmanom.ingest.documents import Document
+from tmanom.ingest.files.documents import Document
 from tmanom.option_values import checked, suggestion
 
 _MOST_BYTES = 1 << 20

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from tmanom.ingest.collectors.read import add_records
-from tmanom.ingest.documents import Document
+from tmanom.ingest.files.documents import Document
 from tmanom.ingest.options import ReadOptions
 from tmanom.traffic.matrix import TrafficMatrix
 

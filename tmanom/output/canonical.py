@@ -10,7 +10,7 @@ from pyarrow import csv
 
 from tmanom.errors import UsageError
 from tmanom.files import atomic_path
-from tmanom.ingest.parquet import Stamp
+from tmanom.ingest.tables.parquet import Stamp
 from tmanom.output.records import csv_text
 from tmanom.traffic.matrix import TrafficMatrix
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tmanom.errors import InputError, UsageError
-from tmanom.ingest.delimited import find_column
 from tmanom.ingest.options import ReadOptions
-from tmanom.ingest.units import BYTES, unit_in
+from tmanom.ingest.parsing.units import BYTES, unit_in
+from tmanom.ingest.tables.delimited import find_column
 
 NFDUMP_COMMAND = "nfdump -R FOLDER -o 'csv:%tsr,%ter,%ra,%nhb,%sas,%das,%pkt,%byt'"
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tmanom.errors import InputError
-from tmanom.ingest.delimited import column_key, read_table
+from tmanom.ingest.tables.delimited import column_key, read_table
 
 log = logging.getLogger(__name__)
 

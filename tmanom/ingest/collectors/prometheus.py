@@ -17,7 +17,7 @@ from tmanom.errors import InputError, UsageError
 from tmanom.ingest.collectors.nodes import UNMAPPED, NodeMap, report_unmapped
 from tmanom.ingest.collectors.server import Server, span_to_ask
 from tmanom.ingest.collectors.sums import step_of
-from tmanom.ingest.documents import Document, NoRowsError
+from tmanom.ingest.files.documents import Document, NoRowsError
 from tmanom.ingest.grid import to_matrix
 from tmanom.ingest.limits import check_size
 from tmanom.ingest.options import ReadOptions

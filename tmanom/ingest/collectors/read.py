@@ -8,7 +8,7 @@ import pandas as pd
 
 from tmanom.errors import InputError, UsageError
 from tmanom.ingest.collectors.layouts import layout_of
-from tmanom.ingest.documents import Document
+from tmanom.ingest.files.documents import Document
 from tmanom.ingest.options import ReadOptions
 from tmanom.traffic.matrix import TrafficMatrix
 

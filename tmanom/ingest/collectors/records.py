@@ -18,9 +18,9 @@ from tmanom.ingest.collectors.scan import BLAME, flawless_query, records_query
 from tmanom.ingest.collectors.shapes import Shape, shape_of
 from tmanom.ingest.collectors.sums import step_of, sum_query
 from tmanom.ingest.collectors.tally import Tally, open_tally
-from tmanom.ingest.documents import Document
+from tmanom.ingest.files.documents import Document
 from tmanom.ingest.options import ReadOptions
-from tmanom.ingest.units import BYTES, parse_unit
+from tmanom.ingest.parsing.units import BYTES, parse_unit
 from tmanom.progress import track
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.quantities import parse_zone

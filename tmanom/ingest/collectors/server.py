@@ -13,7 +13,7 @@ import requests
 
 from tmanom import web
 from tmanom.errors import UsageError
-from tmanom.ingest.documents import Document, NoRowsError
+from tmanom.ingest.files.documents import Document, NoRowsError
 from tmanom.ingest.limits import check_size
 from tmanom.ingest.options import ReadOptions
 from tmanom.traffic.quantities import parse_duration, parse_time, parse_zone

@@ -14,15 +14,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tmanom.ingest.clock import stated_zone
 from tmanom.ingest.collectors.layouts import Columns, columns_of, layout_of
-from tmanom.ingest.delimited import find_column, read_table
-from tmanom.ingest.documents import Document
+from tmanom.ingest.files.documents import Document
 from tmanom.ingest.limits import MAX_LINE_BYTES
-from tmanom.ingest.numbers import parse_numbers
 from tmanom.ingest.options import ReadOptions
-from tmanom.ingest.times import parse_times
-from tmanom.ingest.units import BYTES, find_unit
+from tmanom.ingest.parsing.clock import stated_zone
+from tmanom.ingest.parsing.numbers import parse_numbers
+from tmanom.ingest.parsing.times import parse_times
+from tmanom.ingest.parsing.units import BYTES, find_unit
+from tmanom.ingest.tables.delimited import find_column, read_table
 from tmanom.traffic.quantities import parse_zone
 
 Row = dict[str, Any]

@@ -7,11 +7,11 @@ from typing import get_args
 import pandas as pd
 
 from tmanom.arrays import Floats
-from tmanom.ingest.documents import Document
-from tmanom.ingest.names import all_pairs
+from tmanom.ingest.files.documents import Document
 from tmanom.ingest.options import Estimate, ReadOptions
+from tmanom.ingest.parsing.names import all_pairs
+from tmanom.ingest.parsing.units import Unit
 from tmanom.ingest.readings import Wide
-from tmanom.ingest.units import Unit
 from tmanom.traffic.quantities import parse_time, parse_zone
 
 _CITIES = ("ATLA", "CHIN", "DNVR", "HSTN", "IPLS", "KSCY", "LOSA", "NYCM", "SNVA", "STTL", "WASH")

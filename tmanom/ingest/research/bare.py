@@ -8,15 +8,15 @@ from pathlib import PurePath
 import numpy as np
 
 from tmanom.arrays import Floats
-from tmanom.ingest.delimited import read_table
-from tmanom.ingest.documents import Document
-from tmanom.ingest.names import all_pairs
-from tmanom.ingest.numbers import parse_numbers
+from tmanom.ingest.files.documents import Document
 from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.parsing.names import all_pairs
+from tmanom.ingest.parsing.numbers import parse_numbers
+from tmanom.ingest.parsing.times import counted_times
 from tmanom.ingest.readings import Wide
 from tmanom.ingest.research import abilene
 from tmanom.ingest.research.snapshots import Snapshot, stated_step, stated_unit
-from tmanom.ingest.times import counted_times
+from tmanom.ingest.tables.delimited import read_table
 
 _NUMBER = re.compile(r"[+-]?[\d.]*(e[+-]?\d*)?|nan?|inf", re.IGNORECASE)
 _TIME = re.compile(

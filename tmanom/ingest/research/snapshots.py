@@ -12,9 +12,9 @@ from tmanom.arrays import Floats, Ints
 from tmanom.errors import InputError, UsageError
 from tmanom.ingest.limits import check_size
 from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.parsing.times import parse_times
+from tmanom.ingest.parsing.units import Unit, find_unit
 from tmanom.ingest.readings import Wide
-from tmanom.ingest.times import parse_times
-from tmanom.ingest.units import Unit, find_unit
 from tmanom.traffic.matrix import Flow
 from tmanom.traffic.quantities import parse_duration
 

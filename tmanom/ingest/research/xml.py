@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from tmanom.ingest.documents import Document
+from tmanom.ingest.files.documents import Document
 from tmanom.ingest.limits import MAX_XML_BYTES, MAX_XML_TAGS
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.research.snapshots import Snapshot, stated_step, stated_unit

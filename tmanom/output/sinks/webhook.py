@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tmanom.errors import UsageError
-from tmanom.ingest.documents import Document
+from tmanom.ingest.files.documents import Document
 from tmanom.monitor.journal import Notice
 from tmanom.monitor.status import Status
 from tmanom.output.sinks.options import SinkOptions, WebhookFormat

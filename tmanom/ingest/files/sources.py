@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path, PurePath
 
 from tmanom.errors import InputError
-from tmanom.ingest.documents import Document
+from tmanom.ingest.files.documents import Document
 from tmanom.ingest.limits import MAX_ARCHIVE_FILES
 
 Known = Mapping[str, Collection[str]]  # names of files, by folder

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from tmanom.ingest.documents import Document, NoRowsError
+from tmanom.ingest.files.documents import Document, NoRowsError
 from tmanom.ingest.limits import MAX_ABSENT_CELLS, MAX_LINE_BYTES, MAX_TEXT_CELLS, check_size
 
 IsHeader = Callable[[list[str]], bool]

@@ -13,14 +13,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tmanom.ingest.documents import Document
-from tmanom.ingest.headings import read_headings
+from tmanom.ingest.files.documents import Document
 from tmanom.ingest.limits import check_size
 from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.parsing.times import read_times
+from tmanom.ingest.parsing.units import BPS, split_unit
 from tmanom.ingest.readings import Readings, Tile, Wide
-from tmanom.ingest.tables import read_frame
-from tmanom.ingest.times import read_times
-from tmanom.ingest.units import BPS, split_unit
+from tmanom.ingest.tables.headings import read_headings
+from tmanom.ingest.tables.tables import read_frame
 
 FORMAT_VERSION = 1
 _KEY = "tmanom"

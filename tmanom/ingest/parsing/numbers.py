@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from tmanom.arrays import Floats
 from tmanom.errors import InputError
-from tmanom.ingest.cells import CellError, place
 from tmanom.ingest.options import DecimalMark
-from tmanom.ingest.units import Unit, find_unit
+from tmanom.ingest.parsing.cells import CellError, place
+from tmanom.ingest.parsing.units import Unit, find_unit
 
 _MISSING = r"(?i)^(?:[-\x{2013}\x{2014}?]?|#?n/?a|nan|null|none|undefined|no data|\\n)$"
 _SPACES = " '\u2019\xa0\u202f"

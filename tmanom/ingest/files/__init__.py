@@ -1,0 +1,1 @@
+"""Paths, archives and compression: from what a user names to open files."""

@@ -1,0 +1,1 @@
+"""Times, numbers, units and names, as people and programs spell them."""

@@ -1,0 +1,1 @@
+"""Tables of traffic, as text or Parquet."""

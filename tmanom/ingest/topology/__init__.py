@@ -1,0 +1,1 @@
+"""Links, their routing and their loads."""
