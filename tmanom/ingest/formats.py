@@ -9,15 +9,15 @@ from typing import NoReturn
 
 import pandas as pd
 
+from tmanom.ingest.files.archives import is_archive, members
 from tmanom.ingest.files.documents import Document, NoRowsError
-from tmanom.ingest.files.sources import is_archive, members
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.readings import Readings, Wide
 from tmanom.ingest.research.snapshots import Snapshot, Snapshots
 from tmanom.ingest.tables.delimited import read_table
 from tmanom.ingest.tables.headings import is_header
 from tmanom.ingest.tables.parquet import ParquetSource
-from tmanom.ingest.tables.tables import read_frame
+from tmanom.ingest.tables.traffic import read_frame
 
 _FOREIGN = {  # by their first bytes
     b"\x0c\xa5": "it is nfcapd's own format. Export it with nfdump -o csv.",

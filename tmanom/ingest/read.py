@@ -13,13 +13,13 @@ import pandas as pd
 
 from tmanom.errors import UsageError
 from tmanom.ingest.files.documents import Document, NoRowsError
-from tmanom.ingest.files.sources import expand_sources
+from tmanom.ingest.files.paths import expand_sources
 from tmanom.ingest.formats import FileReader, RoutingOnlyError
-from tmanom.ingest.grid import to_matrix
+from tmanom.ingest.grid.assemble import to_matrix
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.units import parse_unit
 from tmanom.ingest.readings import Readings, Wide
-from tmanom.ingest.tables.tables import read_frame
+from tmanom.ingest.tables.traffic import read_frame
 from tmanom.progress import track
 from tmanom.traffic.matrix import TrafficMatrix
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tmanom.ingest.files.documents import Document
-from tmanom.ingest.files.sources import expand_sources
+from tmanom.ingest.files.paths import expand_sources
 from tmanom.ingest.tables.parquet import ParquetSource
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from tmanom.ingest.files.sources import Known, expand_sources
+from tmanom.ingest.files.paths import Known, expand_sources
 from tmanom.monitor import codec
 from tmanom.monitor.store import Store
 

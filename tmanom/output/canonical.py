@@ -15,7 +15,7 @@ from tmanom.output.records import csv_text
 from tmanom.traffic.matrix import TrafficMatrix
 
 _GROUP_CELLS = 4_000_000
-_LEAST_GROUP_ROWS = 2048  # each group repeats every column's metadata, which slows reading
+_MIN_GROUP_ROWS = 2048  # each group repeats every column's metadata, which slows reading
 
 
 def check_target(path: Path) -> None:
@@ -62,7 +62,7 @@ def _write_csv(matrix: TrafficMatrix, schema: pa.Schema, path: Path) -> None:
 
 def _row_groups(matrix: TrafficMatrix, schema: pa.Schema) -> Iterator[pa.Table]:
     present = np.flatnonzero(matrix.present)
-    height = max(_LEAST_GROUP_ROWS, _GROUP_CELLS // len(matrix.flows))
+    height = max(_MIN_GROUP_ROWS, _GROUP_CELLS // len(matrix.flows))
     for first in range(0, len(present), height):
         rows = present[first : first + height]
         columns = np.asfortranarray(matrix.values[rows]).T

@@ -10,11 +10,12 @@ import pandas as pd
 from tmanom.errors import InputError, UsageError
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.cells import place
-from tmanom.ingest.parsing.names import parse_flows
+from tmanom.ingest.parsing.columns import find_column
+from tmanom.ingest.parsing.flows import parse_flows
+from tmanom.ingest.parsing.nodes import node_speller
 from tmanom.ingest.parsing.numbers import parse_numbers
-from tmanom.ingest.parsing.spellings import node_speller
 from tmanom.ingest.parsing.times import parse_times
-from tmanom.ingest.tables.delimited import find_column, read_table
+from tmanom.ingest.tables.delimited import read_table
 from tmanom.study.incidents import Incident
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.quantities import parse_duration, parse_zone

@@ -12,8 +12,9 @@ import pandas as pd
 from tmanom.errors import InputError
 from tmanom.events.event import Event
 from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.parsing.columns import column_key, find_column
 from tmanom.ingest.parsing.times import parse_times
-from tmanom.ingest.tables.delimited import column_key, find_column, read_table
+from tmanom.ingest.tables.delimited import read_table
 from tmanom.study.classifier import UNKNOWN
 from tmanom.study.labelling import label_key
 

@@ -5,8 +5,8 @@ from itertools import groupby
 
 import numpy as np
 
+from tmanom.ingest.grid.steps import check_strays, microseconds
 from tmanom.ingest.limits import check_size
-from tmanom.ingest.steps import check_strays, microseconds
 from tmanom.traffic.matrix import TrafficMatrix
 
 _LEAD_IN_SHARE = 0.1

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from tmanom.errors import InputError, UsageError
 from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.parsing.columns import find_column
 from tmanom.ingest.parsing.units import BYTES, unit_in
-from tmanom.ingest.tables.delimited import find_column
 
 NFDUMP_COMMAND = "nfdump -R FOLDER -o 'csv:%tsr,%ter,%ra,%nhb,%sas,%das,%pkt,%byt'"
 

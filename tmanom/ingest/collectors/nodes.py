@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tmanom.errors import InputError
-from tmanom.ingest.tables.delimited import column_key, read_table
+from tmanom.ingest.parsing.columns import column_key
+from tmanom.ingest.tables.delimited import read_table
 
 log = logging.getLogger(__name__)
 

@@ -18,7 +18,7 @@ from tmanom.ingest.collectors.nodes import UNMAPPED, NodeMap, report_unmapped
 from tmanom.ingest.collectors.server import Server, span_to_ask
 from tmanom.ingest.collectors.sums import step_of
 from tmanom.ingest.files.documents import Document, NoRowsError
-from tmanom.ingest.grid import to_matrix
+from tmanom.ingest.grid.assemble import to_matrix
 from tmanom.ingest.limits import check_size
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.readings import Long

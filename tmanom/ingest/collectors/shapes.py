@@ -18,11 +18,12 @@ from tmanom.ingest.collectors.layouts import Columns, columns_of, layout_of
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.limits import MAX_LINE_BYTES
 from tmanom.ingest.options import ReadOptions
-from tmanom.ingest.parsing.clock import stated_zone
+from tmanom.ingest.parsing.columns import find_column
 from tmanom.ingest.parsing.numbers import parse_numbers
 from tmanom.ingest.parsing.times import parse_times
 from tmanom.ingest.parsing.units import BYTES, find_unit
-from tmanom.ingest.tables.delimited import find_column, read_table
+from tmanom.ingest.parsing.zones import stated_zone
+from tmanom.ingest.tables.delimited import read_table
 from tmanom.traffic.quantities import parse_zone
 
 Row = dict[str, Any]

@@ -20,9 +20,9 @@ from tmanom.ingest.collectors.keys import name_keys
 from tmanom.ingest.collectors.nodes import UNMAPPED, NodeMap, Prefix, key_of, report_unmapped
 from tmanom.ingest.collectors.sums import SUMS
 from tmanom.ingest.files.documents import NoRowsError
+from tmanom.ingest.grid.steps import SECOND, check_strays, timestamp
 from tmanom.ingest.limits import check_size
 from tmanom.ingest.options import ReadOptions
-from tmanom.ingest.steps import SECOND, check_strays, timestamp
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.quantities import format_duration
 

@@ -14,7 +14,7 @@ from tmanom.errors import InputError
 from tmanom.ingest.limits import check_size
 from tmanom.ingest.options import DateOrder, ReadOptions
 from tmanom.ingest.parsing.cells import CellError, place, require
-from tmanom.ingest.parsing.clock import localize, stated_zone
+from tmanom.ingest.parsing.zones import localize, stated_zone
 from tmanom.traffic.quantities import parse_duration, parse_time, parse_zone
 
 _CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?"

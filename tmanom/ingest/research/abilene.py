@@ -9,7 +9,7 @@ import pandas as pd
 from tmanom.arrays import Floats
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.options import Estimate, ReadOptions
-from tmanom.ingest.parsing.names import all_pairs
+from tmanom.ingest.parsing.flows import all_pairs
 from tmanom.ingest.parsing.units import Unit
 from tmanom.ingest.readings import Wide
 from tmanom.traffic.quantities import parse_time, parse_zone

@@ -10,7 +10,7 @@ import numpy as np
 from tmanom.arrays import Floats
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.options import ReadOptions
-from tmanom.ingest.parsing.names import all_pairs
+from tmanom.ingest.parsing.flows import all_pairs
 from tmanom.ingest.parsing.numbers import parse_numbers
 from tmanom.ingest.parsing.times import counted_times
 from tmanom.ingest.readings import Wide

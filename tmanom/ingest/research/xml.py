@@ -1,32 +1,11 @@
 """SNDlib's and TOTEM's XML: one matrix a file, and TOTEM's topology."""
 
-from xml.etree import ElementTree
-from xml.etree.ElementTree import Element
-
 import numpy as np
 
 from tmanom.ingest.files.documents import Document
-from tmanom.ingest.limits import MAX_XML_BYTES, MAX_XML_TAGS
+from tmanom.ingest.files.xml import parse_xml
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.research.snapshots import Snapshot, stated_step, stated_unit
-
-
-def parse_xml(document: Document) -> Element:
-    with document.open() as stream:
-        content = stream.read(MAX_XML_BYTES + 1)
-    if len(content) > MAX_XML_BYTES or content.count(b"<") > MAX_XML_TAGS:
-        raise document.error(
-            f"it is over the limit for XML of {MAX_XML_BYTES >> 20} MiB or {MAX_XML_TAGS:,} tags. "
-            "Give one matrix a file."
-        )
-    # Entities, the means of expansion and of reaching other files, need a DOCTYPE. Refusing it
-    # makes the standard C parser safe, and a set has tens of thousands of files to parse.
-    if b"<!DOCTYPE" in content.replace(b"\0", b""):
-        raise document.error("it has a DOCTYPE, which traffic files never need. Remove it.")
-    try:
-        return ElementTree.fromstring(content.lstrip())
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise document.damaged(error) from error
 
 
 def read_snapshot(document: Document, options: ReadOptions) -> Snapshot | None:

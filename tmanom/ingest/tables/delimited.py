@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Literal, NamedTuple
 
@@ -46,17 +46,6 @@ def read_table(source: Path | Document, is_header: IsHeader | None = None) -> pd
     table.columns = pd.Index(layout.names) if layout.names else pd.RangeIndex(layout.width)
     table.attrs.update(separator=layout.separator, title=layout.title)
     return table
-
-
-def column_key(name: object) -> str:
-    """A heading without its letter case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "", str(name)).casefold()
-
-
-def find_column(columns: Iterable[object], *names: str) -> str | None:
-    """The heading that matches the earliest of `names`, whatever its case or punctuation."""
-    headings = {column_key(column): str(column) for column in reversed(list(columns))}
-    return next((headings[key] for key in map(column_key, names) if key in headings), None)
 
 
 def _find_layout(document: Document, is_header: IsHeader | None) -> _Layout:

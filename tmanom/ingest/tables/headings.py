@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from tmanom.errors import InputError
 from tmanom.ingest.limits import check_size
 from tmanom.ingest.options import ReadOptions
-from tmanom.ingest.parsing.names import may_name_flow, parse_flows
+from tmanom.ingest.parsing.columns import column_key, find_column
+from tmanom.ingest.parsing.flows import may_name_flow, parse_flows
 from tmanom.ingest.parsing.units import Unit, split_unit, unit_in
-from tmanom.ingest.tables.delimited import column_key, find_column
 from tmanom.traffic.matrix import Flow
 
 log = logging.getLogger(__name__)

@@ -20,7 +20,7 @@ from tmanom.ingest.parsing.times import read_times
 from tmanom.ingest.parsing.units import BPS, split_unit
 from tmanom.ingest.readings import Readings, Tile, Wide
 from tmanom.ingest.tables.headings import read_headings
-from tmanom.ingest.tables.tables import read_frame
+from tmanom.ingest.tables.traffic import read_frame
 
 FORMAT_VERSION = 1
 _KEY = "tmanom"

@@ -9,7 +9,7 @@ import numpy as np
 from tmanom.arrays import Floats
 from tmanom.errors import InputError
 from tmanom.ingest.options import ReadOptions
-from tmanom.ingest.parsing.spellings import node_speller
+from tmanom.ingest.parsing.nodes import node_speller
 from tmanom.ingest.read import read_traffic
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.routing import Routing

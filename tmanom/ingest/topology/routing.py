@@ -13,10 +13,11 @@ from tmanom.ingest.files.documents import Document
 from tmanom.ingest.limits import MAX_ROUTING_CELLS, MAX_TOPOLOGY_NODES
 from tmanom.ingest.options import DecimalMark
 from tmanom.ingest.parsing.cells import place
+from tmanom.ingest.parsing.columns import find_column
+from tmanom.ingest.parsing.nodes import node_speller
 from tmanom.ingest.parsing.numbers import parse_numbers
-from tmanom.ingest.parsing.spellings import node_speller
 from tmanom.ingest.research import abilene
-from tmanom.ingest.tables.delimited import find_column, read_table
+from tmanom.ingest.tables.delimited import read_table
 from tmanom.ingest.tables.headings import DESTINATIONS, ORIGINS
 from tmanom.traffic.matrix import Flow
 from tmanom.traffic.routing import Routing
@@ -53,7 +54,7 @@ def read_routing(path: Path, flows: Sequence[Flow], decimal: DecimalMark | None 
         spell = node_speller(chain(*flows), listed.flat)
         ends = [(spell(source), spell(target)) for source, target in listed]
         _check_size(document, ends, flows)
-        from tmanom.ingest.topology.paths import equal_cost_shares
+        from tmanom.ingest.topology.shortest_paths import equal_cost_shares
 
         links, shares = equal_cost_shares(ends, weights, flows)
     _check_cover(document, flows, shares)

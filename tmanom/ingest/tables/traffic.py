@@ -13,12 +13,12 @@ from tmanom.ingest.files.documents import NoRowsError
 from tmanom.ingest.limits import check_size
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.cells import place
-from tmanom.ingest.parsing.names import parse_flows
+from tmanom.ingest.parsing.columns import find_column
+from tmanom.ingest.parsing.flows import parse_flows
 from tmanom.ingest.parsing.numbers import parse_numbers
 from tmanom.ingest.parsing.times import Times, counted_times, read_times
 from tmanom.ingest.parsing.units import BPS, Unit, find_unit
 from tmanom.ingest.readings import Long, Readings, Wide
-from tmanom.ingest.tables.delimited import find_column
 from tmanom.ingest.tables.headings import Headings, read_headings
 from tmanom.traffic.matrix import Flow
 

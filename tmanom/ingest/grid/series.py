@@ -8,10 +8,7 @@ import pandas as pd
 
 from tmanom.arrays import Floats, Ints
 from tmanom.errors import InputError, UsageError
-from tmanom.ingest.limits import MAX_BPS, check_size
-from tmanom.ingest.parsing.units import BPS, Unit
-from tmanom.ingest.readings import Long, Wide
-from tmanom.ingest.steps import (
+from tmanom.ingest.grid.steps import (
     SECOND,
     check_steady,
     check_strays,
@@ -21,6 +18,9 @@ from tmanom.ingest.steps import (
     snap,
     timestamp,
 )
+from tmanom.ingest.limits import MAX_BPS, check_size
+from tmanom.ingest.parsing.units import BPS, Unit
+from tmanom.ingest.readings import Long, Wide
 from tmanom.traffic.matrix import Flow
 
 log = logging.getLogger(__name__)

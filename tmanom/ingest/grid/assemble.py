@@ -11,13 +11,8 @@ import pandas as pd
 from tmanom.arrays import Floats, Ints
 from tmanom.errors import InputError
 from tmanom.ingest.files.documents import NoRowsError
-from tmanom.ingest.limits import MAX_BPS, check_size
-from tmanom.ingest.options import ReadOptions
-from tmanom.ingest.parsing.spellings import with_one_spelling
-from tmanom.ingest.parsing.units import BPS, BYTES, parse_unit
-from tmanom.ingest.readings import Long, Readings, Wide
-from tmanom.ingest.series import impossible_value, join_series
-from tmanom.ingest.steps import (
+from tmanom.ingest.grid.series import impossible_value, join_series
+from tmanom.ingest.grid.steps import (
     check_steady,
     check_strays,
     finer_step,
@@ -26,6 +21,11 @@ from tmanom.ingest.steps import (
     snap,
     timestamp,
 )
+from tmanom.ingest.limits import MAX_BPS, check_size
+from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.parsing.nodes import with_one_spelling
+from tmanom.ingest.parsing.units import BPS, BYTES, parse_unit
+from tmanom.ingest.readings import Long, Readings, Wide
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.quantities import format_duration, parse_duration
 

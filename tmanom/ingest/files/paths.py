@@ -2,14 +2,10 @@
 
 import glob
 import os
-import tarfile
-import zipfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path, PurePath
 
 from tmanom.errors import InputError
-from tmanom.ingest.files.documents import Document
-from tmanom.ingest.limits import MAX_ARCHIVE_FILES
 
 Known = Mapping[str, Collection[str]]  # names of files, by folder
 
@@ -34,7 +30,7 @@ def expand_sources(sources: Iterable[str | Path], without: Known | None = None) 
             fresh = (
                 Path("".join(each)) for each in found if each[2] not in without.get(each[0], ())
             )
-            for match in sorted(each for each in fresh if _is_data(each.name)):
+            for match in sorted(each for each in fresh if is_data(each.name)):
                 files += _files_at(match, without)
         else:
             raise InputError(f"{source}: there is no such file or folder. Check the path.")
@@ -52,57 +48,17 @@ def _walk(folder: Path, without: Known) -> Iterator[Path]:
         raise InputError(f"{folder}: {error.strerror}. Check its permissions.") from error
     names.difference_update(without.get(str(folder), ()))
     for path in (folder / name for name in names if name != "lost+found"):
-        if _is_data(path.name) and path.is_file():
+        if is_data(path.name) and path.is_file():
             yield path
-        elif _is_data(f"{path.name}/file") and path.is_dir() and not path.is_symlink():
+        elif is_data(f"{path.name}/file") and path.is_dir() and not path.is_symlink():
             yield from _walk(path, without)
 
 
-def _is_data(relative: str | PurePath) -> bool:
+def is_data(relative: str | PurePath) -> bool:
+    """Whether a path in a folder or an archive is neither hidden, unfinished nor a document."""
     parts = [part.lower() for part in PurePath(relative).parts if part != ".."] or ["."]
     return not (
         any(part.startswith((".", "~$", "__macosx", "_success", "_temporary")) for part in parts)
         or parts[-1].endswith(_UNFINISHED + _NOT_DATA)
         or parts[-1].startswith(("readme", "license", "licence"))
     )
-
-
-def is_archive(document: Document) -> bool:
-    return document.head[257:262] == b"ustar" or document.head.startswith(b"PK\x03\x04")
-
-
-def members(archive: Document) -> Iterator[Document]:
-    """The files in a tar or zip archive, one at a time and in memory: none is written to disk."""
-    entries = _zip_entries if archive.head.startswith(b"PK") else _tar_entries
-    try:
-        for name, content in entries(archive):
-            yield Document(f"{archive.name}/{name}", content)
-    except (tarfile.TarError, zipfile.BadZipFile, RuntimeError) as error:
-        raise archive.damaged(error) from error
-
-
-def _tar_entries(archive: Document) -> Iterator[tuple[str, bytes]]:
-    unpacked = 0
-    with archive.open() as stream, tarfile.open(fileobj=stream, mode="r|") as tar:
-        for count, entry in enumerate(tar, 1):
-            unpacked += entry.size
-            _check_archive(archive, count, unpacked)
-            if entry.isfile() and _is_data(entry.name) and (content := tar.extractfile(entry)):
-                yield entry.name, content.read()
-
-
-def _zip_entries(archive: Document) -> Iterator[tuple[str, bytes]]:
-    with archive.open() as stream, zipfile.ZipFile(stream) as folder:
-        entries = folder.infolist()
-        if {"[Content_Types].xml", "mimetype"} & set(folder.namelist()):
-            raise archive.error("it is a spreadsheet's workbook. Save the sheet as CSV UTF-8.")
-        _check_archive(archive, len(entries), sum(entry.file_size for entry in entries))
-        for entry in entries:
-            if not entry.is_dir() and _is_data(entry.filename):
-                yield entry.filename, folder.read(entry)
-
-
-def _check_archive(archive: Document, files: int, unpacked: int) -> None:
-    archive.check_expansion(unpacked)
-    if files > MAX_ARCHIVE_FILES:
-        raise archive.error(f"it holds over {MAX_ARCHIVE_FILES:,} files. Split it.")

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from tmanom.ingest.parsing.columns import column_key
 from tmanom.ingest.readings import Long, Readings
-from tmanom.ingest.tables.delimited import column_key
 from tmanom.traffic.matrix import Flow
 
 log = logging.getLogger(__name__)

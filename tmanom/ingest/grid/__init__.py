@@ -1,0 +1,1 @@
+"""From timed readings to the regular grid of a traffic matrix."""
