@@ -25,6 +25,18 @@ def test_what_is_no_duration(text):
         parse_duration(text, "--step")
 
 
+def test_a_capital_m_is_neither_minutes_nor_months():
+    with pytest.raises(UsageError, match=r"--refit: '2M' .* 2min or 60d"):
+        parse_duration("2M", "--refit")
+
+
+@pytest.mark.parametrize("text", ["0", "0s", "0h", "0.0 days", "0ms"])
+def test_zero_in_any_unit_where_it_is_allowed(text):
+    assert parse_duration(text, "--delay", allow_zero=True) == pd.Timedelta(0)
+    with pytest.raises(UsageError):
+        parse_duration(text, "--step")
+
+
 def test_a_naive_time_is_local_unless_the_clocks_make_it_ambiguous():
     paris = parse_zone("europe/paris")
     assert parse_time("2026-07-01 12:00", paris, "--since") == pd.Timestamp("2026-07-01 10:00Z")

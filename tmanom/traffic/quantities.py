@@ -8,22 +8,29 @@ import pandas as pd
 from tmanom.errors import UsageError
 
 _SECONDS = {
-    **dict.fromkeys(("s", "sec", "second"), 1),
-    **dict.fromkeys(("m", "min", "minute"), 60),
-    **dict.fromkeys(("h", "hour"), 3600),
-    **dict.fromkeys(("d", "day"), 86_400),
-    **dict.fromkeys(("w", "week"), 604_800),
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
+    **dict.fromkeys(("d", "day", "days"), 86_400),
+    **dict.fromkeys(("w", "week", "weeks"), 604_800),
 }
-_LONGEST_SECONDS = 100 * 365 * 86_400
+_MAX_SECONDS = 100 * 365 * 86_400
 
 
-def parse_duration(text: str, flag: str) -> pd.Timedelta:
+def parse_duration(text: str, flag: str, *, allow_zero: bool = False) -> pd.Timedelta:
     """Read `90s`, `5min`, `2h`, `14d` or `2w`, given as the value of `flag`."""
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) *([a-z]+?)s?", text.strip().lower())
-    if match and match[2] in _SECONDS and match[0][-2:] != "ms":
-        seconds = round(float(match[1]) * _SECONDS[match[2]])
-        if 0 < seconds <= _LONGEST_SECONDS:
-            return pd.Timedelta(seconds=seconds)
+    if match := re.fullmatch(r"(\d+(?:\.\d+)?) *([A-Za-z]*)", text.strip()):
+        count, unit = float(match[1]), match[2]
+        if allow_zero and count == 0:
+            return pd.Timedelta(0)
+        if unit == "M":
+            raise UsageError(
+                f"{flag}: {text!r} could be minutes or months. "
+                f"Write {match[1]}min or {30 * count:g}d."
+            )
+        seconds = count * _SECONDS.get(unit.lower(), 0)
+        if 1 <= seconds <= _MAX_SECONDS:
+            return pd.Timedelta(seconds=round(seconds))
     raise UsageError(f"{flag}: {text!r} is not a duration. Write one such as 5min, 2h or 14d.")
 
 

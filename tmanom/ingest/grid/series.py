@@ -51,7 +51,7 @@ def join_series(parts: Sequence[Long], unit: Unit, step: int | None, *, counters
     check_size(len(starts), len(flows))
     means = pd.Series(values).groupby(rows * len(flows) + columns).mean()
     table = np.full((len(starts), len(flows)), np.nan, dtype=np.float32)
-    table.flat[means.index] = means.to_numpy()
+    table.flat[means.index.to_numpy()] = means.to_numpy()
     index = pd.to_datetime(starts, unit="us", utc=True)
     return Wide(name, index, flows, table, unit, pd.Timedelta(microseconds=step) if step else None)
 
