@@ -6,7 +6,7 @@ import pytest
 from collected import bytes_of, pmacct, read, write
 
 from tmanom.errors import InputError
-from tmanom.ingest.collectors.nodes import UNMAPPED, NodeMap
+from tmanom.ingest.collectors.node_map import UNMAPPED, NodeMap
 
 CLEAN = ["192.0.2.1,PAR", "2001:db8::/32,LON", "AS64500,LON", "edge-1,PAR"]
 SAVED = {

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from tmanom.errors import InputError, UsageError
-from tmanom.ingest.collectors.layouts import layout_of
+from tmanom.ingest.collectors.records.columns import collector_of
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.options import ReadOptions
 from tmanom.traffic.matrix import TrafficMatrix
@@ -29,10 +29,10 @@ def read_server(
             "a server needs either --query (Prometheus), or --table or --preset (ClickHouse)."
         )
     if options.query:
-        from tmanom.ingest.collectors.prometheus import read_prometheus
+        from tmanom.ingest.collectors.servers.prometheus import read_prometheus
 
         return read_prometheus(source, options, since, until)
-    from tmanom.ingest.collectors.clickhouse import read_clickhouse
+    from tmanom.ingest.collectors.servers.clickhouse import read_clickhouse
 
     return read_clickhouse(source, options, since, until)
 
@@ -54,7 +54,7 @@ def holds_records(path: Path, options: ReadOptions) -> bool:
     else:
         lines = [line for line in text.splitlines() if re.search("(?i)byt", line)]
         headers = [re.split(r'"?[,;|\t]"?', line) for line in lines[:3]]
-    return bool(NO_RECORDS.match(text)) or any(layout_of(each, options) for each in headers)
+    return bool(NO_RECORDS.match(text)) or any(collector_of(each, options) for each in headers)
 
 
 def read_files(paths: Sequence[Path], options: ReadOptions) -> TrafficMatrix:
@@ -66,7 +66,7 @@ def read_files(paths: Sequence[Path], options: ReadOptions) -> TrafficMatrix:
         raise InputError(
             f"{replies[0]} is a Prometheus reply among flow records. Convert each kind apart."
         )
-    from tmanom.ingest.collectors.prometheus import read_replies
+    from tmanom.ingest.collectors.servers.prometheus import read_replies
 
     return read_replies(replies, options)
 
@@ -78,7 +78,7 @@ def add_records(
 
     Each file must be added once. Raises NoRowsError if `paths` hold no record.
     """
-    from tmanom.ingest.collectors.records import read_records
+    from tmanom.ingest.collectors.records.files import read_records
 
     return read_records(paths, options, earlier)
 

@@ -14,10 +14,10 @@ import duckdb
 import numpy as np
 
 from tmanom.errors import InputError
-from tmanom.ingest.collectors.scan import BLAME, flawless_query, records_query
-from tmanom.ingest.collectors.shapes import Shape, shape_of
-from tmanom.ingest.collectors.sums import step_of, sum_query
-from tmanom.ingest.collectors.tally import Tally, open_tally
+from tmanom.ingest.collectors.records.formats import FileFormat, format_of
+from tmanom.ingest.collectors.records.scan import BLAME, records_query, strict_query
+from tmanom.ingest.collectors.sums.database import Sums, open_sums
+from tmanom.ingest.collectors.sums.query import step_of, sum_query
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.units import BYTES, parse_unit
@@ -40,16 +40,16 @@ def read_records(
     if parse_unit(options.unit, BYTES) != BYTES:
         log.warning("%s: flow records are in bytes, so --unit is not used for them.", name)
     step = step_of(options) if earlier is None else earlier.step
-    with open_tally(name, step, options) as tally:
-        groups: dict[Shape, dict[Path, Path]] = defaultdict(dict)
+    with open_sums(name, step, options) as sums:
+        groups: dict[FileFormat, dict[Path, Path]] = defaultdict(dict)
         for number, path in enumerate(track(paths, "Opening flow records")):
-            if found := shape_of(path, options, tally.folder / f"copy-{number}"):
+            if found := format_of(path, options, sums.folder / f"copy-{number}"):
                 groups[found[0]][found[1]] = path
-        tally.database.execute("SET TimeZone = ?", [zone.key])
+        sums.database.execute("SET TimeZone = ?", [zone.key])
         for shape, files in groups.items():
-            _sum_files(tally, shape, files, zone)
+            _sum_files(sums, shape, files, zone)
         columns = [shape.columns for shape in groups]
-        traffic = tally.matrix(
+        traffic = sums.matrix(
             has_rates=any(each.sampling for each in columns),
             origins_report=all(each.exporter == each.origin for each in columns),
             may_be_binned=earlier is None
@@ -61,7 +61,7 @@ def read_records(
     return traffic
 
 
-def _sum_files(tally: Tally, shape: Shape, files: dict[Path, Path], zone: ZoneInfo) -> None:
+def _sum_files(sums: Sums, shape: FileFormat, files: dict[Path, Path], zone: ZoneInfo) -> None:
     """`files` has, for each file to read, the one that the user knows it by."""
     values: dict[str, object] = {
         "files": [glob.escape(str(path.absolute())) for path in files],
@@ -72,11 +72,11 @@ def _sum_files(tally: Tally, shape: Shape, files: dict[Path, Path], zone: ZoneIn
     has_exporter = shape.columns.exporter != shape.columns.origin
 
     def add(records: str) -> None:
-        query = sum_query(records, tally.seconds, has_exporter=has_exporter)
-        tally.database.execute(f"INSERT INTO sums {query}", values)
+        query = sum_query(records, sums.seconds, has_exporter=has_exporter)
+        sums.database.execute(f"INSERT INTO sums {query}", values)
 
     with suppress(duckdb.ConversionException, duckdb.InvalidInputException, duckdb.IOException):
-        if quick := flawless_query(shape, zone):
+        if quick := strict_query(shape, zone):
             return add(quick)
     try:
         return add(records_query(shape, zone))
@@ -88,7 +88,7 @@ def _sum_files(tally: Tally, shape: Shape, files: dict[Path, Path], zone: ZoneIn
                 _read_through(path)
         problem, marker, message = str(error).partition(BLAME)
         summary = " ".join(problem.split("Possible")[0].split())[:400]
-        raise InputError(message if marker else f"{tally.name} cannot be read: {summary}") from None
+        raise InputError(message if marker else f"{sums.name} cannot be read: {summary}") from None
 
 
 def _read_through(path: Path) -> None:

@@ -5,14 +5,14 @@ It expects the parameters $files and $names and, where the time is in the name, 
 
 from zoneinfo import ZoneInfo
 
-from tmanom.ingest.collectors.shapes import Clock, Shape
-from tmanom.ingest.collectors.sums import filters
+from tmanom.ingest.collectors.records.formats import Clock, FileFormat
+from tmanom.ingest.collectors.sums.query import filters
 
 _CSV = "auto_detect = false, delim = ',', quote = '\"', escape = '\"'"
 BLAME = "\x1e"  # in an error of DuckDB's, our own message follows this
 
 
-def records_query(shape: Shape, zone: ZoneInfo) -> str:
+def records_query(shape: FileFormat, zone: ZoneInfo) -> str:
     """A row without bytes gets no `began`; any other unreadable cell stops the query."""
     columns = shape.columns
     source, tests = _source(shape)
@@ -59,7 +59,7 @@ def records_query(shape: Shape, zone: ZoneInfo) -> str:
         )"""
 
 
-def flawless_query(shape: Shape, zone: ZoneInfo) -> str | None:
+def strict_query(shape: FileFormat, zone: ZoneInfo) -> str | None:
     """A quicker `records_query` for CSV of nothing but whole records; any other row fails it."""
     columns = shape.columns
     has_trailer = columns.size == "ibyt"  # nfdump up to 1.7.4
@@ -91,7 +91,7 @@ def flawless_query(shape: Shape, zone: ZoneInfo) -> str | None:
         )"""
 
 
-def _filters(shape: Shape) -> list[str]:
+def _filters(shape: FileFormat) -> list[str]:
     return filters(
         shape.columns.conditions,
         lambda name: f"lower(trim({_text(shape, name)}))",
@@ -99,11 +99,11 @@ def _filters(shape: Shape) -> list[str]:
     )
 
 
-def _plain(shape: Shape) -> str:
+def _plain(shape: FileFormat) -> str:
     return f"hive_partitioning = false, compression = '{'gzip' if shape.is_gzip else 'none'}'"
 
 
-def _source(shape: Shape) -> tuple[str, list[str]]:
+def _source(shape: FileFormat) -> tuple[str, list[str]]:
     """The table function, and the tests that leave out the rows which are not records."""
     if shape.kind == "parquet":
         return "read_parquet($files, hive_partitioning = false, union_by_name = true)", []
@@ -168,13 +168,13 @@ def _blame(cell: str, kind: str, file: str = "file") -> str:
     return f"error(concat('{BLAME}', {message}))"
 
 
-def _cell(shape: Shape, name: str | None) -> str:
+def _cell(shape: FileFormat, name: str | None) -> str:
     if name is None:
         return "NULL::VARCHAR"
     return f"c{shape.header.index(name)}" if shape.header else '"' + name.replace('"', '""') + '"'
 
 
-def _text(shape: Shape, name: str) -> str:
+def _text(shape: FileFormat, name: str) -> str:
     return f"{_cell(shape, name)}::VARCHAR"
 
 

@@ -8,10 +8,10 @@ import duckdb
 import pandas as pd
 
 from tmanom.errors import InputError, UsageError
-from tmanom.ingest.collectors.layouts import conditions
-from tmanom.ingest.collectors.server import Server, span_to_ask
-from tmanom.ingest.collectors.sums import SUMS, filters, step_of, sum_query
-from tmanom.ingest.collectors.tally import open_tally
+from tmanom.ingest.collectors.records.columns import conditions
+from tmanom.ingest.collectors.servers.server import Server, span_to_ask
+from tmanom.ingest.collectors.sums.database import open_sums
+from tmanom.ingest.collectors.sums.query import SUMS, filters, step_of, sum_query
 from tmanom.ingest.options import ReadOptions
 from tmanom.traffic.matrix import TrafficMatrix
 
@@ -35,12 +35,12 @@ def read_clickhouse(
     starts = span_to_ask(options, step, since, until)
     # Unless it waits, the server reports a late failure at the end of a successful reply.
     request = {"query": query_for(options, starts), "wait_end_of_query": 1}
-    with open_tally(server.name, step, options) as tally:
-        reply = tally.folder / "reply.csv"
+    with open_sums(server.name, step, options) as sums:
+        reply = sums.folder / "reply.csv"
         with reply.open("wb") as file:
             server.get("/", request, save_to=file)
         try:
-            tally.database.execute(
+            sums.database.execute(
                 "INSERT INTO sums FROM read_csv(?, columns = ?, auto_detect = false, quote = '\"')",
                 [glob.escape(str(reply)), SUMS],
             )
@@ -48,7 +48,7 @@ def read_clickhouse(
             raise InputError(
                 f"{server.name} did not answer with sums. Give the address of its HTTP interface."
             ) from None
-        traffic = tally.matrix(has_rates=bool(options.sampling_column))
+        traffic = sums.matrix(has_rates=bool(options.sampling_column))
     first, stop = (pd.Timestamp(each, unit="s", tz="UTC") for each in (starts.start, starts.stop))
     return traffic.rows(traffic.row_at(first), traffic.row_at(stop))
 

@@ -16,9 +16,9 @@ import pyarrow as pa
 from tmanom.arrays import Ints
 from tmanom.errors import InputError, UsageError
 from tmanom.ingest.collectors.bins import add_up, fill_zeros
-from tmanom.ingest.collectors.keys import name_keys
-from tmanom.ingest.collectors.nodes import UNMAPPED, NodeMap, Prefix, key_of, report_unmapped
-from tmanom.ingest.collectors.sums import SUMS
+from tmanom.ingest.collectors.node_map import UNMAPPED, NodeMap, Prefix, key_of, report_unmapped
+from tmanom.ingest.collectors.sums.nodes import name_keys
+from tmanom.ingest.collectors.sums.query import SUMS
 from tmanom.ingest.files.documents import NoRowsError
 from tmanom.ingest.grid.steps import SECOND, check_strays, timestamp
 from tmanom.ingest.limits import check_size
@@ -34,23 +34,23 @@ _SETTINGS: dict[str, Any] = {
     "preserve_insertion_order": False,
     "memory_limit": "650MB",
 }
-_MOST_THREADS = 8  # each needs buffers of its own within the memory limit
+_MAX_THREADS = 8  # each needs buffers of its own within the memory limit
 _BATCH_ROWS = 100_000
-_LONGEST_FLOW_DAYS = 7
+_MAX_FLOW_DAYS = 7
 _BYTES = "(head + middle * (last_bin - first_bin - 1) + tail) * factor"
 
 
 @contextmanager
-def open_tally(name: str, step: pd.Timedelta, options: ReadOptions) -> Iterator["Tally"]:
+def open_sums(name: str, step: pd.Timedelta, options: ReadOptions) -> Iterator["Sums"]:
     """A database in memory, which spills to a temporary folder."""
     with (
         tempfile.TemporaryDirectory(prefix="tmanom-") as folder,
         duckdb.connect(config=_SETTINGS | {"temp_directory": f"{folder}/spill"}) as database,
     ):
-        database.execute(f"SET threads = least(current_setting('threads'), {_MOST_THREADS})")
+        database.execute(f"SET threads = least(current_setting('threads'), {_MAX_THREADS})")
         database.execute("SET enable_progress_bar = false")
         try:
-            yield Tally(database, Path(folder), name, step, options)
+            yield Sums(database, Path(folder), name, step, options)
         except (duckdb.OutOfMemoryException, duckdb.IOException, OSError) as error:
             raise InputError(
                 f"{name}: the sums do not fit in memory and {tempfile.gettempdir()}. "
@@ -58,7 +58,7 @@ def open_tally(name: str, step: pd.Timedelta, options: ReadOptions) -> Iterator[
             ) from error
 
 
-class Tally:
+class Sums:
     """Holds the table `sums`, which a reader fills before it asks for the matrix."""
 
     def __init__(
@@ -133,7 +133,7 @@ class Tally:
             SELECT exporter, (last_bin - first_bin) * {self.seconds} / 86400 AS days
             FROM sums ORDER BY days DESC LIMIT 1
         """)
-        if days > _LONGEST_FLOW_DAYS:
+        if days > _MAX_FLOW_DAYS:
             log.warning(
                 "%s sent a record that lasts %d days, and its bytes are spread over them. "
                 "If its clock is at fault, give the column of end times as --time-column.",

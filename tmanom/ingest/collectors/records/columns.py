@@ -35,7 +35,7 @@ class Columns:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Collector:
     """The names that a collector gives to each part, best first, in any case or punctuation."""
 
     marks: str  # with a size, any one of these identifies the collector
@@ -49,7 +49,7 @@ class Layout:
     sampling: str = ""
 
 
-PMACCT = Layout(
+PMACCT = Collector(
     marks="peersrcip peeripsrc stampinserted timestampstart timestampmin",
     start="timestampstart timestampmin stampinserted timestamparrival",
     end="timestampend timestampmax",
@@ -58,7 +58,7 @@ PMACCT = Layout(
     destination="peerdstip peeripdst dstas asdst dstnet netdst",
     sampling="samplingrate",
 )
-NFDUMP = Layout(  # has no sampling column: nfcapd has already scaled the bytes
+NFDUMP = Collector(  # has no sampling column: nfcapd has already scaled the bytes
     marks="ibyt firstseen",
     start="ts firstseen",
     end="te lastseen",
@@ -67,7 +67,7 @@ NFDUMP = Layout(  # has no sampling column: nfcapd has already scaled the bytes
     destination="nhb bgpnextip nextip nexthopip dstas",
     size="ibyt bytes inbytes",
 )
-GOFLOW2 = Layout(
+GOFLOW2 = Collector(
     marks="sampleraddress",
     start="timeflowstartns timeflowstartms timeflowstart timereceivedns timereceived",
     end="timeflowendns timeflowendms timeflowend",
@@ -75,23 +75,25 @@ GOFLOW2 = Layout(
     destination="bgpnexthop nexthop dstas",
     sampling="samplingrate",
 )
-ANY_TABLE = Layout(
+ANY_TABLE = Collector(
     marks="", start="timestamp time start", origin="origin source", destination="destination"
 )
 
 
-def layout_of(header: Sequence[str], options: ReadOptions) -> Layout | None:
+def collector_of(header: Sequence[str], options: ReadOptions) -> Collector | None:
     """The collector that wrote this header; None if it is not one of flow records."""
-    for layout in (GOFLOW2, NFDUMP, PMACCT):
-        if _first(layout.marks, header) and _first(layout.size, header):
-            return layout
+    for collector in (GOFLOW2, NFDUMP, PMACCT):
+        if _first(collector.marks, header) and _first(collector.size, header):
+            return collector
     # Aggregated by AS or by prefix, pmacct's CSV has only its capitals to show for itself.
     if list(header[-2:]) == ["PACKETS", "BYTES"] and _first(PMACCT.origin, header):
         return PMACCT
     return ANY_TABLE if options.bytes_column else None
 
 
-def columns_of(header: Sequence[str], layout: Layout, options: ReadOptions, name: str) -> Columns:
+def columns_of(
+    header: Sequence[str], collector: Collector, options: ReadOptions, name: str
+) -> Columns:
     """Match `header` to the parts of a record. A column that the user names comes first."""
     listing = f"Its columns are {', '.join(header[:60])}."
 
@@ -107,28 +109,28 @@ def columns_of(header: Sequence[str], layout: Layout, options: ReadOptions, name
     def needed(part: str, given: str | None, usual: str) -> str:
         if found := optional(part, given, usual):
             return found
-        if layout is NFDUMP:
+        if collector is NFDUMP:
             raise InputError(
                 f"{name} names no router or next hop: nfdump's default CSV has had none since "
                 f"1.7.5. Export the records with: {NFDUMP_COMMAND}"
             )
         raise InputError(f"{name}: name the records' {part} with --{part}-column. {listing}")
 
-    size = needed("bytes", options.bytes_column, layout.size)
+    size = needed("bytes", options.bytes_column, collector.size)
     if len(size) > 1 and unit_in(size) not in (None, BYTES):
         raise InputError(f"{name}: {size!r} is not in bytes. Give a --bytes-column that is.")
-    find_start = optional if layout is PMACCT else needed
-    origin = needed("origin", options.origin_column, f"{layout.exporter} {layout.origin}")
+    find_start = optional if collector is PMACCT else needed
+    origin = needed("origin", options.origin_column, f"{collector.exporter} {collector.origin}")
     return Columns(
-        start=find_start("time", options.time_column, layout.start),
+        start=find_start("time", options.time_column, collector.start),
         # The collector's end does not belong with another start, such as the time of arrival.
-        end=optional("end", options.end_column, "" if options.time_column else layout.end),
-        duration=None if options.time_column else _first(layout.duration, header),
-        exporter=_first(layout.exporter, header) or origin,
+        end=optional("end", options.end_column, "" if options.time_column else collector.end),
+        duration=None if options.time_column else _first(collector.duration, header),
+        exporter=_first(collector.exporter, header) or origin,
         origin=origin,
-        destination=needed("destination", options.destination_column, layout.destination),
+        destination=needed("destination", options.destination_column, collector.destination),
         size=size,
-        sampling=optional("sampling", options.sampling_column, layout.sampling),
+        sampling=optional("sampling", options.sampling_column, collector.sampling),
         conditions=tuple(
             each._replace(column=named(each.column, "--where")) for each in conditions(options)
         ),

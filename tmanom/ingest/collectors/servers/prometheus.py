@@ -14,9 +14,9 @@ import pandas as pd
 
 from tmanom.arrays import Floats
 from tmanom.errors import InputError, UsageError
-from tmanom.ingest.collectors.nodes import UNMAPPED, NodeMap, report_unmapped
-from tmanom.ingest.collectors.server import Server, span_to_ask
-from tmanom.ingest.collectors.sums import step_of
+from tmanom.ingest.collectors.node_map import UNMAPPED, NodeMap, report_unmapped
+from tmanom.ingest.collectors.servers.server import Server, span_to_ask
+from tmanom.ingest.collectors.sums.query import step_of
 from tmanom.ingest.files.documents import Document, NoRowsError
 from tmanom.ingest.grid.assemble import to_matrix
 from tmanom.ingest.limits import check_size
@@ -27,8 +27,8 @@ from tmanom.traffic.matrix import Flow, TrafficMatrix
 log = logging.getLogger(__name__)
 
 # Far below the 11,000 that Prometheus allows: its timestamp() slows down sharply on long pieces.
-_MOST_POINTS = 288
-_MOST_SAMPLES = 500_000
+_MAX_POINTS = 288
+_MAX_SAMPLES = 500_000
 _STRING = r"""(["'`])(?:\\.|(?!\1).)*\1"""
 
 
@@ -53,7 +53,7 @@ def read_prometheus(
         request = {"query": query, "start": piece[0], "end": piece[-1], "step": step}
         return _parse(server.get("/api/v1/query_range", request).content, server.name)
 
-    parts, size = [], _MOST_POINTS
+    parts, size = [], _MAX_POINTS
     while piece := points[:size]:
         points = points[size:]
         if found := ask(str(options.query), piece):
@@ -63,7 +63,7 @@ def read_prometheus(
                 scrapes = ask(f"timestamp({options.query}\n)", piece)
                 found = _fresh(found, scrapes, step, counters=options.counters)
             parts.append(_readings(found, options, server.name, lag))
-            size = int(np.clip(_MOST_SAMPLES // len(found), 1, _MOST_POINTS))
+            size = int(np.clip(_MAX_SAMPLES // len(found), 1, _MAX_POINTS))
     return _matrix(parts, replace(options, step=f"{step}s"), server.name)
 
 

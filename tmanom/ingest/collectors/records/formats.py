@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tmanom.ingest.collectors.layouts import Columns, columns_of, layout_of
+from tmanom.ingest.collectors.records.columns import Columns, collector_of, columns_of
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.limits import MAX_LINE_BYTES
 from tmanom.ingest.options import ReadOptions
@@ -36,7 +36,7 @@ _TICKS: tuple[Clock, ...] = (1, 1_000, 1_000_000, 1_000_000_000)
 _MARKER = re.compile(r'--(START|END) \(|No matching flows|\{"event_type": "purge_|\s*$')
 
 
-class Shape(NamedTuple):
+class FileFormat(NamedTuple):
     """Files of one shape are read by one query."""
 
     kind: Literal["csv", "json", "parquet"]
@@ -47,7 +47,7 @@ class Shape(NamedTuple):
     is_gzip: bool = False
 
 
-def shape_of(path: Path, options: ReadOptions, spare: Path) -> tuple[Shape, Path] | None:
+def format_of(path: Path, options: ReadOptions, spare: Path) -> tuple[FileFormat, Path] | None:
     """How to read the file, or the tidy copy of it made at `spare`; None if it has no record."""
     document = Document.of(path)
     if document.head.startswith(b"PAR1"):
@@ -80,7 +80,7 @@ def shape_of(path: Path, options: ReadOptions, spare: Path) -> tuple[Shape, Path
     return _wary(shape, spare, options), spare
 
 
-def _wary(shape: Shape, path: Path, options: ReadOptions) -> Shape:
+def _wary(shape: FileFormat, path: Path, options: ReadOptions) -> FileFormat:
     """The quick parser of UTC times drops an offset, which a collector may begin to write."""
     if shape.start_clock != "local" or parse_zone(options.timezone).key != "UTC":
         return shape
@@ -93,13 +93,13 @@ def _wary(shape: Shape, path: Path, options: ReadOptions) -> Shape:
 
 
 def _columns(header: Sequence[str], options: ReadOptions, document: Document) -> Columns:
-    layout = layout_of(header, options)
-    if layout is None:
+    collector = collector_of(header, options)
+    if collector is None:
         raise document.error("name its columns with --bytes-column and the other column flags.")
-    return columns_of(header, layout, options, document.name)
+    return columns_of(header, collector, options, document.name)
 
 
-def _json_shape(lines: list[str], options: ReadOptions, document: Document) -> Shape:
+def _json_shape(lines: list[str], options: ReadOptions, document: Document) -> FileFormat:
     rows = []
     for line in lines:
         with suppress(ValueError, RecursionError):  # the last line may be half written
@@ -111,7 +111,9 @@ def _json_shape(lines: list[str], options: ReadOptions, document: Document) -> S
     return _required_shape("json", _columns(header, options, document), rows, document)
 
 
-def _plain_csv_shape(lines: list[str], options: ReadOptions, document: Document) -> Shape | None:
+def _plain_csv_shape(
+    lines: list[str], options: ReadOptions, document: Document
+) -> FileFormat | None:
     """None unless the file is as a program writes it: commas, ISO times and bare numbers."""
     try:
         header, *body = csv.reader(lines)
@@ -135,13 +137,13 @@ def _plain_csv_shape(lines: list[str], options: ReadOptions, document: Document)
 def _is_header(cells: list[str], options: ReadOptions) -> bool:
     named = options.bytes_column
     return len(cells) > 2 and bool(
-        find_column(cells, named) if named else layout_of(cells, options)
+        find_column(cells, named) if named else collector_of(cells, options)
     )
 
 
 def _required_shape(
     kind: Literal["json", "parquet"], columns: Columns, rows: list[Row], document: Document
-) -> Shape:
+) -> FileFormat:
     if shape := _shape(kind, columns, rows[:1]):
         return shape
     raise document.error(
@@ -152,7 +154,7 @@ def _required_shape(
 
 def _shape(
     kind: Literal["csv", "json", "parquet"], columns: Columns, rows: list[Row]
-) -> Shape | None:
+) -> FileFormat | None:
     starts, ends = (
         {_clock(row[name]) for row in rows if name and str(row.get(name) or "").strip("0.:- ")}
         for name in (columns.start, columns.end)
@@ -163,10 +165,10 @@ def _shape(
     end = (ends.pop() if ends else None) or start
     if start == "local" and (zone := stated_zone(columns.start or "")):
         if zone == UTC:
-            return Shape(kind, columns, "utc", "utc" if end == "local" else end)
+            return FileFormat(kind, columns, "utc", "utc" if end == "local" else end)
         if kind == "csv":
             return None
-    return Shape(kind, columns, start, end)
+    return FileFormat(kind, columns, start, end)
 
 
 def _clock(time: object) -> Clock | None:
@@ -176,7 +178,7 @@ def _clock(time: object) -> Clock | None:
     return _TICKS[len(epoch[2]) // 3] if epoch else None
 
 
-def _tidy(document: Document, options: ReadOptions, target: Path) -> Shape:
+def _tidy(document: Document, options: ReadOptions, target: Path) -> FileFormat:
     """Read a table as a person saved it, in memory, and write it again as Parquet."""
     table = read_table(document, lambda cells: _is_header(cells, options))
     if isinstance(table.columns, pd.RangeIndex):
@@ -205,4 +207,4 @@ def _tidy(document: Document, options: ReadOptions, target: Path) -> Shape:
         cells = table[name][table[name] != ""].rename(columns.start)
         table[name] = pd.Series(parse_times(cells, options, document.name), cells.index)
     table.to_parquet(target, index=False)
-    return Shape("parquet", columns, "offset", "offset")
+    return FileFormat("parquet", columns, "offset", "offset")

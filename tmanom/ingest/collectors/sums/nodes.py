@@ -3,7 +3,7 @@
 import duckdb
 import pyarrow as pa
 
-from tmanom.ingest.collectors.nodes import NodeMap
+from tmanom.ingest.collectors.node_map import NodeMap
 from tmanom.ingest.limits import check_size
 
 _OCTET = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 import pandas as pd
 
-from tmanom.ingest.collectors.layouts import Condition
+from tmanom.ingest.collectors.records.columns import Condition
 from tmanom.ingest.options import ReadOptions
 from tmanom.traffic.quantities import parse_duration
 
