@@ -6,8 +6,11 @@ import signal
 import socket
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from threading import Thread
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 import requests
@@ -76,6 +79,37 @@ def running(name, arguments, folder, ready):
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()
+
+
+@contextmanager
+def serving(answer):
+    """Yield the address of an HTTP server that calls `answer(request)`.
+
+    That returns a status and a body, or writes to `request.wfile` itself.
+    """
+
+    class Request(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.params = parse_qs(urlsplit(self.path).query, keep_blank_values=True)
+            self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            with suppress(ConnectionError):
+                if reply := answer(self):
+                    self.send_response(reply[0])
+                    self.end_headers()
+                    self.wfile.write(reply[1].encode())
+
+        def do_POST(self):
+            self.do_GET()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer((HOST, 0), Request) as server:
+        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"http://{HOST}:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 @contextmanager

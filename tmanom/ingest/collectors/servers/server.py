@@ -1,15 +1,16 @@
 """What Prometheus and ClickHouse have in common: an address, credentials and a span to ask for."""
 
 import base64
+import json
 import math
 import os
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import BinaryIO
 from urllib.parse import urlsplit
 
 import pandas as pd
-import requests
 
 from tmanom import web
 from tmanom.errors import UsageError
@@ -19,6 +20,8 @@ from tmanom.ingest.options import ReadOptions
 from tmanom.traffic.quantities import parse_duration, parse_time, parse_zone
 
 TIMEOUT_SECONDS = 240
+MAX_REPLY_BYTES = 256 << 20
+MAX_SAVED_BYTES = 8 << 30
 _HOW_TO_SIGN_IN = "Put USER:PASSWORD or a token in $TMANOM_CREDENTIALS or a --credentials file."
 
 
@@ -41,7 +44,7 @@ class Server:
 
     def get(
         self, path: str, params: Mapping[str, object], save_to: BinaryIO | None = None
-    ) -> requests.Response:
+    ) -> web.Reply:
         """Only ever a GET, which both kinds of server treat as read-only."""
         encoded = base64.b64encode(self._secret.encode()).decode()
         proof = f"Basic {encoded}" if ":" in self._secret else f"Bearer {self._secret}"
@@ -53,16 +56,16 @@ class Server:
             params=params,
             headers={"Authorization": proof} if self._secret else None,
             save_to=save_to,
+            max_bytes=MAX_SAVED_BYTES if save_to else MAX_REPLY_BYTES,
             reason=self._reason,
         )
 
-    def _reason(self, response: requests.Response) -> str:
+    def _reason(self, response: web.Reply) -> str:
         if response.status_code in (401, 403):
             return f"it does not accept the credentials. {_HOW_TO_SIGN_IN}"
-        try:
-            text = str(response.json()["error"])
-        except (ValueError, KeyError, TypeError):
-            text = response.text
+        text = response.content.decode(errors="replace")
+        with suppress(ValueError, KeyError, TypeError, RecursionError):
+            text = str(json.loads(text)["error"])
         if password := self._secret.split(":", 1)[-1]:
             text = text.replace(password, "***")
         return f"{' '.join(text.split())[:300]} (Check the address and what is asked for.)"
