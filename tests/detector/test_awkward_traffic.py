@@ -7,6 +7,7 @@ from scenes import at, during, events_in, flows_from, lead, network, total
 
 from tmanom.api import detect
 from tmanom.errors import InputError, UsageError
+from tmanom.study.synth import synthesize
 
 
 def constant():
@@ -177,3 +178,13 @@ def test_a_new_router_is_named_and_brings_no_storm(since):
 def test_a_setting_that_misses_its_aim_gets_a_warning(caplog, options, caution):
     detect(network(), **options)
     assert caution in caplog.text
+
+
+def test_a_refit_that_fails_after_a_gap_keeps_the_last_model(cli, tmp_path):
+    frame = synthesize(nodes=4, days=9, incidents=0, step=pd.Timedelta("30min"))[0].to_frame()
+    later = frame.shift(freq="28D")
+    pd.concat([frame, later]).to_parquet(tmp_path / "gap.parquet")
+    flags = ("--views", "week", "--since", frame.index[-48], "--format", "json")
+    run = cli("detect", tmp_path / "gap.parquet", *flags)
+    assert run.status == 0 and run.err.count("the last model goes on") == 1
+    assert json.loads(run.out)["scored_bins"] == 48 + len(later)

@@ -1,5 +1,6 @@
 """Which history scores which bins: the causal rolling fit, and the review of a whole file."""
 
+import logging
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +16,10 @@ from tmanom.detector.settings import Settings
 from tmanom.progress import track
 from tmanom.traffic.matrix import TrafficMatrix
 
+log = logging.getLogger(__name__)
+
 _MOST_AT_ONCE = "1D"
+RETRY_AFTER = pd.Timedelta(hours=1)  # a fit that failed is tried again at each whole hour
 
 
 @dataclass(eq=False)
@@ -33,14 +37,17 @@ class RollingFit:
 
     def advance(self, traffic: TrafficMatrix, settings: Settings) -> Iterator[Scored]:
         """Score `traffic` from `position` to its end. It must reach back by `history` as well."""
-        for first, stop in track(self._spans(traffic, settings), "Scoring"):
-            bins = settings.without_excluded(traffic.rows(first, stop))
-            if bins.present.any() and self.is_due(bins.start, settings):
-                self._refit(traffic, first, settings)
-            self.position = bins.end
-            if self.model is not None:
-                self.model = self.model.covering(traffic.flows)
-                yield self.model.score(bins, settings.zone)
+        for first, last in track(self._spans(traffic, settings), "Scoring"):
+            while first < last:
+                bins = settings.without_excluded(traffic.rows(first, last))
+                if bins.present.any() and self.is_due(bins.start, settings):
+                    self._refit(traffic, first, settings)
+                if self.shortfall:
+                    bins = bins.rows(0, bins.row_at(bins.start.floor(RETRY_AFTER) + RETRY_AFTER))
+                self.position, first = bins.end, first + len(bins)
+                if self.model is not None:
+                    self.model = self.model.covering(traffic.flows)
+                    yield self.model.score(bins, settings.zone)
 
     def _spans(self, traffic: TrafficMatrix, settings: Settings) -> list[tuple[int, int]]:
         first = max(traffic.row_at(self.position), 0)
@@ -53,15 +60,21 @@ class RollingFit:
     def is_due(self, time: pd.Timestamp, settings: Settings) -> bool:
         if self.model is None or self.fitted_at is None:
             return True
-        return settings.refit is not None and time.floor(settings.refit) > self.fitted_at
+        period = settings.refit and (RETRY_AFTER if self.shortfall else settings.refit)
+        return period is not None and time.floor(period) > self.fitted_at
 
     def _refit(self, traffic: TrafficMatrix, row: int, settings: Settings) -> None:
         self.fitted_at = traffic.time_of(row)
         history = traffic.rows(traffic.row_at(self.fitted_at - settings.history), row)
         try:
             self.model, self.shortfall = fit(history, settings).model, None
-        except TooLittleHistoryError as error:
-            self.shortfall = str(error)  # after a long gap, the last model is the best there is
+        except Exception as error:  # whatever went wrong, the last model is the best there is
+            if self.model is None and not isinstance(error, TooLittleHistoryError):
+                raise
+            reason = str(error) or type(error).__name__
+            if self.model is not None and not self.shortfall:
+                log.warning("A refit failed, so the last model goes on: %s", reason)
+            self.shortfall = reason
 
 
 def review_windows(traffic: TrafficMatrix, settings: Settings) -> list[tuple[TrafficMatrix, int]]:
