@@ -14,8 +14,9 @@ import pytest
 from ticking import FIRST, SPIKE, STEP, told, traffic
 
 from tmanom.cli.main import main
-from tmanom.monitor import codec, journal, store
-from tmanom.monitor.files import Stamp
+from tmanom.monitor import codec
+from tmanom.monitor.state import journal, store
+from tmanom.monitor.state.ledger import Stamp
 
 HOUR = pd.Timedelta(hours=1)
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -143,7 +144,7 @@ def test_changed_settings_wait_to_be_accepted(started, change):
 
 
 def test_the_state_is_bounded(noc, monkeypatch):
-    monkeypatch.setattr(journal, "MOST_EVENTS", 3)
+    monkeypatch.setattr(journal, "MAX_EVENTS", 3)
     frame = traffic()
     noc.flags = ["--history", "1d", "--alarms-per-day", "10"]
     noc.save(frame)
@@ -164,7 +165,7 @@ class Foreign:
 
 
 @pytest.mark.parametrize(
-    "name", ["os.system", "tmanom.monitor.store.Path", "tmanom.monitor.store.Store"]
+    "name", ["os.system", "tmanom.monitor.state.store.Path", "tmanom.monitor.state.store.Store"]
 )
 def test_the_codec_builds_only_its_own_plain_classes(name):
     with pytest.raises(TypeError):

@@ -79,7 +79,7 @@ def test_a_week_of_abilene_tick_by_tick_agrees_with_detect(noc, shared):
     from tmanom.detector.options import DetectOptions
     from tmanom.detector.settings import Settings
     from tmanom.ingest.options import ReadOptions
-    from tmanom.monitor.readiness import Patience
+    from tmanom.monitor.feed.readiness import BinReadiness
     from tmanom.monitor.tick import Monitor
 
     source, noc.flags = shared / "data/abilene-2004.parquet", []
@@ -88,7 +88,7 @@ def test_a_week_of_abilene_tick_by_tick_agrees_with_detect(noc, shared):
         state=noc.state,
         reading=ReadOptions(),
         settings=Settings.parse(DetectOptions()),
-        patience=Patience(None, None),
+        readiness=BinReadiness(None, None),
     )
     for now in pd.date_range("2004-03-08", "2004-03-15", freq=STEP, tz="UTC"):
         monitor.tick(now)

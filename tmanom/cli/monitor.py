@@ -87,10 +87,10 @@ def command(
     tmanom monitor --state /var/lib/tmanom --status
     """
     from tmanom.detector.settings import Settings
-    from tmanom.monitor.journal import Journal
-    from tmanom.monitor.readiness import Patience
+    from tmanom.monitor.feed.readiness import BinReadiness
+    from tmanom.monitor.state.journal import Journal
+    from tmanom.monitor.state.store import BusyError, open_store
     from tmanom.monitor.status import Status
-    from tmanom.monitor.store import BusyError, open_store
     from tmanom.monitor.tick import Monitor
     from tmanom.output.sinks.chosen import chosen_sinks
     from tmanom.output.sinks.nagios import Nagios
@@ -119,7 +119,7 @@ def command(
         state=state,
         reading=reading,
         settings=settings,
-        patience=Patience.parse(feed),
+        readiness=BinReadiness.parse(feed),
         sinks=[*chosen_sinks(sinks), check] if nagios else [screen, *chosen_sinks(sinks)],
         labeller=_labeller(labels),
         own_files=[
@@ -132,10 +132,10 @@ def command(
         if nagios:
             raise
         return log.warning("An earlier tick is still running; the next one catches up.")
-    for level, text in outcome.remarks:
+    for level, text in outcome.messages:
         if not nagios and (text in outcome.news or sys.stderr.isatty()):
             log.log(level, "%s", text)
-    raise typer.Exit(check.state if nagios else int(bool(outcome.status.progress.problems)))
+    raise typer.Exit(check.state if nagios else int(bool(outcome.status.checkpoint.problems)))
 
 
 def _labeller(options: LabelOptions) -> "Labeller | None":

@@ -42,7 +42,7 @@ def decode(packed: bytes | None) -> Any:
 def _edition() -> int:
     """A checksum of the code, since a field may keep its name and change its meaning."""
     root = Path(__file__).parents[1]
-    files = sorted(file for package in _PACKAGES for file in (root / package).glob("*.py"))
+    files = sorted(file for package in _PACKAGES for file in (root / package).rglob("*.py"))
     return zlib.crc32(b"".join(file.read_bytes() for file in files))
 
 

@@ -10,7 +10,7 @@ from tmanom.errors import InputError, UsageError
 from tmanom.ingest.files.documents import Document
 from tmanom.option_values import checked, suggestion
 
-_MOST_BYTES = 1 << 20
+MAX_BYTES = 1 << 20
 
 
 def read_config(path: Path, groups: list[Any], others: dict[str, Any]) -> dict[str, Any]:
@@ -39,8 +39,8 @@ def read_config(path: Path, groups: list[Any], others: dict[str, Any]) -> dict[s
 def _parse(path: Path) -> dict[str, Any]:
     try:
         with Document.of(path).open_text() as stream:
-            text = stream.read(_MOST_BYTES)
-        if len(text) == _MOST_BYTES:
+            text = stream.read(MAX_BYTES)
+        if len(text) == MAX_BYTES:
             raise UsageError(f"{path}: it is over 1 MiB, so it is not a file of settings.")
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:

@@ -16,8 +16,8 @@ from tmanom.events.event import Event
 from tmanom.events.tracker import EventTracker
 from tmanom.ingest.collectors.bins import fill_zeros
 from tmanom.ingest.options import ReadOptions
-from tmanom.monitor.history import History
-from tmanom.monitor.progress import Progress
+from tmanom.monitor.state.checkpoint import Checkpoint
+from tmanom.monitor.state.history import History
 from tmanom.traffic.matrix import TrafficMatrix
 
 REPLAYED = pd.Timedelta(days=2)  # a rebuild scores at most this much again
@@ -26,7 +26,7 @@ REPLAYED = pd.Timedelta(days=2)  # a rebuild scores at most this much again
 @dataclass(frozen=True)
 class Inputs:
     history: History
-    progress: Progress
+    checkpoint: Checkpoint
     settings: Settings
     reading: ReadOptions
 
@@ -35,7 +35,7 @@ class Inputs:
     ) -> tuple[TrafficMatrix | None, Settings]:
         """The bins of that span, and for a fit also the history before it and the routing."""
         traffic = self.history.load(since - self.settings.history * int(to_fit), until)
-        if traffic is not None and self.progress.summed:
+        if traffic is not None and self.checkpoint.summed:
             fill_zeros(traffic)
         if traffic is None or not to_fit:
             return traffic, self.settings
@@ -51,13 +51,13 @@ class Detector:
     @classmethod
     def rebuilt(cls, inputs: Inputs, position: pd.Timestamp) -> tuple[Detector, list[Event]]:
         """A detector that has come to `position`, and the events that it closed on the way."""
-        since = inputs.progress.scored_since or position
+        since = inputs.checkpoint.scored_since or position
         detector = cls(RollingFit(max(since, (position - REPLAYED / 2).floor("D"))))
         return detector, detector.advance(inputs, position)
 
     def advance(self, inputs: Inputs, until: pd.Timestamp) -> list[Event]:
         """Score the bins up to `until`, and return the events that closed."""
-        rolling, progress = self.rolling, inputs.progress
+        rolling, checkpoint = self.rolling, inputs.checkpoint
         to_fit = rolling.is_due(until - inputs.history.step, inputs.settings)
         traffic, settings = inputs.load(rolling.position, until, to_fit=to_fit)
         closed: list[Event] = []
@@ -66,16 +66,16 @@ class Detector:
         try:
             for scored in rolling.advance(traffic, settings) if rolling.position < until else ():
                 closed += self.tracker.update(scored, settings)[1]
-                progress.scored_since = progress.scored_since or scored.traffic.start
+                checkpoint.scored_since = checkpoint.scored_since or scored.traffic.start
                 if len(known := scored.q[~np.isnan(scored.q)]):
-                    progress.score = float(known[-1] / scored.model.limit)
+                    checkpoint.score = float(known[-1] / scored.model.limit)
             if rolling.model is None:  # learn now, to tell at once whether the history is enough
                 history = traffic.rows(traffic.row_at(until - settings.history), len(traffic))
                 rolling.model, rolling.fitted_at = fit(history, settings).model, until
-            progress.learning = None
+            checkpoint.learning = None
         except InputError as error:
             if rolling.model is not None:
                 raise
-            progress.learning = str(error)
+            checkpoint.learning = str(error)
         rolling.position = until
         return closed

@@ -7,26 +7,26 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from tmanom.errors import InputError
-from tmanom.monitor.journal import Journal, Notice
-from tmanom.monitor.progress import Progress
-from tmanom.monitor.store import Store
+from tmanom.monitor.state.checkpoint import Checkpoint
+from tmanom.monitor.state.journal import Journal, Notice
+from tmanom.monitor.state.store import Store
 
 
 @dataclass(frozen=True)
 class Status:
-    progress: Progress
+    checkpoint: Checkpoint
     firing: list[Notice]
     undelivered: dict[str, int]  # notices, by sink
 
     @classmethod
     def load(cls, store: Store) -> Status:
-        if (progress := Progress.load(store)) is None:
+        if (checkpoint := Checkpoint.load(store)) is None:
             raise InputError(f"no tick has finished with {store.path} yet. Run one.")
         journal = Journal(store)
-        return cls(progress, journal.firing(), journal.undelivered())
+        return cls(checkpoint, journal.firing(), journal.undelivered())
 
     def record(self) -> dict[str, Any]:
-        stored = self.progress.record()
+        stored = self.checkpoint.record()
         names = ("last_tick", "last_bin", "scored_since", "score", "learning", "problems")
         return {name: stored[name] for name in names} | {
             "scored_until": stored["scored_since"] and stored["position"],

@@ -14,15 +14,16 @@ from tmanom.detector.settings import Settings
 from tmanom.errors import InputError
 from tmanom.events.event import Event
 from tmanom.ingest.options import ReadOptions
-from tmanom.monitor import codec, remarks
+from tmanom.monitor import codec
 from tmanom.monitor.detector import REPLAYED, Detector, Inputs
-from tmanom.monitor.feed import Feed
-from tmanom.monitor.history import History
-from tmanom.monitor.journal import STALE, Journal, stale_feed
-from tmanom.monitor.progress import Progress, check_settings
-from tmanom.monitor.readiness import Patience
+from tmanom.monitor.feed.pull import Feed
+from tmanom.monitor.feed.readiness import BinReadiness
+from tmanom.monitor.state.checkpoint import Checkpoint, check_settings
+from tmanom.monitor.state.history import History
+from tmanom.monitor.state.journal import STALE, Journal, stale_feed
+from tmanom.monitor.state.store import Store, open_store
 from tmanom.monitor.status import Sink, Status
-from tmanom.monitor.store import Store, open_store
+from tmanom.monitor.warnings import held_back, unsaid
 
 if TYPE_CHECKING:
     from tmanom.study.labelling import Labeller
@@ -32,7 +33,7 @@ log = logging.getLogger(__name__)
 
 class Outcome(NamedTuple):
     status: Status
-    remarks: list[tuple[int, str]]  # logging levels and messages
+    messages: list[tuple[int, str]]  # logging levels and messages
     news: set[str]  # the messages that earlier ticks have not given
 
 
@@ -42,77 +43,77 @@ class Monitor:
     state: Path
     reading: ReadOptions
     settings: Settings
-    patience: Patience
+    readiness: BinReadiness
     sinks: Sequence[Sink] = ()
     labeller: Labeller | None = None
     own_files: Sequence[Path] = ()  # which are not traffic, wherever they lie
 
     def tick(self, now: pd.Timestamp | None = None, *, accept_changes: bool = False) -> Outcome:
         """Notices are committed with the bins behind them, and removed once a sink has them."""
-        with open_store(self.state, write=True) as store, remarks.held_back() as logged:
+        with open_store(self.state, write=True) as store, held_back() as logged:
             check_settings(store, self.settings.options, self.reading, accept=accept_changes)
             clock = now or pd.Timestamp.now("UTC").floor("s")
-            progress = Progress.load(store) or Progress(clock, clock)
-            if now and now < progress.last_tick:
+            checkpoint = Checkpoint.load(store) or Checkpoint(clock, clock)
+            if now and now < checkpoint.last_tick:
                 log.warning("--now is before the last tick. To replay, use an empty --state.")
-            progress.last_tick = clock
+            checkpoint.last_tick = clock
             journal = Journal(store, [sink.name for sink in self.sinks if sink.batch])
-            self._take_in(store, progress, journal, is_live=now is None)
-            store.set_fact("progress", progress.record())
+            self._take_in(store, checkpoint, journal, is_live=now is None)
+            store.set_fact("progress", checkpoint.record())
             store.commit()
 
             refusals = [each for sink in self.sinks if (each := _deliver(store, journal, sink))]
-            if progress.learning:
-                log.warning("Not scoring yet: %s", progress.learning)
+            if checkpoint.learning:
+                log.warning("Not scoring yet: %s", checkpoint.learning)
             said = [(each.levelno, each.getMessage()) for each in logged]
             warnings = [text for level, text in said if level >= logging.WARNING]
-            news = remarks.unsaid(store, clock, warnings, [*refusals, *progress.problems])
+            news = unsaid(store, clock, warnings, [*refusals, *checkpoint.problems])
             said += [(logging.WARNING, text) for text in refusals]
-            said += [(logging.ERROR, text) for text in progress.problems]
+            said += [(logging.ERROR, text) for text in checkpoint.problems]
             return Outcome(Status.load(store), list(dict.fromkeys(said)), news)
 
     def _take_in(
-        self, store: Store, progress: Progress, journal: Journal, *, is_live: bool
+        self, store: Store, checkpoint: Checkpoint, journal: Journal, *, is_live: bool
     ) -> None:
-        feed = Feed(store, progress, self.reading, self.settings.history)
-        overdue = self.patience.is_stale(progress, self.settings.zone)
+        feed = Feed(store, checkpoint, self.reading, self.settings.history)
+        overdue = self.readiness.is_stale(checkpoint, self.settings.zone)
         written = feed.pull(self.sources, self.own_files, stale=overdue)
-        progress.problems = feed.problems
-        if feed.problems and progress.position is None:
+        checkpoint.problems = feed.problems
+        if feed.problems and checkpoint.position is None:
             raise InputError(feed.problems[0])
-        history, now = History(store, progress.step), progress.last_tick
-        if ends := [each for each in (history.end(before=now), progress.last_bin) if each]:
-            progress.last_bin = max(ends)
+        history, now = History(store, checkpoint.step), checkpoint.last_tick
+        if ends := [each for each in (history.end(before=now), checkpoint.last_bin) if each]:
+            checkpoint.last_bin = max(ends)
         if is_live and (newest := history.end()) and newest > now + 3 * history.step:
             log.warning(
                 "The traffic runs into the future, until %s. Check --timezone and the clock.",
                 newest.isoformat(),
             )
-        until = self.patience.finished_until(history, progress, written)
-        if until := max(filter(None, (until, progress.position)), default=None):
+        until = self.readiness.finished_until(history, checkpoint, written)
+        if until := max(filter(None, (until, checkpoint.position)), default=None):
             self._score(
-                store, Inputs(history, progress, self.settings, self.reading), journal, until
+                store, Inputs(history, checkpoint, self.settings, self.reading), journal, until
             )
         else:
-            progress.learning = "the sources hold no finished bin. A fit needs a day of traffic."
-        self._watch_feed(progress, journal)
+            checkpoint.learning = "the sources hold no finished bin. A fit needs a day of traffic."
+        self._watch_feed(checkpoint, journal)
 
     def _score(self, store: Store, inputs: Inputs, journal: Journal, until: pd.Timestamp) -> None:
-        progress, history = inputs.progress, inputs.history
+        checkpoint, history = inputs.checkpoint, inputs.history
         detector: Detector | None = codec.decode(store.cached("detector"))
-        if progress.position is None:
+        if checkpoint.position is None:
             history.forget(until - self.settings.history)
-            progress.position = until
+            checkpoint.position = until
             log.info("The first tick only learns. Scoring starts at %s.", until.isoformat())
         if detector is None:
-            detector, closed = Detector.rebuilt(inputs, progress.position)
+            detector, closed = Detector.rebuilt(inputs, checkpoint.position)
             closed = [self._labelled(event) for event in closed]
             detector.aliases = journal.reconcile(closed, detector.tracker.open_events())
-        elif until == progress.position and not progress.learning:
+        elif until == checkpoint.position and not checkpoint.learning:
             return
         closed = (
             detector.advance(inputs, until)
-            if until > progress.position or progress.learning
+            if until > checkpoint.position or checkpoint.learning
             else []
         )
         events = [*closed, *detector.tracker.open_events()]
@@ -122,16 +123,16 @@ class Monitor:
         store.set_cached("detector", codec.encode(detector))
         # One older bin stays, to show that a gap at the edge is not the start of the traffic.
         edge = history.end(before=until - self.settings.history - REPLAYED)
-        if edge is not None and until.floor("D") > progress.position:
+        if edge is not None and until.floor("D") > checkpoint.position:
             history.forget(edge - history.step)
-        progress.position = until
+        checkpoint.position = until
 
     def _labelled(self, event: Event) -> Event:
         return event if self.labeller is None else self.labeller.label(event)
 
-    def _watch_feed(self, progress: Progress, journal: Journal) -> None:
-        since, now = progress.last_bin or progress.first_tick, progress.last_tick
-        stale = self.patience.is_stale(progress, self.settings.zone)
+    def _watch_feed(self, checkpoint: Checkpoint, journal: Journal) -> None:
+        since, now = checkpoint.last_bin or checkpoint.first_tick, checkpoint.last_tick
+        stale = self.readiness.is_stale(checkpoint, self.settings.zone)
         known = [each for each in journal.events(ongoing=True) if each.kind == STALE]
         for event in known:
             goes_on = stale or since == event.start

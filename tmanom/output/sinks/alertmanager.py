@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from tmanom.errors import UsageError
-from tmanom.monitor.journal import MOST_WAITING, Notice
+from tmanom.monitor.state.journal import MAX_WAITING, Notice
 from tmanom.monitor.status import Status
 from tmanom.traffic.quantities import format_rate
 
@@ -17,7 +17,7 @@ _NAMES = {"traffic": "TrafficAnomaly", "data": "TrafficDataFault"}
 
 
 class Alertmanager:
-    batch = MOST_WAITING
+    batch = MAX_WAITING
 
     def __init__(self, address: str) -> None:
         if not re.fullmatch(r"(?i)https?://[^\s@?#]+", address):
@@ -30,7 +30,7 @@ class Alertmanager:
 
     def send(self, notices: Sequence[Notice], status: Status) -> None:
         now = pd.Timestamp.now("UTC").floor("s")  # Alertmanager's clock, even in a replay
-        lease = now + _PERIODS_AHEAD * max(_PERIOD, status.progress.step)
+        lease = now + _PERIODS_AHEAD * max(_PERIOD, status.checkpoint.step)
         alerts = [_alert(notice, lease, now) for notice in status.firing]
         unseen = {each.event.id for each in notices if each.change == "opened"}
         for notice in (each for each in notices if each.change == "closed"):

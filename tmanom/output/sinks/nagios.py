@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from tmanom.monitor.journal import MOST_WAITING, STALE, Notice
+from tmanom.monitor.state.journal import MAX_WAITING, STALE, Notice
 from tmanom.monitor.status import Status
 from tmanom.output.sinks.wording import one_line
 from tmanom.traffic.quantities import format_duration
@@ -18,27 +18,27 @@ _STOPPED = pd.Timedelta(minutes=30)
 class Nagios:
     """As a sink, so that an event which opens and closes between two checks is shown once."""
 
-    name, batch = "nagios", MOST_WAITING
+    name, batch = "nagios", MAX_WAITING
 
     def __init__(self, now: pd.Timestamp | None) -> None:
         self._now, self.state = now, UNKNOWN
 
     def send(self, notices: Sequence[Notice], status: Status) -> None:
-        now, progress = self._now or pd.Timestamp.now("UTC"), status.progress
+        now, checkpoint = self._now or pd.Timestamp.now("UTC"), status.checkpoint
         self.state, text = _verdict(notices, status, now)
         numbers = [f"open_events={len(status.firing)}"]
         numbers.append(f"undelivered={sum(status.undelivered.values()) - len(notices)}")
-        if progress.score is not None:
-            numbers.append(f"score={progress.score:.3f}")
-        if progress.last_bin is not None:
-            numbers.append(f"data_age={(now - progress.last_bin).total_seconds():.0f}s")
+        if checkpoint.score is not None:
+            numbers.append(f"score={checkpoint.score:.3f}")
+        if checkpoint.last_bin is not None:
+            numbers.append(f"data_age={(now - checkpoint.last_bin).total_seconds():.0f}s")
         line = one_line(text, 200).replace("|", "/")
         print(f"TMANOM {_STATES[self.state]} - {line} | {' '.join(numbers)}", flush=True)
 
 
 def _verdict(notices: Sequence[Notice], status: Status, now: pd.Timestamp) -> tuple[int, str]:
-    progress = status.progress
-    if (idle := now - progress.last_tick) > max(_STOPPED, 3 * progress.step):
+    checkpoint = status.checkpoint
+    if (idle := now - checkpoint.last_tick) > max(_STOPPED, 3 * checkpoint.step):
         return CRITICAL, f"tmanom has stopped: no tick for {format_duration(idle)}."
     if events := [notice.event for notice in status.firing]:
         worst = max(events, key=lambda event: (event.kind == STALE, event.peak_score))
@@ -47,8 +47,8 @@ def _verdict(notices: Sequence[Notice], status: Status, now: pd.Timestamp) -> tu
         return CRITICAL if grave else WARNING, count + worst.summary
     if missed := [notice.event for notice in notices if notice.change == "opened"]:
         return WARNING, f"Since the last check: {max(missed, key=lambda e: e.peak_score).summary}"
-    if progress.problems:
-        return UNKNOWN, progress.problems[0]
-    if progress.learning:
-        return UNKNOWN, f"Not scoring yet: {progress.learning}"
+    if checkpoint.problems:
+        return UNKNOWN, checkpoint.problems[0]
+    if checkpoint.learning:
+        return UNKNOWN, f"Not scoring yet: {checkpoint.learning}"
     return OK, "No open events."

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tmanom.errors import InputError
 from tmanom.events.event import Event
-from tmanom.monitor.journal import MOST_WAITING, Notice
+from tmanom.monitor.state.journal import MAX_WAITING, Notice
 from tmanom.monitor.status import Status
 from tmanom.output.records import csv_text, json_text
 from tmanom.output.sinks.wording import latest
@@ -18,7 +18,7 @@ from tmanom.traffic.matrix import Flow
 
 
 class Stdout:
-    name, batch = "stdout", MOST_WAITING
+    name, batch = "stdout", MAX_WAITING
 
     def __init__(self, form: str, zone: ZoneInfo) -> None:
         self._form, self._zone = form, zone
@@ -63,20 +63,20 @@ class Stdout:
         def clock(time: pd.Timestamp | None) -> str:
             return "none" if time is None else f"{time.tz_convert(self._zone):%Y-%m-%d %H:%M %Z}"
 
-        progress = status.progress
+        checkpoint = status.checkpoint
         lines: list[tuple[str, object]] = [
-            ("Last tick", clock(progress.last_tick)),
-            ("Data until", clock(progress.last_bin)),
+            ("Last tick", clock(checkpoint.last_tick)),
+            ("Data until", clock(checkpoint.last_bin)),
         ]
-        if progress.scored_since:
+        if checkpoint.scored_since:
             lines.append(
-                ("Scored", f"{clock(progress.scored_since)} to {clock(progress.position)}")
+                ("Scored", f"{clock(checkpoint.scored_since)} to {clock(checkpoint.position)}")
             )
-        if progress.score is not None:
-            lines.append(("Last score", f"{progress.score:.2f} (the limit is 1)"))
-        if progress.learning:
-            lines.append(("Learning", progress.learning))
-        lines += [("Problem", problem) for problem in progress.problems]
+        if checkpoint.score is not None:
+            lines.append(("Last score", f"{checkpoint.score:.2f} (the limit is 1)"))
+        if checkpoint.learning:
+            lines.append(("Learning", checkpoint.learning))
+        lines += [("Problem", problem) for problem in checkpoint.problems]
         lines += [("Undelivered", f"{n} for {sink}") for sink, n in status.undelivered.items()]
         return [*lines, ("Open events", len(status.firing))]
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tmanom.errors import UsageError
 from tmanom.files import atomic_path
-from tmanom.monitor.journal import Notice
+from tmanom.monitor.state.journal import Notice
 from tmanom.monitor.status import Status
 
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
@@ -38,21 +38,21 @@ class Textfile:
 
 
 def _metrics(status: Status) -> Iterator[tuple[str, str, Samples]]:
-    progress, last_bin = status.progress, status.progress.last_bin
+    checkpoint, last_bin = status.checkpoint, status.checkpoint.last_bin
     plain = (
         (
             "last_success_timestamp_seconds",
             "When a tick last finished.",
-            progress.last_tick.timestamp(),
+            checkpoint.last_tick.timestamp(),
         ),
         (
             "last_bin_timestamp_seconds",
             "The end of the newest bin.",
             last_bin.timestamp() if last_bin else None,
         ),
-        ("score", "Q over its limit in the last scored bin.", progress.score),
-        ("learning", "1 while the history is too short to score.", bool(progress.learning)),
-        ("source_problems", "Files or servers that could not be read.", len(progress.problems)),
+        ("score", "Q over its limit in the last scored bin.", checkpoint.score),
+        ("learning", "1 while the history is too short to score.", bool(checkpoint.learning)),
+        ("source_problems", "Files or servers that could not be read.", len(checkpoint.problems)),
         ("undelivered_notices", "Notices that wait for a sink.", sum(status.undelivered.values())),
         ("open_events", "Events that have been announced and have not closed.", len(status.firing)),
     )

@@ -11,7 +11,7 @@ from typing import Any
 
 from tmanom.errors import UsageError
 from tmanom.ingest.files.documents import Document
-from tmanom.monitor.journal import Notice
+from tmanom.monitor.state.journal import Notice
 from tmanom.monitor.status import Status
 from tmanom.output.sinks.options import SinkOptions, WebhookFormat
 from tmanom.output.sinks.wording import latest, one_line
@@ -19,7 +19,7 @@ from tmanom.traffic.quantities import format_duration
 
 _VARIABLE = "TMANOM_WEBHOOK_URL"
 _CHAT_BATCH, _SUMMARY_CHARACTERS = 6, 380  # together under Slack's 3,000
-_LONGEST_WAIT_SECONDS = 10
+MAX_WAIT_SECONDS = 10
 
 
 class Webhook:
@@ -59,7 +59,7 @@ class Webhook:
             reply = error.response
             busy = reply is not None and reply.status_code == 429
             wait = reply.headers.get("Retry-After", "") if reply is not None and busy else ""
-            if not wait.isdecimal() or int(wait) > _LONGEST_WAIT_SECONDS:
+            if not wait.isdecimal() or int(wait) > MAX_WAIT_SECONDS:
                 raise
             time.sleep(int(wait))
             web.call("POST", self._address, name="The webhook", json=body)

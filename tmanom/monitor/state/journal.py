@@ -12,14 +12,14 @@ import pandas as pd
 
 from tmanom.detector.limits import QUIET_GAP
 from tmanom.events.event import FAULT_KINDS, Culprit, Event, event_id
-from tmanom.monitor.history import seconds
-from tmanom.monitor.store import Store
+from tmanom.monitor.state.history import seconds
+from tmanom.monitor.state.store import Store
 
 log = logging.getLogger(__name__)
 
 STALE = "stale-feed"
-MOST_EVENTS = 10_000
-MOST_WAITING = 2_000  # notices for each sink
+MAX_EVENTS = 10_000
+MAX_WAITING = 2_000  # notices for each sink
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class Journal:
         self._sql("REPLACE INTO events VALUES (?, ?, ?, ?, ?)", row)
         if not before:
             newest = "SELECT id FROM events WHERE ongoing = 0 ORDER BY start DESC"
-            self._sql(f"DELETE FROM events WHERE id IN ({newest} LIMIT -1 OFFSET {MOST_EVENTS})")
+            self._sql(f"DELETE FROM events WHERE id IN ({newest} LIMIT -1 OFFSET {MAX_EVENTS})")
 
     def reconcile(self, closed: Iterable[Event], ongoing: Iterable[Event]) -> dict[str, str]:
         """Square the journal with a rebuilt detector. Return the known ids of its open events."""
@@ -142,14 +142,14 @@ class Journal:
     def _queue(self, change: str, event: Event, opening: str) -> None:
         notice = {"change": change, "event": event.record(), "opening": json.loads(opening)}
         newest = (
-            f"SELECT id FROM outbox WHERE sink = ? ORDER BY id DESC LIMIT -1 OFFSET {MOST_WAITING}"
+            f"SELECT id FROM outbox WHERE sink = ? ORDER BY id DESC LIMIT -1 OFFSET {MAX_WAITING}"
         )
         for sink in self._sinks:
             self._sql("INSERT INTO outbox (sink, notice) VALUES (?, ?)", [sink, json.dumps(notice)])
             if self._sql(f"DELETE FROM outbox WHERE id IN ({newest})", [sink]).rowcount:
                 log.warning(
                     "Over %d notices wait for %s, so the oldest are dropped. --events lists them.",
-                    *(MOST_WAITING, sink),
+                    *(MAX_WAITING, sink),
                 )
 
 

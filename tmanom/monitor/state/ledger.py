@@ -16,7 +16,7 @@ import pandas as pd
 
 from tmanom.ingest.files.paths import Known, expand_sources
 from tmanom.monitor import codec
-from tmanom.monitor.store import Store
+from tmanom.monitor.state.store import Store
 
 WATCHED = 600  # the newest files, whose size and time are looked at in every tick
 _SWEEP_SECONDS = 3600

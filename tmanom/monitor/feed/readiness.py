@@ -8,23 +8,23 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
-from tmanom.monitor.history import History
 from tmanom.monitor.options import FeedOptions
-from tmanom.monitor.progress import Progress
+from tmanom.monitor.state.checkpoint import Checkpoint
+from tmanom.monitor.state.history import History
 from tmanom.traffic.quantities import parse_duration
 
 _EXPORT_DELAY = pd.Timedelta(minutes=10)  # routers export a flow once it has timed out
-_LEAST_OVERDUE = pd.Timedelta(minutes=30)
+MIN_OVERDUE = pd.Timedelta(minutes=30)
 _THIN = 0.75  # of the bin before
 
 
 @dataclass(frozen=True)
-class Patience:
+class BinReadiness:
     delay: pd.Timedelta | None
     stale_after: pd.Timedelta | None
 
     @classmethod
-    def parse(cls, options: FeedOptions) -> Patience:
+    def parse(cls, options: FeedOptions) -> BinReadiness:
         def duration(text: str | None, flag: str) -> pd.Timedelta | None:
             return None if text is None else parse_duration(text, flag)
 
@@ -35,31 +35,31 @@ class Patience:
         )
 
     def finished_until(
-        self, history: History, progress: Progress, written: float
+        self, history: History, checkpoint: Checkpoint, written: float
     ) -> pd.Timestamp | None:
         """The end of the last finished bin. The newest file was `written` at that Unix time."""
         step = history.step
-        end = history.end(before=progress.last_tick - self._delay(progress))
+        end = history.end(before=checkpoint.last_tick - self._delay(checkpoint))
         if end is None or history.end(before=end + 3 * step) != end:
             return end  # a later bin shows that the collector has moved on
         # Only --delay can say that flow records are complete while there are no later ones.
-        unsure = progress.summed and self.delay is None
+        unsure = checkpoint.summed and self.delay is None
         if unsure or written < end.timestamp() or _looks_unfinished(history, end):
             return history.end(before=end - step)
         return end
 
-    def is_stale(self, progress: Progress, zone: ZoneInfo) -> bool:
-        overdue = self.stale_after or max(_LEAST_OVERDUE, 3 * progress.step)
-        last = progress.last_bin or progress.first_tick
+    def is_stale(self, checkpoint: Checkpoint, zone: ZoneInfo) -> bool:
+        overdue = self.stale_after or max(MIN_OVERDUE, 3 * checkpoint.step)
+        last = checkpoint.last_bin or checkpoint.first_tick
         # Local times cannot place the hour that comes twice, so either pass may go missing.
         clock = last.to_pydatetime().astimezone(zone)
         if clock.replace(fold=0).utcoffset() != clock.replace(fold=1).utcoffset():
             overdue += pd.Timedelta(hours=2)
-        due = last + progress.step + self._delay(progress)
-        return progress.last_tick >= due + overdue
+        due = last + checkpoint.step + self._delay(checkpoint)
+        return checkpoint.last_tick >= due + overdue
 
-    def _delay(self, progress: Progress) -> pd.Timedelta:
-        return _EXPORT_DELAY * int(progress.summed) if self.delay is None else self.delay
+    def _delay(self, checkpoint: Checkpoint) -> pd.Timedelta:
+        return _EXPORT_DELAY * int(checkpoint.summed) if self.delay is None else self.delay
 
 
 def _looks_unfinished(history: History, end: pd.Timestamp) -> bool:

@@ -11,7 +11,7 @@ from tmanom.detector.options import DetectOptions
 from tmanom.detector.settings import DEFAULT_HISTORY
 from tmanom.errors import InputError
 from tmanom.ingest.options import ReadOptions
-from tmanom.monitor.store import Store
+from tmanom.monitor.state.store import Store
 
 _TIMES = ("first_tick", "last_tick", "scored_since", "position", "last_bin")
 # Bins that were read under other values of these do not compare with the stored ones.
@@ -22,7 +22,7 @@ _MEANING = (
 
 
 @dataclass
-class Progress:
+class Checkpoint:
     first_tick: pd.Timestamp
     last_tick: pd.Timestamp
     scored_since: pd.Timestamp | None = None  # the --since under which `detect` agrees
@@ -40,7 +40,7 @@ class Progress:
         return pd.Timedelta(seconds=self.step_seconds or 300)
 
     @classmethod
-    def load(cls, store: Store) -> Progress | None:
+    def load(cls, store: Store) -> Checkpoint | None:
         stored = store.fact("progress")
         times = {name: pd.Timestamp(stored[name]) for name in _TIMES if stored.get(name)}
         return cls(**stored | times) if stored else None
@@ -66,7 +66,7 @@ def check_settings(
     names = sorted(name for name in {*given, *stored} if given.get(name) != stored.get(name))
     if not names:
         return
-    if (progress := Progress.load(store)) is not None and progress.position is not None:
+    if (checkpoint := Checkpoint.load(store)) is not None and checkpoint.position is not None:
         reread = any(name in _MEANING for name in names)
         if not accept:
             changes = (
@@ -84,7 +84,9 @@ def check_settings(
         if reread:
             store.sql("DELETE FROM bins")
             store.sql("DELETE FROM layouts")
-            store.set_fact("progress", Progress(progress.first_tick, progress.last_tick).record())
+            store.set_fact(
+                "progress", Checkpoint(checkpoint.first_tick, checkpoint.last_tick).record()
+            )
     else:
         store.sql("DELETE FROM cache")
     store.set_fact("settings", given)

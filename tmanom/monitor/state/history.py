@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tmanom.ingest.limits import check_size
-from tmanom.monitor.store import Store
+from tmanom.monitor.state.store import Store
 from tmanom.traffic.matrix import Flow, TrafficMatrix, columns_of
 
 _CELL = "<f4"

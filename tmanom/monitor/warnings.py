@@ -9,8 +9,8 @@ from sys import maxsize
 
 import pandas as pd
 
-from tmanom.monitor.history import seconds
-from tmanom.monitor.store import Store
+from tmanom.monitor.state.history import seconds
+from tmanom.monitor.state.store import Store
 
 _REMINDER_SECONDS = 7 * 86_400
 

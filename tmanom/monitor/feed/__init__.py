@@ -1,0 +1,1 @@
+"""From the sources to stored bins, and which of those are finished."""

@@ -1,0 +1,1 @@
+"""What is kept between ticks: one SQLite file, and a module for each kind of record in it."""
