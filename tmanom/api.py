@@ -15,6 +15,7 @@ from tmanom.detector.options import DetectOptions
 from tmanom.errors import UsageError
 from tmanom.events.detection import Detection, detect_events
 from tmanom.events.event import Culprit, Event
+from tmanom.ingest.flags import reporting_unused
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import read_traffic
 from tmanom.option_values import checked, suggestion
@@ -39,7 +40,9 @@ Source: TypeAlias = pd.DataFrame | str | Path | Sequence[str | Path]
 
 def read(source: Source, **options: Any) -> pd.DataFrame:
     """Any source as the canonical table: a UTC index, and bit/s for each `ORIGIN->DESTINATION`."""
-    return read_traffic(_listed(source), *_grouped(options, ReadOptions)).to_frame()
+    [reading] = _grouped(options, ReadOptions)
+    with reporting_unused(reading):
+        return read_traffic(_listed(source), reading).to_frame()
 
 
 def detect(source: Source, *, since: str | datetime | None = None, **options: Any) -> Detection:
@@ -63,8 +66,9 @@ def evaluate(source: Source, **options: Any) -> Evaluation:
     """Compare methods and baselines on injected or known incidents, at an equal alarm budget."""
     study, reading, detector = _grouped(options, EvaluateOptions, ReadOptions, EvaluateDetector)
     detector = DetectOptions(**vars(detector))
-    traffic, settings, _ = load(_listed(source), reading, detector, study.since)
-    return evaluate_methods(traffic, settings, study, reading)
+    with reporting_unused(reading, besides=["timezone"]):
+        traffic, settings, _ = load(_listed(source), reading, detector, study.since)
+        return evaluate_methods(traffic, settings, study, reading)
 
 
 def classify(
@@ -81,8 +85,9 @@ def classify(
     """Train on a file of labelled events, or on injected incidents. Apply it with `detect`."""
     reading, detection = _grouped(options | {"method": detector}, ReadOptions, DetectOptions)
     method = checked(method, Discriminant, "method")
-    labelled = None if labels is None else read_labels(checked(labels, Path, "labels"), reading)
-    loaded = load(_listed(source), reading, detection, _text(since))
+    with reporting_unused(reading, besides=["timezone"]):
+        labelled = None if labels is None else read_labels(checked(labels, Path, "labels"), reading)
+        loaded = load(_listed(source), reading, detection, _text(since))
     result = train_classifier(*loaded, method=method, labels=labelled, seed=seed)
     if save:
         result.classifier.save(Path(save))

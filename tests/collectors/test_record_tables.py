@@ -108,4 +108,4 @@ def test_a_sampling_rate_written_as_a_ratio(tmp_path):
 def test_flags_for_records_are_not_silently_lost_on_a_table(tmp_path, caplog):
     path = write(tmp_path / "long.csv", "time,src,dst,bytes,way", "2026-01-13,A,B,5,out")
     read(path, step="5min", where=["way=in"])
-    assert "--where is not used for it" in caplog.text
+    assert "--where is not used" in caplog.text

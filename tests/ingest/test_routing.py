@@ -10,7 +10,7 @@ from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import read_traffic
 from tmanom.ingest.topology.link_loads import read_link_loads
 from tmanom.ingest.topology.routing import read_routing
-from tmanom.traffic.matrix import Flow
+from tmanom.traffic.matrix import Flow, TrafficMatrix
 
 LINKS = "source,target,weight\na,b,1\nb,c,1\na,c,5\n"
 
@@ -19,7 +19,10 @@ LINKS = "source,target,weight\na,b,1\nb,c,1\na,c,5\n"
 def route(tmp_path):
     def run(text, *flows):
         (tmp_path / "links.csv").write_text(text)
-        return read_routing(tmp_path / "links.csv", [Flow(*flow) for flow in flows])
+        start, step = pd.Timestamp(0, tz="UTC"), pd.Timedelta("5min")
+        flows = tuple(Flow(*flow) for flow in flows)
+        traffic = TrafficMatrix(start, step, flows, np.ones((1, len(flows))))
+        return read_routing(tmp_path / "links.csv", traffic, ReadOptions())
 
     return run
 
@@ -101,8 +104,10 @@ def test_flows_without_a_path_are_reported(route, caplog):
 
 def test_abilenes_weights_give_its_published_routing_matrix(shared):
     folder = shared / "samples/abilene"
-    flows = read_traffic([folder], ReadOptions()).flows
-    stated, derived = (read_routing(folder / name, flows) for name in ("A", "topo-2003-04-10.txt"))
+    traffic = read_traffic([folder], ReadOptions())
+    stated, derived = (
+        read_routing(folder / name, traffic, ReadOptions()) for name in ("A", "topo-2003-04-10.txt")
+    )
     assert stated.links == derived.links
     assert ("ATLAM5", "ATLAng") in stated.links
     np.testing.assert_array_equal(stated.shares, derived.shares)
@@ -110,8 +115,8 @@ def test_abilenes_weights_give_its_published_routing_matrix(shared):
 
 def test_the_totem_topology_routes_every_flow(shared, caplog):
     folder = shared / "samples/totem"
-    flows = read_traffic([folder], ReadOptions()).flows
-    routing = read_routing(folder / "topology-anonymised.xml", flows)
+    traffic = read_traffic([folder], ReadOptions())
+    routing = read_routing(folder / "topology-anonymised.xml", traffic, ReadOptions())
     assert len(routing.links) == 74
     assert routing.shares.any(axis=0).sum() == 23 * 22
     assert "fewest hops" in caplog.text

@@ -223,7 +223,7 @@ def test_an_unclear_decimal_mark_needs_the_flag(read, cell, point, comma):
         (WIDE + "2026-03", "cut short"),
         (gzip.compress(WIDE.encode())[:-12], "cut short"),
         (b"PAR1 and no more", "cut short"),
-        (WIDE.replace("lon", "z\xfcrich").encode("cp1252"), "Save it as CSV UTF-8"),
+        (WIDE.replace("lon", "z\xfcrich").encode("cp1252"), "--encoding cp1252"),
         (b"\x01\x02\x03\x04\x00" * 9, "not a table of text"),
         ("a->b,b->a\n1,2\n3,4\n", "no time column.*--time-column"),
         ("time,in_bps,out_bps\n2026-03-14,1,2\n", "names a flow"),

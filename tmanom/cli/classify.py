@@ -65,6 +65,7 @@ def command(
     tmanom classify traffic.parquet --model labels.json --format csv
     """
     from tmanom.detector.inputs import load
+    from tmanom.ingest.flags import reporting_unused
     from tmanom.output.classification import describe_training, print_classification
     from tmanom.output.events import events_csv
     from tmanom.output.records import json_text
@@ -82,8 +83,9 @@ def command(
         )
     check_outputs({"--save": save}, [*sources, labels, *vars(reading).values()])
     saved = Classifier.load(model) if model else None
-    labelled = read_labels(labels, reading) if labels else None
-    traffic, settings, start = load(sources, reading, detection, since)
+    with reporting_unused(reading, besides=["timezone"]):
+        labelled = read_labels(labels, reading) if labels else None
+        traffic, settings, start = load(sources, reading, detection, since)
     if saved:
         result = apply_classifier(traffic, settings, saved, start)
     else:

@@ -26,6 +26,7 @@ def command(
     tmanom convert 'abilene/X*.gz' -o traffic.parquet
     tmanom convert export.csv --unit Mb/s --step 15min -o traffic.csv
     """
+    from tmanom.ingest.flags import reporting_unused
     from tmanom.ingest.read import read_traffic
     from tmanom.ingest.summary import stored_notes
     from tmanom.output.canonical import check_target, write_traffic
@@ -33,7 +34,8 @@ def command(
 
     check_target(output)
     check_outputs({"-o": output}, [*sources, *vars(reading).values()])
-    matrix = read_traffic(sources, reading)
+    with reporting_unused(reading):
+        matrix = read_traffic(sources, reading)
     note = "; ".join(stored_notes(sources)) or None
     write_traffic(matrix, output, note=note)
     log.info(
@@ -43,7 +45,5 @@ def command(
     )
     if matrix.estimates is not None:
         log.info("The source's estimates are not kept; to use them, give detect the source.")
-    if reading.routing or reading.link_loads:
-        log.info("Routing and link loads are not kept; give them to detect as well.")
     if note and output.suffix.lower() == ".csv":
         log.info("CSV has no place for the source's note: %s", note)

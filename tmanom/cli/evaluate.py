@@ -35,6 +35,7 @@ def command(
     tmanom evaluate traffic.parquet --incidents tickets.csv --timezone Europe/Paris
     """
     from tmanom.detector.inputs import load
+    from tmanom.ingest.flags import reporting_unused
     from tmanom.output.evaluation import evaluation_sheets
     from tmanom.output.records import json_text
     from tmanom.output.sheets import print_sheets, rows_csv
@@ -42,8 +43,11 @@ def command(
 
     check_outputs({"--report": report}, [*sources, options.incidents, *vars(reading).values()])
     plan_evaluation(options)
-    traffic, settings, _ = load(sources, reading, DetectOptions(**vars(detector)), options.since)
-    found = evaluate_methods(traffic, settings, options, reading)
+    with reporting_unused(reading, besides=["timezone"]):
+        traffic, settings, _ = load(
+            sources, reading, DetectOptions(**vars(detector)), options.since
+        )
+        found = evaluate_methods(traffic, settings, options, reading)
     if output_format == "table":
         print_sheets(evaluation_sheets(found, settings.zone).values(), found.conclusion)
     else:

@@ -22,6 +22,7 @@ def command(
     tmanom inspect traffic.parquet
     tmanom inspect export.csv --unit Mb/s --timezone Europe/Paris --format json
     """
+    from tmanom.ingest.flags import reporting_unused
     from tmanom.ingest.read import read_traffic
     from tmanom.ingest.summary import stored_notes, summarise
     from tmanom.ingest.topology.link_loads import read_link_loads
@@ -32,12 +33,11 @@ def command(
     from tmanom.traffic.quantities import parse_zone
 
     zone = parse_zone(reading.timezone)
-    matrix = read_traffic(sources, reading)
-    routing = None
-    if reading.routing:
-        routing = read_routing(reading.routing, matrix.flows, reading.decimal)
-    if routing and reading.link_loads:
-        read_link_loads(reading.link_loads, reading, matrix, routing)  # for what it reports
+    with reporting_unused(reading, besides=["timezone"] if output_format == "table" else []):
+        matrix = read_traffic(sources, reading)
+        routing = read_routing(reading.routing, matrix, reading) if reading.routing else None
+        if routing and reading.link_loads:
+            read_link_loads(reading.link_loads, reading, matrix, routing)  # for what it reports
     summary, notes = summarise(matrix), stored_notes(sources)
     if output_format == "json":
         print(json_text(inspection_record(summary, notes, routing)), end="")

@@ -47,7 +47,7 @@ def with_routing(
     from tmanom.ingest.topology.routing import read_routing
     from tmanom.views.tomogravity import tomogravity
 
-    routing = read_routing(reading.routing, traffic.flows, reading.decimal)
+    routing = read_routing(reading.routing, traffic, reading)
     if reading.link_loads is not None:
         loads = read_link_loads(reading.link_loads, reading, traffic, routing)
         traffic = replace(

@@ -11,6 +11,9 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]
 Estimate = Literal["simple-gravity", "simple-tomogravity", "general-gravity", "general-tomogravity"]
 
+# Those that describe --link-loads too. The others name the traffic's columns, records or server.
+LINK_LOAD_FLAGS = ("unit", "timezone", "start", "date_order", "decimal", "encoding", "counters")
+
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions(CollectorOptions):
@@ -18,19 +21,25 @@ class ReadOptions(CollectorOptions):
 
     unit: str | None = option(
         None,
-        "Unit of bare numbers: a rate (Mb/s, kB/s) or a volume a bin (bytes). "
+        "Unit of numbers that state none: a rate (Mb/s, kB/s) or a volume a bin (bytes). "
         "Default: bit/s, or bytes for counters.",
         "UNIT",
     )
     timezone: str | None = option(
         None, "Zone of times without an offset, and of the daily cycle. Default: UTC.", "ZONE"
     )
-    start: str | None = option(None, "Time of the first row of a file that has no times.", "TIME")
+    start: str | None = option(
+        None,
+        "Time of the first row of a file that has no times, or of the span to ask a server for.",
+        "TIME",
+    )
     step: str | None = option(
         None, "Length of a bin, such as 5min. Default: found from the times.", "DURATION"
     )
     routing: Path | None = option(
-        None, "A routing matrix, a topology, or a list of links with IGP weights.", "FILE"
+        None,
+        "For detection: a routing matrix, a topology, or a list of links with IGP weights.",
+        "FILE",
     )
     link_loads: Path | None = option(
         None, "Measured load of each link A->B, for the estimated view. Needs --routing.", "FILE"
@@ -40,6 +49,9 @@ class ReadOptions(CollectorOptions):
     )
     decimal: DecimalMark | None = option(
         None, "The decimal mark in a number such as 1,234: point or comma.", "NAME"
+    )
+    encoding: str | None = option(
+        None, "Encoding of text files that are not Unicode, such as cp1252.", "NAME"
     )
     counters: bool = option(False, "The values are cumulative counters.")
     time_column: str | None = option(None, "The column of times.", "NAME")

@@ -3,7 +3,7 @@
 import logging
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,9 +14,10 @@ import pandas as pd
 from tmanom.errors import UsageError
 from tmanom.ingest.files.documents import Document, NoRowsError
 from tmanom.ingest.files.paths import expand_sources
+from tmanom.ingest.flags import reporting_unused
 from tmanom.ingest.formats import FileReader, RoutingOnlyError
 from tmanom.ingest.grid.assemble import to_matrix
-from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.options import LINK_LOAD_FLAGS, ReadOptions
 from tmanom.ingest.parsing.units import parse_unit
 from tmanom.ingest.readings import Readings, Wide
 from tmanom.ingest.tables.traffic import read_frame
@@ -44,7 +45,29 @@ def read_traffic(
     """
     if not sources:
         raise UsageError("there is no source. Give a file, a folder or a server's address.")
-    unit = parse_unit(options.unit)
+    parse_unit(options.unit)  # so that a typo fails before anything is read
+    with reporting_unused(options, besides=_flags_used_later(options)):
+        return to_matrix(
+            _readings(sources, options, since, until, whole_bins), options, since, until
+        )
+
+
+def _flags_used_later(options: ReadOptions) -> Iterator[str]:
+    """Those that a detection goes on to use: for the daily cycle, the routing and the loads."""
+    yield "timezone"
+    if options.routing:
+        yield from ("routing", "decimal", "encoding")
+    if options.link_loads:
+        yield from ("link_loads", *LINK_LOAD_FLAGS)
+
+
+def _readings(
+    sources: Sequence[str | Path | pd.DataFrame],
+    options: ReadOptions,
+    since: pd.Timestamp | None,
+    until: pd.Timestamp | None,
+    whole_bins: bool,
+) -> list[Readings]:
     frames = [each for each in sources if isinstance(each, pd.DataFrame)]
     names = [str(each) for each in sources if not isinstance(each, pd.DataFrame)]
     servers = [name for name in names if _is_server(name)]
@@ -54,27 +77,13 @@ def read_traffic(
         for document in track(documents, "Reading"):
             files.add(document)
         parts = [*files.readings(), *(read_frame(each, options, "the table") for each in frames)]
-        if options.unit and parts and all(part.unit not in (None, unit) for part in parts):
-            log.warning("%s states its own unit, so --unit is not used for it.", parts[0].name)
-        if parts and not (servers or files.record_files):
-            _report_record_flags(parts[0].name, options)
         parts += _collected(servers, files.record_files, options, since, until, whole_bins)
         if not parts:
             nothing = NoRowsError(f"{', '.join(names)}: there is no traffic there. Check the path.")
             raise next(iter(files.passed_over), nothing)
         if empty := [each for each in files.passed_over if not isinstance(each, RoutingOnlyError)]:
             log.warning("Passed over files with no rows (%d). %s", len(empty), empty[0])
-        return to_matrix(parts, options, since, until)
-
-
-def _report_record_flags(name: str, options: ReadOptions) -> None:
-    for field in ("where", "node_map", "sampling_rate", "sampling_column", "end_column"):
-        if getattr(options, field):
-            log.warning(
-                "%s is a table of traffic, so --%s is not used for it. "
-                "If its rows are flow records, give --bytes-column.",
-                *(name, field.replace("_", "-")),
-            )
+        return parts
 
 
 def _is_server(name: str) -> bool:
@@ -94,11 +103,12 @@ def _documents(names: Sequence[str], options: ReadOptions, scratch: ExitStack) -
     for path in expand_sources(name for name in names if name != "-"):
         if path.is_fifo():
             with path.open("rb") as pipe:
-                documents.append(Document(str(path), _spool(pipe, scratch)))
+                documents.append(Document(str(path), _spool(pipe, scratch), options.encoding))
         elif not others or str(path) in names or path.resolve() not in others:
-            documents.append(Document.of(path))
+            documents.append(Document.of(path, options.encoding))
     if "-" in names:
-        documents.append(Document("standard input", _spool(sys.stdin.buffer, scratch)))
+        piped = _spool(sys.stdin.buffer, scratch)
+        documents.append(Document("standard input", piped, options.encoding))
     return documents
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tmanom.errors import InputError, UsageError
+from tmanom.ingest.files.documents import Document
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.cells import place
 from tmanom.ingest.parsing.columns import find_column
@@ -57,7 +58,9 @@ def _columns(path: Path, reading: ReadOptions) -> pd.DataFrame:
         bare = {re.sub(r"\(.*\)", "", cell): cell for cell in cells}  # as in `Start (local)`
         return bare.get(find_column(bare, *_HEADINGS[role]) or "(none)")
 
-    table = read_table(path, lambda cells: find(cells, "start") is not None)
+    table = read_table(
+        Document.of(path, reading.encoding), lambda cells: find(cells, "start") is not None
+    )
     if isinstance(table.columns, pd.RangeIndex):  # one column, or no header: a start and an end
         headings = table.index[[find([cell], "start") is not None for cell in table[0]]]
         table = table[table.index > max(headings, default=0)]

@@ -11,6 +11,8 @@ import pandas as pd
 
 from tmanom.errors import InputError
 from tmanom.events.event import Event
+from tmanom.ingest.files.documents import Document
+from tmanom.ingest.flags import use
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.columns import column_key, find_column
 from tmanom.ingest.parsing.times import parse_times
@@ -41,7 +43,8 @@ class LabelFile(NamedTuple):
 
 
 def read_labels(path: Path, reading: ReadOptions) -> LabelFile:
-    table = read_table(path, _is_header)
+    use("date_order")  # its times are read only once there are events to match
+    table = read_table(Document.of(path, reading.encoding), _is_header)
     if not _is_header(list(table.columns)):
         raise InputError(
             f"{path}: it needs a column named label, and one named id or start. "

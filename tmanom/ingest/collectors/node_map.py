@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tmanom.errors import InputError
+from tmanom.ingest.files.documents import Document
+from tmanom.ingest.flags import use
 from tmanom.ingest.parsing.columns import column_key
 from tmanom.ingest.tables.delimited import read_table
 
@@ -52,9 +54,10 @@ _UNKNOWN = {key_of(text) for text in ("", "[]", "::", "::/0", "0.0.0.0", "0.0.0.
 class NodeMap:
     """Without a file, each key is a node of its own. With one, the longest prefix wins."""
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, encoding: str | None = None) -> None:
+        use("node_map")
         self.is_given = path is not None
-        self._listed = _read_map(path) if path else {}
+        self._listed = _read_map(path, encoding) if path else {}
         self._own = {key_of(node): node for node in self._listed.values()}
         self._lengths = sorted(
             {key.length for key in self._listed if isinstance(key, Prefix)}, reverse=True
@@ -104,10 +107,10 @@ def _spelling(key: Prefix | str, text: str) -> str:
     return text.strip()
 
 
-def _read_map(path: Path) -> dict[Prefix | str, str]:
+def _read_map(path: Path, encoding: str | None) -> dict[Prefix | str, str]:
     listed: dict[Prefix | str, str] = {}
     spellings: dict[str, str] = {}
-    for line, (text, node) in _read_pairs(path).items():
+    for line, (text, node) in _read_pairs(path, encoding).items():
         key, node = key_of(text), spellings.setdefault(node.casefold(), node)
         if isinstance(key, str) and _LOOKS_LIKE_ADDRESS.fullmatch(key):
             raise InputError(f"{path}, line {line}: {text!r} is not an address or a prefix.")
@@ -122,9 +125,9 @@ def _read_map(path: Path) -> dict[Prefix | str, str]:
     return listed
 
 
-def _read_pairs(path: Path) -> dict[int, list[str]]:
+def _read_pairs(path: Path, encoding: str | None) -> dict[int, list[str]]:
     """What is mapped and its node, by line. A header is optional, and either column may lead."""
-    table = read_table(path, lambda _: False)
+    table = read_table(Document.of(path, encoding), lambda _: False)
     table = table.loc[:, (table != "").any()]
     headed = [column_key(cell) in _NODE_HEADINGS for cell in table.iloc[0]]
     if any(headed[2:]) and not any(headed[:2]):  # as in address,hostname,site

@@ -9,11 +9,16 @@ import pandas as pd
 from tmanom.errors import InputError, UsageError
 from tmanom.ingest.collectors.records.columns import collector_of
 from tmanom.ingest.files.documents import Document
+from tmanom.ingest.flags import use
 from tmanom.ingest.options import ReadOptions
 from tmanom.traffic.matrix import TrafficMatrix
 
 # What nfdump and pmacct write for an interval without traffic.
 NO_RECORDS = re.compile(r'No matching flows|--START \(|\{"event_type": "purge_init"')
+_RECORD_FLAGS = (
+    *("time_column", "end_column", "origin_column", "destination_column", "bytes_column"),
+    *("sampling_column", "sampling_rate", "where"),
+)
 
 
 def is_server(source: str) -> bool:
@@ -28,12 +33,15 @@ def read_server(
         raise UsageError(
             "a server needs either --query (Prometheus), or --table or --preset (ClickHouse)."
         )
+    use("span", "start", "timezone", "credentials")
     if options.query:
         from tmanom.ingest.collectors.servers.prometheus import read_prometheus
 
+        use("query", "series_labels")
         return read_prometheus(source, options, since, until)
     from tmanom.ingest.collectors.servers.clickhouse import read_clickhouse
 
+    use("table", "preset", *_RECORD_FLAGS)
     return read_clickhouse(source, options, since, until)
 
 
@@ -68,6 +76,7 @@ def read_files(paths: Sequence[Path], options: ReadOptions) -> TrafficMatrix:
         )
     from tmanom.ingest.collectors.servers.prometheus import read_replies
 
+    use("query", "series_labels")
     return read_replies(replies, options)
 
 
@@ -80,6 +89,7 @@ def add_records(
     """
     from tmanom.ingest.collectors.records.files import read_records
 
+    use("timezone", *_RECORD_FLAGS)
     return read_records(paths, options, earlier)
 
 

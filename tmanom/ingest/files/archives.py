@@ -18,7 +18,7 @@ def members(archive: Document) -> Iterator[Document]:
     entries = _zip_entries if archive.head.startswith(b"PK") else _tar_entries
     try:
         for name, content in entries(archive):
-            yield Document(f"{archive.name}/{name}", content)
+            yield Document(f"{archive.name}/{name}", content, archive.given_encoding)
     except (tarfile.TarError, zipfile.BadZipFile, RuntimeError) as error:
         raise archive.damaged(error) from error
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bz2
+import codecs
 import gzip
 import io
 import json
@@ -15,7 +16,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
-from tmanom.errors import InputError
+from tmanom.errors import InputError, UsageError
+from tmanom.ingest.flags import use
 from tmanom.ingest.limits import FREE_EXPANSION_BYTES, MAX_EXPANSION
 
 _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
@@ -23,6 +25,18 @@ _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"BZh": bz2.open,
     b"\xfd7z": lzma.open,
 }
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+def parse_encoding(name: str) -> str:
+    """The value of --encoding, under Python's own name for it."""
+    try:
+        b"text".decode(name, "replace")
+    except (LookupError, ValueError):
+        raise UsageError(
+            f"--encoding: {name!r} is not an encoding of text. Write one such as cp1252."
+        ) from None
+    return codecs.lookup(name).name
 
 
 class NoRowsError(InputError):
@@ -33,10 +47,11 @@ class NoRowsError(InputError):
 class Document:
     name: str  # as messages show it
     content: Path | bytes
+    given_encoding: str | None = None  # --encoding
 
     @classmethod
-    def of(cls, source: Path | Document) -> Document:
-        return source if isinstance(source, Document) else cls(str(source), source)
+    def of(cls, source: Path | Document, encoding: str | None = None) -> Document:
+        return source if isinstance(source, Document) else cls(str(source), source, encoding)
 
     @cached_property
     def head(self) -> bytes:
@@ -46,10 +61,12 @@ class Document:
 
     @property
     def encoding(self) -> str:
-        """UTF-8, or the Unicode encoding that a byte-order mark names."""
+        """The one that a byte-order mark names, or else --encoding, or else UTF-8."""
+        if self.given_encoding and not self.head.startswith(_BYTE_ORDER_MARKS):
+            return parse_encoding(self.given_encoding)
         return json.detect_encoding(self.head)
 
-    @property
+    @cached_property
     def opening(self) -> str:
         """The head as text."""
         return self.head.decode(self.encoding, "replace").lstrip()
@@ -68,7 +85,7 @@ class Document:
                 raw.seek(0)
                 yield io.BufferedReader(_Capped(unpack(raw), raw, self)) if unpack else raw
         except UnicodeError as error:
-            raise self.error("it is not Unicode text. Save it as CSV UTF-8.") from error
+            raise self.error(self.wrong_encoding) from error
         except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
             if reason := getattr(error, "strerror", None):
                 raise self.error(f"{reason}. Check the path and its permissions.") from error
@@ -76,6 +93,7 @@ class Document:
 
     @contextmanager
     def open_text(self) -> Iterator[IO[str]]:
+        use("encoding")
         with self.open() as stream:
             yield io.TextIOWrapper(stream, self.encoding)
 
@@ -89,6 +107,13 @@ class Document:
                 f"it unpacks to over {MAX_EXPANSION} times its size. "
                 "If you trust it, unpack it and give the result."
             )
+
+    @property
+    def wrong_encoding(self) -> str:
+        return (
+            f"it is not {self.given_encoding or 'Unicode'} text. "
+            "Save it as CSV UTF-8, or name a table's encoding, as in --encoding cp1252."
+        )
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.name}: {problem}")

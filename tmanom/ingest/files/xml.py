@@ -20,6 +20,8 @@ def parse_xml(document: Document) -> Element:
     if b"<!DOCTYPE" in content.replace(b"\0", b""):
         raise document.error("it has a DOCTYPE, which traffic files never need. Remove it.")
     try:
-        return ElementTree.fromstring(content.lstrip())
+        # XML declares its own encoding, so it is decoded here only where the user overrules that.
+        xml = document.text() if document.given_encoding else content
+        return ElementTree.fromstring(xml.lstrip())
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise document.damaged(error) from error

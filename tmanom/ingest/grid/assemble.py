@@ -11,6 +11,7 @@ import pandas as pd
 from tmanom.arrays import Floats, Ints
 from tmanom.errors import InputError
 from tmanom.ingest.files.documents import NoRowsError
+from tmanom.ingest.flags import use
 from tmanom.ingest.grid.series import impossible_value, join_series
 from tmanom.ingest.grid.steps import (
     check_steady,
@@ -45,6 +46,7 @@ def to_matrix(
 
     Follows `options.unit`, `step` and `counters`. Where parts overlap, the later one is used.
     """
+    use("step")
     asked = parse_duration(options.step, "--step") // _TICK if options.step else None
     names = parts[0].name if len(parts) == 1 else "the sources"
     tables = [
@@ -98,6 +100,10 @@ def _as_wide(parts: Sequence[Readings], options: ReadOptions, asked: int | None)
     for part in parts:
         unit = part.unit or bare
         is_counter = options.counters and not (part.unit and part.unit.is_rate)
+        if not part.unit:
+            use("unit")
+        if is_counter:
+            use("counters")
         if isinstance(part, Long) or is_counter:
             long = part if isinstance(part, Long) else Long.of(part)
             series[unit, part.step, is_counter].append(long)

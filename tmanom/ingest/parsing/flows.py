@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from tmanom.errors import InputError
+from tmanom.ingest.flags import use
 from tmanom.ingest.limits import check_size
 from tmanom.ingest.options import ReadOptions
 from tmanom.traffic.matrix import Flow
@@ -76,6 +77,7 @@ def all_pairs(
 ) -> tuple[Flow, ...]:
     """The flows of a square matrix of `count` nodes with no header, origin by origin."""
     nodes = list(usual) or [f"N{number:0{len(str(count))}}" for number in range(1, count + 1)]
+    use("node_names")
     if options.node_names:
         nodes = [node.strip() for node in options.node_names.split(",")]
     if len(nodes) != count or len(set(nodes) - {""}) != count:

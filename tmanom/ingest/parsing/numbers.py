@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from tmanom.arrays import Floats
 from tmanom.errors import InputError
+from tmanom.ingest.flags import use
 from tmanom.ingest.options import DecimalMark
 from tmanom.ingest.parsing.cells import CellError, place
 from tmanom.ingest.parsing.units import Unit, find_unit
@@ -35,6 +36,7 @@ def parse_numbers(
     if all(kind.kind in "fiu" for kind in kinds):
         is_single = kinds == {np.dtype(np.float32)}
         return table.to_numpy(np.float32 if is_single else float, na_value=np.nan), None
+    use("decimal")
     cells = pa.array(pd.concat([column.astype("str") for _, column in table.items()]))
     # A semicolon is the separator where the comma is the decimal mark, so 1.234 is in doubt there.
     usual: DecimalMark | None = None if table.attrs.get("separator") == ";" else "point"

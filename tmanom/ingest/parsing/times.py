@@ -11,6 +11,7 @@ import pandas as pd
 
 from tmanom.arrays import Ints
 from tmanom.errors import InputError
+from tmanom.ingest.flags import use
 from tmanom.ingest.limits import check_size
 from tmanom.ingest.options import DateOrder, ReadOptions
 from tmanom.ingest.parsing.cells import CellError, place, require
@@ -77,6 +78,7 @@ def _zone(heading: str, options: ReadOptions, name: str) -> tzinfo:
     stated = stated_zone(heading)
     if isinstance(stated, tzinfo):
         return stated
+    use("timezone")
     if stated and not options.timezone:
         raise InputError(
             f"{name}: the heading {heading!r} says that its times are local. "
@@ -94,6 +96,7 @@ def counted_times(
             f"{name}: it has no time column. Give --start and --step if its rows are consecutive "
             "bins, or add a header that names the times and the flows."
         )
+    use("start", "timezone")
     start = parse_time(options.start, parse_zone(options.timezone), "--start")
     step = parse_duration(options.step, "--step")
     check_size(count, 1)
@@ -174,6 +177,7 @@ def _year_first(text: "pd.Series[str]", order: DateOrder | None) -> "pd.Series[s
     parts = text.str.extract(_NUMERIC_DATE).dropna()
     if parts.empty:
         return text
+    use("date_order")
     first, mark, second, last, clock = (column for _, column in parts.items())
     short_year = (last.str.len() == 2).all()
     if order is None or (order == "ymd" and not short_year):

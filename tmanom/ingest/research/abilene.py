@@ -8,6 +8,7 @@ import pandas as pd
 
 from tmanom.arrays import Floats
 from tmanom.ingest.files.documents import Document
+from tmanom.ingest.flags import use
 from tmanom.ingest.options import Estimate, ReadOptions
 from tmanom.ingest.parsing.flows import all_pairs
 from tmanom.ingest.parsing.units import Unit
@@ -36,6 +37,7 @@ def is_week(name: str, cells: Floats) -> bool:
 def read_week(document: Document, cells: Floats, options: ReadOptions) -> Wide:
     start = _start_of(document.name)
     if start is None and options.start:
+        use("start", "timezone")
         start = parse_time(options.start, parse_zone(options.timezone), "--start")
     if start is None:
         raise document.error("it is an Abilene week, but not named X01 to X24. Give --start.")
@@ -44,6 +46,7 @@ def read_week(document: Document, cells: Floats, options: ReadOptions) -> Wide:
     if cells.shape[1] == _FLOWS:
         unit = None if options.unit else _HUNDRED_BYTES  # extracts are sometimes rescaled
         return Wide(document.name, times, flows, cells, unit, _STEP)
+    use("abilene_estimate")
     measured, estimates = (
         cells[:, _SERIES.index(series) :: len(_SERIES)].astype("float32")
         for series in ("measured", options.abilene_estimate)

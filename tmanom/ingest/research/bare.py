@@ -9,6 +9,7 @@ import numpy as np
 
 from tmanom.arrays import Floats
 from tmanom.ingest.files.documents import Document
+from tmanom.ingest.flags import use
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.flows import all_pairs
 from tmanom.ingest.parsing.numbers import parse_numbers
@@ -72,6 +73,7 @@ def read_npy(document: Document, options: ReadOptions, skipped: int) -> Wide:
 
 def _read_cells(document: Document, options: ReadOptions) -> Floats:
     first = next(line for line in document.opening.splitlines() if line.strip() and line[0] != "#")
+    use("decimal")
     if options.decimal != "comma":
         with document.open_text() as stream:
             try:

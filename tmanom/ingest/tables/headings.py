@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tmanom.errors import InputError
+from tmanom.ingest.flags import use
 from tmanom.ingest.limits import check_size
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.columns import column_key, find_column
@@ -69,7 +70,10 @@ def read_headings(names: Sequence[str], options: ReadOptions, name: str) -> Head
     keys = _keys(names, options, name)
     times = _times(names, options, name)
     others = [position for position in range(len(names)) if position not in keys + times]
+    if len(keys) == 2:
+        use("origin_column", "destination_column")
     if keys:
+        use("value_column")
         value = _value(names, others, options, name)
         if not times:
             raise _no_times(names, name)
@@ -100,6 +104,7 @@ def read_headings(names: Sequence[str], options: ReadOptions, name: str) -> Head
 def _from_labels(heading: str, options: ReadOptions) -> str:
     """Grafana's default legend, `{dst="B", src="A"}`, as `A->B`."""
     labels = dict(re.findall(r'\b(\w+)="([^"]*)"', heading))
+    use("series_labels")
     first, _, second = options.series_labels.partition(",")
     origin = find_column(labels, first, *ORIGINS)
     destination = find_column(labels, second, *DESTINATIONS)
@@ -133,6 +138,8 @@ def _keys(names: Sequence[str], options: ReadOptions, name: str) -> list[int]:
 
 
 def _times(names: Sequence[str], options: ReadOptions, name: str) -> list[int]:
+    if options.time_column:
+        use("time_column")
     stems = [each if "->" in each else _stem(each) for each in names]
     time = _position(
         names if options.time_column else stems, options.time_column, _TIMES, "--time-column", name

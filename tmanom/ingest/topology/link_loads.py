@@ -8,7 +8,8 @@ import numpy as np
 
 from tmanom.arrays import Floats
 from tmanom.errors import InputError
-from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.flags import reporting_unused, use
+from tmanom.ingest.options import LINK_LOAD_FLAGS, ReadOptions
 from tmanom.ingest.parsing.nodes import node_speller
 from tmanom.ingest.read import read_traffic
 from tmanom.traffic.matrix import TrafficMatrix
@@ -21,18 +22,12 @@ def read_link_loads(
     path: Path, options: ReadOptions, matrix: TrafficMatrix, routing: Routing
 ) -> Floats:
     """Bit/s on each of `routing.links` in each bin of `matrix`; NaN where it is not known."""
-    # The flags that name the traffic's columns, records or server do not describe this file.
-    spelling = ReadOptions(
-        unit=options.unit,
-        timezone=options.timezone,
-        start=options.start,
-        step=f"{matrix.step.total_seconds():.0f}s",
-        date_order=options.date_order,
-        decimal=options.decimal,
-        counters=options.counters,
-    )
-    half = matrix.step / 2
-    measured = read_traffic([path], spelling, since=matrix.start - half, until=matrix.end - half)
+    use("link_loads")
+    shared = {name: getattr(options, name) for name in LINK_LOAD_FLAGS}
+    spelling = ReadOptions(step=f"{matrix.step.total_seconds():.0f}s", **shared)
+    since, until = (time - matrix.step / 2 for time in (matrix.start, matrix.end))
+    with reporting_unused(spelling, besides=shared):  # they may be meant for the traffic alone
+        measured = read_traffic([path], spelling, since=since, until=until)
     spell = node_speller(chain(*routing.links), measured.nodes)
     column_of = {(spell(a), spell(b)): column for column, (a, b) in enumerate(measured.flows)}
     columns = np.array([column_of.get(link, -1) for link in routing.links])
@@ -46,7 +41,7 @@ def read_link_loads(
             raise InputError(problem)
         log.warning("%s", problem)
     loads = np.full((len(matrix), len(columns)), np.nan, dtype=np.float32)
-    first = matrix.row_at(measured.start - half)
+    first = matrix.row_at(measured.start - matrix.step / 2)
     loads[first : first + len(measured), columns >= 0] = measured.values[
         : len(matrix) - first, columns[columns >= 0]
     ]

@@ -10,8 +10,9 @@ import pandas as pd
 
 from tmanom.arrays import Floats
 from tmanom.ingest.files.documents import Document
+from tmanom.ingest.flags import use
 from tmanom.ingest.limits import MAX_ROUTING_CELLS, MAX_TOPOLOGY_NODES
-from tmanom.ingest.options import DecimalMark
+from tmanom.ingest.options import DecimalMark, ReadOptions
 from tmanom.ingest.parsing.cells import place
 from tmanom.ingest.parsing.columns import find_column
 from tmanom.ingest.parsing.nodes import node_speller
@@ -19,7 +20,7 @@ from tmanom.ingest.parsing.numbers import parse_numbers
 from tmanom.ingest.research import abilene
 from tmanom.ingest.tables.delimited import read_table
 from tmanom.ingest.tables.headings import DESTINATIONS, ORIGINS
-from tmanom.traffic.matrix import Flow
+from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.routing import Routing
 
 log = logging.getLogger(__name__)
@@ -36,12 +37,14 @@ _WEIGHTS = [
 ]
 
 
-def read_routing(path: Path, flows: Sequence[Flow], decimal: DecimalMark | None = None) -> Routing:
-    """The share of each of `flows` on each link, with nodes spelled as `flows` spell them.
+def read_routing(path: Path, traffic: TrafficMatrix, options: ReadOptions) -> Routing:
+    """The share of each flow on each link, with nodes spelled as `traffic` spells them.
 
     `path` is a list of links with weights, TOTEM's topology, or Abilene's topology or `A`.
     """
-    document = Document.of(path / "A" if path.is_dir() else path)
+    use("routing")
+    document = Document.of(path / "A" if path.is_dir() else path, options.encoding)
+    flows = traffic.flows
     kind = abilene.routing_kind(document)
     if kind in ("links", "demands"):
         raise document.error("it is only an index. Give the file A, which names both itself.")
@@ -49,7 +52,7 @@ def read_routing(path: Path, flows: Sequence[Flow], decimal: DecimalMark | None 
         links, shares = _stated_shares(document, flows)
     else:
         table = _link_table(document, kind)
-        weights = _weights(document, table, decimal)
+        weights = _weights(document, table, options.decimal)
         listed = table.iloc[:, :2].to_numpy()
         spell = node_speller(chain(*flows), listed.flat)
         ends = [(spell(source), spell(target)) for source, target in listed]

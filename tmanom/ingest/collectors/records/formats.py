@@ -49,7 +49,7 @@ class FileFormat(NamedTuple):
 
 def format_of(path: Path, options: ReadOptions, spare: Path) -> tuple[FileFormat, Path] | None:
     """How to read the file, or the tidy copy of it made at `spare`; None if it has no record."""
-    document = Document.of(path)
+    document = Document.of(path, options.encoding)
     if document.head.startswith(b"PAR1"):
         try:
             with pq.ParquetFile(path) as file:

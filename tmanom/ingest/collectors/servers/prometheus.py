@@ -72,7 +72,7 @@ def read_replies(paths: Sequence[Path], options: ReadOptions) -> TrafficMatrix:
     parts = [
         _readings(found, options, str(path), lag)
         for path in paths
-        if (found := _parse(Document.of(path).text(), str(path)))
+        if (found := _parse(Document.of(path, options.encoding).text(), str(path)))
     ]
     return _matrix(parts, options, str(paths[0]))
 
@@ -171,7 +171,7 @@ def _matrix(parts: list[Long], options: ReadOptions, name: str) -> TrafficMatrix
     traffic = to_matrix(parts, options)
     if not options.node_map:
         return traffic
-    node_of = NodeMap(options.node_map).node_of
+    node_of = NodeMap(options.node_map, options.encoding).node_of
     ends = [[node_of(flow[end]) for flow in traffic.flows] for end in (0, 1)]
     sizes = np.asarray(np.nansum(traffic.values, axis=0))
     lost: Counter[str] = Counter()

@@ -72,7 +72,7 @@ class Sums:
         self.database, self.folder, self.name = database, folder, name
         self.seconds = int(step.total_seconds())
         self._options = options
-        self._nodes = NodeMap(options.node_map)
+        self._nodes = NodeMap(options.node_map, options.encoding)
         self._rates = _given_rates(options)
         database.execute(f"CREATE TABLE sums ({', '.join(map(' '.join, SUMS.items()))})")
 
