@@ -8,10 +8,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from tmanom.detector.inputs import load
 from tmanom.detector.options import DetectOptions
-from tmanom.events.detection import detect_events
 from tmanom.ingest.options import ReadOptions
+from tmanom.pipeline import detect_events, load
 from tmanom.study.classify import train_classifier
 from tmanom.study.examples import events_of
 from tmanom.study.incidents import inject

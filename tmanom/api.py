@@ -10,15 +10,15 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from tmanom.detector.inputs import load
 from tmanom.detector.options import DetectOptions
 from tmanom.errors import UsageError
-from tmanom.events.detection import Detection, detect_events
+from tmanom.events.detection import Detection
 from tmanom.events.event import Culprit, Event
 from tmanom.ingest.flags import reporting_unused
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import read_traffic
 from tmanom.option_values import checked, suggestion
+from tmanom.pipeline import detect_events, load
 from tmanom.study.classify import Classification, train_classifier
 from tmanom.study.evaluation.job import Evaluation, evaluate_methods
 from tmanom.study.incidents import TRUTH_COLUMNS

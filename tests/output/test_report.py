@@ -8,14 +8,13 @@ from browser import open_page
 from matplotlib.colors import to_rgb
 from scenes import at, during, flows_from, flows_to, network, total
 
-from tmanom.detector.inputs import load
 from tmanom.detector.options import DetectOptions
-from tmanom.events.detection import detect_events
 from tmanom.ingest.options import ReadOptions
 from tmanom.output.report import detection
 from tmanom.output.report.curves import curves
 from tmanom.output.report.figures import drawing, inline_svg
 from tmanom.output.report.heat_map import MOST_NODES, heat_map
+from tmanom.pipeline import detect_events, load
 from tmanom.traffic.matrix import Flow
 from tmanom.traffic.nodes import NodeGroups
 

@@ -9,12 +9,11 @@ import pytest
 from labelled import filled_in, operated_network
 from scenes import at, during, flows_to, network, total
 
-from tmanom.detector.inputs import load
 from tmanom.detector.options import DetectOptions
 from tmanom.errors import InputError
-from tmanom.events.detection import detect_events
 from tmanom.ingest.options import ReadOptions
 from tmanom.output.events import events_csv
+from tmanom.pipeline import detect_events, load
 from tmanom.study.classifier import Classifier, train
 from tmanom.study.classify import train_classifier
 from tmanom.study.features import VIEWS

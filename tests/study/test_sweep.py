@@ -9,8 +9,8 @@ from scipy.linalg import subspace_angles
 
 from tmanom.detector.options import DetectOptions
 from tmanom.detector.settings import Settings
-from tmanom.events.detection import detect_events
 from tmanom.output.canonical import write_traffic
+from tmanom.pipeline import detect_events
 from tmanom.study.options import SweepOptions, parse_counts
 from tmanom.study.sweep.advice import recommend
 from tmanom.study.sweep.job import sweep_components

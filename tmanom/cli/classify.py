@@ -64,11 +64,11 @@ def command(
     tmanom classify traffic.parquet --labels events.csv --save labels.json
     tmanom classify traffic.parquet --model labels.json --format csv
     """
-    from tmanom.detector.inputs import load
     from tmanom.ingest.flags import reporting_unused
     from tmanom.output.classification import describe_training, print_classification
     from tmanom.output.events import events_csv
     from tmanom.output.records import json_text
+    from tmanom.pipeline import load
     from tmanom.study.classifier import Classifier
     from tmanom.study.classify import apply_classifier, train_classifier
     from tmanom.study.label_file import read_labels

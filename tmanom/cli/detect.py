@@ -36,10 +36,9 @@ def command(
     tmanom detect traffic.parquet --min-size 2% --report incidents.html
     tmanom detect traffic.parquet --model labels.json --mute backup
     """
-    from tmanom.detector.inputs import load
-    from tmanom.events.detection import detect_events
     from tmanom.output.events import describe_fit, events_csv, print_detection, write_scores
     from tmanom.output.records import json_text
+    from tmanom.pipeline import detect_events, load
     from tmanom.study.labelling import Labeller
 
     inputs = [*sources, labels.model, *vars(reading).values()]

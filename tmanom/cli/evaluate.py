@@ -34,11 +34,11 @@ def command(
     tmanom evaluate traffic.parquet --method all --alarms-per-day 1 --report methods.html
     tmanom evaluate traffic.parquet --incidents tickets.csv --timezone Europe/Paris
     """
-    from tmanom.detector.inputs import load
     from tmanom.ingest.flags import reporting_unused
     from tmanom.output.evaluation import evaluation_sheets
     from tmanom.output.records import json_text
     from tmanom.output.sheets import print_sheets, rows_csv
+    from tmanom.pipeline import load
     from tmanom.study.evaluation.job import evaluate_methods, plan_evaluation
 
     check_outputs({"--report": report}, [*sources, options.incidents, *vars(reading).values()])

@@ -38,10 +38,10 @@ def command(
     tmanom sweep-pcs traffic.parquet --components 2,4,8 --views all --full
     tmanom sweep-pcs traffic.parquet --routing links.csv --report sweep.html
     """
-    from tmanom.detector.inputs import load
     from tmanom.output.records import json_text
     from tmanom.output.sheets import print_sheets, rows_csv
     from tmanom.output.sweep import sweep_sheets
+    from tmanom.pipeline import load
     from tmanom.study.sweep.job import plan_sweep, sweep_components
 
     check_outputs({"--report": report}, [*sources, *vars(reading).values()])

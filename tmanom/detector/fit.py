@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmanom.arrays import Floats, Ints
+from tmanom.arrays import Floats, Ints, known_median
 from tmanom.detector.departures import Departures
 from tmanom.detector.evidence import fit_yardstick
 from tmanom.detector.forecast import Forecaster
@@ -57,6 +57,12 @@ def fit_each(
         baselines = _textbook(learned, hours, counts)
     else:
         baselines = _multiview(learned, hours, total, settings, counts)
+    day = np.stack(
+        [
+            known_median(learned.values[hours == hour if hour in hours else hours >= 0])
+            for hour in range(24)
+        ]
+    )
     for each in baselines:
         departures = Departures(learned.values, each.expected, each.spread, hours, total)
         yardstick, q = fit_yardstick(departures, groups)
@@ -66,7 +72,7 @@ def fit_each(
         limit = fit_limit(q, each.sums, learned, total, settings)
         model = Model(
             each.view, each.components, learned.nodes, learned.flows, total,
-            each.baseline, yardstick, limit,
+            each.baseline, yardstick, limit, day,
         )  # fmt: skip
         yield Scored(history, model, departures, q)
 

@@ -8,7 +8,8 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from tmanom.arrays import Floats, Ints
+from tmanom.arrays import Floats, Ints, pick
+from tmanom.detector.cause import Cause, Level
 from tmanom.detector.departures import Departures
 from tmanom.detector.evidence import Yardstick
 from tmanom.detector.forecast import Forecaster
@@ -29,6 +30,7 @@ class Model:
     baseline: Forecaster | Projector
     yardstick: Yardstick
     limit: float
+    usual_day: Floats  # hours of the local clock by flows: the median rate of the history
 
     @cached_property
     def groups(self) -> NodeGroups:
@@ -47,6 +49,7 @@ class Model:
             flows=wider,
             baseline=self.baseline.with_columns(columns),
             yardstick=self.yardstick.with_columns(columns),
+            usual_day=pick(self.usual_day, columns, 0),
         )
 
     def score(self, traffic: TrafficMatrix, zone: ZoneInfo) -> Scored:
@@ -71,6 +74,42 @@ class Scored:
     model: Model
     departures: Departures  # of the model's flows
     q: Floats  # NaN where nothing was measured
+
+    @property
+    def observed(self) -> Floats:
+        """Bins by the model's flows, in bit/s; NaN where not measured."""
+        return self.departures.observed
+
+    def expected(self, rows: slice) -> tuple[Floats, Floats]:
+        """The expected rate of each cell of `rows`, and its noise, in bit/s."""
+        return np.maximum(self.departures.expected[rows], 0), self.departures.spread[rows]
+
+    def causes(self, row: int) -> list[Cause]:
+        """The series that stand out in a flagged bin, strongest first."""
+        groups, cells = self.model.groups, self.departures.cells(slice(row, row + 1))
+        terms, residual = self.model.yardstick.terms(cells, groups), cells.residual[0]
+        expected, spread = (each[0] for each in self.expected(slice(row, row + 1)))
+        found: list[tuple[float, Level, Ints, bool]] = []
+        if self.model.view is None:
+            lead = np.abs(residual).argmax(keepdims=True)
+            found.append((self.q[row] ** 0.5, "flow", lead, bool(residual[lead[0]] > 0)))
+        for name, term in zip(terms._fields, terms, strict=True) if not found else ():
+            least = min(self.model.limit**0.5, max(each.max() for each in terms))
+            for place in np.flatnonzero(term[0] >= least):
+                own = groups.members(place) if name not in ("rise", "fall") else np.array([place])
+                level: Level = "origin" if groups.is_origin(place) else "destination"
+                if name == "shift":
+                    ends = [terms.fall[0, own].argmax(), terms.rise[0, own].argmax()]
+                    level, own = "shift", own[ends]
+                elif name == "tide":
+                    level, own = "network", np.arange(len(residual))
+                elif name in ("rise", "fall"):
+                    level = "flow"
+                found.append((term[0, place], level, own, bool(residual[own].sum() > 0)))
+        return [
+            Cause(level, own, rose, "short", float(size**2 / self.model.limit), expected, spread)
+            for size, level, own, rose in sorted(found, key=lambda each: -each[0])[:32]
+        ]
 
     def after(self, row: int) -> Scored:
         departures = self.departures.rows(slice(row, None))

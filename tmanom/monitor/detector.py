@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from tmanom.detector.fit import fit
-from tmanom.detector.inputs import with_routing
 from tmanom.detector.rolling import RollingFit
 from tmanom.detector.settings import Settings
 from tmanom.errors import InputError
@@ -18,6 +17,7 @@ from tmanom.ingest.collectors.bins import fill_zeros
 from tmanom.ingest.options import ReadOptions
 from tmanom.monitor.state.checkpoint import Checkpoint
 from tmanom.monitor.state.history import History
+from tmanom.pipeline import with_routing
 from tmanom.traffic.matrix import TrafficMatrix
 
 REPLAYED = pd.Timedelta(days=2)  # a rebuild scores at most this much again

@@ -10,8 +10,8 @@ import pandas as pd
 
 from tmanom.detector.settings import Settings
 from tmanom.errors import InputError
-from tmanom.events.detection import detect_events
 from tmanom.events.event import Event
+from tmanom.pipeline import detect_events
 from tmanom.study.classifier import Classifier, train
 from tmanom.study.examples import injected_examples
 from tmanom.study.features import describe, is_circumstance

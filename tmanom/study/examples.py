@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from tmanom.detector.settings import Settings
-from tmanom.events.detection import detect_events
 from tmanom.events.event import Event
+from tmanom.pipeline import detect_events
 from tmanom.progress import track
 from tmanom.study.incidents import Incident, inject
 from tmanom.traffic.matrix import TrafficMatrix

@@ -9,7 +9,7 @@ import pandas as pd
 from tmanom.arrays import Floats
 from tmanom.detector.rolling import RollingFit
 from tmanom.detector.settings import Settings
-from tmanom.events.detection import collect, detect_events
+from tmanom.pipeline import collect, detect_events
 from tmanom.study.evaluation.baselines import BASELINES, score_baseline
 from tmanom.study.incidents import usual_total
 from tmanom.study.variants import with_limit, with_options

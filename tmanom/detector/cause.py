@@ -1,0 +1,20 @@
+"""What made a bin's Q pass the limit."""
+
+from typing import Literal, NamedTuple
+
+from tmanom.arrays import Floats, Ints
+
+Level = Literal["flow", "shift", "origin", "destination", "network"]
+Span = Literal["short", "long"]
+
+
+class Cause(NamedTuple):
+    """One series that stands out in one bin. Rates are in bit/s, for all of the model's flows."""
+
+    level: Level
+    columns: Ints  # the series' flows; of a shift, the one that fell and then the one that rose
+    rose: bool
+    span: Span  # against the last hour or so, or against the last day
+    score: float  # this series' own part of Q, over the limit
+    expected: Floats  # by that span
+    spread: Floats  # each flow's noise about it; 0 under pca

@@ -1,0 +1,134 @@
+"""Sources in, scores and events out: the one path under every command and the API."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tmanom.arrays import pick
+from tmanom.detector.cautions import cautions
+from tmanom.detector.model import Scored
+from tmanom.detector.options import DetectOptions
+from tmanom.detector.rolling import RollingFit, review
+from tmanom.detector.settings import Settings
+from tmanom.errors import InputError, UsageError
+from tmanom.events.detection import Detection
+from tmanom.events.faults import FaultWatch
+from tmanom.events.tracker import EventTracker
+from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.read import read_traffic
+from tmanom.traffic.matrix import TrafficMatrix, columns_of
+from tmanom.traffic.quantities import parse_time
+
+log = logging.getLogger(__name__)
+
+
+def load(
+    sources: Sequence[str | Path | pd.DataFrame],
+    reading: ReadOptions,
+    options: DetectOptions,
+    since: str | None = None,
+) -> tuple[TrafficMatrix, Settings, pd.Timestamp | None]:
+    """Options are checked before anything is read, so that a typo fails at once."""
+    settings = Settings.parse(options, reading.timezone)
+    start = None if since is None else parse_time(since, settings.zone, "--since")
+    earliest = None if start is None else start - settings.history
+    traffic = read_traffic(sources, reading, since=earliest, whole_bins=True)
+    for text in cautions(traffic, settings, is_review=start is None):
+        log.warning("%s", text)
+    return *with_routing(traffic, settings, reading), start
+
+
+def with_routing(
+    traffic: TrafficMatrix, settings: Settings, reading: ReadOptions
+) -> tuple[TrafficMatrix, Settings]:
+    """Apply --routing, and turn --link-loads into the traffic's estimates."""
+    if reading.routing is None:
+        if reading.link_loads is not None:
+            raise UsageError("--link-loads needs --routing, which says what each link carries.")
+        return traffic, settings
+    from tmanom.ingest.topology.link_loads import read_link_loads
+    from tmanom.ingest.topology.routing import read_routing
+    from tmanom.views.tomogravity import tomogravity
+
+    routing = read_routing(reading.routing, traffic, reading)
+    if reading.link_loads is not None:
+        loads = read_link_loads(reading.link_loads, reading, traffic, routing)
+        traffic = replace(
+            traffic, estimates=tomogravity(traffic.values, traffic.flows, routing, loads)
+        )
+    return traffic, replace(settings, routing=routing)
+
+
+def detect_events(
+    traffic: TrafficMatrix,
+    settings: Settings,
+    since: pd.Timestamp | None = None,
+    *,
+    keep_expected: bool = False,
+) -> Detection:
+    """Review all of `traffic`, or score it from `since` on, each bin from earlier data alone."""
+    if since is None:
+        return collect(review(traffic, settings), traffic, settings, keep_expected=keep_expected)
+    if traffic.row_at(since) >= len(traffic):
+        raise InputError(
+            f"--since {since.isoformat()} is after the last bin, "
+            f"{traffic.times[-1].isoformat()}. Give an earlier time."
+        )
+    rolling = RollingFit(since)
+    found = collect(
+        rolling.advance(traffic, settings), traffic, settings, keep_expected=keep_expected
+    )
+    if found.scores.empty:
+        reason = rolling.shortfall or "Nothing was measured from then on."
+        raise InputError(f"nothing can be scored from --since on: {reason}")
+    first = found.scores.index[0]
+    if traffic.present[max(traffic.row_at(since), 0) : traffic.row_at(first)].any():
+        log.warning(
+            "Scoring starts at %s: earlier bins have too little history or are excluded.",
+            first.isoformat(),
+        )
+    return found
+
+
+def collect(
+    parts: Iterable[Scored],
+    traffic: TrafficMatrix,
+    settings: Settings,
+    *,
+    keep_expected: bool = False,
+) -> Detection:
+    """Gather consecutive scored parts of `traffic`, holding one at a time."""
+    tracker, events = EventTracker(), []
+    q, limit = np.full((2, len(traffic)), np.nan)
+    flag = np.zeros(len(traffic), bool)
+    expected = np.full_like(traffic.values, np.nan) if keep_expected else None
+    views, components = {}, set()
+    for scored in parts:
+        first, model = traffic.row_at(scored.traffic.start), scored.model
+        rows = slice(first, first + len(scored.q))
+        if first == 0:
+            tracker.faults = FaultWatch.from_the_start(traffic)
+        flag[rows], closed = tracker.update(scored, settings)
+        q[rows], limit[rows] = scored.q, model.limit
+        events += closed
+        views[model.view] = True
+        components.add(model.components)
+        if expected is not None:
+            columns = columns_of(traffic.flows, model.flows)
+            expected[rows] = pick(np.maximum(scored.departures.expected, 0), columns, np.nan)
+        del scored  # or it would outlive the making of the next part
+    scores = pd.DataFrame(
+        {"q": q, "q_limit": limit, "score": q / limit, "flag": flag}, traffic.times
+    )
+    return Detection(
+        sorted(events + tracker.open_events(), key=lambda event: (event.start, event.id)),
+        scores[~np.isnan(q)],
+        settings.options.method,
+        tuple(view for view in views if view),
+        tuple(sorted(components)),
+        expected,
+    )
