@@ -95,7 +95,7 @@ class Scored:
             found.append((self.q[row] ** 0.5, "flow", lead, bool(residual[lead[0]] > 0)))
         for name, term in zip(terms._fields, terms, strict=True) if not found else ():
             least = min(self.model.limit**0.5, max(each.max() for each in terms))
-            for place in np.flatnonzero(term[0] >= least):
+            for place in np.flatnonzero(term[0] >= least).tolist():
                 own = groups.members(place) if name not in ("rise", "fall") else np.array([place])
                 level: Level = "origin" if groups.is_origin(place) else "destination"
                 if name == "shift":
