@@ -178,7 +178,6 @@ def test_an_empty_interval_adds_nothing(tmp_path, lines):
         (PMACCT.replace("SRC_IP,PEER_DST", "DST_IP,PEER_SRC"), '"BYTES" is not a byte count'),
         ("A,B,1,noon,0,1,5", '"noon" is not a time'),
         (f"A,B,1,{MIDNIGHT},later,1,5", '"later" is not a time'),
-        (f"A,B,1,0,{MIDNIGHT},1,5", "1970-01-01"),
         (f"A,B,1,{MIDNIGHT},0,1,5,6,7", '"6" is not under any heading'),
     ],
 )
@@ -210,15 +209,6 @@ def test_a_file_that_is_spoiled_far_down(tmp_path, spoil, message):
     path.write_bytes(spoil(path.read_text()))
     with pytest.raises(InputError, match=message):
         read(path)
-
-
-def test_a_record_dated_back_by_a_wrapped_uptime_is_named(tmp_path, caplog):
-    read(pmacct(tmp_path / "flows", ONE, ("C", "B", 1, -22 * 3600, 1, 5)))
-    assert "lasts" not in caplog.text
-    path = pmacct(tmp_path / "flows", ONE, ("C", "B", 1, -(2**32) // 1000, 1, 5))
-    read(path)
-    assert "C sent a record that lasts 49 days" in caplog.text
-    assert bytes_of(read(path, time_column="timestamp_end"))["C->B"] == [5]
 
 
 def test_a_table_of_rates_is_not_taken_for_records(tmp_path):

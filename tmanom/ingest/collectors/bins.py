@@ -7,7 +7,7 @@ import numpy as np
 
 from tmanom.ingest.grid.steps import check_strays, microseconds
 from tmanom.ingest.limits import check_size
-from tmanom.traffic.matrix import TrafficMatrix
+from tmanom.traffic.matrix import TrafficMatrix, columns_of
 
 _LEAD_IN_SHARE = 0.1
 _RISING_SHARE = 0.9
@@ -23,8 +23,14 @@ def add_up(parts: Sequence[TrafficMatrix]) -> TrafficMatrix:
     values = np.full(((end - start) // step, len(flows)), np.nan, dtype=np.float32)
     total = TrafficMatrix(start, step, flows, values)
     for part in parts:
-        cells, more = values[total.row_at(part.start) :][: len(part)], part.with_flows(flows).values
-        cells[:] = np.where(np.isnan(cells), more, cells + np.nan_to_num(more))
+        rows, columns = (
+            values[total.row_at(part.start) :][: len(part)],
+            columns_of(part.flows, flows),
+        )
+        cells = rows[:, columns]
+        rows[:, columns] = np.where(
+            np.isnan(cells), part.values, cells + np.nan_to_num(part.values)
+        )
     return total
 
 

@@ -7,14 +7,17 @@ from pathlib import Path
 import pandas as pd
 
 from tmanom.errors import InputError, UsageError
-from tmanom.ingest.collectors.records.columns import collector_of
+from tmanom.ingest.collectors.records.columns import JSON_START, collector_of
+from tmanom.ingest.collectors.records.nfdump import other_output
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.flags import use
 from tmanom.ingest.options import ReadOptions
 from tmanom.traffic.matrix import TrafficMatrix
 
 # What nfdump and pmacct write for an interval without traffic.
-NO_RECORDS = re.compile(r'No matching flows|--START \(|\{"event_type": "purge_init"')
+NO_RECORDS = re.compile(
+    r'\[?\s*No matching flows|\[\s*\]\s*$|--START \(|\{"event_type": "purge_init"'
+)
 _RECORD_FLAGS = (
     *("time_column", "end_column", "origin_column", "destination_column", "bytes_column"),
     *("sampling_column", "sampling_rate", "where"),
@@ -57,16 +60,18 @@ def holds_records(path: Path, options: ReadOptions) -> bool:
     text = _start_of(path)
     if "\0" in text:
         return False
-    if text.startswith("{"):
+    if NO_RECORDS.match(text) or other_output(text):
+        return True
+    if JSON_START.search(text):
         headers = [re.findall(r'"(\w+)" *:', text)]
     else:
         lines = [line for line in text.splitlines() if re.search("(?i)byt", line)]
         headers = [re.split(r'"?[,;|\t]"?', line) for line in lines[:3]]
-    return bool(NO_RECORDS.match(text)) or any(collector_of(each, options) for each in headers)
+    return any(collector_of(each, options) for each in headers)
 
 
 def read_files(paths: Sequence[Path], options: ReadOptions) -> TrafficMatrix:
-    """One matrix from files that `recognises` accepts. No byte of a flow record is left out."""
+    """One matrix from files that `recognises` accepts. Partly covered bins are kept."""
     replies = [path for path in paths if _is_reply(path)]
     if not replies:
         return add_records(None, paths, options)
@@ -81,16 +86,20 @@ def read_files(paths: Sequence[Path], options: ReadOptions) -> TrafficMatrix:
 
 
 def add_records(
-    earlier: TrafficMatrix | None, paths: Sequence[Path], options: ReadOptions
+    earlier: TrafficMatrix | None,
+    paths: Sequence[Path],
+    options: ReadOptions,
+    now: pd.Timestamp | None = None,
 ) -> TrafficMatrix:
     """`earlier` plus the flow records in `paths`: what one read of all the files would give.
 
     Each file must be added once. Raises NoRowsError if `paths` hold no record.
+    A tick gives its time as `now`, by which strays are told even in a file of few records.
     """
-    from tmanom.ingest.collectors.records.files import read_records
+    from tmanom.ingest.collectors.records.read import read_records
 
     use("timezone", *_RECORD_FLAGS)
-    return read_records(paths, options, earlier)
+    return read_records(paths, options, earlier, now)
 
 
 def _is_reply(path: Path) -> bool:

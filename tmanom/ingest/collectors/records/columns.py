@@ -3,20 +3,24 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from tmanom.errors import InputError, UsageError
+from tmanom.errors import InputError
+from tmanom.ingest.collectors.conditions import Condition, conditions
+from tmanom.ingest.collectors.records.nfdump import HOW_TO_EXPORT
 from tmanom.ingest.options import ReadOptions
-from tmanom.ingest.parsing.columns import find_column
+from tmanom.ingest.parsing.columns import column_key, find_column
 from tmanom.ingest.parsing.units import BYTES, unit_in
 
-NFDUMP_COMMAND = "nfdump -R FOLDER -o 'csv:%tsr,%ter,%ra,%nhb,%sas,%das,%pkt,%byt'"
-
-
-class Condition(NamedTuple):
-    column: str
-    operator: str
-    value: str
+JSON_START = re.compile(r'(?m)^[ \t\[]*\{\s*"')
+# nfdump's JSON has only the keys that a record has, so the first records may not show these.
+_NFDUMP_KEYS = ("ip4_router", "bgp4_next_hop", "ip4_next_hop", "src4_addr", "dst4_addr")
+# A record that does not set the first column may set the second. goflow2 v1 has no milliseconds
+# for sFlow.
+_FALLBACKS = {
+    "timeflowstartms": "timeflowstart",
+    "timeflowendms": "timeflowend",
+    **{column_key(key): key.replace("4", "6") for key in _NFDUMP_KEYS},
+}
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,22 @@ class Columns:
     destination: str
     size: str
     sampling: str | None
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[Condition, ...]
+    fallbacks: tuple[tuple[str, str], ...]  # a column, and the one to read where it is not set
+
+    def with_fallback(self, column: str | None) -> list[str]:
+        return [each for each in (column, dict(self.fallbacks).get(column or "")) if each]
+
+    @property
+    def times(self) -> list[str]:
+        return [*self.with_fallback(self.start), *self.with_fallback(self.end)]
+
+    @property
+    def all(self) -> set[str]:
+        parts = (self.start, self.end, self.duration, self.size, self.sampling)
+        keys = (self.exporter, self.origin, self.destination)
+        tested = (each.column for each in self.conditions)
+        return {name for each in (*parts, *keys, *tested) for name in self.with_fallback(each)}
 
 
 @dataclass(frozen=True)
@@ -59,12 +78,12 @@ PMACCT = Collector(
     sampling="samplingrate",
 )
 NFDUMP = Collector(  # has no sampling column: nfcapd has already scaled the bytes
-    marks="ibyt firstseen",
-    start="ts firstseen",
-    end="te lastseen",
+    marks="ibyt firstseen exportsysid ip4router ip6router",
+    start="ts firstseen first tfirst",
+    end="te lastseen last tlast",
     duration="duration",
-    exporter="ra routerip",
-    destination="nhb bgpnextip nextip nexthopip dstas",
+    exporter="ra routerip ip4router",
+    destination="nhb bgpnextip bgp4nexthop nextip nexthopip dstas",
     size="ibyt bytes inbytes",
 )
 GOFLOW2 = Collector(
@@ -91,10 +110,28 @@ def collector_of(header: Sequence[str], options: ReadOptions) -> Collector | Non
     return ANY_TABLE if options.bytes_column else None
 
 
-def columns_of(
-    header: Sequence[str], collector: Collector, options: ReadOptions, name: str
-) -> Columns:
+def is_header(cells: Sequence[str], options: ReadOptions) -> bool:
+    named = options.bytes_column
+    return len(cells) > 2 and bool(
+        find_column(cells, named) if named else collector_of(cells, options)
+    )
+
+
+def with_absent_keys(keys: list[str], options: ReadOptions) -> list[str]:
+    """The `keys` of some JSON records, and those that later records of their collector may have."""
+    if collector_of(keys, options) is not NFDUMP or "in_bytes" not in keys:
+        return keys
+    return [
+        *dict.fromkeys([*keys, *_NFDUMP_KEYS, *(key.replace("4", "6") for key in _NFDUMP_KEYS)])
+    ]
+
+
+def columns_of(header: Sequence[str], options: ReadOptions, name: str) -> Columns:
     """Match `header` to the parts of a record. A column that the user names comes first."""
+    if (collector := collector_of(header, options)) is None:
+        raise InputError(
+            f"{name}: name its columns with --bytes-column and the other column flags."
+        )
     listing = f"Its columns are {', '.join(header[:60])}."
 
     def named(given: str, flag: str) -> str:
@@ -111,8 +148,8 @@ def columns_of(
             return found
         if collector is NFDUMP:
             raise InputError(
-                f"{name} names no router or next hop: nfdump's default CSV has had none since "
-                f"1.7.5. Export the records with: {NFDUMP_COMMAND}"
+                f"{name}: it names no router or next hop: nfdump's default CSV has had none since "
+                f"1.7.5. {HOW_TO_EXPORT}"
             )
         raise InputError(f"{name}: name the records' {part} with --{part}-column. {listing}")
 
@@ -134,16 +171,12 @@ def columns_of(
         conditions=tuple(
             each._replace(column=named(each.column, "--where")) for each in conditions(options)
         ),
+        fallbacks=tuple(
+            (first, second)
+            for key, other in _FALLBACKS.items()
+            if (first := _first(key, header)) and (second := _first(other, header))
+        ),
     )
-
-
-def conditions(options: ReadOptions) -> tuple[Condition, ...]:
-    parsed = []
-    for text in options.where or ():
-        if not (match := re.fullmatch(r"([^=]+?) *(!?=) *(.*)", text.strip(), re.DOTALL)):
-            raise UsageError(f"--where: write {text!r} as NAME=VALUE or NAME!=VALUE.")
-        parsed.append(Condition(*match.groups()))
-    return tuple(parsed)
 
 
 def _first(names: str, header: Iterable[str]) -> str | None:

@@ -3,208 +3,150 @@
 import csv
 import json
 import re
-import shutil
-from collections.abc import Sequence
-from contextlib import suppress
 from datetime import UTC
+from itertools import islice
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tmanom.ingest.collectors.records.columns import Columns, collector_of, columns_of
+from tmanom.ingest.collectors.records import nfdump
+from tmanom.ingest.collectors.records.clocks import Clocks, clocks_of, is_plain
+from tmanom.ingest.collectors.records.columns import (
+    JSON_START,
+    Columns,
+    columns_of,
+    is_header,
+    with_absent_keys,
+)
+from tmanom.ingest.collectors.records.in_memory import save_as_parquet
+from tmanom.ingest.collectors.records.rewrite import (
+    BROKEN,
+    MAX_RECORD_CHARACTERS,
+    copy_as_utf8,
+    json_records,
+    open_leniently,
+)
 from tmanom.ingest.files.documents import Document
-from tmanom.ingest.limits import MAX_LINE_BYTES
 from tmanom.ingest.options import ReadOptions
-from tmanom.ingest.parsing.columns import find_column
-from tmanom.ingest.parsing.numbers import parse_numbers
-from tmanom.ingest.parsing.times import parse_times
-from tmanom.ingest.parsing.units import BYTES, find_unit
 from tmanom.ingest.parsing.zones import stated_zone
-from tmanom.ingest.tables.delimited import read_table
 from tmanom.traffic.quantities import parse_zone
 
-Row = dict[str, Any]
-Clock = Literal["local", "utc", "offset", 1, 1_000, 1_000_000, 1_000_000_000]  # ticks a second
-
-_SAMPLE_LINES = 50
-_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(Z|[+-]\d\d(?::?\d\d)?)?")
-_EPOCH = re.compile(r"(1\d{9}|[2-9]\d{8,9})((?:\d{3}){0,3})(?:\.\d+)?")
-_TICKS: tuple[Clock, ...] = (1, 1_000, 1_000_000, 1_000_000_000)
-_MARKER = re.compile(r'--(START|END) \(|No matching flows|\{"event_type": "purge_|\s*$')
+_SAMPLE_ROWS = 50
+_TAIL_BYTES = 8192
+_GZIP = b"\x1f\x8b\x08"
+_MARKER = re.compile(r"--(START|END) \(|No matching flows|[\s\[\]]*$")
 
 
 class FileFormat(NamedTuple):
-    """Files of one shape are read by one query."""
+    """Files of one format are read by one query."""
 
     kind: Literal["csv", "json", "parquet"]
     columns: Columns
-    start_clock: Clock
-    end_clock: Clock
-    header: tuple[str, ...] = ()
+    clocks: Clocks  # of each of `columns.times`
+    header: tuple[str, ...] = ()  # of a CSV file
     is_gzip: bool = False
 
 
-def format_of(path: Path, options: ReadOptions, spare: Path) -> tuple[FileFormat, Path] | None:
-    """How to read the file, or the tidy copy of it made at `spare`; None if it has no record."""
-    document = Document.of(path, options.encoding)
+def format_of(
+    document: Document, path: Path, spare: Path, options: ReadOptions
+) -> tuple[FileFormat, Path] | None:
+    """How to read the file at `path`, or a copy of it made at `spare`; None if it has no record."""
     if document.head.startswith(b"PAR1"):
-        try:
-            with pq.ParquetFile(path) as file:
-                batch = next(file.iter_batches(_SAMPLE_LINES), None)
-        except (pa.ArrowException, OSError) as error:
-            raise document.damaged(error) from error
+        found = _parquet_format(document, path, options)
+        return found and (found, path)
+    if problem := nfdump.other_output(document.opening):
+        raise document.error(problem)
+    if JSON_START.search(document.opening):
+        if not (found := _json_format(document, options)):
+            return None
+    elif not (lines := _first_lines(document)):
+        return None
+    elif not (found := _csv_format(lines, options, document.name)):
+        columns = save_as_parquet(document, spare, options)
+        return FileFormat("parquet", columns, tuple("offset" for _ in columns.times)), spare
+    with path.open("rb") as raw:
+        magic = raw.read(len(_GZIP))
+    if document.encoding == "utf-8" and (magic == _GZIP or document.head.startswith(magic)):
+        found = found._replace(is_gzip=magic == _GZIP)
+    else:
+        copy_as_utf8(document, path := spare)
+    return _allowing_offsets(found, path, options), path
+
+
+def _allowing_offsets(found: FileFormat, path: Path, options: ReadOptions) -> FileFormat:
+    """The quick parser of UTC times drops an offset, which a collector may begin to write."""
+    if "local" not in found.clocks or parse_zone(options.timezone).key != "UTC":
+        return found
+    with path.open("rb") as raw:
+        raw.seek(max(0, path.stat().st_size - _TAIL_BYTES))
+        if not (found.is_gzip or re.search(rb":\d\d(\.\d+)?[+-]\d\d", raw.read())):
+            return found
+    clocks: Clocks = tuple("offset" if each == "local" else each for each in found.clocks)
+    return found._replace(clocks=clocks)
+
+
+def _parquet_format(document: Document, path: Path, options: ReadOptions) -> FileFormat | None:
+    try:
+        with pq.ParquetFile(path) as file:
+            batch = next(file.iter_batches(_SAMPLE_ROWS), None)
         if batch is None:
             return None
-        columns = _columns(batch.schema.names, options, document)
-        rows = batch.select([each for each in (columns.start, columns.end) if each]).to_pylist()
-        return _required_shape("parquet", columns, rows, document), path
-    with document.open_text() as text:
-        lines = [text.readline(MAX_LINE_BYTES // _SAMPLE_LINES) for _ in range(_SAMPLE_LINES)]
-        lines = [line for line in lines if not _MARKER.match(line)]
-        lines = lines or [next((line for line in text if not _MARKER.match(line)), "")]
-    if not lines[0] or lines[0].startswith("Summary") or lines[1:2] == ["Summary\n"]:
-        return None
-    is_json = lines[0].lstrip().startswith("{")
-    shape = (_json_shape if is_json else _plain_csv_shape)(lines, options, document)
-    if shape is None:
-        return _tidy(document, options, spare), spare
-    with path.open("rb") as raw:
-        magic = raw.read(3)
-    if document.encoding == "utf-8" and magic in (document.head[:3], b"\x1f\x8b\x08"):
-        return _wary(shape._replace(is_gzip=magic != document.head[:3]), path, options), path
-    with document.open_text() as text, spare.open("w", encoding="utf-8") as copy:
-        shutil.copyfileobj(text, copy)
-    return _wary(shape, spare, options), spare
+        columns = columns_of(batch.schema.names, options, document.name)
+        times = batch.select([*dict.fromkeys(columns.times)])
+        # As text, since a stray may lie beyond the years that Python has.
+        fields = (
+            field.with_type(pa.string()) if pa.types.is_temporal(field.type) else field
+            for field in times.schema
+        )
+        rows = times.cast(pa.schema(fields)).to_pylist()
+    except (pa.ArrowException, OSError, KeyError, UnicodeError) as error:
+        raise document.damaged(error) from error
+    return FileFormat("parquet", columns, clocks_of(columns.times, rows, document.name))
 
 
-def _wary(shape: FileFormat, path: Path, options: ReadOptions) -> FileFormat:
-    """The quick parser of UTC times drops an offset, which a collector may begin to write."""
-    if shape.start_clock != "local" or parse_zone(options.timezone).key != "UTC":
-        return shape
-    with path.open("rb") as raw:
-        raw.seek(max(0, path.stat().st_size - 8192))
-        if not (shape.is_gzip or re.search(rb":\d\d(\.\d+)?[+-]\d\d", raw.read())):
-            return shape
-    end = "offset" if shape.end_clock == "local" else shape.end_clock
-    return shape._replace(start_clock="offset", end_clock=end)
-
-
-def _columns(header: Sequence[str], options: ReadOptions, document: Document) -> Columns:
-    collector = collector_of(header, options)
-    if collector is None:
-        raise document.error("name its columns with --bytes-column and the other column flags.")
-    return columns_of(header, collector, options, document.name)
-
-
-def _json_shape(lines: list[str], options: ReadOptions, document: Document) -> FileFormat:
-    rows = []
-    for line in lines:
-        with suppress(ValueError, RecursionError):  # the last line may be half written
-            rows.append(json.loads(line))
-    rows = [row for row in rows if isinstance(row, dict)]
+def _json_format(document: Document, options: ReadOptions) -> FileFormat | None:
+    with open_leniently(document) as text:
+        whole = (json.loads(record) for record in json_records(text) if record != BROKEN)
+        records = (row for row in whole if not str(row.get("event_type")).startswith("purge_"))
+        rows = list(islice(records, _SAMPLE_ROWS))
+    if not rows and "purge_" not in document.opening:
+        raise document.damaged("it holds no whole JSON record")
     if not rows:
-        raise document.error("it is not one JSON record a line. Convert it with: jq -c")
-    header = list({key: None for row in rows for key in row})
-    return _required_shape("json", _columns(header, options, document), rows, document)
+        return None
+    header = with_absent_keys([*{key: None for row in rows for key in row}], options)
+    columns = columns_of(header, options, document.name)
+    return FileFormat("json", columns, clocks_of(columns.times, rows, document.name))
 
 
-def _plain_csv_shape(
-    lines: list[str], options: ReadOptions, document: Document
-) -> FileFormat | None:
+def _first_lines(document: Document) -> list[str]:
+    """Without the collectors' markers. There are none if nfdump's summary comes first."""
+    with open_leniently(document) as text:
+        lines = iter(lambda: text.readline(MAX_RECORD_CHARACTERS), "")
+        first = list(islice((line for line in lines if not _MARKER.match(line)), _SAMPLE_ROWS))
+    return [] if "Summary\n" in first[:2] else first
+
+
+def _csv_format(lines: list[str], options: ReadOptions, name: str) -> FileFormat | None:
     """None unless the file is as a program writes it: commas, ISO times and bare numbers."""
     try:
         header, *body = csv.reader(lines)
     except csv.Error:
         return None
-    is_padded = any(cell != cell.strip() for cell in header)
-    if is_padded or len(body) < len(lines) - 1 or not _is_header(header, options):
+    is_clean = all(cell == cell.strip() and cell.isprintable() for cell in header)
+    if not is_clean or len(body) < len(lines) - 1 or not is_header(header, options):
         return None
-    columns = _columns(header, options, document)
+    columns = columns_of(header, options, name)
     rows = [dict(zip(header, cells, strict=False)) for cells in body if cells != header]
     rows = [row for row in rows if row.get(columns.size)]
-    shape = _shape("csv", columns, rows)
-    numbers = [
-        row.get(name) or "0" for row in rows for name in (columns.size, columns.sampling) if name
-    ]
-    if shape is None or not all(each.strip().isdigit() for each in numbers):
-        return None
-    return shape._replace(header=tuple(header))
-
-
-def _is_header(cells: list[str], options: ReadOptions) -> bool:
-    named = options.bytes_column
-    return len(cells) > 2 and bool(
-        find_column(cells, named) if named else collector_of(cells, options)
+    numbers = (
+        row.get(each or "") or "0" for row in rows for each in (columns.size, columns.sampling)
     )
-
-
-def _required_shape(
-    kind: Literal["json", "parquet"], columns: Columns, rows: list[Row], document: Document
-) -> FileFormat:
-    if shape := _shape(kind, columns, rows[:1]):
-        return shape
-    raise document.error(
-        f"{rows[0].get(columns.start or '')!r} is not an ISO 8601 or Unix time. "
-        "Name a column that holds one with --time-column."
-    )
-
-
-def _shape(
-    kind: Literal["csv", "json", "parquet"], columns: Columns, rows: list[Row]
-) -> FileFormat | None:
-    starts, ends = (
-        {_clock(row[name]) for row in rows if name and str(row.get(name) or "").strip("0.:- ")}
-        for name in (columns.start, columns.end)
-    )
-    if len(starts) > 1 or len(ends) > 1 or None in starts | ends:
-        return None
-    start = (starts.pop() if starts else None) or "local"
-    end = (ends.pop() if ends else None) or start
-    if start == "local" and (zone := stated_zone(columns.start or "")):
-        if zone == UTC:
-            return FileFormat(kind, columns, "utc", "utc" if end == "local" else end)
-        if kind == "csv":
-            return None
-    return FileFormat(kind, columns, start, end)
-
-
-def _clock(time: object) -> Clock | None:
-    if iso := _ISO_TIME.fullmatch(str(time)):
-        return "offset" if iso[1] else "local"
-    epoch = _EPOCH.fullmatch(str(time))
-    return _TICKS[len(epoch[2]) // 3] if epoch else None
-
-
-def _tidy(document: Document, options: ReadOptions, target: Path) -> FileFormat:
-    """Read a table as a person saved it, in memory, and write it again as Parquet."""
-    table = read_table(document, lambda cells: _is_header(cells, options))
-    if isinstance(table.columns, pd.RangeIndex):
-        raise document.error(
-            f"no row names the column {options.bytes_column or 'bytes'!r}. "
-            "Check --bytes-column, and that the table has a header."
-        )
-    table = table.loc[:, ~table.columns.duplicated() & (table.columns != "")]
-    columns = _columns(list(table.columns), options, document)
-    if len(table) and find_unit(table[columns.size].iloc[0].strip("()[]")) not in (None, BYTES):
-        raise document.error(f"write {columns.size} as bare bytes, without a unit.")
-    # Totals and remarks name no destination, and lack either bytes or a time.
-    is_remark = table[columns.size] == ""
-    if columns.start:
-        is_remark |= ~table[columns.start].str.contains(r"\d")
-    table = table[~is_remark | (table[columns.destination] != "")].copy()
-    if columns.sampling:
-        table[columns.sampling] = table[columns.sampling].str.replace("^1[:/]", "", regex=True)
-    numbers = [each for each in (columns.size, columns.sampling, columns.duration) if each]
-    values, unit = parse_numbers(table[numbers], options.decimal, document.name)
-    if unit:
-        raise document.error(f"write {columns.size} as bare bytes, without a unit.")
-    table[numbers] = values
-    for name in {columns.start, columns.end} - {None}:
-        # The end is on the clock that the heading of the start names.
-        cells = table[name][table[name] != ""].rename(columns.start)
-        table[name] = pd.Series(parse_times(cells, options, document.name), cells.index)
-    table.to_parquet(target, index=False)
-    return FileFormat("parquet", columns, "offset", "offset")
+    if (
+        all(number.strip().isdigit() for number in numbers)
+        and all(is_plain([row.get(each) for row in rows]) for each in columns.times)
+        and stated_zone(columns.start or "") in (None, UTC)
+    ):
+        return FileFormat("csv", columns, clocks_of(columns.times, rows, name), tuple(header))
+    return None

@@ -8,10 +8,13 @@ import duckdb
 import pandas as pd
 
 from tmanom.errors import InputError, UsageError
-from tmanom.ingest.collectors.records.columns import conditions
+from tmanom.ingest.collectors.bins import fill_zeros
+from tmanom.ingest.collectors.conditions import conditions, filters
 from tmanom.ingest.collectors.servers.server import Server, span_to_ask
 from tmanom.ingest.collectors.sums.database import open_sums
-from tmanom.ingest.collectors.sums.query import SUMS, filters, step_of, sum_query
+from tmanom.ingest.collectors.sums.matrix import MatrixBuilder
+from tmanom.ingest.collectors.sums.query import IS_SAMPLING, IS_SIZE, SUMS, step_of, sum_query
+from tmanom.ingest.collectors.sums.strays import leave_out_strays
 from tmanom.ingest.options import ReadOptions
 from tmanom.traffic.matrix import TrafficMatrix
 
@@ -35,7 +38,8 @@ def read_clickhouse(
     starts = span_to_ask(options, step, since, until)
     # Unless it waits, the server reports a late failure at the end of a successful reply.
     request = {"query": query_for(options, starts), "wait_end_of_query": 1}
-    with open_sums(server.name, step, options) as sums:
+    builder = MatrixBuilder(options)
+    with open_sums([server.name], step) as sums:
         reply = sums.folder / "reply.csv"
         with reply.open("wb") as file:
             server.get("/", request, save_to=file)
@@ -48,7 +52,10 @@ def read_clickhouse(
             raise InputError(
                 f"{server.name} did not answer with sums. Give the address of its HTTP interface."
             ) from None
-        traffic = sums.matrix(has_rates=bool(options.sampling_column))
+        sums.leave_out("isnan(first_bin)", "with an impossible size or sampling rate.")
+        leave_out_strays(sums, until)
+        traffic = builder.build(sums, has_rates=bool(options.sampling_column))
+    fill_zeros(traffic)
     first, stop = (pd.Timestamp(each, unit="s", tz="UTC") for each in (starts.start, starts.stop))
     return traffic.rows(traffic.row_at(first), traffic.row_at(stop))
 
@@ -75,7 +82,8 @@ def query_for(options: ReadOptions, starts: range) -> str:
     # An alias hides a column of the same name here, so the table is read under unlikely ones.
     records = f"""
         SELECT tm_from AS origin, tm_to AS destination, tm_size AS size,
-            tm_rate AS sampling, tm_start AS began, tm_end AS ended
+            tm_rate AS sampling, tm_end AS ended,
+            if({IS_SIZE} AND {IS_SAMPLING}, tm_start, nan) AS began
         FROM (
             SELECT {text("origin")} AS tm_from, {text("destination")} AS tm_to,
                 toFloat64(coalesce({column("bytes")}, 0)) AS tm_size, {sampling} AS tm_rate,

@@ -1,48 +1,55 @@
 """The one pass over flow records, in SQL that DuckDB and ClickHouse both run."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Collection
 
 import pandas as pd
 
-from tmanom.ingest.collectors.records.columns import Condition
 from tmanom.ingest.options import ReadOptions
 from tmanom.traffic.quantities import parse_duration
 
-_KEYS = "origin, destination, states_rate, first_bin, last_bin"
+MAX_BYTES = 1e18
+MAX_SAMPLING_RATE = 1e10
 SUMS = {
-    **dict.fromkeys(("exporter", "origin", "destination"), "VARCHAR"),
+    "file": "INTEGER",
+    **dict.fromkeys(("fault", "exporter", "origin", "destination"), "VARCHAR"),
     "states_rate": "BOOLEAN",
-    **dict.fromkeys(("first_bin", "last_bin", "head", "middle", "tail"), "DOUBLE"),
+    **dict.fromkeys(("first_bin", "last_bin", "head", "middle", "tail", "records"), "DOUBLE"),
 }
+BYTES = "(head + middle * greatest(last_bin - first_bin - 1, 0) + tail)"  # of a row of SUMS
+IS_SIZE = f"size BETWEEN 0 AND {MAX_BYTES}"
+IS_SAMPLING = f"(sampling = 0 OR sampling BETWEEN 1 AND {MAX_SAMPLING_RATE})"
+_KEYS = "origin, destination, states_rate, first_bin, last_bin"
+_OPTIONAL_KEYS = {"file": "0", "fault": "''", "exporter": "origin"}  # and what stands in for each
 
 
 def step_of(options: ReadOptions) -> pd.Timedelta:
     return parse_duration(options.step or "5min", "--step")
 
 
-def sum_query(records: str, step_seconds: int, *, has_exporter: bool = False) -> str:
+def sum_query(records: str, step_seconds: int, keys: Collection[str] = ()) -> str:
     """Sum `records` into rows with the columns of SUMS.
 
-    A record has origin, destination, size, sampling, and began and ended in seconds. Unless it
-    `has_exporter`, its origin is that too, and the grouping has one key less.
+    A record has origin, destination, size, sampling, and began and ended in seconds. `keys` says
+    which of file, fault and exporter it has too; each of them slows the grouping.
     Its bytes are spread evenly over its duration, yet it is never cut into a row a bin: records
     with the same first and last bin are summed as `head` (bytes in the first bin), `middle`
     (bytes in each bin between) and `tail` (bytes in the last).
     """
-    step, exporter = int(step_seconds), "exporter, " * has_exporter
+    step, more = int(step_seconds), "".join(f"{key}, " for key in keys)
+    optional = (key if key in keys else f"{sql} AS {key}" for key, sql in _OPTIONAL_KEYS.items())
     # The cases are told apart once a group, which is quicker than once a record.
     return f"""
-        SELECT {exporter or "origin AS exporter, "}{_KEYS},
+        SELECT {", ".join(optional)}, {_KEYS},
             if(last_bin > first_bin, opening, whole),
             if(last_bin > first_bin + 1, paces * {step}, 0),
             if(last_bin > first_bin,
-                greatest(whole - opening - paces * {step} * (last_bin - first_bin - 1), 0), 0)
+                greatest(whole - opening - paces * {step} * (last_bin - first_bin - 1), 0), 0),
+            records
         FROM (
-            SELECT {exporter}{_KEYS}, sum(scaled) AS whole, sum(pace) AS paces,
+            SELECT {more}{_KEYS}, count(*) AS records, sum(scaled) AS whole, sum(pace) AS paces,
                 sum(pace * ((first_bin + 1) * {step} - began)) AS opening
             FROM (
-                SELECT {exporter}origin, destination, began,
+                SELECT {more}origin, destination, began,
                     sampling > 0 AS states_rate,
                     floor(began / {step}) AS first_bin,
                     greatest(ceil(ended / {step}) - 1, first_bin) AS last_bin,
@@ -50,18 +57,5 @@ def sum_query(records: str, step_seconds: int, *, has_exporter: bool = False) ->
                     scaled / greatest(ended - began, 1e-9) AS pace
                 FROM ({records})
             )
-            GROUP BY {exporter}{_KEYS}
+            GROUP BY {more}{_KEYS}
         )"""
-
-
-def filters(
-    conditions: Iterable[Condition], text_of: Callable[[str], str], literal: Callable[[str], str]
-) -> list[str]:
-    """SQL tests for --where. Several wanted values of one column are alternatives."""
-    values = defaultdict(list)
-    for column, operator, value in conditions:
-        values[column, "IN" if operator == "=" else "NOT IN"].append(literal(value))
-    return [
-        f"coalesce({text_of(column)}, '') {test} ({', '.join(listed)})"
-        for (column, test), listed in values.items()
-    ]

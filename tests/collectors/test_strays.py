@@ -1,0 +1,99 @@
+"""Flow records whose times cannot be right."""
+
+import json
+
+import pandas as pd
+import pytest
+from collected import MIDNIGHT, assert_same, bytes_of, pmacct, read, write
+
+from tmanom.ingest.collectors.read import add_records
+from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.read import NoRowsError
+from tmanom.ingest.rejects import collecting_rejects
+
+HOUR, DAY = 3600, 86_400
+NOW = pd.Timestamp(MIDNIGHT + 600, unit="s", tz="UTC")
+
+
+def steady(start, bins):
+    times = range(start + 10, start + bins * 300, 300)
+    return [(a, b, 1, time, time + 280, 10**6) for time in times for a in "AC" for b in "BDEF"]
+
+
+@pytest.mark.parametrize(
+    ("start", "end"),
+    [
+        (180 * DAY, 180 * DAY + 9),
+        (2 * DAY, 2 * DAY),
+        (-49 * DAY, -49 * DAY),
+        (-MIDNIGHT + 500, -MIDNIGHT + 600),
+        (-MIDNIGHT, 20),
+        (2**32 - MIDNIGHT, 2**32 - MIDNIGHT),
+        (20 - 424_740, 20),
+        (20 - 4_294_967, 20),
+        (20, 20 + 4_294_967),
+    ],
+)
+def test_a_stray_is_left_out_and_named(tmp_path, caplog, start, end):
+    clean = read(pmacct(tmp_path / "clean.csv", *steady(0, 2)))
+    path = pmacct(tmp_path / "flows.csv", ("192.0.2.9", "B", 1, start, end, 100), *steady(0, 2))
+    assert_same(read(path), clean)
+    assert "flows.csv: left out 1 record from 192.0.2.9" in caplog.text
+    with collecting_rejects() as rejects:
+        assert_same(add_records(None, [path], ReadOptions(), NOW), clean)
+    assert [(each.source, each.pieces) for each in rejects] == [("192.0.2.9", 1)]
+
+
+def test_a_stray_in_every_file_is_no_run_of_its_own(tmp_path):
+    for start in range(0, 3 * HOUR, 300):
+        stray = ("C", "B", 1, start + 180 * DAY, start + 180 * DAY, 100)
+        pmacct(tmp_path / f"{start}.csv", *steady(start, 1), stray)
+    assert len(read(tmp_path)) == 36
+
+
+def test_a_tick_knows_a_file_that_holds_only_a_stray(tmp_path):
+    path = pmacct(tmp_path / "flows.csv", ("C", "B", 1, 180 * DAY, 180 * DAY, 100))
+    with collecting_rejects() as rejects, pytest.raises(NoRowsError):
+        add_records(None, [path], ReadOptions(), NOW)
+    assert "in the future" in rejects[0].message
+
+
+def test_collection_that_resumes_after_weeks_is_kept(tmp_path, caplog):
+    traffic = read(pmacct(tmp_path / "flows.csv", *steady(0, 50), *steady(21 * DAY, 1)))
+    assert (traffic.present.sum(), caplog.text) == (51, "")
+
+
+def test_a_long_record_makes_no_bin_count_as_collected(tmp_path):
+    records = [*steady(0, 2), *steady(4 * HOUR, 2), ("A", "B", 1, -9 * HOUR, 4 * HOUR + 9, 99)]
+    sizes = bytes_of(read(pmacct(tmp_path / "flows.csv", *records)))
+    assert sizes["A->D"] == [10**6] * 2 + [None] * 46 + [10**6] * 2
+
+
+def test_the_end_times_serve_where_the_start_times_are_wrong(tmp_path):
+    path = pmacct(tmp_path / "flows", ("C", "B", 1, -(2**32) // 1000, 1, 5))
+    assert bytes_of(read(path, time_column="timestamp_end")) == {"C->B": [5]}
+
+
+@pytest.mark.parametrize("place", [0, 1])
+@pytest.mark.parametrize(
+    ("time", "zero"),
+    [
+        (f"{MIDNIGHT}.000", "0.000"),
+        ("2026-01-01 00:00:10.000", "0000-00-00 00:00:00.000"),
+        ("2026-01-01 00:00:10.000", "1970-01-01 01:00:00.000"),
+        ("2026-01-01 00:00:10.000", ""),
+    ],
+)
+def test_a_record_with_no_time(tmp_path, caplog, place, time, zero):
+    rows = [f"{time},{time},A,B,5"]
+    rows.insert(place, f"{zero},{zero},192.0.2.2,B,60")
+    path = write(tmp_path / "nf.csv", "firstSeen,lastSeen,routerIP,bgpNextIP,bytes", *rows)
+    assert bytes_of(read(path)) == {"A->B": [5]}
+    assert "from 192.0.2.2, with no time" in caplog.text
+
+
+def test_a_json_record_with_no_time(tmp_path, caplog):
+    record = {"sampler_address": "A", "bgp_next_hop": "B", "bytes": 5, "sampling_rate": 1}
+    records = [record | {"sampler_address": "C"}, record | {"time_flow_start_ns": MIDNIGHT * 10**9}]
+    assert bytes_of(read(write(tmp_path / "flows", *map(json.dumps, records)))) == {"A->B": [5]}
+    assert "from C, with no time" in caplog.text
