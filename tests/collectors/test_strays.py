@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from collected import MIDNIGHT, assert_same, bytes_of, pmacct, read, write
 
+from tmanom.ingest.collectors.bins import whole_bins
 from tmanom.ingest.collectors.read import add_records
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import NoRowsError
@@ -65,8 +66,9 @@ def test_collection_that_resumes_after_weeks_is_kept(tmp_path, caplog):
 
 def test_a_long_record_makes_no_bin_count_as_collected(tmp_path):
     records = [*steady(0, 2), *steady(4 * HOUR, 2), ("A", "B", 1, -9 * HOUR, 4 * HOUR + 9, 99)]
-    sizes = bytes_of(read(pmacct(tmp_path / "flows.csv", *records)))
-    assert sizes["A->D"] == [10**6] * 2 + [None] * 46 + [10**6] * 2
+    records.append(("C", "B", 1, 4 * HOUR, 9 * HOUR, 99))
+    sizes = bytes_of(whole_bins(read(pmacct(tmp_path / "flows.csv", *records))))
+    assert sizes["A->D"] == sizes["C->D"] == [10**6] * 2 + [None] * 46 + [10**6]
 
 
 def test_the_end_times_serve_where_the_start_times_are_wrong(tmp_path):

@@ -56,4 +56,5 @@ def whole_bins(traffic: TrafficMatrix) -> TrafficMatrix:
     first = int(np.argmax(totals >= _LEAD_IN_SHARE * np.median(totals[traffic.present])))
     while first + 1 < len(totals) and totals[first] < _RISING_SHARE * totals[first + 1]:
         first += 1
-    return traffic.rows(first, len(traffic) - 1) if first + 1 < len(traffic) else traffic
+    last = int(np.flatnonzero(traffic.present)[-1])
+    return traffic.rows(first, last) if first < last else traffic

@@ -55,7 +55,8 @@ class MatrixBuilder:
         """)
         _report_unmapped(sums)
         traffic = _spread(sums, bins, self._width(sums, bins) if may_be_binned else 1)
-        return _without_uncollected(sums, traffic)
+        _blank_uncollected(sums, traffic)
+        return traffic
 
     def _width(self, sums: Sums, bins: Ints) -> int:
         """How many steps the collector's own intervals span."""
@@ -112,24 +113,21 @@ def _spread(sums: Sums, bins: Ints, width: int) -> TrafficMatrix:
     return TrafficMatrix(start, step, tuple(Flow(*flow) for flow in flows), values)
 
 
-def _without_uncollected(sums: Sums, traffic: TrafficMatrix) -> TrafficMatrix:
-    """A bin that only a small, long record reaches back to was not collected, and is missing."""
-    is_long = f"(last_bin - first_bin) * {sums.step_seconds} > {_MAX_ACTIVE_TIMEOUT}"
-    if not sums.rows(f"SELECT 1 FROM named WHERE {is_long} LIMIT 1"):
-        return traffic
-    first = int(traffic.start.timestamp()) // sums.step_seconds
-    cells = sums.database.execute(f"""
-        SELECT DISTINCT origin, unnest(generate_series(start, stop)) - {first} AS row FROM (
-            SELECT dense_rank() OVER (ORDER BY from_node) - 1 AS origin,
-                if({is_long}, last_bin, first_bin)::BIGINT AS start, last_bin::BIGINT AS stop
-            FROM named
-        )
-    """).fetchnumpy()
-    _, starts, origin_of = np.unique(
+def _blank_uncollected(sums: Sums, traffic: TrafficMatrix) -> None:
+    """Where an origin has only a little traffic of long records, nothing was being collected."""
+    is_short = f"(last_bin - first_bin) * {sums.step_seconds} <= {_MAX_ACTIVE_TIMEOUT}"
+    if len(sums.rows(f"SELECT DISTINCT {is_short} FROM named")) < 2:
+        return
+    origins, starts, origin_of = np.unique(
         [flow.origin for flow in traffic.flows], return_index=True, return_inverse=True
     )
+    short = sums.database.execute(f"""
+        SELECT DISTINCT from_node, unnest(generate_series(first_bin::BIGINT, last_bin::BIGINT)) bin
+        FROM named WHERE {is_short}
+    """).df()
+    rows = short["bin"] - int(traffic.start.timestamp()) // sums.step_seconds
+    columns = pd.Index(origins).get_indexer(pd.Index(short["from_node"]))
     totals = np.add.reduceat(np.nan_to_num(traffic.values), starts, axis=1)
-    is_collected = totals >= _MIN_COLLECTED_SHARE * np.median(totals[cells["row"], cells["origin"]])
-    is_collected[cells["row"], cells["origin"]] = True
+    is_collected = totals >= _MIN_COLLECTED_SHARE * np.median(totals[rows, columns])
+    is_collected[rows, columns] = True
     traffic.values[~is_collected[:, origin_of]] = np.nan
-    return traffic.rows(int(np.argmax(traffic.present)), len(traffic))
