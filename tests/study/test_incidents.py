@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tmanom.study.incidents import KINDS, inject, usual_total
+from tmanom.study.incidents import KINDS, inject
 from tmanom.study.synth import synthesize
 
 
@@ -42,7 +42,7 @@ def test_each_kind_is_what_its_name_says(clean):
     for each in incidents:
         change = changes(clean, dirty, each)
         origins, destinations = (len(set(ends)) for ends in zip(*each.flows, strict=True))
-        adds = change.min() == 0 and each.size_bps == pytest.approx(0.1 * usual_total(clean))
+        adds = change.min() == 0 and each.size_bps == pytest.approx(0.1 * clean.usual_total, 0.01)
         assert {
             "spike": adds and len(each.flows) == 1,
             "many-to-one": adds and origins >= 3 and destinations == 1,

@@ -17,6 +17,7 @@ TRUTH_COLUMNS = ("start", "end", "kind", "flows", "size_bps")
 _MINUTES = {"spike": (5, 120)} | dict.fromkeys(KINDS[1:], (15, 180))
 _NETWORK_WIDE_BOOST = 3  # a few per cent spread over every flow is no incident
 _FEWEST_BINS_EACH = 4
+_SAMPLED_BINS = 1000  # that sizes rest on; another number changes the file that a seed gives
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,8 @@ def inject(
         matrix = replace(matrix, values=matrix.values.copy(), estimates=estimates)
 
     rng = np.random.default_rng(seed)
-    planter, total = _Planter(matrix, rng), usual_total(matrix)
+    sample = replace(matrix, values=matrix.values[:: 1 + len(matrix) // _SAMPLED_BINS])
+    planter, total = _Planter(matrix, rng), sample.usual_total
     turns = [kinds[k] for _ in range(0, count, len(kinds)) for k in rng.permutation(len(kinds))]
     edges = np.linspace(first, len(matrix), count + 1).astype(int)
     incidents = [
@@ -70,12 +72,6 @@ def inject(
         for slot in range(count)
     ]
     return matrix, [incident for incident in incidents if incident]
-
-
-def usual_total(matrix: TrafficMatrix) -> float:
-    """The median total of the bins that carry traffic, from an even sample of them."""
-    totals = np.nan_to_num(matrix.values[:: 1 + len(matrix) // 1000]).sum(axis=1)
-    return float(np.median(totals[totals > 0])) if totals.any() else 0.0
 
 
 def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:

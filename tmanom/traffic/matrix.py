@@ -13,6 +13,8 @@ import pandas as pd
 
 from tmanom.arrays import Bools, Floats, Ints, known_mean, pick
 
+_BLOCK_CELLS = 1_000_000  # nansum copies what it sums
+
 
 class Flow(NamedTuple):
     origin: str
@@ -59,6 +61,13 @@ class TrafficMatrix:
         """The bins in which any flow was measured."""
         largest: Floats = np.fmax.reduce(self.values, axis=1)
         return ~np.isnan(largest)
+
+    @cached_property
+    def usual_total(self) -> float:
+        """The network's usual traffic in bit/s: the median of the bins' totals above zero, or 0."""
+        blocks = np.array_split(self.values, 1 + self.values.size // _BLOCK_CELLS)
+        totals = np.concatenate([np.nansum(block, axis=1) for block in blocks])
+        return float(np.median(totals[totals > 0])) if totals.any() else 0.0
 
     def time_of(self, row: int) -> pd.Timestamp:
         return self.start + row * self.step

@@ -11,7 +11,6 @@ from tmanom.detector.rolling import RollingFit
 from tmanom.detector.settings import Settings
 from tmanom.pipeline import collect, detect_events
 from tmanom.study.evaluation.baselines import BASELINES, score_baseline
-from tmanom.study.incidents import usual_total
 from tmanom.study.variants import with_limit, with_options
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 
@@ -30,7 +29,7 @@ def run_detector(
 ) -> Run:
     """Score from `since` on. Events form above `threshold`, or by default the method's limit."""
     if name in BASELINES:
-        total = usual_total(traffic.rows(0, traffic.row_at(since))) or usual_total(traffic)
+        total = traffic.rows(0, traffic.row_at(since)).usual_total or traffic.usual_total
         scores, columns = score_baseline(name, traffic, settings.zone, total)
         if columns is None:
             return Run(scores, None)

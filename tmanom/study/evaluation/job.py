@@ -19,7 +19,7 @@ from tmanom.study.evaluation.baselines import BASELINES
 from tmanom.study.evaluation.detectors import Run, run_detector
 from tmanom.study.evaluation.outcomes import Outcome, by_kind, by_size, leads_clearly, summarise
 from tmanom.study.flags import Rows, count_alarms, days_of, rows_touched
-from tmanom.study.incidents import Incident, inject, usual_total
+from tmanom.study.incidents import Incident, inject
 from tmanom.study.known import read_incidents
 from tmanom.study.options import EvaluateOptions, check_seed, parse_names, parse_sizes
 from tmanom.traffic.matrix import TrafficMatrix
@@ -82,7 +82,7 @@ def evaluate_methods(
     judged = ~np.isnan(np.sum([run.scores for run in untouched.values()], axis=0))
     first, last = np.flatnonzero(judged)[[0, -1]].tolist()
     since, quiet = traffic.time_of(first), _outside(known, traffic, judged)
-    trial = _Trial(traffic, judged, usual_total(traffic.rows(first, last + 1)))
+    trial = _Trial(traffic, judged, traffic.rows(first, last + 1).usual_total)
     budget = settings.options.alarms_per_day
     thresholds = {name: _threshold(run, quiet, traffic, budget) for name, run in untouched.items()}
     alarmed = {name: quiet & (untouched[name].scores > thresholds[name]) for name in names}

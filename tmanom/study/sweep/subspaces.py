@@ -11,7 +11,6 @@ from tmanom.detector.fit import LOG_OFFSET
 from tmanom.detector.normal import NormalSubspace, fit_normal_subspace
 from tmanom.detector.settings import Settings
 from tmanom.detector.textbook import fit_textbook_pca
-from tmanom.study.incidents import usual_total
 from tmanom.traffic.matrix import TrafficMatrix
 
 PLANTED_SIZES = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)  # shares of the usual total
@@ -42,7 +41,7 @@ def turns(learned: TrafficMatrix, settings: Settings, count: int) -> Iterator[di
     measured = np.flatnonzero(~np.isnan(learned.values[:, column]))
     # Late in the traffic, where a lagged view has a bin to pair it with.
     rows = measured[len(measured) * 7 // 8 :][: learned.bins_in(PLANTED_SPAN)]
-    clean, total = _basis(learned, settings, count), usual_total(learned)
+    clean, total = _basis(learned, settings, count), learned.usual_total
     for size in PLANTED_SIZES:
         planted = replace(learned, values=learned.values.copy())
         planted.values[rows, column] += size * total
@@ -70,5 +69,5 @@ def _basis(learned: TrafficMatrix, settings: Settings, count: int) -> Floats:
 
 
 def _normal(learned: TrafficMatrix, settings: Settings) -> NormalSubspace:
-    offset = LOG_OFFSET * usual_total(learned) / len(learned.flows)
+    offset = LOG_OFFSET * learned.usual_total / len(learned.flows)
     return fit_normal_subspace(learned, offset, settings)

@@ -15,7 +15,6 @@ from tmanom.detector.settings import Settings
 from tmanom.detector.textbook import fit_textbook_pca
 from tmanom.events.tracker import EventTracker
 from tmanom.progress import track
-from tmanom.study.incidents import usual_total
 from tmanom.study.variants import with_limit, with_options
 from tmanom.subspace.limits import PowerSums
 from tmanom.traffic.matrix import TrafficMatrix
@@ -105,7 +104,7 @@ def _fits(
     if pca is not None and not explain and not np.isnan(learned.values[learned.present]).any():
         # With no cell to fill in and no bin to explain, one projection gives every count's Q.
         sizes = [min(count or pca.three_sigma_components(), pca.axes.shape[1]) for count in counts]
-        total = usual_total(learned)
+        total = learned.usual_total
         for size, q in zip(sizes, pca.q_by_components(learned.values, sizes).T, strict=True):
             yield _Fit(
                 size, np.where(learned.present, q, np.nan), pca.residual_sums(size), total, None
