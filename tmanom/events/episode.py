@@ -34,7 +34,7 @@ class Episode:
     @classmethod
     def open(cls, scored: Scored, row: int, cause: Finding) -> Episode:
         model, start = scored.model, scored.traffic.time_of(row)
-        event = _described(scored, row, [cause], event_id(start, cause.where), start)
+        event = _described(scored, row, [cause], event_id(start, str(cause.location)), start)
         before, width = np.array(scored.departures.expected[row], float), len(model.flows)
         return cls(
             event,
@@ -141,8 +141,9 @@ def _described(
     # An origin that reports nothing at all, while others still send to it, is a collector's fault.
     kind = "silent-exporter" if main.origin and not seen.any() else main.kind
     return Event(
-        name, start, time + scored.traffic.step, kind, main.where, time, causes[0].score, main.size,
-        float(seen.sum()), float(usual.sum()), culprits,
+        name, start, time + scored.traffic.step, kind, str(main.location), time, causes[0].score,
+        main.size, float(seen.sum()), float(usual.sum()), culprits, location=main.location,
+        direction="moved" if kind == "shift" else "up" if seen.sum() > usual.sum() else "down",
         factor=common_factor(seen, usual, cells.spread[row, measured]) if main.origin else None,
     )  # fmt: skip
 

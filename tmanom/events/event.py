@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, NamedTuple
 from zlib import crc32
 
 import pandas as pd
 
 from tmanom.arrays import Floats
+from tmanom.detector.cause import Level, Span
+from tmanom.events.location import Location
 from tmanom.traffic.matrix import Flow
 from tmanom.traffic.quantities import format_rate
 
 TRAFFIC_KINDS = ("spike", "many-to-one", "one-to-many", "shift", "drop", "network-wide")
 FAULT_KINDS = ("silent-exporter", "sampling-change", "new-router", "retired-router")
 MOST_CULPRITS = 20
+
+Severity = Literal["warning", "critical"]
+Direction = Literal["up", "down", "moved"]
+Outcome = Literal["recovered", "accepted", "merged"]  # merged: a wider event has taken it in
 
 
 class Culprit(NamedTuple):
@@ -28,6 +34,21 @@ class Culprit(NamedTuple):
     @property
     def flow(self) -> Flow:
         return Flow(self.origin, self.destination)
+
+
+class Trigger(NamedTuple):
+    """The series whose score first passed the limit."""
+
+    level: Level
+    span: Span
+    place: Location
+
+    def record(self) -> dict[str, Any]:
+        return {"level": self.level, "span": self.span, "place": self.place.record()}
+
+    @classmethod
+    def of(cls, record: dict[str, Any]) -> Trigger:
+        return cls(record["level"], record["span"], Location.of(record["place"]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +69,7 @@ class Event:
     start: pd.Timestamp
     end: pd.Timestamp  # exclusive
     kind: str
-    where: str  # such as `A->B`, `to B` or `all nodes`
+    where: str  # such as `A->B`, `to B` or `all nodes`: the location's prose
     peak_time: pd.Timestamp
     peak_score: float  # 0 for a fault that Q does not measure
     size_bps: float  # gained, lost or moved at the peak
@@ -61,6 +82,13 @@ class Event:
     label: str | None = None  # from a classifier
     confidence: float | None = None
     trace: Trace | None = field(default=None, compare=False, repr=False)
+    location: Location | None = None  # None in what release 1.0.0 wrote down
+    severity: Severity = "warning"  # the worst so far
+    direction: Direction | None = None  # None where no traffic was measured against a normal
+    outcome: Outcome | None = None  # None while it is open
+    trigger: Trigger | None = None  # None for a fault that Q does not measure
+    rule: str | None = None  # the name of the operator's rule that touched it
+    muted: bool = False
 
     @property
     def summary(self) -> str:
@@ -104,7 +132,24 @@ class Event:
             "label": self.label,
             "confidence": self.confidence,
             "flows": [culprit._asdict() for culprit in self.flows],
+            "location": self.location and self.location.record(),
+            "severity": self.severity,
+            "direction": self.direction,
+            "outcome": self.outcome,
+            "trigger": self.trigger and self.trigger.record(),
+            "rule": self.rule,
+            "muted": self.muted,
         }
+
+
+def fields_of(record: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of `Event` that a JSON form holds, of this release or an earlier one."""
+    plain = {each.name: record[each.name] for each in fields(Event) if each.name in record}
+    plain |= {name: pd.Timestamp(record[name]) for name in ("start", "end", "peak_time")}
+    plain["flows"] = tuple(Culprit(**flow) for flow in record["flows"])
+    plain["location"] = record.get("location") and Location.of(record["location"])
+    plain["trigger"] = record.get("trigger") and Trigger.of(record["trigger"])
+    return plain
 
 
 def event_id(start: pd.Timestamp, subject: str) -> str:

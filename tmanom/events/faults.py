@@ -11,6 +11,7 @@ import pandas as pd
 from tmanom.arrays import Floats
 from tmanom.detector.model import Scored
 from tmanom.events.event import MOST_CULPRITS, Culprit, Event, event_id
+from tmanom.events.location import Location
 from tmanom.subspace.svd import row_blocks
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.nodes import NodeGroups
@@ -84,7 +85,7 @@ class FaultWatch:
                     for flow, rate in zip(traffic.flows, traffic.values[row].tolist(), strict=True)
                     if node in flow and rate > 0
                 ]
-                events.append(_fault("new-router", node, scored, row, flows))
+                events.append(_fault("new-router", Location.router(node), scored, row, flows))
         return events
 
     def _silences(self, scored: Scored, node: str, sent: Floats, received: Floats) -> list[Event]:
@@ -115,7 +116,9 @@ class FaultWatch:
         ]
         receives = len(model.groups.members(len(model.nodes) + model.nodes.index(node))) > 1
         kind, where = (
-            ("retired-router", node) if gone and receives else ("silent-exporter", f"from {node}")
+            ("retired-router", Location.router(node))
+            if gone and receives
+            else ("silent-exporter", Location.between(node))
         )
         self.silences[node] = Silence(_fault(kind, where, scored, row, flows))
         return self.silences[node]
@@ -133,11 +136,12 @@ def _prolong(silence: Silence, end: pd.Timestamp, least_bins: int) -> list[Event
     return [replace(silence.event, lasting=True)] if silence.given_up else []
 
 
-def _fault(kind: str, where: str, scored: Scored, row: int, flows: list[Culprit]) -> Event:
+def _fault(kind: str, where: Location, scored: Scored, row: int, flows: list[Culprit]) -> Event:
     start, new = scored.traffic.time_of(row), kind == "new-router"
     flows.sort(key=lambda flow: -(flow.observed_bps or flow.expected_bps or 0))
     size = sum(flow.observed_bps or flow.expected_bps or 0 for flow in flows)
     return Event(
-        event_id(start, f"{kind} {where}"), start, start + scored.traffic.step, kind, where, start,
-        0.0, size, size if new else None, None if new else size, tuple(flows[:MOST_CULPRITS]),
+        event_id(start, f"{kind} {where}"), start, start + scored.traffic.step, kind, str(where),
+        start, 0.0, size, size if new else None, None if new else size,
+        tuple(flows[:MOST_CULPRITS]), location=where,
     )  # fmt: skip

@@ -10,6 +10,7 @@ from tmanom.arrays import Bools, Floats, Ints
 from tmanom.detector.departures import Cells
 from tmanom.detector.evidence import Terms
 from tmanom.detector.model import Model, Scored
+from tmanom.events.location import Location
 from tmanom.subspace.svd import row_blocks
 
 _MOST_FINDINGS = 4
@@ -23,7 +24,7 @@ _LEAST_BALANCE = 0.45  # between the two sides of a shift
 @dataclass(frozen=True, eq=False)
 class Finding:
     kind: str
-    where: str
+    location: Location
     columns: Ints  # the flows that it explains
     size: float  # bit/s gained, lost or moved
     score: float  # of the bin, once stronger findings are taken away
@@ -95,7 +96,9 @@ class _Reading:
         fair_share = np.clip(usual / (self.expected.sum() + 1e-9) + 0.1, 0.6, 0.9)
         if not everywhere or (change > fair_share * abs(whole)).any():
             return None
-        return self._finding("network-wide", "all nodes", np.arange(len(self.residual)), whole)
+        return self._finding(
+            "network-wide", Location.between(), np.arange(len(self.residual)), whole
+        )
 
     def _node(self, lead: int) -> Finding | None:
         rose = self.residual[lead] > 0
@@ -111,7 +114,7 @@ class _Reading:
             if (term[group] >= self.support and (wide or whole)) or self._has_scaled(group):
                 kind = ("one-to-many" if origin else "many-to-one") if rose else "drop"
                 node = self.model.nodes[group % len(self.model.nodes)]
-                where = f"{'from' if origin else 'to'} {node}"
+                where = Location.between(node) if origin else Location.between(None, node)
                 return self._finding(kind, where, members, net, origin)
         return None
 
@@ -133,16 +136,19 @@ class _Reading:
             lost, gained
         ):
             return None
-        where = f"from {self.model.flows[old]} to {self.model.flows[new]}"
+        left, went = (Location.between(*self.model.flows[end]) for end in (old, new))
+        where = Location.move((left,), (went,))
         return self._finding("shift", where, np.array([old, new]), (lost + gained) / 2)
 
     def _flow(self, lead: int) -> Finding:
         change = float(self.residual[lead])
         kind = "spike" if change > 0 else "drop"
-        return self._finding(kind, str(self.model.flows[lead]), np.array([lead]), change)
+        return self._finding(
+            kind, Location.between(*self.model.flows[lead]), np.array([lead]), change
+        )
 
     def _finding(
-        self, kind: str, where: str, columns: Ints, size: float, origin: bool = False
+        self, kind: str, where: Location, columns: Ints, size: float, origin: bool = False
     ) -> Finding:
         return Finding(kind, where, columns, abs(size) * self.model.total, self.score, origin)
 

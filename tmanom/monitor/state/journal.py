@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 
 from tmanom.detector.limits import QUIET_GAP
-from tmanom.events.event import FAULT_KINDS, Culprit, Event, event_id
+from tmanom.events.event import FAULT_KINDS, Event, event_id, fields_of
 from tmanom.monitor.state.history import seconds
 from tmanom.monitor.state.store import Store
 
@@ -34,10 +34,7 @@ class Recorded(Event):
 
     @classmethod
     def of(cls, record: dict[str, Any]) -> Recorded:
-        plain = {each.name: record[each.name] for each in fields(Event) if each.name in record}
-        plain |= {name: pd.Timestamp(record[name]) for name in ("start", "end", "peak_time")}
-        plain["flows"] = tuple(Culprit(**flow) for flow in record["flows"])
-        return cls(**plain, text=record["summary"])
+        return cls(**fields_of(record), text=record["summary"])
 
 
 def stale_feed(since: pd.Timestamp, end: pd.Timestamp, *, ongoing: bool) -> Recorded:
