@@ -24,7 +24,13 @@ from tmanom.study.evaluation.job import Evaluation, evaluate_methods
 from tmanom.study.incidents import TRUTH_COLUMNS
 from tmanom.study.label_file import read_labels
 from tmanom.study.labelling import Labeller
-from tmanom.study.options import EvaluateDetector, EvaluateOptions, SweepDetector, SweepOptions
+from tmanom.study.options import (
+    EvaluateDetector,
+    EvaluateOptions,
+    SweepDetector,
+    SweepOptions,
+    parse_kinds,
+)
 from tmanom.study.options_labels import Discriminant, LabelOptions
 from tmanom.study.sweep.job import Sweep, sweep_components
 from tmanom.study.synth import synthesize
@@ -101,11 +107,17 @@ def synth(
     step: str | timedelta = "5min",
     seed: int = 0,
     incidents: int | None = None,
+    kinds: str | Sequence[str] | None = None,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Synthetic traffic as the canonical table, and a row for each incident planted in it."""
     length = parse_duration(checked(step, str, "step"), "step")
     traffic, planted = synthesize(
-        nodes=nodes, days=days, step=length, seed=seed, incidents=incidents
+        nodes=nodes,
+        days=days,
+        step=length,
+        seed=seed,
+        incidents=incidents,
+        kinds=parse_kinds(checked(kinds or [], list[str], "kinds")),
     )
     truth = [each.record() | {"start": each.start, "end": each.end} for each in planted]
     return traffic.to_frame(), pd.DataFrame(truth, columns=list(TRUTH_COLUMNS))

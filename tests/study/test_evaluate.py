@@ -39,6 +39,13 @@ def path(tmp_path_factory):
     return path
 
 
+def test_slow_and_small_kinds_are_tried_on_request(caplog):
+    found = evaluate(kinds=["drain", "dead-flow"], method=["pca"])
+    assert {row["kind"] for row in found.kinds} == {"drain", "dead-flow"}
+    evaluate(kinds=["all"], method=["pca"])
+    assert "was injected: it needs more --rounds" in caplog.text
+
+
 def test_every_method_meets_the_same_incidents_within_the_budget():
     found = evaluate(rounds=2, sizes="20%-40%")
     assert {row["method"] for row in found.rows} == {"cca", "pca", *BASELINES}

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tmanom.study.incidents import KINDS, inject
+from tmanom.study.incidents import ALL_KINDS, KINDS, SUITES, inject
 from tmanom.study.synth import synthesize
 
 
@@ -53,6 +53,32 @@ def test_each_kind_is_what_its_name_says(clean):
         }[each.kind], each
 
 
+def test_each_subtle_kind_is_what_its_name_says(clean):
+    seen = set()
+    for seed in range(4):
+        dirty, incidents = inject(clean, seed=seed, kinds=SUITES["subtle"], sizes=(0.1, 0.1))
+        for each in incidents:
+            columns = [clean.flows.index(flow) for flow in each.flows]
+            rows = slice(clean.row_at(each.start), clean.row_at(each.end))
+            was, now = (part.values[rows, columns].sum(axis=1) for part in (clean, dirty))
+            hours, kept = (each.end - each.start) / pd.Timedelta("1h"), now / was
+            one_node = 1 in (len(set(ends)) for ends in zip(*each.flows, strict=True))
+            small = np.median(was) < clean.usual_total / 6
+            assert (
+                one_node
+                and {
+                    "creep": hours >= 8 and len(columns) == 1 and (np.diff(now - was) > 0).all(),
+                    "drain": hours >= 8 and kept[0] > 0.9 and 0.2 <= kept[-1] <= 0.5,
+                    "ceiling": hours >= 4 and np.median(now) == pytest.approx(now.max(), 1e-4),
+                    "dead-flow": 1 <= hours <= 3 and len(columns) == 1 and kept.max() <= 0.05,
+                    "small-outage": hours <= 2 and small and kept.max() <= 0.3,
+                    "small-flood": hours <= 2 and small and kept.min() > 1.4,
+                }[each.kind]
+            ), each
+            seen.add(each.kind)
+    assert seen == set(SUITES["subtle"])
+
+
 def test_the_seed_decides(clean):
     assert inject(clean, seed=1)[1] == inject(clean, seed=1)[1] != inject(clean, seed=2)[1]
 
@@ -70,7 +96,7 @@ def test_tiny_sparse_and_gappy_networks_keep_their_gaps(clean, seed):
     small.values[rng.random(small.values.shape) < rng.choice([0, 0.8, 1])] = 0
     small.values[rng.random(small.values.shape) < rng.choice([0, 0.5])] = np.nan
     small.values[100:200] = np.nan
-    dirty, incidents = inject(small, seed=seed)
+    dirty, incidents = inject(small, seed=seed, kinds=ALL_KINDS if seed % 2 else KINDS)
     np.testing.assert_array_equal(np.isnan(dirty.values), np.isnan(small.values))
     assert not (dirty.values < 0).any()
     assert all(np.nansum(abs(changes(small, dirty, each))) > 0 for each in incidents)

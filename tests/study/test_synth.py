@@ -37,6 +37,13 @@ def test_incidents_leave_the_rest_of_the_traffic_alone():
     assert not np.allclose(clean.values, synthesize(nodes=5, days=2, incidents=0, seed=1)[0].values)
 
 
+def test_kinds_are_chosen_singly_or_by_suite(cli, tmp_path):
+    files = "-o", tmp_path / "out.parquet", "--truth", tmp_path / "truth.csv"
+    cli("synth", *files, "--nodes", 5, "--step", "1h", "--kinds", "abrupt,Drain", "--incidents", 7)
+    kinds = set(pd.read_csv(files[-1])["kind"])
+    assert len(kinds) == 7 and {"drain", "spike"} < kinds
+
+
 def test_the_command_in_the_data_folder_makes_the_sample(cli, tmp_path, monkeypatch):
     lines = (DATA / "README.md").read_text().replace("\\\n", "").splitlines()
     [command] = [line.split() for line in lines if line.strip().startswith("tmanom synth")]
@@ -53,6 +60,7 @@ def test_the_command_in_the_data_folder_makes_the_sample(cli, tmp_path, monkeypa
     [
         ("--nodes 1", "--nodes"),
         ("--nodes 1000 --days 365", "limit"),
+        ("--kinds drian", "creep, drain"),
         ("--step fast", "not a duration"),
         ("--days 1 --step 1w", "two bins"),
         ("--days 1 --incidents 500", "at most 72"),

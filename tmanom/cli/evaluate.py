@@ -32,6 +32,7 @@ def command(
     \b
     tmanom evaluate traffic.parquet
     tmanom evaluate traffic.parquet --method all --alarms-per-day 1 --report methods.html
+    tmanom evaluate traffic.parquet --kinds subtle
     tmanom evaluate traffic.parquet --incidents tickets.csv --timezone Europe/Paris
     """
     from tmanom.ingest.flags import reporting_unused

@@ -8,6 +8,7 @@ import typer
 
 from tmanom.cli.shared import Seed
 from tmanom.files import atomic_path, check_outputs
+from tmanom.study.options import KINDS_HELP, parse_kinds
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,7 @@ def command(
         int | None,
         typer.Option(metavar="N", min=0, help="Incidents to plant. Default: one every two days."),
     ] = None,
+    kinds: Annotated[list[str] | None, typer.Option(metavar="NAME,...", help=KINDS_HELP)] = None,
     truth: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="Also list the planted incidents.")
     ] = None,
@@ -36,6 +38,7 @@ def command(
 
     \b
     tmanom synth -o traffic.parquet --truth incidents.csv
+    tmanom synth -o slow.parquet --kinds creep,drain --truth incidents.csv
     tmanom synth -o carrier.parquet --nodes 100 --days 21 --incidents 0
     """
     from tmanom.output.canonical import check_target, write_traffic
@@ -47,7 +50,12 @@ def command(
     check_target(output)
     check_outputs({"-o": output, "--truth": truth})
     matrix, planted = synthesize(
-        nodes=nodes, days=days, step=parse_duration(step, "--step"), seed=seed, incidents=incidents
+        nodes=nodes,
+        days=days,
+        step=parse_duration(step, "--step"),
+        seed=seed,
+        incidents=incidents,
+        kinds=parse_kinds(kinds),
     )
     write_traffic(matrix, output, note=f"Synthetic traffic from tmanom synth, seed {seed}")
     if truth:
@@ -59,4 +67,4 @@ def command(
         f"incidents planted: {len(planted)}."
     )
     if incidents and len(planted) < incidents:
-        log.warning("Some kinds of incident need more flows than this network has. Raise --nodes.")
+        log.warning("Some kinds of incident need more flows or more time. Raise --nodes or --days.")

@@ -1,5 +1,6 @@
 """Seeded incidents of known kind, place and size, added to any traffic matrix."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -8,13 +9,18 @@ import pandas as pd
 
 from tmanom.arrays import Floats, Ints
 from tmanom.errors import UsageError
+from tmanom.study.subtle import SLOW_KINDS, SUBTLE_MINUTES, SubtleChanges
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 
 KINDS = ("spike", "many-to-one", "one-to-many", "shift", "drop", "network-wide")
+SUITES = {"abrupt": KINDS, "subtle": tuple(SUBTLE_MINUTES)}
+ALL_KINDS = (*KINDS, *SUBTLE_MINUTES)
 SIZES = (0.02, 0.2)  # shares of the network's usual total
 SPACING = pd.Timedelta(hours=8)
 TRUTH_COLUMNS = ("start", "end", "kind", "flows", "size_bps")
-_MINUTES = {"spike": (5, 120)} | dict.fromkeys(KINDS[1:], (15, 180))
+_MINUTES = {"spike": (5, 120)} | dict.fromkeys(KINDS[1:], (15, 180)) | SUBTLE_MINUTES
+_SLOW_SPACING = pd.Timedelta(hours=30)  # an incident fills at most two fifths of its slot
+_SUBTLE_TRIES = 10  # few hours of the day suit a ceiling
 _NETWORK_WIDE_BOOST = 3  # a few per cent spread over every flow is no incident
 _FEWEST_BINS_EACH = 4
 _SAMPLED_BINS = 1000  # that sizes rest on; another number changes the file that a seed gives
@@ -50,12 +56,15 @@ def inject(
 
     Kinds take turns in a shuffled order. Sizes are drawn log-uniformly between `sizes`, as
     shares of the usual total; a drop or shift is held to what some flow or node carries.
-    Missing cells stay missing, and an incident that the traffic has no room for is left out.
+    Of the subtle kinds, only a creep takes its size from there, and the slow ones stand further
+    apart. Missing cells stay missing, and an incident that there is no room for is left out.
     """
     first = 0 if since is None else min(max(matrix.row_at(since), 0), len(matrix))
     room = (len(matrix) - first) // _FEWEST_BINS_EACH
+    slots = min(room, max(1, (len(matrix) - first) // matrix.bins_in(spacing)))
+    fill = count is None
     if count is None:
-        count = min(room, max(1, (len(matrix) - first) // matrix.bins_in(spacing)))
+        count = slots
     elif count > room:
         raise UsageError(f"{count} incidents do not fit in this span. Ask for at most {room}.")
     if not in_place:
@@ -66,10 +75,14 @@ def inject(
     sample = replace(matrix, values=matrix.values[:: 1 + len(matrix) // _SAMPLED_BINS])
     planter, total = _Planter(matrix, rng), sample.usual_total
     turns = [kinds[k] for _ in range(0, count, len(kinds)) for k in rng.permutation(len(kinds))]
-    edges = np.linspace(first, len(matrix), count + 1).astype(int)
+    slow = math.ceil(_SLOW_SPACING / (spacing if fill else SPACING))
+    taken = np.cumsum([0, *(slow if kind in SLOW_KINDS else 1 for kind in turns[:count])])
+    if fill:
+        taken = taken[: max(2, np.count_nonzero(taken <= slots))]
+    edges = np.linspace(first, len(matrix), taken[-1] + 1).astype(int)[taken]
     incidents = [
-        planter.plant(turns[slot], edges[slot], edges[slot + 1], total * _log_uniform(rng, *sizes))
-        for slot in range(count)
+        planter.plant(kind, start, stop, total * _log_uniform(rng, *sizes))
+        for kind, start, stop in zip(turns, edges, edges[1:], strict=False)
     ]
     return matrix, [incident for incident in incidents if incident]
 
@@ -89,6 +102,10 @@ class _Planter:
 
     def plant(self, kind: str, first: int, stop: int, size: float) -> Incident | None:
         """One incident in the middle of bins `first` to `stop`, clear of its neighbours."""
+        tries = range(_SUBTLE_TRIES if kind in SUBTLE_MINUTES else 1)
+        return next(filter(None, (self._try(kind, first, stop, size) for _ in tries)), None)
+
+    def _try(self, kind: str, first: int, stop: int, size: float) -> Incident | None:
         matrix, slot = self.matrix, stop - first
         starts = np.arange(first + slot // 4, first + slot // 2 + 1)
         starts = starts[matrix.present[starts]]
@@ -101,7 +118,14 @@ class _Planter:
         traffic = np.nan_to_num(matrix.values[rows]).astype(np.float64)
         if not (size and traffic.any()):
             return None
-        change = self._change(kind, traffic, size) * self._shape(len(traffic))[:, None]
+        if kind in SLOW_KINDS and len(traffic) < matrix.bins_in(f"{_MINUTES[kind][0]}min"):
+            return None
+        if kind in SUBTLE_MINUTES:
+            recent = matrix.rows(start - matrix.bins_in("1D"), start + 1).values
+            ends = self.origins, self.destinations
+            change = SubtleChanges(traffic, recent, ends, self.rng).of(kind, size)
+        else:
+            change = self._change(kind, traffic, size) * self._shape(len(traffic))[:, None]
         if kind == "shift":  # half of a shift would be another kind
             change[~measured[:, change.any(axis=0)].all(axis=1)] = 0
         change *= measured

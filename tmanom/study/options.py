@@ -9,6 +9,11 @@ from tmanom.detector.options import DetectOptions
 from tmanom.errors import UsageError
 from tmanom.options import option
 
+KINDS_HELP = (
+    "Incidents to inject: abrupt (the default), subtle (slow and small ones), all, "
+    "or single kinds such as drain."
+)
+
 
 @dataclass(frozen=True, kw_only=True)
 class SweepOptions:
@@ -49,6 +54,7 @@ class EvaluateOptions:
     incidents: Path | None = option(
         None, "Known incidents to use instead of injected ones: a table of start and end.", "FILE"
     )
+    kinds: list[str] | None = option(None, KINDS_HELP, "NAME,...")
     rounds: int = option(8, "Copies of the traffic, each with an incident every 8 hours.", "N")
     sizes: str = option(
         "0.5%-32%", "Sizes of injected incidents, as shares of the usual total.", "LOW-HIGH"
@@ -80,6 +86,15 @@ def parse_names(given: Sequence[str], known: Sequence[str], flag: str) -> list[s
             raise UsageError(f"{flag}: {name!r} is not one of {', '.join(known)} or all.")
         names += [each for each in known if each != "auto"] if name == "all" else [name]
     return list(dict.fromkeys(names))
+
+
+def parse_kinds(given: Sequence[str] | None) -> list[str]:
+    """The kinds of incident that --kinds names, singly or by suite, in their usual order."""
+    from tmanom.study.incidents import ALL_KINDS, SUITES
+
+    names = parse_names(given or ["abrupt"], [*SUITES, *ALL_KINDS], "--kinds")
+    chosen = {kind for name in names for kind in SUITES.get(name, [name])}
+    return [kind for kind in ALL_KINDS if kind in chosen]
 
 
 def parse_counts(text: str, most: int) -> list[int]:

@@ -1,11 +1,13 @@
 """Synthetic traffic with the habits of a real backbone, and known incidents in it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Floats
 from tmanom.errors import UsageError
-from tmanom.study.incidents import Incident, inject
+from tmanom.study.incidents import KINDS, Incident, inject
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 
 MAX_NODES = 1000
@@ -28,6 +30,7 @@ def synthesize(
     step: pd.Timedelta = _STEP,
     seed: int = 0,
     incidents: int | None = None,
+    kinds: Sequence[str] = KINDS,
     start: pd.Timestamp = _MONDAY,
 ) -> tuple[TrafficMatrix, list[Incident]]:
     """All `nodes` x `nodes` flows, with `incidents` incidents (by default one every two days).
@@ -63,6 +66,7 @@ def synthesize(
         matrix,
         seed=seed,
         sizes=_INCIDENT_SIZES,
+        kinds=kinds,
         spacing=48 * _HOUR,
         count=incidents,
         in_place=True,

@@ -16,7 +16,7 @@ from tmanom.study.evaluation.job import Evaluation
 from tmanom.study.flags import Row, Rows
 
 _COLOURS = dict(zip(("cca", "pca", *BASELINES, "deep-cca"), COLOURS, strict=True))
-_MOST_GROUPS, _LONGEST_NAME = 10, 18  # beyond these, only the table can show users' own kinds
+_MOST_GROUPS, _LONGEST_NAME = 12, 18  # beyond these, only the table can show users' own kinds
 
 
 def write_evaluation_report(path: Path, found: Evaluation, zone: ZoneInfo) -> None:

@@ -21,7 +21,7 @@ from tmanom.study.evaluation.outcomes import Outcome, by_kind, by_size, leads_cl
 from tmanom.study.flags import Rows, count_alarms, days_of, rows_touched
 from tmanom.study.incidents import Incident, inject
 from tmanom.study.known import read_incidents
-from tmanom.study.options import EvaluateOptions, check_seed, parse_names, parse_sizes
+from tmanom.study.options import EvaluateOptions, check_seed, parse_kinds, parse_names, parse_sizes
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.quantities import parse_time
 
@@ -50,13 +50,17 @@ class Evaluation:
         return vars(self) | {"start": self.start.isoformat(), "end": self.end.isoformat()}
 
 
-def plan_evaluation(options: EvaluateOptions) -> tuple[list[str], tuple[float, float]]:
-    """The detectors and the range of sizes. It needs no traffic, so typos fail early."""
+def plan_evaluation(options: EvaluateOptions) -> tuple[list[str], list[str], tuple[float, float]]:
+    """The detectors, kinds and range of sizes. It needs no traffic, so typos fail early."""
     check_seed(options.seed)
     if not 1 <= options.rounds <= _MOST_ROUNDS:
         raise UsageError(f"--rounds must be from 1 to {_MOST_ROUNDS}.")
+    if options.kinds and options.incidents:
+        raise UsageError(
+            "--kinds chooses what to inject, and --incidents injects nothing. Drop one."
+        )
     methods = parse_names(options.method or ["cca", "pca"], get_args(Method), "--method")
-    return [*methods, *BASELINES], parse_sizes(options.sizes)
+    return [*methods, *BASELINES], parse_kinds(options.kinds), parse_sizes(options.sizes)
 
 
 def evaluate_methods(
@@ -66,7 +70,7 @@ def evaluate_methods(
     reading: ReadOptions | None = None,
 ) -> Evaluation:
     """`options` takes the place of the method in `settings`. `reading` is for --incidents."""
-    names, sizes = plan_evaluation(options)
+    names, kinds, sizes = plan_evaluation(options)
     reading = reading or ReadOptions(timezone=settings.zone.key)
     known = read_incidents(options.incidents, reading, traffic) if options.incidents else []
     since = _split(traffic, known)
@@ -91,7 +95,9 @@ def evaluate_methods(
     for turn in track(range(1 if known else options.rounds), "Trying incidents"):
         seed = options.seed * _MOST_ROUNDS + turn
         tried, incidents = (
-            (traffic, known) if known else inject(traffic, seed=seed, since=since, sizes=sizes)
+            (traffic, known)
+            if known
+            else inject(traffic, seed=seed, since=since, sizes=sizes, kinds=kinds)
         )
         for name in names:
             run = run_detector(name, tried, settings, since, thresholds[name])
@@ -99,6 +105,12 @@ def evaluate_methods(
             flags = judged & (run.scores > thresholds[name]) & ~alarmed[name]
             outcomes[name] += trial.outcomes(incidents, flags, run)
     _check_tried(count := len(outcomes[names[0]]), len(known), since, traffic.time_of(last + 1))
+    untried = [kind for kind in kinds if all(each.kind != kind for each in outcomes[names[0]])]
+    if options.kinds and untried:
+        log.warning(
+            "No %s was injected: it needs more --rounds, an earlier --since, or other traffic.",
+            " or ".join(untried),
+        )
 
     names.sort(key=lambda name: -sum(each.caught for each in outcomes[name]))
     days = days_of(int(quiet.sum()), traffic)
@@ -193,7 +205,9 @@ def _check_tried(count: int, known: int, start: pd.Timestamp, end: pd.Timestamp)
     if not count and known:
         raise InputError(f"no known incident lies in {span}. Check --since and --timezone.")
     if not count:
-        raise InputError(f"no incident could be injected into {span}. Give an earlier --since.")
+        raise InputError(
+            f"no incident could be injected into {span}. Give an earlier --since, or other --kinds."
+        )
     if count < known:
         log.warning(
             "Left out %d of %d known incidents, which lie outside %s.", known - count, known, span

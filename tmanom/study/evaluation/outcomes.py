@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tmanom.study.incidents import KINDS
+from tmanom.study.incidents import ALL_KINDS
 
 RELIABLE = 0.8
 _FEWEST_RELIABLE = 10  # incidents that must bear out a size before it is called reliable
@@ -45,7 +45,7 @@ def summarise(outcomes: Sequence[Outcome], total: float) -> dict[str, Any]:
 
 def by_kind(outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
     seen = {each.kind for each in outcomes}
-    kinds = [kind for kind in KINDS if kind in seen] + sorted(seen - {*KINDS, ""})
+    kinds = [kind for kind in ALL_KINDS if kind in seen] + sorted(seen - {*ALL_KINDS, ""})
     return [
         {"kind": kind} | _recall([each for each in outcomes if each.kind == kind]) for kind in kinds
     ]
