@@ -34,7 +34,7 @@ class SubtleChanges:
         self.traffic, self.recent, self.rng = traffic, recent, rng
         self.usual = known_median(recent).astype(float)
         self.least = _MIN_SHARE * self.usual.sum()
-        self.nodes = np.concatenate([end == np.unique(end)[:, None] for end in ends])
+        self.ends = np.array([ends[0], ends[0].max() + 1 + ends[1]])
 
     def of(self, kind: str, size: float) -> Floats:
         """Only a creep has a `size`, in bit/s: the others take theirs from what they hit."""
@@ -60,7 +60,7 @@ class SubtleChanges:
 
     def _ceiling(self) -> Floats:
         """A node is held at the level that it began with, while its demand rises well above it."""
-        demand = np.array([self.traffic[:, flows].sum(axis=1) for flows in self.nodes])
+        demand = np.array([self._by_node(rates) for rates in self.traffic]).T
         rises = (np.median(demand, axis=1) > _DEMAND_OVER_CEILING * demand[:, 0]) & (
             demand[:, 0] > self.least
         )
@@ -69,22 +69,24 @@ class SubtleChanges:
         lost: Floats = traffic * np.maximum(load - load[0], 0) / np.maximum(load, 1)
         return -lost
 
+    def _by_node(self, rates: Floats) -> Floats:
+        """The sum from each origin, then to each destination."""
+        return np.bincount(self.ends.ravel(), np.tile(rates, 2)).astype(float)
+
     @cached_property
     def _rates(self) -> Floats:
-        """The usual traffic from each origin, then to each destination; 0 for the very small."""
-        rates = np.array([self.usual[flows].sum() for flows in self.nodes])
+        """The usual traffic of each of those; 0 for the very small."""
+        rates = self._by_node(self.usual)
         return np.where(rates > self.least, rates, 0)
 
     def _small_node(self) -> Bools:
         live = self._rates > 0
-        return self._node(
-            live & (self._rates <= np.median(self._rates[live])) if live.any() else live
-        )
+        middle = np.median(self._rates[live]) if live.any() else 0
+        return self._node(live & (self._rates <= middle))
 
     def _node(self, weights: Floats | Bools) -> Bools:
         """The flows from or to one node, drawn by weight."""
-        flows: Bools = self.nodes[self._draw(weights)].any(axis=0)
-        return flows
+        return np.asarray(self._draw(weights)[self.ends].any(axis=0))
 
     def _draw(self, weights: Floats | Bools) -> Bools:
         """True at one place, drawn by weight, or nowhere if all weights are 0."""

@@ -56,9 +56,7 @@ def plan_evaluation(options: EvaluateOptions) -> tuple[list[str], list[str], tup
     if not 1 <= options.rounds <= _MOST_ROUNDS:
         raise UsageError(f"--rounds must be from 1 to {_MOST_ROUNDS}.")
     if options.kinds and options.incidents:
-        raise UsageError(
-            "--kinds chooses what to inject, and --incidents injects nothing. Drop one."
-        )
+        raise UsageError("--incidents injects nothing, so it takes no --kinds. Drop one.")
     methods = parse_names(options.method or ["cca", "pca"], get_args(Method), "--method")
     return [*methods, *BASELINES], parse_kinds(options.kinds), parse_sizes(options.sizes)
 
@@ -94,11 +92,9 @@ def evaluate_methods(
     outcomes: dict[str, list[Outcome]] = {name: [] for name in names}
     for turn in track(range(1 if known else options.rounds), "Trying incidents"):
         seed = options.seed * _MOST_ROUNDS + turn
-        tried, incidents = (
-            (traffic, known)
-            if known
-            else inject(traffic, seed=seed, since=since, sizes=sizes, kinds=kinds)
-        )
+        tried, incidents = traffic, known
+        if not known:
+            tried, incidents = inject(traffic, seed=seed, since=since, sizes=sizes, kinds=kinds)
         for name in names:
             run = run_detector(name, tried, settings, since, thresholds[name])
             # An alarm that would have come anyway earns nothing.
