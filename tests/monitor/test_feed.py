@@ -7,7 +7,7 @@ import pytest
 import services
 from ticking import FIRST, SPIKE, STEP, between, told, traffic
 
-from tmanom.monitor.state import ledger
+from tmanom.monitor.feed import listing
 
 LAST = SPIKE + 14 * STEP
 SPIKED = [("opened", "spike"), ("closed", "spike")]
@@ -107,7 +107,7 @@ def test_a_warning_is_not_repeated(noc):
 
 
 def test_old_files_are_not_looked_at_until_the_feed_is_stale(noc, monkeypatch):
-    monkeypatch.setattr(ledger, "WATCHED", 4)
+    monkeypatch.setattr(listing, "WATCHED", 4)
     frame = traffic()
     noc.state = noc.folder / "state"
     for number, rows in enumerate(np.array_split(np.flatnonzero(frame.index < FIRST), 12)):

@@ -9,7 +9,7 @@ import typer
 
 from tmanom.cli.shared import Format, OutputFormat, Sources
 from tmanom.detector.options import DetectOptions
-from tmanom.errors import UsageError
+from tmanom.errors import InputError, UsageError
 from tmanom.ingest.options import ReadOptions
 from tmanom.monitor.options import FeedOptions
 from tmanom.output.sinks.options import SinkOptions
@@ -87,8 +87,10 @@ def command(
     tmanom monitor --state /var/lib/tmanom --status
     """
     from tmanom.detector.settings import Settings
+    from tmanom.monitor.clock import wall_clock
     from tmanom.monitor.feed.readiness import BinReadiness
     from tmanom.monitor.state.journal import Journal
+    from tmanom.monitor.state.outbox import Outbox
     from tmanom.monitor.state.store import BusyError, open_store
     from tmanom.monitor.status import Status
     from tmanom.monitor.tick import Monitor
@@ -99,12 +101,13 @@ def command(
 
     settings = Settings.parse(options, reading.timezone)
     clock = None if now is None else parse_time(now, settings.zone, "--now")
-    screen, check = Stdout(output_format, settings.zone), Nagios(clock)
+    screen, check = Stdout(output_format, settings.zone), Nagios()
     if events and (status or nagios):
         raise UsageError("--events is a listing of its own. Leave out --status and --nagios.")
     if events or status or (nagios and not sources):
         with open_store(state, write=False) as store:  # let go before a pager holds up the ticks
-            standing, past = Status.load(store), Journal(store).events(ongoing=not events)
+            standing = Status.load(store, clock or wall_clock())
+            past = Journal(store, Outbox(store)).events() if events else []
             zone = reading.timezone or store.fact("settings").get("timezone")
         screen = Stdout(output_format, parse_zone(zone))
         if nagios:
@@ -114,6 +117,7 @@ def command(
     if not sources:
         raise UsageError("there is no source. Give a folder, a file or a server's address.")
 
+    labeller, problems = _labeller(labels)
     monitor = Monitor(
         sources=sources,
         state=state,
@@ -121,7 +125,8 @@ def command(
         settings=settings,
         readiness=BinReadiness.parse(feed),
         sinks=[*chosen_sinks(sinks), check] if nagios else [screen, *chosen_sinks(sinks)],
-        labeller=_labeller(labels),
+        labeller=labeller,
+        problems=problems,
         own_files=[
             each for each in (config, sinks.textfile, sinks.webhook_file, labels.model) if each
         ],
@@ -132,15 +137,19 @@ def command(
         if nagios:
             raise
         return log.warning("An earlier tick is still running; the next one catches up.")
-    for level, text in outcome.messages:
-        if not nagios and (text in outcome.news or sys.stderr.isatty()):
-            log.log(level, "%s", text)
-    raise typer.Exit(check.state if nagios else int(bool(outcome.status.checkpoint.problems)))
+    for message in outcome.messages:
+        if not nagios and (message in outcome.news or sys.stderr.isatty()):
+            log.log(message.level, "%s", message.text)
+    raise typer.Exit(check.state if nagios else int(bool(outcome.status.problems)))
 
 
-def _labeller(options: LabelOptions) -> "Labeller | None":
+def _labeller(options: LabelOptions) -> "tuple[Labeller | None, list[str]]":
+    """The labeller, or the reason why the tick has to do without it."""
     if options == LabelOptions():
-        return None
+        return None, []
     from tmanom.study.labelling import Labeller
 
-    return Labeller.load(options)
+    try:
+        return Labeller.load(options), []
+    except InputError as error:
+        return None, [f"Events are neither labelled nor muted: {error}"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -46,7 +46,6 @@ class Inputs:
 class Detector:
     rolling: RollingFit
     tracker: EventTracker = field(default_factory=EventTracker)
-    aliases: dict[str, str] = field(default_factory=dict)  # ids as they were before a rebuild
 
     @classmethod
     def rebuilt(cls, inputs: Inputs, position: pd.Timestamp) -> tuple[Detector, list[Event]]:
@@ -55,11 +54,15 @@ class Detector:
         detector = cls(RollingFit(max(since, (position - REPLAYED / 2).floor("D"))))
         return detector, detector.advance(inputs, position)
 
+    def open_events(self) -> list[Event]:
+        return self.tracker.open_events()
+
     def advance(self, inputs: Inputs, until: pd.Timestamp) -> list[Event]:
         """Score the bins up to `until`, and return the events that closed."""
         rolling, checkpoint = self.rolling, inputs.checkpoint
-        to_fit = rolling.is_due(until - inputs.history.step, inputs.settings)
-        traffic, settings = inputs.load(rolling.position, until, to_fit=to_fit)
+        # The empty bins of a gap take memory, and those beyond the history change nothing.
+        rolling.position = max(rolling.position, until - inputs.settings.history - REPLAYED)
+        traffic, settings = self._load(inputs, until)
         closed: list[Event] = []
         if traffic is None:
             return closed
@@ -67,15 +70,29 @@ class Detector:
             for scored in rolling.advance(traffic, settings) if rolling.position < until else ():
                 closed += self.tracker.update(scored, settings)[1]
                 checkpoint.scored_since = checkpoint.scored_since or scored.traffic.start
-                if len(known := scored.q[~np.isnan(scored.q)]):
-                    checkpoint.score = float(known[-1] / scored.model.limit)
+                if len(rows := np.flatnonzero(~np.isnan(scored.q))):
+                    checkpoint.score = float(scored.q[rows[-1]] / scored.model.limit)
+                    checkpoint.last_scored = scored.traffic.time_of(int(rows[-1]) + 1)
             if rolling.model is None:  # learn now, to tell at once whether the history is enough
                 history = traffic.rows(traffic.row_at(until - settings.history), len(traffic))
                 rolling.model, rolling.fitted_at = fit(history, settings).model, until
-            checkpoint.learning = None
+                rolling.shortfall = None
+            checkpoint.learning, checkpoint.refit_failure = None, rolling.shortfall
         except InputError as error:
             if rolling.model is not None:
                 raise
             checkpoint.learning = str(error)
         rolling.position = until
         return closed
+
+    def _load(self, inputs: Inputs, until: pd.Timestamp) -> tuple[TrafficMatrix | None, Settings]:
+        """While the routing or the link loads cannot be read, the last model goes on."""
+        to_fit = self.rolling.is_due(until - inputs.history.step, inputs.settings)
+        try:
+            return inputs.load(self.rolling.position, until, to_fit=to_fit)
+        except InputError as error:
+            if self.rolling.model is None:
+                raise
+            inputs.checkpoint.scoring_problem = f"No refit, so the last model goes on: {error}"
+            traffic, settings = inputs.load(self.rolling.position, until, to_fit=False)
+            return traffic, replace(settings, refit=None)

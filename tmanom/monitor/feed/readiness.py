@@ -25,13 +25,10 @@ class BinReadiness:
 
     @classmethod
     def parse(cls, options: FeedOptions) -> BinReadiness:
-        def duration(text: str | None, flag: str) -> pd.Timedelta | None:
-            return None if text is None else parse_duration(text, flag)
-
-        at_once = (options.delay or "").strip().rstrip("smin") == "0"
+        delay, stale_after = options.delay, options.stale_after
         return cls(
-            pd.Timedelta(0) if at_once else duration(options.delay, "--delay"),
-            duration(options.stale_after, "--stale-after"),
+            None if delay is None else parse_duration(delay, "--delay", allow_zero=True),
+            None if stale_after is None else parse_duration(stale_after, "--stale-after"),
         )
 
     def finished_until(
@@ -39,7 +36,7 @@ class BinReadiness:
     ) -> pd.Timestamp | None:
         """The end of the last finished bin. The newest file was `written` at that Unix time."""
         step = history.step
-        end = history.end(before=checkpoint.last_tick - self._delay(checkpoint))
+        end = history.end(before=checkpoint.clock - self._delay(checkpoint))
         if end is None or history.end(before=end + 3 * step) != end:
             return end  # a later bin shows that the collector has moved on
         # Only --delay can say that flow records are complete while there are no later ones.
@@ -49,14 +46,21 @@ class BinReadiness:
         return end
 
     def is_stale(self, checkpoint: Checkpoint, zone: ZoneInfo) -> bool:
+        last = checkpoint.last_bin or checkpoint.first_tick
+        return checkpoint.clock >= last + self._max_age(checkpoint, zone)
+
+    def max_lag(self, checkpoint: Checkpoint, zone: ZoneInfo) -> pd.Timedelta:
+        """How old the newest scored bin may grow: as the newest bin, and one that is held back."""
+        return self._max_age(checkpoint, zone) + checkpoint.step
+
+    def _max_age(self, checkpoint: Checkpoint, zone: ZoneInfo) -> pd.Timedelta:
         overdue = self.stale_after or max(MIN_OVERDUE, 3 * checkpoint.step)
         last = checkpoint.last_bin or checkpoint.first_tick
         # Local times cannot place the hour that comes twice, so either pass may go missing.
         clock = last.to_pydatetime().astimezone(zone)
         if clock.replace(fold=0).utcoffset() != clock.replace(fold=1).utcoffset():
             overdue += pd.Timedelta(hours=2)
-        due = last + checkpoint.step + self._delay(checkpoint)
-        return checkpoint.last_tick >= due + overdue
+        return checkpoint.step + self._delay(checkpoint) + overdue
 
     def _delay(self, checkpoint: Checkpoint) -> pd.Timedelta:
         return _EXPORT_DELAY * int(checkpoint.summed) if self.delay is None else self.delay

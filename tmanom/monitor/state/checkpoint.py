@@ -1,97 +1,113 @@
-"""How far the monitor has come, and the settings under which it got there."""
+"""How far the monitor has come, and what is in its way."""
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, field
 
 import pandas as pd
 
-from tmanom.detector.options import DetectOptions
-from tmanom.detector.settings import DEFAULT_HISTORY
-from tmanom.errors import InputError
-from tmanom.ingest.options import ReadOptions
 from tmanom.monitor.state.store import Store
 
-_TIMES = ("first_tick", "last_tick", "scored_since", "position", "last_bin")
-# Bins that were read under other values of these do not compare with the stored ones.
-_MEANING = (
-    "unit", "step", "counters", "timezone", "query", "series_labels", "table", "preset",
-    "where", "origin_column", "destination_column", "value_column", "bytes_column", "node_names",
-)  # fmt: skip
+_USUAL_STEP_SECONDS = 300
+_USUAL_MAX_LAG_BINS = 10
 
 
 @dataclass
 class Checkpoint:
     first_tick: pd.Timestamp
-    last_tick: pd.Timestamp
-    scored_since: pd.Timestamp | None = None  # the --since under which `detect` agrees
-    position: pd.Timestamp | None = None  # bins from here on are still to be scored
-    last_bin: pd.Timestamp | None = None  # the end of the newest bin that has ended
+    last_tick: pd.Timestamp  # of the last tick that finished
+    clock: pd.Timestamp  # of the last tick that began
     step_seconds: int | None = None
     summed: bool = False  # bins are sums of flow records, in which no record means no traffic
-    score: float | None = None  # of the last scored bin
+    asked_until: pd.Timestamp | None = None  # where an unfinished catch-up on servers goes on
+    last_bin: pd.Timestamp | None = None  # the end of the newest bin that has ended
+    position: pd.Timestamp | None = None  # bins from here on are still to be scored
+    detector_position: pd.Timestamp | None = None  # later than that after the clock went back
+    scored_since: pd.Timestamp | None = None  # the --since under which `detect` agrees
+    last_scored: pd.Timestamp | None = None  # the end of the newest bin that got a score
+    score: float | None = None  # of that bin
+    max_lag_seconds: int | None = None  # how old that bin may grow in a monitor that is scoring
     learning: str | None = None  # why there is no model yet
-    problems: list[str] = field(default_factory=list)  # with the sources, in the last tick
+    refit_failure: str | None = None  # why the model is older than --refit
+    scoring_problem: str | None = None  # such as a --routing file that cannot be read
+    tick_failure: str | None = None  # why the last tick did not finish
+    source_problems: list[str] = field(default_factory=list)
+    rejected: int = 0  # cells, samples and records that were left out lately
+    rejects: list[str] = field(default_factory=list)  # the newest messages about those
 
     @property
     def step(self) -> pd.Timedelta:
         """Until a bin has been read, the usual length of one."""
-        return pd.Timedelta(seconds=self.step_seconds or 300)
+        return pd.Timedelta(seconds=self.step_seconds or _USUAL_STEP_SECONDS)
+
+    @property
+    def max_lag(self) -> pd.Timedelta:
+        if self.max_lag_seconds is None:  # no tick of this version has finished
+            return _USUAL_MAX_LAG_BINS * self.step
+        return pd.Timedelta(seconds=self.max_lag_seconds)
+
+    @classmethod
+    def first(cls, now: pd.Timestamp) -> Checkpoint:
+        return cls(now, now, now, learning="the first tick has not finished.")
 
     @classmethod
     def load(cls, store: Store) -> Checkpoint | None:
-        stored = store.fact("progress")
-        times = {name: pd.Timestamp(stored[name]) for name in _TIMES if stored.get(name)}
-        return cls(**stored | times) if stored else None
+        """What a record of version 1 lacks has a default here."""
+        if not (record := store.fact("progress")):
+            return None
+        was_scoring = record["score"] is not None and not record["learning"]
+        return cls(
+            first_tick=pd.Timestamp(record["first_tick"]),
+            last_tick=pd.Timestamp(record["last_tick"]),
+            clock=pd.Timestamp(record.get("clock", record["last_tick"])),
+            step_seconds=record["step_seconds"],
+            summed=record["summed"],
+            asked_until=_time(record.get("asked_until")),
+            last_bin=_time(record["last_bin"]),
+            position=_time(record["position"]),
+            detector_position=_time(record.get("detector_position", record["position"])),
+            scored_since=_time(record["scored_since"]),
+            last_scored=_time(record.get("last_scored", record["position"] if was_scoring else "")),
+            score=record["score"],
+            max_lag_seconds=record.get("max_lag_seconds"),
+            learning=record["learning"],
+            refit_failure=record.get("refit_failure"),
+            scoring_problem=record.get("scoring_problem"),
+            tick_failure=record.get("tick_failure"),
+            source_problems=record["problems"],
+            rejected=record.get("rejected", 0),
+            rejects=record.get("rejects", []),
+        )
 
-    def record(self) -> dict[str, Any]:
-        plain = asdict(self)
-        return plain | {name: plain[name].isoformat() for name in _TIMES if plain[name]}
+    def save(self, store: Store) -> None:
+        record = {
+            "first_tick": time_text(self.first_tick),
+            "last_tick": time_text(self.last_tick),
+            "clock": time_text(self.clock),
+            "step_seconds": self.step_seconds,
+            "summed": self.summed,
+            "asked_until": time_text(self.asked_until),
+            "last_bin": time_text(self.last_bin),
+            "position": time_text(self.position),
+            "detector_position": time_text(self.detector_position),
+            "scored_since": time_text(self.scored_since),
+            "last_scored": time_text(self.last_scored),
+            "score": self.score,
+            "max_lag_seconds": self.max_lag_seconds,
+            "learning": self.learning,
+            "refit_failure": self.refit_failure,
+            "scoring_problem": self.scoring_problem,
+            "tick_failure": self.tick_failure,
+            "problems": self.source_problems,
+            "rejected": self.rejected,
+            "rejects": self.rejects,
+        }
+        store.set_fact("progress", record)
 
 
-def check_settings(
-    store: Store, detecting: DetectOptions, reading: ReadOptions, *, accept: bool
-) -> None:
-    """Refuse settings that differ from the stored ones or, to `accept` them, drop what they void.
-
-    Only values other than the default are stored, so a later release's options are no change.
-    """
-    given = _chosen(detecting, DetectOptions()) | {
-        name: value for name, value in _chosen(reading, ReadOptions()).items() if name in _MEANING
-    }
-    if given.get("history") == DEFAULT_HISTORY:
-        del given["history"]
-    stored = store.fact("settings")
-    names = sorted(name for name in {*given, *stored} if given.get(name) != stored.get(name))
-    if not names:
-        return
-    if (checkpoint := Checkpoint.load(store)) is not None and checkpoint.position is not None:
-        reread = any(name in _MEANING for name in names)
-        if not accept:
-            changes = (
-                f"--{name.replace('_', '-')} was {stored.get(name, 'the default')} "
-                f"and is now {given.get(name, 'the default')}"
-                for name in names
-            )
-            cost = "replaces the stored traffic by what the sources still hold" if reread else None
-            raise InputError(
-                f"the settings differ from those of {store.path}: {'; '.join(changes)}. Go back "
-                f"to those, or run once with --accept-changes, which keeps the events and "
-                f"{cost or 'fits anew on the stored traffic'}."
-            )
-        store.sql("DELETE FROM cache WHERE ? OR name = 'detector'", [reread])
-        if reread:
-            store.sql("DELETE FROM bins")
-            store.sql("DELETE FROM layouts")
-            store.set_fact(
-                "progress", Checkpoint(checkpoint.first_tick, checkpoint.last_tick).record()
-            )
-    else:
-        store.sql("DELETE FROM cache")
-    store.set_fact("settings", given)
+def time_text(time: pd.Timestamp | None) -> str | None:
+    return None if time is None else time.isoformat()
 
 
-def _chosen(options: Any, defaults: Any) -> dict[str, Any]:
-    values = ((each.name, getattr(options, each.name)) for each in fields(options))
-    return {name: value for name, value in values if value not in ([], getattr(defaults, name))}
+def _time(text: str | None) -> pd.Timestamp | None:
+    return pd.Timestamp(text) if text else None

@@ -1,113 +1,113 @@
-"""The bins that have been read, a row each, so that a tick writes only its own."""
+"""The bins that have been read, a row each, so that a tick writes only its own.
 
-import json
-import zlib
+A bin is *misdated* if it lay in the future when the clock went back. It is then neither scored
+nor a sign of life, until other rates replace it. It is not deleted, since it may be the present
+clock that is wrong: once the feed has passed it, it is history again.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from tmanom.ingest.limits import check_size
-from tmanom.monitor.state.store import Store
-from tmanom.traffic.matrix import Flow, TrafficMatrix, columns_of
+from tmanom.monitor.state.layouts import Layouts
+from tmanom.monitor.state.store import Store, seconds, timestamp
+from tmanom.traffic.matrix import TrafficMatrix
 
-_CELL = "<f4"
-
-
-def seconds(time: pd.Timestamp) -> int:
-    return int(time.timestamp())
+_FILL_GAP = "INSERT OR IGNORE INTO bins (start, layout, rates) VALUES (?, ?, ?)"
+_REPLACE = """
+    INSERT INTO bins (start, layout, rates) VALUES (?, ?, ?) ON CONFLICT (start) DO UPDATE
+    SET layout = excluded.layout, rates = excluded.rates, misdated = 0
+    WHERE layout != excluded.layout OR rates != excluded.rates
+"""
 
 
 class History:
-    """A bin holds a rate for each flow of its layout, and then as many estimates if it has any."""
+    def __init__(self, store: Store, layouts: Layouts, step: pd.Timedelta) -> None:
+        self._store, self._layouts = store, layouts
+        self.step, self._seconds = step, int(step.total_seconds())
 
-    def __init__(self, store: Store, step: pd.Timedelta) -> None:
-        self._store, self.step, self._seconds = store, step, int(step.total_seconds())
+    def end(self, before: pd.Timestamp) -> pd.Timestamp | None:
+        """The end of the last bin that has ended by then."""
+        start = self._start("start <= ? ORDER BY start DESC", seconds(before) - self._seconds)
+        return None if start is None else timestamp(start) + self.step
 
-    def end(self, before: pd.Timestamp | None = None) -> pd.Timestamp | None:
-        """The end of the last bin, or of the last one that has ended by `before`."""
-        latest = 1 << 62 if before is None else seconds(before) - self._seconds
-        [start] = self._store.sql(
-            "SELECT max(start) FROM bins WHERE start <= ?", [latest]
-        ).fetchone()
-        return None if start is None else pd.Timestamp(start + self._seconds, unit="s", tz="UTC")
+    def next_start(self, since: pd.Timestamp) -> pd.Timestamp | None:
+        start = self._start("start >= ? ORDER BY start", seconds(since))
+        return None if start is None else timestamp(start)
 
-    def add(self, traffic: TrafficMatrix, position: pd.Timestamp | None) -> None:
-        """Lay `traffic` over the bins from `position` on. Before that, it only fills gaps."""
-        first = seconds(traffic.start)
-        for (anchor,) in self._store.sql("SELECT start FROM bins LIMIT 1").fetchall():
-            first = anchor + round((first - anchor) / self._seconds) * self._seconds
-        start = pd.Timestamp(first, unit="s", tz="UTC")
-        traffic = TrafficMatrix(start, self.step, traffic.flows, traffic.values, traffic.estimates)
-        scored = 0 if position is None else max(traffic.row_at(position), 0)
-        self._write("INSERT OR IGNORE", traffic.rows(0, scored))
-        fresh = traffic.rows(scored, len(traffic))
+    def add(self, traffic: TrafficMatrix, final_until: pd.Timestamp | None) -> None:
+        """Lay `traffic` over the bins from `final_until` on. Before that, it only fills gaps."""
+        if (anchor := self._store.value("SELECT start FROM bins LIMIT 1")) is not None:
+            bins = round((seconds(traffic.start) - anchor) / self._seconds)
+            traffic = replace(traffic, start=timestamp(anchor + bins * self._seconds))
+        final = 0 if final_until is None else max(traffic.row_at(final_until), 0)
+        self._store.sql_many(_FILL_GAP, self._layouts.pack(traffic.rows(0, final)))
+        fresh = traffic.rows(final, len(traffic))
         if len(fresh) and (held := self.load(fresh.start, fresh.end)) is not None:
             fresh = _laid_over(fresh, held)
-        self._write("REPLACE", fresh)
+        self._store.sql_many(_REPLACE, self._layouts.pack(fresh))
 
     def load(self, since: pd.Timestamp, until: pd.Timestamp) -> TrafficMatrix | None:
         """The bins in that span, from the first ever stored, with every flow that is known."""
-        sql, step, low = self._store.sql, self._seconds, seconds(since)
-        span = "FROM bins WHERE start >= ? AND start < ?", [low, seconds(until)]
-        [last] = sql(f"SELECT max(start) {span[0]}", span[1]).fetchone()
-        if last is None:
+        step, span = self._seconds, (seconds(since), seconds(until))
+        inside = "start >= ? AND start < ?"
+        if (last := self._start(f"{inside} ORDER BY start DESC", *span)) is None:
             return None
-        [first] = sql("SELECT min(start) FROM bins").fetchone()
-        first = max(first, last - (last - low) // step * step)
-        flows = self.flows()
+        first = self._store.value("SELECT min(start) FROM bins")
+        first = max(first, last - (last - span[0]) // step * step)
+        flows = self._layouts.flows
         check_size(rows := (last - first) // step + 1, len(flows))
         values, estimates = np.full((rows, len(flows)), np.nan, np.float32), None
-        places = {key: columns_of(each, flows) for key, each in self._layouts().items()}
-        for start, layout, rates in sql(f"SELECT start, layout, rates {span[0]}", span[1]):
-            row, columns = (start - first) // step, places[layout]
-            cells = np.frombuffer(zlib.decompress(rates), _CELL).reshape(-1, len(columns))
+        query = f"SELECT start, layout, rates FROM bins WHERE NOT misdated AND {inside}"
+        for start, layout, rates in self._store.sql(query, span):
+            row, (columns, cells) = (start - first) // step, self._layouts.unpack(layout, rates)
             values[row, columns] = cells[0]
             if len(cells) > 1:
                 estimates = np.full_like(values, np.nan) if estimates is None else estimates
                 estimates[row, columns] = cells[1]
-        start = pd.Timestamp(first, unit="s", tz="UTC")
-        return TrafficMatrix(start, self.step, flows, values, estimates)
+        return TrafficMatrix(timestamp(first), self.step, flows, values, estimates)
 
-    def flows(self) -> tuple[Flow, ...]:
-        return tuple(sorted(set().union(*self._layouts().values())))
-
-    def forget(self, before: pd.Timestamp) -> None:
-        if self._store.sql("DELETE FROM bins WHERE start < ?", [seconds(before)]).rowcount:
-            self._store.sql("DELETE FROM layouts WHERE id NOT IN (SELECT layout FROM bins)")
-
-    def _layouts(self) -> dict[int, list[Flow]]:
-        rows = self._store.sql("SELECT id, flows FROM layouts")
-        return {key: [Flow(*flow) for flow in json.loads(flows)] for key, flows in rows}
-
-    def _write(self, verb: str, traffic: TrafficMatrix) -> None:
-        if not len(traffic):
-            return
-        # Flows come and go from file to file, and a layout for each set would never stop growing.
-        wanted = set(traffic.flows)
-        fitting = (each for each in self._layouts().items() if wanted.issubset(each[1]))
-        layout, flows = min(fitting, key=lambda each: len(each[1]), default=(None, []))
-        if layout is None:
-            newest = list(self._layouts().values())[-1:]
-            flows = sorted(wanted.union(*newest))
-            insert = "INSERT INTO layouts (flows) VALUES (?)"
-            layout = self._store.sql(insert, [json.dumps(flows)]).lastrowid
-        traffic, first = traffic.with_flows(flows), seconds(traffic.start)
-        sheets = [each for each in (traffic.values, traffic.estimates) if each is not None]
-        rows = (
-            (
-                first + row * self._seconds,
-                layout,
-                zlib.compress(np.array([each[row] for each in sheets], _CELL).tobytes(), 1),
-            )
-            for row in np.flatnonzero(traffic.present).tolist()
+    def mark_misdated(self, after: pd.Timestamp, until: pd.Timestamp) -> None:
+        """Mark the bins that end `after` one time and begin before `until`."""
+        self._store.sql(
+            "UPDATE bins SET misdated = 1 WHERE start > ? AND start < ? AND NOT misdated",
+            [seconds(after) - self._seconds, seconds(until)],
         )
-        self._store.sql_many(f"{verb} INTO bins VALUES (?, ?, ?)", rows)
+
+    def restore_misdated(self, before: pd.Timestamp) -> pd.Timestamp | None:
+        """Make history of the misdated bins before that time. Return where the last one ends."""
+        passed = "misdated AND start < ?"
+        last = self._store.value(f"SELECT max(start) FROM bins WHERE {passed}", seconds(before))
+        self._store.sql(f"UPDATE bins SET misdated = 0 WHERE {passed}", [seconds(before)])
+        return None if last is None else timestamp(last) + self.step
+
+    def forget(self, position: pd.Timestamp, keep: pd.Timedelta) -> None:
+        """Keep as many bins before `position` as make up that time, and as many misdated ones.
+
+        Bins are counted, not dated, so that a clock which jumps ahead costs no history.
+        """
+        for kind, values in (("NOT misdated AND start < ?", [seconds(position)]), ("misdated", [])):
+            surplus = f"SELECT start FROM bins WHERE {kind} ORDER BY start DESC LIMIT -1 OFFSET ?"
+            self._store.sql(
+                f"DELETE FROM bins WHERE start IN ({surplus})", [*values, keep // self.step]
+            )
+        self._layouts.forget_unused()
+
+    def forget_before(self, time: pd.Timestamp) -> None:
+        self._store.sql("DELETE FROM bins WHERE start < ?", [seconds(time)])
+
+    def _start(self, clause: str, *parameters: int) -> int | None:
+        query = f"SELECT start FROM bins WHERE NOT misdated AND {clause} LIMIT 1"
+        start: int | None = self._store.value(query, *parameters)
+        return start
 
 
 def _laid_over(fresh: TrafficMatrix, held: TrafficMatrix) -> TrafficMatrix:
     """`fresh`, with the cells that it lacks taken from `held`, which lies within its span."""
-    fresh = fresh.with_flows(sorted({*fresh.flows, *held.flows}))
+    fresh = fresh.with_flows(sorted(dict.fromkeys([*held.flows, *fresh.flows])))
     values = fresh.values.copy()
     cells = values[fresh.row_at(held.start) :][: len(held)]
     np.copyto(cells, held.with_flows(fresh.flows).values, where=np.isnan(cells))
-    return TrafficMatrix(fresh.start, fresh.step, fresh.flows, values, fresh.estimates)
+    return replace(fresh, values=values)

@@ -1,25 +1,19 @@
-"""Which files are new or have changed, at little cost even beside a year of old ones."""
+"""The files that have been read: recent ones a row each, old ones packed by folder.
 
-from __future__ import annotations
+Paths are stored as the bytes that the system gives, since not every name is Unicode.
+"""
 
-import json
 import os
 import zlib
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-import pandas as pd
+import numpy as np
 
-from tmanom.ingest.files.paths import Known, expand_sources
-from tmanom.monitor import codec
-from tmanom.monitor.state.store import Store
+from tmanom.monitor.state.store import Store, storable
 
-WATCHED = 600  # the newest files, whose size and time are looked at in every tick
-_SWEEP_SECONDS = 3600
+_STAMP = "<f8"
 
 
 class Stamp(NamedTuple):
@@ -27,91 +21,71 @@ class Stamp(NamedTuple):
     size: int
 
 
-@dataclass(eq=False)
-class _Read:
-    watched: dict[str, Stamp] = field(default_factory=dict)
-    old_until: float = 0.0  # no old file had been modified later
-    swept: float = 0.0
+class Entry(NamedTuple):
+    stamp: Stamp  # as it was when it was read
+    problem: str | None = None  # why that failed
+    writing_since: float | None = None  # since when it has failed while it was being written
 
 
 class Ledger:
-    """Older files are known by name alone, and looked at only in an occasional sweep."""
-
-    def __init__(self, store: Store, now: pd.Timestamp, others: Sequence[Path]) -> None:
-        self._store, self._now = store, now.timestamp()
-        self._others = {path.name: path.resolve() for path in (*others, store.path)}
-        self._read: _Read = codec.decode(store.cached("files")) or _Read()
-        self._old = _unpacked(store.cached("old")) if self._read.old_until else {}
-        self._sweeping = False
-        self.present: dict[str, Stamp] = {}
-
-    def changed(self, sources: Sequence[str], *, thorough: bool) -> list[str]:
-        """The files to read, oldest first. `thorough` asks for a sweep, at most once an hour."""
-        read = self._read
-        self._sweeping = (
-            not self._old
-            or len(read.watched) > 1.5 * WATCHED
-            or (thorough and abs(self._now - read.swept) >= _SWEEP_SECONDS)
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        rows = store.sql(
+            "SELECT path, modified, size, problem, writing_since FROM files ORDER BY id"
         )
-        if self._sweeping:
-            self._old = {folder: set(names) for folder, names in self._old.items()}
-        for path in expand_sources(sources, without=None if self._sweeping else self._old):
-            with suppress(FileNotFoundError):  # rotated away since it was listed
-                if self._is_traffic(path):
-                    found = path.stat()
-                    self.present[str(path)] = Stamp(found.st_mtime, found.st_size)
-        changed = [name for name, stamp in self.present.items() if not self._is_read(name, stamp)]
-        return self._by_age(changed)
+        self.recent = {  # in the order in which they were last tried
+            os.fsdecode(path): Entry(Stamp(modified, size), problem, writing_since)
+            for path, modified, size, problem, writing_since in rows
+        }
 
-    def is_new(self, name: str) -> bool:
-        return name not in self._read.watched
+    @property
+    def swept(self) -> float:
+        """When the old files were last found unchanged."""
+        return float(self._store.fact("ledger").get("swept", 0))
 
-    def latest(self, count: int, span: pd.Timedelta) -> list[str]:
-        """Up to `count` files that were read before, and written within `span` of the last."""
-        watched = self._read.watched
-        since = max(watched.values(), default=Stamp(0, 0)).modified - span.total_seconds()
-        recent = [name for name in self.present if name in watched and watched[name][0] >= since]
-        return self._by_age(recent)[-count:]
+    def note_sweep(self, time: float) -> None:
+        self._store.set_fact("ledger", {"swept": time})
 
-    def save(self, unread: set[str]) -> None:
-        """Every file but the `unread` has been taken in as it was found."""
-        names = [name for name in self.present if name not in unread]
-        read = self._read
-        if self._sweeping and (self._old or len(names) > WATCHED):
-            names = self._by_age(names)
-            old, names = names[:-WATCHED], names[-WATCHED:]
-            read.old_until = self.present[old[-1]].modified if old else 0.0
-            read.swept = self._now
-            self._store.set_cached("old", _packed(old))
-        elif {name: self.present[name] for name in names} == read.watched:
-            return
-        read.watched = {name: self.present[name] for name in names}
-        self._store.set_cached("files", codec.encode(read))
+    def note(self, path: str, entry: Entry) -> None:
+        entry = entry._replace(problem=entry.problem and storable(entry.problem))
+        self.recent.pop(path, None)
+        self.recent[path] = entry
+        self._store.sql(
+            "REPLACE INTO files (path, modified, size, problem, writing_since) "
+            "VALUES (?, ?, ?, ?, ?)",
+            [os.fsencode(path), *entry.stamp, entry.problem, entry.writing_since],
+        )
 
-    def _is_traffic(self, path: Path) -> bool:
-        other = self._others.get(path.name.removesuffix("-journal"))
-        return other is None or other.parent != path.resolve().parent
+    def remove(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            del self.recent[path]
+            self._store.sql("DELETE FROM files WHERE path = ?", [os.fsencode(path)])
 
-    def _is_read(self, name: str, stamp: Stamp) -> bool:
-        if name in self._read.watched:
-            return stamp == self._read.watched[name]
-        folder, _, own = name.rpartition(os.sep)
-        is_old = self._sweeping and own in self._old.get(folder, ())
-        return is_old and stamp.modified <= self._read.old_until
+    def old_names(self) -> dict[str, list[str]]:
+        """By folder. They are joined by a slash, which no name holds and which splits quickly."""
+        rows = self._store.sql("SELECT folder, names FROM old_files")
+        return {
+            os.fsdecode(folder): os.fsdecode(zlib.decompress(names)).split("/")
+            for folder, names in rows
+        }
 
-    def _by_age(self, names: list[str]) -> list[str]:
-        return sorted(names, key=lambda name: (self.present[name].modified, name))
+    def old(self) -> dict[str, Stamp]:
+        names, stamps = self.old_names(), {}
+        for stored, packed in self._store.sql("SELECT folder, stamps FROM old_files"):
+            folder, pairs = os.fsdecode(stored), np.frombuffer(packed, _STAMP).reshape(-1, 2)
+            for name, (modified, size) in zip(names[folder], pairs.tolist(), strict=True):
+                stamps[os.path.join(folder, name)] = Stamp(modified, int(size))  # noqa: PTH118
+        return stamps
 
-
-def _packed(paths: list[str]) -> bytes:
-    """Names are joined by a slash, which none can hold: that splits faster than JSON parses."""
-    folders = defaultdict(list)
-    for folder, _, name in (path.rpartition(os.sep) for path in sorted(paths)):
-        folders[folder].append(name)
-    joined = {folder: "/".join(names) for folder, names in folders.items()}
-    return zlib.compress(json.dumps(joined).encode())
-
-
-def _unpacked(packed: bytes | None) -> Known:
-    joined = json.loads(zlib.decompress(packed or b""))
-    return {folder: names.split("/") for folder, names in joined.items()}
+    def set_old(self, stamps: Mapping[str, Stamp]) -> None:
+        folders: dict[str, dict[str, Stamp]] = defaultdict(dict)
+        for path in sorted(stamps):
+            folder, name = os.path.split(path)
+            folders[folder][name] = stamps[path]
+        self._store.sql("DELETE FROM old_files")
+        for folder, files in folders.items():
+            names = zlib.compress(os.fsencode("/".join(files)))
+            self._store.sql(
+                "INSERT INTO old_files (folder, names, stamps) VALUES (?, ?, ?)",
+                [os.fsencode(folder), names, np.array([*files.values()], _STAMP).tobytes()],
+            )

@@ -1,86 +1,144 @@
-"""The state: one SQLite file, which a tick holds alone and changes in one transaction."""
+"""The SQLite file of the state, and the lock that lets one tick at a time change it.
+
+A status check may have read access alone, and must not wait for a tick. A write-ahead log needs
+files that such a reader cannot create, so the file keeps its rollback journal. Changes stay in
+memory until their commit, which is then the only moment at which a reader waits.
+"""
 
 import json
 import os
+import shutil
 import sqlite3
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from tmanom.errors import InputError
+import pandas as pd
 
-FORMAT_VERSION = 1
+from tmanom.errors import InputError
+from tmanom.monitor.state.schema import FORMAT_VERSION, VERSIONS
+
 FILE_NAME = "monitor.sqlite"
 WAIT_SECONDS = 20.0
+STATE_ERRORS = (sqlite3.Error, zlib.error)
 _APPLICATION = int.from_bytes(b"tman")
-# Times are Unix seconds. Every later release opens these tables, but may discard the cache.
-_SCHEMA = f"""
-    PRAGMA application_id = {_APPLICATION};
-    PRAGMA user_version = {FORMAT_VERSION};
-    BEGIN;
-    CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL);
-    CREATE TABLE layouts (id INTEGER PRIMARY KEY, flows TEXT NOT NULL);
-    CREATE TABLE bins (start INTEGER PRIMARY KEY, layout INTEGER NOT NULL, rates BLOB NOT NULL);
-    CREATE TABLE events (
-        id TEXT PRIMARY KEY, start INTEGER NOT NULL, ongoing INTEGER NOT NULL,
-        record TEXT NOT NULL, opening TEXT
-    );
-    CREATE INDEX ongoing_events ON events (ongoing, start);
-    CREATE TABLE outbox (id INTEGER PRIMARY KEY, sink TEXT NOT NULL, notice TEXT NOT NULL);
-    CREATE TABLE cache (name TEXT PRIMARY KEY, content BLOB NOT NULL);
-    COMMIT;
-"""
 
 
 class BusyError(InputError):
     """Another tick holds the state."""
 
 
+def seconds(time: pd.Timestamp) -> int:
+    return int(time.timestamp())
+
+
+def timestamp(seconds: int) -> pd.Timestamp:
+    return pd.Timestamp(seconds, unit="s", tz="UTC")
+
+
+def storable(text: str) -> str:
+    """SQLite takes only Unicode, and the name of a file may be any bytes."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 class Store:
+    """The file, always within a transaction."""
+
     def __init__(self, database: sqlite3.Connection, path: Path) -> None:
         self.sql, self.sql_many, self.path = database.execute, database.executemany, path
+        self._database = database
+        self.sql("BEGIN")
 
-    def fact(self, name: str) -> dict[str, Any]:
-        row = self.sql("SELECT json FROM facts WHERE name = ?", [name]).fetchone()
-        return json.loads(row[0]) if row else {}
+    @property
+    def version(self) -> int:
+        return int(self.value("PRAGMA user_version"))
 
-    def set_fact(self, name: str, value: dict[str, Any]) -> None:
-        self.sql("REPLACE INTO facts VALUES (?, ?)", [name, json.dumps(value)])
-
-    def cached(self, name: str) -> bytes | None:
-        row = self.sql("SELECT content FROM cache WHERE name = ?", [name]).fetchone()
+    def value(self, query: str, *parameters: object) -> Any:
+        """The first cell of the answer, or None."""
+        row = self.sql(query, parameters).fetchone()
         return row[0] if row else None
 
-    def set_cached(self, name: str, content: bytes) -> None:
-        self.sql("REPLACE INTO cache VALUES (?, ?)", [name, content])
+    def fact(self, name: str) -> dict[str, Any]:
+        text = self.value("SELECT json FROM facts WHERE name = ?", name)
+        return json.loads(text) if text else {}
+
+    def set_fact(self, name: str, record: dict[str, Any]) -> None:
+        self.sql("REPLACE INTO facts VALUES (?, ?)", [name, json.dumps(record)])
+
+    def cached(self, name: str) -> bytes | None:
+        content: bytes | None = self.value("SELECT content FROM cache WHERE name = ?", name)
+        return content
+
+    def is_cached(self, name: str) -> bool:
+        return bool(self.value("SELECT 1 FROM cache WHERE name = ?", name))
+
+    def set_cached(self, name: str, content: bytes | None) -> None:
+        self.sql("DELETE FROM cache WHERE name = ?", [name])
+        if content is not None:
+            self.sql("INSERT INTO cache VALUES (?, ?)", [name, content])
+
+    def extend_schema(self) -> None:
+        """Add the tables and columns of the versions after this file's."""
+        for version in range(self.version + 1, FORMAT_VERSION + 1):
+            for statement in VERSIONS[version]:
+                self.sql(statement)
+            self.sql(f"PRAGMA user_version = {version}")
 
     def commit(self) -> None:
-        """End the tick's transaction. Later statements each take effect at once."""
-        self.sql("COMMIT")
+        self._database.commit()
+        self.sql("BEGIN")
+
+    def rollback(self) -> None:
+        self._database.rollback()
+        self.sql("BEGIN")
 
 
 @contextmanager
 def open_store(folder: Path, *, write: bool) -> Iterator[Store]:
-    """The state in a transaction. A writer keeps its lock beyond the commit, until it leaves."""
+    """A reader sees the last commit. A writer waits for the lock, and holds it until it leaves."""
     path = folder / FILE_NAME
     try:
         if not path.exists():
             if not write:
                 raise InputError(f"{folder} holds no state yet. Check --state, or run a tick.")
             _create(path)
-        address = f"{path.absolute().as_uri()}?mode=rw"
-        with closing(sqlite3.connect(address, WAIT_SECONDS, 0, None, uri=True)) as database:
-            database.execute("BEGIN EXCLUSIVE" if write else "BEGIN")
-            _check_format(database, path)
+        with ExitStack() as stack:
             if write:
-                database.execute("PRAGMA locking_mode = EXCLUSIVE")
-            yield Store(database, path)
-    except (sqlite3.Error, json.JSONDecodeError, zlib.error) as error:
+                stack.enter_context(_tick_lock(path))
+            store = Store(stack.enter_context(_connected(path)), path)
+            _check_format(store)
+            yield store
+    except (*STATE_ERRORS, json.JSONDecodeError) as error:
         raise _explained(error, path) from error
     except PermissionError as error:
         raise _unusable(error.filename, error.strerror) from error
+
+
+@contextmanager
+def _connected(path: Path) -> Iterator[sqlite3.Connection]:
+    address = f"{path.absolute().as_uri()}?mode=rw"
+    with closing(
+        sqlite3.connect(address, timeout=WAIT_SECONDS, isolation_level=None, uri=True)
+    ) as database:
+        database.execute("PRAGMA cache_spill = OFF")  # a spill locks readers out until the commit
+        yield database
+
+
+@contextmanager
+def _tick_lock(path: Path) -> Iterator[None]:
+    """SQLite's lock on an empty file beside `path`, which the system frees after a kill."""
+    lock = path.with_suffix(".lock")
+    if not lock.exists():
+        lock.touch()
+        shutil.copymode(path, lock)
+        with suppress(AttributeError, PermissionError):  # one tick by root must not bar the rest
+            os.chown(lock, path.stat().st_uid, path.stat().st_gid)
+    with _connected(lock) as database:
+        database.execute("PRAGMA journal_mode = OFF")
+        database.execute("BEGIN IMMEDIATE")
+        yield
 
 
 def _create(path: Path) -> None:
@@ -90,8 +148,11 @@ def _create(path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             partial.write_bytes(b"")
-            with closing(sqlite3.connect(partial)) as database:
-                database.executescript(_SCHEMA)
+            with _connected(partial) as database:
+                store = Store(database, partial)
+                store.sql(f"PRAGMA application_id = {_APPLICATION}")
+                store.extend_schema()
+                store.commit()
             with suppress(FileExistsError):  # another first tick was quicker
                 path.hardlink_to(partial)
         finally:
@@ -100,13 +161,13 @@ def _create(path: Path) -> None:
         raise _unusable(path, error.strerror) from error
 
 
-def _check_format(database: sqlite3.Connection, path: Path) -> None:
-    if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
+def _check_format(store: Store) -> None:
+    if store.value("PRAGMA application_id") != _APPLICATION:
         raise sqlite3.DatabaseError("it is empty, or another program's")
-    if (version := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
+    if store.version > FORMAT_VERSION:
         raise InputError(
-            f"{path} is in format {version}, and this tmanom reads up to {FORMAT_VERSION}. "
-            "It was left as it is. Upgrade tmanom, or give another --state."
+            f"{store.path} is in format {store.version}, and this tmanom reads up to "
+            f"{FORMAT_VERSION}. It was left as it is. Upgrade tmanom, or give another --state."
         )
 
 
@@ -114,6 +175,8 @@ def _explained(error: Exception, path: Path) -> InputError:
     code = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
     if code.startswith("BUSY"):
         return BusyError(f"another tick is still using {path}. Try again once it has ended.")
+    if code == "READONLY_ROLLBACK":
+        return InputError(f"a tick was killed as it wrote {path}. The next one repairs that.")
     if code.startswith(("FULL", "IOERR", "READONLY", "CANTOPEN", "PERM")):
         return _unusable(path, error)
     return InputError(

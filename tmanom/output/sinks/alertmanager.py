@@ -7,7 +7,8 @@ from typing import Any
 import pandas as pd
 
 from tmanom.errors import UsageError
-from tmanom.monitor.state.journal import MAX_WAITING, Notice
+from tmanom.monitor.state.notices import Notice
+from tmanom.monitor.state.outbox import MAX_WAITING
 from tmanom.monitor.status import Status
 from tmanom.traffic.quantities import format_rate
 
@@ -57,6 +58,6 @@ def _alert(notice: Notice, end: pd.Timestamp, now: pd.Timestamp) -> dict[str, An
     return {
         "labels": {"alertname": _NAMES[labels["category"]], "job": "tmanom", **labels},
         "annotations": {name: text for name, text in annotations.items() if text},
-        "startsAt": min(event.start, now).isoformat(),
+        "startsAt": min(event.start, now, end).isoformat(),
         "endsAt": end.isoformat(),
     }

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from tmanom.monitor.state.journal import MAX_WAITING, STALE, Notice
+from tmanom.monitor.state.notices import STALE, Notice
+from tmanom.monitor.state.outbox import MAX_WAITING
 from tmanom.monitor.status import Status
 from tmanom.output.sinks.wording import one_line
 from tmanom.traffic.quantities import format_duration
@@ -20,26 +21,28 @@ class Nagios:
 
     name, batch = "nagios", MAX_WAITING
 
-    def __init__(self, now: pd.Timestamp | None) -> None:
-        self._now, self.state = now, UNKNOWN
+    def __init__(self) -> None:
+        self.state = UNKNOWN
 
     def send(self, notices: Sequence[Notice], status: Status) -> None:
-        now, checkpoint = self._now or pd.Timestamp.now("UTC"), status.checkpoint
-        self.state, text = _verdict(notices, status, now)
+        now, checkpoint = status.now, status.checkpoint
+        self.state, text = _verdict(notices, status)
         numbers = [f"open_events={len(status.firing)}"]
         numbers.append(f"undelivered={sum(status.undelivered.values()) - len(notices)}")
         if checkpoint.score is not None:
             numbers.append(f"score={checkpoint.score:.3f}")
         if checkpoint.last_bin is not None:
             numbers.append(f"data_age={(now - checkpoint.last_bin).total_seconds():.0f}s")
+        numbers.append(f"rejected={checkpoint.rejected}")
         line = one_line(text, 200).replace("|", "/")
         print(f"TMANOM {_STATES[self.state]} - {line} | {' '.join(numbers)}", flush=True)
 
 
-def _verdict(notices: Sequence[Notice], status: Status, now: pd.Timestamp) -> tuple[int, str]:
+def _verdict(notices: Sequence[Notice], status: Status) -> tuple[int, str]:
     checkpoint = status.checkpoint
-    if (idle := now - checkpoint.last_tick) > max(_STOPPED, 3 * checkpoint.step):
-        return CRITICAL, f"tmanom has stopped: no tick for {format_duration(idle)}."
+    if (idle := status.now - checkpoint.last_tick) > max(_STOPPED, 3 * checkpoint.step):
+        cause = checkpoint.tick_failure or ""
+        return CRITICAL, f"tmanom has stopped: no tick for {format_duration(idle)}. {cause}"
     if events := [notice.event for notice in status.firing]:
         worst = max(events, key=lambda event: (event.kind == STALE, event.peak_score))
         grave = worst.kind == STALE or worst.peak_score >= _CRITICAL_SCORE
@@ -47,8 +50,8 @@ def _verdict(notices: Sequence[Notice], status: Status, now: pd.Timestamp) -> tu
         return CRITICAL if grave else WARNING, count + worst.summary
     if missed := [notice.event for notice in notices if notice.change == "opened"]:
         return WARNING, f"Since the last check: {max(missed, key=lambda e: e.peak_score).summary}"
-    if checkpoint.problems:
-        return UNKNOWN, checkpoint.problems[0]
-    if checkpoint.learning:
-        return UNKNOWN, f"Not scoring yet: {checkpoint.learning}"
+    if causes := [*status.problems[:1], *filter(None, [status.not_scoring])]:
+        return UNKNOWN, " ".join(causes)
+    if checkpoint.refit_failure:
+        return OK, f"No open events. The last refit failed: {checkpoint.refit_failure}"
     return OK, "No open events."

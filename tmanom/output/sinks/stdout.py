@@ -9,7 +9,8 @@ import pandas as pd
 
 from tmanom.errors import InputError
 from tmanom.events.event import Event
-from tmanom.monitor.state.journal import MAX_WAITING, Notice
+from tmanom.monitor.state.notices import Notice
+from tmanom.monitor.state.outbox import MAX_WAITING
 from tmanom.monitor.status import Status
 from tmanom.output.records import csv_text, json_text
 from tmanom.output.sinks.wording import latest
@@ -76,7 +77,14 @@ class Stdout:
             lines.append(("Last score", f"{checkpoint.score:.2f} (the limit is 1)"))
         if checkpoint.learning:
             lines.append(("Learning", checkpoint.learning))
-        lines += [("Problem", problem) for problem in checkpoint.problems]
+        else:
+            lines.append(("Scoring", status.not_scoring or "Up to date."))
+        if checkpoint.refit_failure:
+            lines.append(("Refit failed", checkpoint.refit_failure))
+        lines += [("Problem", problem) for problem in status.problems]
+        if checkpoint.rejected:
+            lines.append(("Left out", f"{checkpoint.rejected} in the last day, such as:"))
+            lines += [("", message) for message in checkpoint.rejects]
         lines += [("Undelivered", f"{n} for {sink}") for sink, n in status.undelivered.items()]
         return [*lines, ("Open events", len(status.firing))]
 

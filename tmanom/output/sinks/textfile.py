@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tmanom.errors import UsageError
 from tmanom.files import atomic_path
-from tmanom.monitor.state.journal import Notice
+from tmanom.monitor.state.notices import Notice
 from tmanom.monitor.status import Status
 
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
@@ -50,9 +50,17 @@ def _metrics(status: Status) -> Iterator[tuple[str, str, Samples]]:
             "The end of the newest bin.",
             last_bin.timestamp() if last_bin else None,
         ),
+        (
+            "last_scored_timestamp_seconds",
+            "The end of the newest bin that got a score.",
+            checkpoint.last_scored.timestamp() if checkpoint.last_scored else None,
+        ),
+        ("scoring", "1 if a recent bin got a score.", status.not_scoring is None),
         ("score", "Q over its limit in the last scored bin.", checkpoint.score),
         ("learning", "1 while the history is too short to score.", bool(checkpoint.learning)),
-        ("source_problems", "Files or servers that could not be read.", len(checkpoint.problems)),
+        ("source_problems", "Files or servers that could not be read.", len(status.problems)),
+        ("refit_failed", "1 while an older model goes on.", bool(checkpoint.refit_failure)),
+        ("rejected_pieces", "Cells and records left out in the last day.", checkpoint.rejected),
         ("undelivered_notices", "Notices that wait for a sink.", sum(status.undelivered.values())),
         ("open_events", "Events that have been announced and have not closed.", len(status.firing)),
     )

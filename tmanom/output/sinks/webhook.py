@@ -9,9 +9,9 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from tmanom.errors import UsageError
+from tmanom.errors import InputError, UsageError
 from tmanom.ingest.files.documents import Document
-from tmanom.monitor.state.journal import Notice
+from tmanom.monitor.state.notices import Notice
 from tmanom.monitor.status import Status
 from tmanom.output.sinks.options import SinkOptions, WebhookFormat
 from tmanom.output.sinks.wording import latest, one_line
@@ -25,7 +25,8 @@ MAX_WAIT_SECONDS = 10
 class Webhook:
     name = "webhook"
 
-    def __init__(self, address: str, form: WebhookFormat) -> None:
+    def __init__(self, address: str | InputError, form: WebhookFormat) -> None:
+        """`address` may be the reason why its file cannot be read; notices then wait."""
         self._address, self._form = address, form
         self.batch = 100 if form == "json" else _CHAT_BATCH
 
@@ -38,7 +39,10 @@ class Webhook:
                     "--webhook-file takes a file that holds the address, since others can see "
                     "a program's arguments."
                 )
-            address = Document.of(path).text().strip()
+            try:
+                address = Document.of(path).text().strip()
+            except InputError as error:
+                return cls(error, options.webhook_format or "json")
         elif not address and not options.webhook_format:
             return None
         if not re.fullmatch(r"(?i)https?://\S+", address):
@@ -48,6 +52,8 @@ class Webhook:
         return cls(address, options.webhook_format or "json")
 
     def send(self, notices: Sequence[Notice], status: Status) -> None:
+        if isinstance(self._address, InputError):
+            raise self._address
         if not notices:
             return
         from tmanom import web

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tmanom.monitor.state.journal import Notice
+from tmanom.monitor.state.notices import Notice
 from tmanom.output.terminal import printable
 
 

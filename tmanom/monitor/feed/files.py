@@ -1,0 +1,165 @@
+"""Read the files that have changed, in batches, and leave out those that cannot be read."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import pandas as pd
+
+from tmanom.errors import UsageError
+from tmanom.ingest.collectors.read import holds_records
+from tmanom.ingest.read import read_traffic
+from tmanom.monitor.failures import describe
+from tmanom.monitor.feed.intake import Intake
+from tmanom.monitor.feed.listing import Listing
+from tmanom.monitor.feed.records import RecordFiles
+from tmanom.traffic.matrix import TrafficMatrix
+
+T = TypeVar("T")
+BATCH = 256  # files that are read, and then kept, together
+MIN_FILES = 512  # read whatever their times, since a copy may have been given another
+_READ_ALONE = 16  # the newest files of flow records, which may yet change
+_FILES_TO_SHOW_STEP = 3
+_RETRIED = 16  # failed files in each tick; if one of them reads, all are tried
+_MIN_NEIGHBOURS = 16
+
+
+class FileFeed:
+    def __init__(self, intake: Intake, listing: Listing) -> None:
+        self._intake, self._listing = intake, listing
+        self._state, self._checkpoint = intake.state, intake.state.checkpoint
+        self._records = RecordFiles(intake, listing.present)
+        self._usage_error: UsageError | None = None
+
+    def pull(self) -> None:
+        listing, checkpoint = self._listing, self._checkpoint
+        changed = listing.changed()
+        failed = [name for name in listing.failed() if name in listing.present]
+        if self._intake.options.start:  # times are counted through all the files
+            self._read(sorted(listing.present) if changed or failed else [])
+        elif checkpoint.step_seconds is None:
+            self._read(self._within_reach(listing.by_age({*changed, *failed})))
+            if checkpoint.step_seconds:  # a file of one row could not be read alone until now
+                self._read([name for name in listing.failed() if name in listing.present])
+        else:
+            self._retry(sorted(set(failed) - set(changed), key=failed.index))
+            self._read(self._within_reach(changed))
+        if self._usage_error and checkpoint.step_seconds is None:
+            raise self._usage_error
+        listing.retire_surplus()
+
+    def _retry(self, failed: list[str]) -> None:
+        """A flag, a node map or a permission may have been mended."""
+        self._read(self._listing.by_age(failed[:_RETRIED]))
+        if not all(map(self._listing.is_new, failed[:_RETRIED])):
+            self._read(self._listing.by_age(failed[_RETRIED:]))
+
+    def _within_reach(self, names: list[str]) -> list[str]:
+        """Without the files that were last written before the history begins."""
+        if len(names) <= MIN_FILES:
+            return names
+        present, last = self._listing.present, self._checkpoint.position or self._state.now
+        newest = min(max(present.values()).modified, last.timestamp())
+        oldest = newest - self._intake.reach.total_seconds()
+        too_old = {name for name in names[:-MIN_FILES] if present[name].modified < oldest}
+        self._listing.pass_over(list(too_old))
+        return [name for name in names if name not in too_old]
+
+    def _read(self, names: list[str]) -> None:
+        """`names` are oldest first."""
+        records, tables = list[str](), list[str]()
+        for name in names:
+            try:
+                is_records = holds_records(Path(name), self._intake.options)
+            except Exception as error:
+                self._note_failed(name, error)
+            else:
+                (records if is_records else tables).append(name)
+        if records:
+            self._read_records(records)
+        if tables:
+            self._read_tables(tables)
+
+    def _read_records(self, names: list[str]) -> None:
+        names = [*self._records.read_with(names), *names]
+        together = 0 if self._checkpoint.step_seconds else _FILES_TO_SHOW_STEP
+        together = max(len(names) - _READ_ALONE, together)
+        for batch in (*_batches(names[:together]), *([name] for name in names[together:])):
+            for read, found in self._readable(batch, self._records.read):
+                self._records.replace(read, found)
+                self._listing.note_read(read)
+            self._records.store_sums()
+            self._state.keep_progress()
+
+    def _read_tables(self, names: list[str]) -> None:
+        intake, checkpoint, listing = self._intake, self._checkpoint, self._listing
+        since = checkpoint.position
+        if since is not None and (checkpoint.learning or any(map(listing.is_new, names))):
+            since -= intake.reach
+        neighbours: list[str] = []
+        # A bin is then made of several readings, and the earlier ones may be in other files.
+        needs_neighbours = bool(intake.options.counters or intake.options.step)
+        if needs_neighbours:
+            neighbours = listing.latest(max(_MIN_NEIGHBOURS, 3 * len(names)), 3 * checkpoint.step)
+        for batch in [names] if intake.options.start else _batches(names):
+            earlier = [name for name in neighbours if name not in batch]
+            for read, traffic in self._readable([*earlier, *batch], partial(self._table, since)):
+                if traffic is not None:
+                    intake.add(traffic)
+                listing.note_read(set(read).intersection(batch))
+            if needs_neighbours:
+                neighbours = [name for name in batch[-BATCH // 4 :] if not listing.is_new(name)]
+            self._state.keep_progress()
+
+    def _table(self, since: pd.Timestamp | None, names: Sequence[str]) -> TrafficMatrix:
+        return read_traffic(names, self._intake.stepped_options, since=since)
+
+    def _readable(
+        self, names: list[str], reader: Callable[[Sequence[str]], T]
+    ) -> Iterator[tuple[list[str], T | None]]:
+        """Read the files together, without those that fail alone, or else in halves."""
+        while names:
+            try:
+                result = self._intake.read(partial(reader, names), names)
+            except Exception as error:
+                if (bad := self._bad_file(names, error, reader)) is not None:
+                    names = [name for name in names if name != bad]
+                    continue
+                yield from self._readable(names[: len(names) // 2], reader)
+                yield from self._readable(names[len(names) // 2 :], reader)
+            else:
+                yield names, result
+            return
+
+    def _bad_file(
+        self, names: list[str], error: Exception, reader: Callable[[Sequence[str]], object]
+    ) -> str | None:
+        """The one of `names` that `error` blames, if it also fails alone."""
+        if len(names) == 1:
+            self._note_failed(names[0], error)
+            return names[0]
+        for name in names:
+            if str(error).startswith((f"{name}:", f"{name},")):
+                try:
+                    self._intake.read(partial(reader, [name]), [name])
+                except Exception as own:
+                    self._note_failed(name, own)
+                    return name
+        return None
+
+    def _note_failed(self, name: str, error: Exception) -> None:
+        if isinstance(error, UsageError):
+            self._usage_error = error
+        problem = describe(error, "reading it")
+        self._listing.note_failed(name, problem if name in problem else f"{name}: {problem}")
+
+
+def _batches(names: list[str]) -> list[list[str]]:
+    """Cut by name, which keeps neighbouring bins together even in a copied folder."""
+    order = {name: number for number, name in enumerate(names)}
+    names = sorted(names)
+    return [
+        sorted(names[first : first + BATCH], key=order.__getitem__)
+        for first in range(0, len(names), BATCH)
+    ]

@@ -1,0 +1,163 @@
+"""Which files are new or have changed, at little cost even beside a year of old ones."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+
+from tmanom.ingest.files.paths import expand_sources
+from tmanom.monitor.failures import describe
+from tmanom.monitor.state.ledger import Entry, Ledger, Stamp
+from tmanom.monitor.state.state import State
+
+WATCHED = 600  # the newest files, whose size and time are looked at in every tick
+_SWEEP_SECONDS = 3600
+_WRITING_SECONDS = 60  # an unreadable file that changed this lately may still be being written
+_MAX_CLOCK_SKEW_SECONDS = 3600
+
+
+class Listing:
+    """The files of the sources. Old ones are known by name, and looked at only in a sweep."""
+
+    def __init__(
+        self,
+        state: State,
+        sources: Sequence[str],
+        own_files: Sequence[Path],
+        *,
+        thorough: bool,
+        whole: bool,
+    ) -> None:
+        """`thorough` asks for a sweep, at most once an hour; `whole` asks for one now."""
+        self._ledger = ledger = Ledger(state.store)
+        self._now = state.now.timestamp()
+        self._own = {path.name: path.resolve() for path in own_files}
+        self.present: dict[str, Stamp] = {}
+        self.failures: list[str] = []
+        old_names = ledger.old_names()
+        self._is_sweep = (
+            whole
+            or not old_names
+            or len(ledger.recent) - len(self.failed()) > 1.5 * WATCHED
+            or (thorough and abs(self._now - ledger.swept) >= _SWEEP_SECONDS)
+        )
+        if not self._is_sweep:
+            self._list(sources, old_names)
+            # Those that the sources name one by one are listed even if they are old.
+            self._is_sweep = _any_among(self.present.keys() - ledger.recent.keys(), old_names)
+        self._old: dict[str, Stamp] = {}
+        if self._is_sweep:
+            self._list(sources, {})
+            self._sweep()
+        if not self.failures:  # else they may only be out of sight
+            ledger.remove(ledger.recent.keys() - self.present.keys())
+
+    def changed(self) -> list[str]:
+        """The files that have not been tried as they are now, oldest first."""
+        recent = self._ledger.recent
+        return self.by_age(
+            name
+            for name, stamp in self.present.items()
+            if stamp != (recent[name].stamp if name in recent else self._old.get(name))
+        )
+
+    def failed(self) -> list[str]:
+        """The files that could not be read, the longest untried first."""
+        return [name for name, entry in self._ledger.recent.items() if entry.problem]
+
+    def problems(self) -> dict[str, str]:
+        """Why they failed. One that is being written is no problem for its first minute."""
+        return {
+            name: entry.problem
+            for name, entry in sorted(self._ledger.recent.items())
+            if entry.problem
+            and not (entry.writing_since is not None and self._is_fresh(entry.writing_since))
+        }
+
+    def is_new(self, name: str) -> bool:
+        return name not in self._ledger.recent or bool(self._ledger.recent[name].problem)
+
+    def latest(self, count: int, span: pd.Timedelta) -> list[str]:
+        """Up to `count` files that have been read, and were written within `span` of the last."""
+        names = self.by_age(name for name in self.present if not self.is_new(name))[-count:]
+        if not names:
+            return []
+        since = min(self.present[names[-1]].modified, self._now) - span.total_seconds()
+        return [name for name in names if self.present[name].modified >= since]
+
+    def note_read(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._ledger.note(name, Entry(self.present[name]))
+
+    def note_failed(self, name: str, problem: str) -> None:
+        stamp, before = self.present[name], self._ledger.recent.get(name)
+        since = None
+        if self._is_fresh(stamp.modified):
+            since = (before and before.writing_since) or self._now
+        self._ledger.note(name, Entry(stamp, problem, since))
+
+    def pass_over(self, names: Sequence[str]) -> None:
+        """Count these as old files, unread."""
+        if names:
+            self._ledger.remove(self._ledger.recent.keys() & names)
+            self._old = self._ledger.old() | {name: self.present[name] for name in names}
+            self._ledger.set_old(self._old)
+
+    def retire_surplus(self) -> None:
+        """After a sweep, all but the newest files become old."""
+        if self._is_sweep:
+            read = [name for name in self.present if not self.is_new(name)]
+            self.pass_over(self.by_age(read)[:-WATCHED])
+
+    def by_age(self, names: Iterable[str]) -> list[str]:
+        """Oldest first. A file from the future counts as oldest, or it would stay the newest."""
+
+        def age(name: str) -> tuple[bool, float, str]:
+            modified = self.present[name].modified
+            return modified <= self._now + _MAX_CLOCK_SKEW_SECONDS, modified, name
+
+        return sorted(names, key=age)
+
+    def _list(self, sources: Sequence[str], without: Mapping[str, list[str]]) -> None:
+        self.failures = []
+        for source in sources:
+            try:
+                paths = expand_sources([source], without=without)
+            except Exception as error:
+                self.failures.append(describe(error, f"listing {source}"))
+                continue
+            for path in filter(self._is_traffic, paths):
+                with suppress(FileNotFoundError):  # rotated away since it was listed
+                    found = path.stat()
+                    self.present[str(path)] = Stamp(found.st_mtime, found.st_size)
+
+    def _sweep(self) -> None:
+        """Forget the old files that are gone or have changed."""
+        before, present = self._ledger.old(), self.present
+        self._old = {
+            name: stamp
+            for name, stamp in before.items()
+            if present.get(name, stamp if self.failures else None) == stamp
+        }
+        if len(self._old) < len(before):
+            self._ledger.set_old(self._old)
+        if before:
+            self._ledger.note_sweep(self._now)
+
+    def _is_traffic(self, path: Path) -> bool:
+        own = self._own.get(path.name.removesuffix("-journal"))
+        return own is None or own.parent != path.resolve().parent
+
+    def _is_fresh(self, time: float) -> bool:
+        return abs(self._now - time) < _WRITING_SECONDS
+
+
+def _any_among(paths: Iterable[str], names_by_folder: Mapping[str, list[str]]) -> bool:
+    wanted: dict[str, set[str]] = {}
+    for folder, name in map(os.path.split, paths):
+        wanted.setdefault(folder, set()).add(name)
+    return any(
+        not names.isdisjoint(names_by_folder.get(folder, ())) for folder, names in wanted.items()
+    )

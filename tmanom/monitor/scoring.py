@@ -1,0 +1,98 @@
+"""Score the finished bins a day at a time, and write down the events."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from tmanom.detector.settings import Settings
+from tmanom.events.event import Event
+from tmanom.ingest.options import ReadOptions
+from tmanom.monitor import codec
+from tmanom.monitor.clock import resume_at
+from tmanom.monitor.detector import REPLAYED, Detector, Inputs
+from tmanom.monitor.failures import describe
+from tmanom.monitor.state.state import State
+
+if TYPE_CHECKING:
+    from tmanom.study.labelling import Labeller
+
+log = logging.getLogger(__name__)
+
+_DAY = pd.Timedelta(days=1)
+
+
+class Scoring:
+    def __init__(
+        self, state: State, settings: Settings, reading: ReadOptions, labeller: Labeller | None
+    ) -> None:
+        self._state, self._checkpoint, self._labeller = state, state.checkpoint, labeller
+        self._inputs = Inputs(state.history, state.checkpoint, settings, reading)
+        self._detector: Detector | None = None
+
+    def score(self, until: pd.Timestamp | None) -> None:
+        """Come to `until`, the end of the last finished bin. A failure is retried next tick."""
+        state, checkpoint = self._state, self._checkpoint
+        if checkpoint.position is None:
+            if until is None:
+                checkpoint.learning = (
+                    "the sources hold no finished bin. A fit needs a day of traffic."
+                )
+                return
+            state.history.forget_before(until - self._inputs.settings.history)
+            checkpoint.position = until
+            log.info("The first tick only learns. Scoring starts at %s.", until.isoformat())
+        position, needs_fit = checkpoint.position, bool(checkpoint.learning)
+        while (first := state.history.next_start(position)) and until and first < until:
+            position = checkpoint.position = resume_at(state, position, first)
+            day_end = max(first.floor("D") + _DAY, first + checkpoint.step)
+            last = min(until, state.history.end(before=day_end) or until)
+            if not self._advance(position, last):
+                return
+            position, needs_fit = last, False
+            state.keep_progress()
+        if needs_fit or not state.store.is_cached("detector"):
+            self._advance(position, position)
+
+    def _advance(self, position: pd.Timestamp, until: pd.Timestamp) -> bool:
+        state, checkpoint = self._state, self._checkpoint
+        checkpoint.scoring_problem = None
+        try:
+            detector = self._detector = self._detector or self._load(position)
+            moves = until > position or checkpoint.learning
+            closed = detector.advance(self._inputs, until) if moves else []
+            events = self._labelled([*closed, *detector.open_events()])
+            packed = codec.encode(detector)
+        except Exception as error:
+            checkpoint.scoring_problem = describe(error, "scoring")
+            return False
+        for event in sorted(events, key=lambda each: (each.start, each.id)):
+            state.journal.note(event, muted=bool(self._labeller and self._labeller.is_muted(event)))
+        state.store.set_cached("detector", packed)
+        checkpoint.position = checkpoint.detector_position = until
+        # One bin more, to show that a gap at the edge is not the start of the traffic.
+        state.history.forget(until, self._inputs.settings.history + REPLAYED + checkpoint.step)
+        state.shares.forget(until)
+        return True
+
+    def _load(self, position: pd.Timestamp) -> Detector:
+        """The cached detector, or else one that is rebuilt from the history."""
+        state, checkpoint = self._state, self._checkpoint
+        went_back = (checkpoint.detector_position or position) > position
+        detector: Detector | None = codec.decode(state.store.cached("detector"))
+        if detector is not None and not went_back:
+            return detector
+        if checkpoint.scored_since is not None and checkpoint.scored_since > position:
+            checkpoint.scored_since = None
+        detector, closed = Detector.rebuilt(self._inputs, position)
+        found, packed = self._labelled([*closed, *detector.open_events()]), codec.encode(detector)
+        state.journal.reconcile(found, went_back_to=position if went_back else None)
+        state.store.set_cached("detector", packed)
+        checkpoint.detector_position = position
+        return detector
+
+    def _labelled(self, events: Iterable[Event]) -> list[Event]:
+        return list(events if self._labeller is None else map(self._labeller.label, events))
