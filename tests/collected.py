@@ -1,8 +1,11 @@
 """Shorthand for the tests of flow records and servers."""
 
 import json
+from contextlib import contextmanager
 
 import numpy as np
+import pytest
+from services import serving
 
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import read_traffic
@@ -67,3 +70,20 @@ def assert_same_events(cli, traffic, folder, *server):
     expected = events(folder / "traffic.parquet")
     assert expected
     assert events(*server) == expected
+
+
+@contextmanager
+def current_clickhouse():
+    """Yield the address and session of chdb, ClickHouse's own engine, at Akvorado's path."""
+    chdb = pytest.importorskip("chdb.session")
+
+    def answer(request):
+        if not request.path.startswith("/clickhouse/?"):
+            return 404, "no such page"
+        try:
+            return 200, session.query(request.params["query"][0]).bytes().decode()
+        except RuntimeError as error:
+            return 500, str(error)
+
+    with chdb.Session() as session, serving(answer) as address:
+        yield f"{address}/clickhouse", session

@@ -5,7 +5,15 @@ import pandas as pd
 import pytest
 import requests
 import services
-from collected import MIDNIGHT, assert_same, assert_same_events, bytes_of, read, write
+from collected import (
+    MIDNIGHT,
+    assert_same,
+    assert_same_events,
+    bytes_of,
+    current_clickhouse,
+    read,
+    write,
+)
 
 from tmanom.errors import InputError, UsageError
 from tmanom.ingest.options import ReadOptions
@@ -13,6 +21,8 @@ from tmanom.ingest.read import NoRowsError, read_traffic
 from tmanom.study.synth import synthesize
 
 AKVORADO = {"preset": "akvorado", "start": "2024-01-01", "span": "14d"}
+DIRECTED = [("r1", 100, "ingress"), ("r1", 100, "egress"), ("r2", 20, "egress")]
+DIRECTED += [("r3", 3, "undefined")]
 ODD = "it's`odd\\"
 OWN = {
     "table": "default.own-flows",
@@ -35,7 +45,7 @@ def traffic():
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory, traffic):
+def statements(traffic):
     rows = [
         f"{int(time.timestamp())},{flow.origin},{flow.destination},{boundary},{size},{rate}"
         for time, values in zip(traffic.times, traffic.values.tolist(), strict=True)
@@ -46,7 +56,7 @@ def server(tmp_path_factory, traffic):
         ]
     ]
     odd = ODD.replace("\\", "\\\\").replace("'", "\\'")
-    statements = [
+    return [
         """CREATE TABLE flows_5m0s (
             TimeReceived DateTime, ExporterSite String, DstNetSite String,
             InIfBoundary Enum8('undefined' = 0, 'external' = 1, 'internal' = 2),
@@ -60,7 +70,21 @@ def server(tmp_path_factory, traffic):
         f"""INSERT INTO `own-flows` VALUES
             ({MIDNIGHT - 300}, {MIDNIGHT + 900}, '{odd}', 64500, 400),
             ({MIDNIGHT}, 0, 'B', NULL, 7)""",
+        """CREATE TABLE directed (
+            TimeReceived DateTime, ExporterName String, ExporterSite String, DstNetSite String,
+            InIfBoundary String, Bytes UInt64, SamplingRate UInt64,
+            FlowDirection Enum8('undefined' = 0, 'ingress' = 1, 'egress' = 2)
+        ) ENGINE = Memory""",
+        "INSERT INTO directed FORMAT CSV\n"
+        + "".join(
+            f"{MIDNIGHT},{exporter},A,B,external,{size},1,{direction}\n"
+            for exporter, size, direction in DIRECTED
+        ),
     ]
+
+
+@pytest.fixture(scope="module")
+def old_server(tmp_path_factory, statements):
     with services.clickhouse(tmp_path_factory.mktemp("clickhouse")) as url:
         for statement in statements:
             reply = requests.post(url, statement.encode(), timeout=60)
@@ -68,13 +92,28 @@ def server(tmp_path_factory, traffic):
         yield url
 
 
+@pytest.fixture(scope="module")
+def current(statements):
+    with current_clickhouse() as (url, session):
+        for statement in statements:
+            session.query(statement)
+        yield url, session
+
+
+@pytest.fixture(params=["old", "current"])
+def server(request):
+    if request.param == "old":
+        return request.getfixturevalue("old_server")
+    return request.getfixturevalue("current")[0]
+
+
 def test_akvorado_counts_sampled_traffic_once(server, traffic):
     assert_same(read(server, **AKVORADO), traffic)
 
 
-def test_the_same_events_as_from_parquet(server, traffic, cli, tmp_path):
+def test_the_same_events_as_from_parquet(old_server, traffic, cli, tmp_path):
     flags = [each for name, value in AKVORADO.items() for each in (f"--{name}", value)]
-    assert_same_events(cli, traffic, tmp_path, server, *flags)
+    assert_same_events(cli, traffic, tmp_path, old_server, *flags)
 
 
 def test_a_tick_asks_for_its_own_bins(server, traffic):
@@ -89,28 +128,75 @@ def test_any_table_with_long_flows_and_awkward_names(server):
     }
 
 
-def test_a_read_only_user_signs_in_from_a_file(server, traffic, tmp_path):
+@pytest.mark.parametrize(
+    ("where", "size"), [(None, 123), (["FlowDirection!=egress"], 103), (["ExporterName=r1"], 100)]
+)
+def test_traffic_sampled_in_both_directions_counts_once(server, where, size):
+    options = AKVORADO | {"table": "directed", "start": "2026-01-01", "where": where}
+    assert bytes_of(read(server, **options)) == {"A->B": [size]}
+
+
+@pytest.fixture(scope="module")
+def typed(current):
+    """Akvorado's own types, and records whose times or sizes cannot be right."""
+    url, session = current
+    session.query("SET allow_suspicious_low_cardinality_types = 1")
+    session.query("""CREATE TABLE typed (
+        TimeReceived DateTime64(3, 'Asia/Tokyo'), Began DateTime, DstAS UInt32,
+        ExporterAddress LowCardinality(IPv6), FlowDirection Enum8('ingress' = 1, 'egress' = 2),
+        InIfBoundary LowCardinality(String), Bytes Int64, SamplingRate UInt64
+    ) ENGINE = MergeTree ORDER BY TimeReceived""")
+    rows = [(MIDNIGHT, "192.0.2.1", 5), (MIDNIGHT, "2001:db8::1", 7)]
+    rows += [(0, "192.0.2.8", 9), (MIDNIGHT, "192.0.2.9", -1)]
+    for began, exporter, size in rows:
+        session.query(f"""INSERT INTO typed VALUES
+            ({MIDNIGHT + 9}.5, {began}, 64500, '{exporter}', 'ingress', 'external', {size}, 1)""")
+    columns = {"origin_column": "ExporterAddress", "destination_column": "DstAS"}
+    columns |= {"time_column": "Began", "end_column": "TimeReceived"}
+    options = AKVORADO | columns | {"table": "typed", "start": "2026-01-01"}
+    return lambda *where: bytes_of(read(url, **options, where=list(where)))
+
+
+def test_an_address_matches_in_any_spelling(typed):
+    assert typed("ExporterAddress=192.0.2.1", "DstAS=AS64500") == {"192.0.2.1->64500": [5]}
+    assert typed("ExporterAddress!=192.0.2.1") == {"2001:db8::1->64500": [7]}
+    assert typed("ExporterAddress=2001:DB8:0::1") == {"2001:db8::1->64500": [7]}
+
+
+def test_impossible_records_are_left_out_and_named(typed, caplog):
+    assert typed() == {"192.0.2.1->64500": [5], "2001:db8::1->64500": [7]}
+    assert "192.0.2.8, with no time" in caplog.text
+    assert "192.0.2.9, with an impossible size" in caplog.text
+
+
+def test_a_read_only_user_signs_in_from_a_file(old_server, traffic, tmp_path):
     secret = write(tmp_path / "secret", f"reader:{services.CLICKHOUSE_PASSWORD}")
-    assert_same(read(server, **AKVORADO, credentials=secret), traffic)
+    assert_same(read(old_server, **AKVORADO, credentials=secret), traffic)
 
 
-def test_a_wrong_password_is_not_shown(server, monkeypatch):
+def test_a_token_is_not_what_clickhouse_takes(old_server, monkeypatch):
+    monkeypatch.setenv("TMANOM_CREDENTIALS", "hunter2")
+    with pytest.raises(InputError, match="Put USER:PASSWORD in"):
+        read(old_server, **AKVORADO)
+
+
+def test_a_wrong_password_is_not_shown(old_server, monkeypatch):
     monkeypatch.setenv("TMANOM_CREDENTIALS", "reader:hunter2")
     with pytest.raises(InputError, match="does not accept the credentials") as refusal:
-        read(server, **AKVORADO)
+        read(old_server, **AKVORADO)
     assert "hunter2" not in str(refusal.value)
 
 
-def test_a_password_in_the_address_is_refused_and_not_shown(server):
+def test_a_password_in_the_address_is_refused_and_not_shown(old_server):
     with pytest.raises(UsageError, match="TMANOM_CREDENTIALS") as refusal:
-        read(server.replace("//", "//reader:hunter2@"), **AKVORADO)
+        read(old_server.replace("//", "//reader:hunter2@"), **AKVORADO)
     assert "hunter2" not in str(refusal.value)
 
 
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        (OWN | {"table": "missing"}, InputError, "default.missing"),
+        (OWN | {"table": "missing"}, InputError, "missing"),
         (OWN | {"bytes_column": None}, UsageError, "--bytes-column"),
         (OWN | {"start": "2020-01-01"}, NoRowsError, "no flow record"),
         (AKVORADO | {"step": "1min"}, UsageError, "multiple of 5min"),

@@ -10,6 +10,7 @@ from collected import MIDNIGHT, assert_same, assert_same_events, bytes_of, read,
 from tmanom.errors import InputError, UsageError
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import NoRowsError, read_traffic
+from tmanom.ingest.rejects import collecting_rejects
 from tmanom.study.synth import synthesize
 
 START = pd.Timestamp("2024-01-01", tz="UTC")
@@ -41,6 +42,9 @@ def server(tmp_path_factory, traffic):
     }
     series[f"late{LABELS}"] = counter(skipped={9})
     series[f"down{LABELS}"] = counter(skipped=range(15, 20), reset=2500)
+    series[f"slow{LABELS}"] = [(each, 1000 * each) for each in range(17, 3700, 300)]
+    burst = [(each, 8.0 * (each == 1500)) for each in range(0, 3700, 300)]
+    series |= {f"{name}{LABELS}": burst for name in ("job:x:rate5m", "recorded")}
     folder = tmp_path_factory.mktemp("prometheus")
     lines = (
         f"{name} {value} {START.timestamp() + time}"
@@ -80,6 +84,39 @@ def test_a_rate_belongs_to_the_bin_that_it_looks_back_on(server):
     assert sizes[:5] == [300_000] * 3 + [None, 300_000]
 
 
+@pytest.mark.parametrize(
+    ("options", "row"),
+    [
+        ({"query": "job:x:rate5m"}, 4),
+        ({"query": "job:x:rate5m", "sample_time": "start"}, 5),
+        ({"query": "recorded", "sample_time": "end"}, 4),
+        ({"query": "recorded # not [5m]"}, 5),
+    ],
+)
+def test_a_recorded_rate_belongs_to_the_bin_before_its_time(server, options, row):
+    assert np.flatnonzero(read(server, **options, **HOUR).values).tolist() == [row]
+
+
+@pytest.mark.parametrize(
+    "options", [{"query": "irate(slow[15m])", "unit": "B/s"}, {"query": "slow", "counters": True}]
+)
+def test_both_remedies_for_slow_polls(server, options):
+    assert set(bytes_of(read(server, **options, **HOUR))["A->B"]) == {300_000}
+
+
+def test_arithmetic_on_a_counter_gets_a_warning(server, caplog):
+    read(server, query='(late{origin!="sum(}"})', counters=True, **HOUR)
+    assert "bare counter" not in caplog.text
+    read(server, query="late * 8", counters=True, **HOUR)
+    assert "bare counter" in caplog.text
+
+
+def test_an_infinite_sample_is_missing(server, caplog):
+    sizes = bytes_of(read(server, query="8 / (8 - recorded)", unit="bytes", **HOUR))["A->B"]
+    assert sizes == [None if row == 5 else 1 for row in range(12)]
+    assert caplog.text.count("1 infinite, negative or unreadable sample counts as missing") == 1
+
+
 def test_a_saved_reply_is_read_like_the_server(server, traffic, tmp_path):
     span = {"start": START.timestamp(), "end": traffic.time_of(49).timestamp(), "step": 300}
     reply = requests.get(f"{server}/api/v1/query_range", {"query": "bps", **span}, timeout=30)
@@ -94,6 +131,9 @@ def test_a_saved_reply_is_read_like_the_server(server, traffic, tmp_path):
         ({"query": "bps", "series_labels": "src,dst"}, InputError, "--series-labels"),
         ({"query": '{__name__=~"late|down"}'}, InputError, r"sum by \(origin, destination\)"),
         ({"query": "rate(late[5m])", "counters": True}, UsageError, "already gives rates"),
+        ({"query": "sum by (origin) (late)", "counters": True}, UsageError, r"\(rate\("),
+        ({"query": "MAX(late) without (a)", "counters": True}, UsageError, r"\(rate\("),
+        ({"query": "sum(rate(slow[4m]))"}, NoRowsError, "two samples.*--counters"),
         ({}, UsageError, "--query"),
     ],
 )
@@ -129,6 +169,7 @@ def test_a_reply_with_nan_uneven_series_and_warnings(tmp_path, caplog):
     ("text", "message"),
     [
         ('{"status":"error","errorType":"timeout","error":"too slow"}', "too slow"),
+        ('{"isPartial":true,"data":{"resultType":"matrix","result":[]}}', "partial reply"),
         ('{"data":{"resultType":"vector","result":[]}}', "one instant"),
         ('{"data":{"resultType":"matrix","result":[{"met', "not a whole reply"),
     ],
@@ -136,3 +177,18 @@ def test_a_reply_with_nan_uneven_series_and_warnings(tmp_path, caplog):
 def test_a_bad_reply_is_refused(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read(write(tmp_path / "reply.json", text))
+
+
+def test_a_saved_rate_moves_by_its_own_step(tmp_path):
+    path = saved(tmp_path / "reply", ("A", [MIDNIGHT + 60, MIDNIGHT + 120], ["1", "2"]))
+    assert read(path, query="rate(x[1m])").start.timestamp() == MIDNIGHT
+
+
+def test_a_tick_leaves_out_bad_series_and_samples(tmp_path):
+    times = [MIDNIGHT, MIDNIGHT + 300, MIDNIGHT + 600]
+    series = [("A", times, ["1", "x", "-3"]), ("", times, "123"), ("C", times, "456")]
+    path = saved(tmp_path / "reply", *series, ("C", times[:1], "4"))
+    with collecting_rejects() as rejects:
+        sizes = bytes_of(read(path, unit="bytes"))
+    assert sizes == {"A->B": [1, None, None], "C->B": [None, 5, 6]}
+    assert [each.pieces for each in rejects] == [1, 1, 2]

@@ -40,10 +40,12 @@ def filters(
 
 
 def _spellings(value: str) -> list[str]:
-    """`value`, and if it is an address, the ways in which collectors write that."""
+    """`value`, and if it is an address or an AS number, the ways in which collectors write it."""
+    if number := re.fullmatch(r"(?i)as ?(\d+)", value):
+        return [value, number[1]]
     with suppress(ValueError):
         address = IPv6Address(value if ":" in value else f"::ffff:{value}")
-        if ipv4 := address.ipv4_mapped:
-            return [value, str(ipv4), f"::ffff:{ipv4}"]
-        return [value, str(address)]
+        ipv4 = address.ipv4_mapped
+        octets = str(list((ipv4 or address).packed)).replace(" ", "")  # goflow2 v1
+        return [value, octets, *([str(ipv4), f"::ffff:{ipv4}"] if ipv4 else [str(address)])]
     return [value]

@@ -35,6 +35,15 @@ class CollectorOptions:
     series_labels: str = option(
         "origin,destination", "The Prometheus labels that name a flow's two ends.", "FROM,TO"
     )
+    sample_time: Literal["start", "end"] | None = option(
+        None,
+        "Whether a Prometheus sample's time is the start or the end of its bin. Default: end for "
+        "a range or a recording rule named like job:x:rate5m, else start.",
+        "start|end",
+    )
+    tenant: str | None = option(
+        None, "The tenant to ask Mimir, Cortex or Thanos for (X-Scope-OrgID).", "NAME"
+    )
     table: str | None = option(
         None, "Ask a ClickHouse server to sum this table of flow records.", "[DATABASE.]TABLE"
     )

@@ -40,7 +40,7 @@ def read_server(
     if options.query:
         from tmanom.ingest.collectors.servers.prometheus import read_prometheus
 
-        use("query", "series_labels")
+        use("query", "series_labels", "sample_time", "tenant")
         return read_prometheus(source, options, since, until)
     from tmanom.ingest.collectors.servers.clickhouse import read_clickhouse
 
@@ -81,7 +81,7 @@ def read_files(paths: Sequence[Path], options: ReadOptions) -> TrafficMatrix:
         )
     from tmanom.ingest.collectors.servers.prometheus import read_replies
 
-    use("query", "series_labels")
+    use("query", "series_labels", "sample_time")
     return read_replies(replies, options)
 
 

@@ -27,6 +27,8 @@ AKVORADO = {
     "sampling_column": "SamplingRate",
 }
 _ENTERS_THE_NETWORK = "InIfBoundary=external"  # so that traffic counts once, at its first router
+_DIRECTION = "FlowDirection"  # from Akvorado 2.1
+_EXPORTERS = ("ExporterAddress", "ExporterName")
 
 
 def read_clickhouse(
@@ -36,9 +38,10 @@ def read_clickhouse(
     options = _with_preset(options) if options.preset else options
     step = step_of(options)
     starts = span_to_ask(options, step, since, until)
-    # Unless it waits, the server reports a late failure at the end of a successful reply.
-    request = {"query": query_for(options, starts), "wait_end_of_query": 1}
     builder = MatrixBuilder(options)
+    query = query_for(options, starts, _exporter_with_directions(server, options))
+    # Unless it waits, the server reports a late failure at the end of a successful reply.
+    request = {"query": query, "wait_end_of_query": 1}
     with open_sums([server.name], step) as sums:
         reply = sums.folder / "reply.csv"
         with reply.open("wb") as file:
@@ -60,7 +63,20 @@ def read_clickhouse(
     return traffic.rows(traffic.row_at(first), traffic.row_at(stop))
 
 
-def query_for(options: ReadOptions, starts: range) -> str:
+def _exporter_with_directions(server: Server, options: ReadOptions) -> str | None:
+    """The column of exporters, if Akvorado may hold traffic both as it came and as it left."""
+    if not options.preset or any(each.column == _DIRECTION for each in conditions(options)):
+        return None
+    reply = server.get("/", {"query": f"DESCRIBE TABLE {_table(options)} FORMAT TabSeparated"})
+    names = {line.split("\t")[0] for line in reply.content.decode(errors="replace").splitlines()}
+    if _DIRECTION not in names:
+        return None
+    return next(filter(names.__contains__, _EXPORTERS), options.origin_column)
+
+
+def query_for(options: ReadOptions, starts: range, exporter: str | None = None) -> str:
+    """With the column of an `exporter`, its egress records count only where it sent no others."""
+
     def column(part: str) -> str:
         if not (name := getattr(options, f"{part}_column")):
             raise UsageError(f"--table needs --{part}-column, or a --preset.")
@@ -78,7 +94,12 @@ def query_for(options: ReadOptions, starts: range) -> str:
         lambda name: f"toString({_quoted(name, '`')})",
         lambda v: _quoted(v, "'"),
     )
-    table = ".".join(_quoted(part, "`") for part in str(options.table).split(".", 1))
+    table = _table(options)
+    if exporter:
+        key = f"toString({_quoted(exporter, '`')}), intDiv(toUInt32({start}), {starts.step})"
+        is_egress = f"toString({_DIRECTION}) = 'egress'"
+        others = f"SELECT {key} FROM {table} WHERE {' AND '.join(tests)} AND NOT {is_egress}"
+        tests.append(f"(NOT {is_egress} OR ({key}) GLOBAL NOT IN ({others}))")
     # An alias hides a column of the same name here, so the table is read under unlikely ones.
     records = f"""
         SELECT tm_from AS origin, tm_to AS destination, tm_size AS size,
@@ -104,6 +125,10 @@ def _with_preset(options: ReadOptions) -> ReadOptions:
     if not any(each.column == "InIfBoundary" for each in conditions(options)):
         where = [*where, _ENTERS_THE_NETWORK]
     return replace(options, **settings, where=where)
+
+
+def _table(options: ReadOptions) -> str:
+    return ".".join(_quoted(part, "`") for part in str(options.table).split(".", 1))
 
 
 def _quoted(text: str, mark: str) -> str:

@@ -1,13 +1,10 @@
 """Prometheus range queries, asked of a server in pieces or read from saved replies."""
 
-import json
 import logging
-import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +12,8 @@ import pandas as pd
 from tmanom.arrays import Floats
 from tmanom.errors import InputError, UsageError
 from tmanom.ingest.collectors.node_map import UNMAPPED, NodeMap, report_unmapped
+from tmanom.ingest.collectors.servers import promql
+from tmanom.ingest.collectors.servers.replies import Series, parse_reply, without_impossible
 from tmanom.ingest.collectors.servers.server import Server, span_to_ask
 from tmanom.ingest.collectors.sums.query import step_of
 from tmanom.ingest.files.documents import Document, NoRowsError
@@ -22,6 +21,7 @@ from tmanom.ingest.grid.assemble import to_matrix
 from tmanom.ingest.limits import check_size
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.readings import Long
+from tmanom.ingest.rejects import refuse
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 
 log = logging.getLogger(__name__)
@@ -29,82 +29,104 @@ log = logging.getLogger(__name__)
 # Far below the 11,000 that Prometheus allows: its timestamp() slows down sharply on long pieces.
 _MAX_POINTS = 288
 _MAX_SAMPLES = 500_000
-_STRING = r"""(["'`])(?:\\.|(?!\1).)*\1"""
-
-
-class Series(NamedTuple):
-    labels: dict[str, str]
-    times: Floats  # seconds
-    values: Floats
+# Thanos and VictoriaMetrics otherwise answer with what their reachable stores hold.
+_WHOLE_REPLIES = {"partial_response": "false", "deny_partial_response": "1"}
+_FALSE = {"0", "f", "false", "no"}
 
 
 def read_prometheus(
     address: str, options: ReadOptions, since: pd.Timestamp | None, until: pd.Timestamp | None
 ) -> TrafficMatrix:
-    server = Server("Prometheus", address, options)
+    server, query = Server("Prometheus", address, options), str(options.query)
     starts = span_to_ask(options, step_of(options), since, until)
-    step, lag = starts.step, starts.step * _looks_back(options)
-    if lag and options.counters:
-        raise UsageError("--counters: a query with a [range] already gives rates. Leave one out.")
+    step, lag = starts.step, starts.step * _looks_back(query, options)
     # A counter needs one more reading, at the end of the last bin.
     points = range(starts.start + lag, starts.stop + lag + step * options.counters, step)
+    given = {name: values[-1].lower() for name, values in server.parameters.items()}
+    wishes = _WHOLE_REPLIES | given
+    allows_partial = (
+        wishes["partial_response"] not in _FALSE or wishes["deny_partial_response"] in _FALSE
+    )
+    warnings: list[str] = []
 
     def ask(query: str, piece: range) -> list[Series]:
         request = {"query": query, "start": piece[0], "end": piece[-1], "step": step}
-        return _parse(server.get("/api/v1/query_range", request).content, server.name)
+        answer = server.get("/api/v1/query_range", request, defaults=_WHOLE_REPLIES)
+        reply = parse_reply(answer.content, server.name)
+        if reply.partial and not allows_partial:
+            raise InputError(
+                f"{server.name} gave a partial reply ({reply.partial}), which would look like a "
+                "fall in traffic. Check its stores, and ask again."
+            )
+        warnings.extend(filter(None, [*reply.warnings, reply.partial]))
+        return [
+            each.where(abs(each.times - np.clip(each.times, piece[0], piece[-1])) < step)
+            for each in reply.series
+        ]
 
     parts, size = [], _MAX_POINTS
     while piece := points[:size]:
         points = points[size:]
-        if found := ask(str(options.query), piece):
-            check_size(len(starts), len(found))
-            _flows_of(found, options, server.name)  # timestamp() would fail less clearly
-            if not lag:
-                scrapes = ask(f"timestamp({options.query}\n)", piece)
+        found = ask(query, piece)
+        check_size(len(starts), len(found))
+        # The flows are checked first, since timestamp() would fail less clearly.
+        if found := _usable(found, options, server.name):
+            if not promql.has_range(query):
+                scrapes = ask(f"timestamp({query}\n)", piece)
                 found = _fresh(found, scrapes, step, counters=options.counters)
             parts.append(_readings(found, options, server.name, lag))
             size = int(np.clip(_MAX_SAMPLES // len(found), 1, _MAX_POINTS))
+    _warn(server.name, warnings)
     return _matrix(parts, replace(options, step=f"{step}s"), server.name)
 
 
 def read_replies(paths: Sequence[Path], options: ReadOptions) -> TrafficMatrix:
-    lag = int(step_of(options).total_seconds()) * _looks_back(options)
-    parts = [
-        _readings(found, options, str(path), lag)
-        for path in paths
-        if (found := _parse(Document.of(path, options.encoding).text(), str(path)))
-    ]
+    parts = []
+    for path in paths:
+        name = str(path)
+        reply = parse_reply(Document.of(path, options.encoding).text(), name)
+        if reply.partial:
+            refuse(name, f"{name}: it is a partial reply ({reply.partial}). Save it again.")
+        elif found := _usable(reply.series, options, name):
+            _warn(name, reply.warnings)
+            query = options.query or found[0].labels.get("__name__", "")
+            lag = _step_of_reply(found, options) * _looks_back(query, options)
+            parts.append(_readings(found, options, name, lag))
     return _matrix(parts, options, str(paths[0]))
 
 
-def _looks_back(options: ReadOptions) -> bool:
+def _step_of_reply(found: list[Series], options: ReadOptions) -> float:
+    gaps = np.diff(np.unique(np.concatenate([each.times for each in found])))
+    return float(gaps.min()) if len(gaps) else step_of(options).total_seconds()
+
+
+def _warn(name: str, warnings: Iterable[str]) -> None:
+    for warning in dict.fromkeys(warnings):
+        log.warning("%s warns: %s", name, warning)
+
+
+def _looks_back(query: str, options: ReadOptions) -> bool:
     """Whether a point, as of rate(x[5m]), describes the bin that ends at its time."""
-    return "[" in re.sub(_STRING, "", options.query or "")
-
-
-def _parse(text: str | bytes, name: str) -> list[Series]:
-    try:
-        reply = json.loads(text)
-        if reply.get("status") == "error":
-            raise InputError(f"{name} reports an error: {str(reply['error'])[:300]}")
-        for warning in reply.get("warnings") or ():
-            log.warning("%s warns: %s", name, warning)
-        data = reply.get("data", reply)
-        if data["resultType"] != "matrix":
-            raise InputError(f"{name} has one instant only. Save a reply of /api/v1/query_range.")
-        found = [
-            Series(dict(each["metric"]), *np.array(each["values"], dtype=object).astype(float).T)
-            for each in data["result"]
-            if each["values"]
-        ]
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        raise InputError(
-            f"{name}: this is not a whole reply of Prometheus's /api/v1/query_range. "
-            "Check the address, or save the reply again."
-        ) from None
-    if not all(((each.times >= 0) & (each.times < 7e9)).all() for each in found):
-        raise InputError(f"{name}: its times are not seconds since 1970. Save the reply again.")
-    return found
+    is_rate = promql.has_range(query) or promql.names_recorded_rate(query)
+    if not options.counters:
+        return options.sample_time == "end" if options.sample_time else is_rate
+    if is_rate or options.sample_time:
+        raise UsageError(
+            "--counters: a query with a [range], a recorded rate or --sample-time already gives "
+            "rates. Leave one out."
+        )
+    if promql.aggregates(query):
+        raise UsageError(
+            "--counters: a sum of counters jumps whenever one misses a poll or resets. Give the "
+            "bare counter, or leave out --counters and give --unit B/s with "
+            f"sum by ({options.series_labels}) (rate(...[5m]))."
+        )
+    if not promql.is_selector(query):
+        log.warning(
+            "--counters: the server tells the times of its polls only for a bare counter, so these "
+            "rates are uneven unless the polls divide --step. Give the bare counter, or its rate()."
+        )
+    return False
 
 
 def _fresh(
@@ -115,46 +137,67 @@ def _fresh(
     def identity(series: Series) -> frozenset[tuple[str, str]]:
         return frozenset(label for label in series.labels.items() if label[0] != "__name__")
 
-    scrapes_of = {identity(each): each for each in scrapes}
+    scrapes_of = {identity(each): each for each in scrapes if len(each.times)}
     fresh = []
     for series in found:
         if scrape := scrapes_of.get(identity(series)):
             ages = series.times - np.interp(series.times, scrape.times, scrape.values)
-            times, new = series.times, ages < step
+            new = abs(ages) < step
             if counters and new.any():  # keep the true intervals, moved as one onto the grid
-                times = times - ages + np.median(ages[new])
-            series = Series(series.labels, times[new], series.values[new])
+                series = series._replace(times=series.times - ages + np.median(ages[new]))
+            series = series.where(new)
         fresh.append(series)
     return fresh
 
 
-def _flows_of(found: list[Series], options: ReadOptions, name: str) -> list[Flow]:
+def _flow_of(series: Series, options: ReadOptions) -> Flow:
     ends = [label.strip() for label in options.series_labels.split(",")]
     if len(ends) != 2 or not all(ends):
         raise UsageError("--series-labels: name two labels, such as src_pop,dst_pop.")
-    flows = []
-    times_of: dict[Flow, Floats] = {}
-    for series in found:
-        flow = Flow(*(str(series.labels.get(label, "")) for label in ends))
-        if not all(flow) or any("->" in node for node in flow):
-            raise InputError(
-                f"{name}: the labels {' and '.join(ends)} do not name two nodes in the series "
-                f"{json.dumps(series.labels)[:300]}. Check --series-labels, or filter it out."
-            )
-        earlier = times_of.get(flow, series.times[:0])
-        if len(earlier) and np.isin(series.times, earlier).any():
-            raise InputError(
-                f"{name}: several series are the flow {flow}. Combine them in the query, as in "
-                f"sum by ({', '.join(ends)}) (rate(...[5m]))."
-            )
-        times_of[flow] = np.concatenate([earlier, series.times])
-        flows.append(flow)
-    return flows
+    return Flow(*(series.labels.get(label, "") for label in ends))
 
 
-def _readings(found: list[Series], options: ReadOptions, name: str, lag: int) -> Long:
+def _usable(found: list[Series], options: ReadOptions, name: str) -> list[Series]:
+    """The series that name a flow, at the times when no other series names it too."""
+    flows = [_flow_of(each, options) for each in found]
+    times: dict[Flow, list[Floats]] = {}
+    unnamed = []
+    for flow, series in zip(flows, found, strict=True):
+        if all(flow) and not any("->" in node for node in flow):
+            times.setdefault(flow, []).append(series.times)
+        else:
+            unnamed.append(series)
+    if unnamed:
+        refuse(
+            name,
+            f"{name}: the labels {options.series_labels} do not name two nodes in the series "
+            f"{unnamed[0].name}. Check --series-labels, or filter it out.",
+            len(unnamed),
+        )
+    repeated = {}
+    for flow in (flow for flow, arrays in times.items() if len(arrays) > 1):
+        unique, counts = np.unique(np.concatenate(times[flow]), return_counts=True)
+        if (counts > 1).any():
+            repeated[flow] = unique[counts > 1]
+    if repeated:
+        refuse(
+            name,
+            f"{name}: several series are the flow {next(iter(repeated))}. Combine them in the "
+            f"query, as in sum by ({options.series_labels.replace(',', ', ')}) (rate(...[5m])).",
+            len(repeated),
+        )
+    usable = (
+        series.where(~np.isin(series.times, repeated[flow])) if flow in repeated else series
+        for flow, series in zip(flows, found, strict=True)
+        if flow in times
+    )
+    sampled = [each for each in usable if len(each.times)]
+    return without_impossible(sampled, name, counters=options.counters)
+
+
+def _readings(found: list[Series], options: ReadOptions, name: str, lag: float) -> Long:
     position: dict[Flow, int] = {}
-    columns = [position.setdefault(flow, len(position)) for flow in _flows_of(found, options, name)]
+    columns = [position.setdefault(_flow_of(each, options), len(position)) for each in found]
     milliseconds = np.round((np.concatenate([each.times for each in found]) - lag) * 1000)
     return Long(
         name,
@@ -167,7 +210,11 @@ def _readings(found: list[Series], options: ReadOptions, name: str, lag: int) ->
 
 def _matrix(parts: list[Long], options: ReadOptions, name: str) -> TrafficMatrix:
     if not parts:
-        raise NoRowsError(f"{name}: no series was found. Check --query, --span and --start.")
+        hint = (
+            " A rate needs two samples in its range: if polls are that far apart, give a longer "
+            "range, as in irate(...[15m]), or --counters with the bare counter."
+        ) * promql.has_range(options.query or "")
+        raise NoRowsError(f"{name}: no series was found. Check --query, --span and --start.{hint}")
     traffic = to_matrix(parts, options)
     if not options.node_map:
         return traffic

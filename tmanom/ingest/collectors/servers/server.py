@@ -4,11 +4,12 @@ import base64
 import json
 import math
 import os
+import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import BinaryIO
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 import pandas as pd
 
@@ -22,48 +23,87 @@ from tmanom.traffic.quantities import parse_duration, parse_time, parse_zone
 TIMEOUT_SECONDS = 240
 MAX_REPLY_BYTES = 256 << 20
 MAX_SAVED_BYTES = 8 << 30
-_HOW_TO_SIGN_IN = "Put USER:PASSWORD or a token in $TMANOM_CREDENTIALS or a --credentials file."
+_WHERE_TO_PUT_IT = "in $TMANOM_CREDENTIALS or a --credentials file"
+_HOW_TO_SIGN_IN = {
+    "Prometheus": f"Put USER:PASSWORD or a token {_WHERE_TO_PUT_IT}.",
+    "ClickHouse": f"Put USER:PASSWORD {_WHERE_TO_PUT_IT}.",
+}
+_SECRET_PARAMETER = re.compile(r"(?i)pass|pwd|secret|token|auth|credential|key$|^sig(nature)?$")
+_TENANT_HEADERS = ("X-Scope-OrgID", "THANOS-TENANT")
 
 
 class Server:
+    """`parameters` are those in its address, which go with every request."""
+
     def __init__(self, kind: str, address: str, options: ReadOptions) -> None:
-        if "@" in address or "?" in address:
+        self._kind = kind
+        self._address, _, query = address.partition("?")
+        self.parameters = parse_qs(query, keep_blank_values=True)
+        # An @ anywhere, since a password may hold a ? or a / itself.
+        if "@" in address or any(map(_SECRET_PARAMETER.search, self.parameters)):
             raise UsageError(
-                f"a server's address cannot hold @ or ?, since others can see it. {_HOW_TO_SIGN_IN}"
+                "a server's address cannot hold @, a password or a token, since others can see "
+                f"it. {_HOW_TO_SIGN_IN[kind]}"
             )
         try:
             self.name = f"{kind} at {urlsplit(address).netloc}"
         except ValueError:
             raise UsageError("write a server's address as http://HOST:PORT.") from None
-        self.address = address.rstrip("/")
+        if "#" in address:
+            raise UsageError("a server's address cannot hold #. In a parameter, write it as %23.")
         self._secret = (
             Document.of(options.credentials).text()
             if options.credentials
             else os.environ.get("TMANOM_CREDENTIALS", "")
         ).strip()
+        self._headers = {}
+        if self._secret:
+            encoded = base64.b64encode(self._secret.encode(errors="surrogateescape")).decode()
+            proof = f"Basic {encoded}" if ":" in self._secret else f"Bearer {self._secret}"
+            self._headers["Authorization"] = proof
+        if options.tenant and kind == "Prometheus":
+            if not (options.tenant.isascii() and options.tenant.isprintable()):
+                raise UsageError("--tenant: write it in printable ASCII, such as noc.")
+            self._headers |= dict.fromkeys(_TENANT_HEADERS, options.tenant.strip())
 
     def get(
-        self, path: str, params: Mapping[str, object], save_to: BinaryIO | None = None
+        self,
+        path: str,
+        request: Mapping[str, object],
+        *,
+        defaults: Mapping[str, object] | None = None,
+        save_to: BinaryIO | None = None,
     ) -> web.Reply:
-        """Only ever a GET, which both kinds of server treat as read-only."""
-        encoded = base64.b64encode(self._secret.encode()).decode()
-        proof = f"Basic {encoded}" if ":" in self._secret else f"Bearer {self._secret}"
+        """Only ever a GET, which both kinds of server treat as read-only.
+
+        The address may override the `defaults`, but not the parameters of the `request`.
+        """
+        if taken := sorted(request.keys() & self.parameters.keys()):
+            raise UsageError(
+                f"a server's address cannot set {taken[0]!r}, which tmanom sets itself from "
+                "--query, --table, --start, --span and --step."
+            )
         return web.call(
             "GET",
-            self.address + path,
+            self._address.rstrip("/") + path,
             name=self.name,
             timeout=TIMEOUT_SECONDS,
-            params=params,
-            headers={"Authorization": proof} if self._secret else None,
+            params={**(defaults or {}), **self.parameters, **request},
+            headers=self._headers,
             save_to=save_to,
             max_bytes=MAX_SAVED_BYTES if save_to else MAX_REPLY_BYTES,
             reason=self._reason,
         )
 
     def _reason(self, response: web.Reply) -> str:
-        if response.status_code in (401, 403):
-            return f"it does not accept the credentials. {_HOW_TO_SIGN_IN}"
         text = response.content.decode(errors="replace")
+        if re.search(r"(?i)no org.?id", text):
+            return "it needs a tenant. Give --tenant, which sets the header X-Scope-OrgID."
+        # ClickHouse answers a missing grant with 403 too, and in old versions a token with 500.
+        is_refusal = response.status_code in (401, 403) and "ACCESS_DENIED" not in text
+        if is_refusal or "Basic authentication expected" in text:
+            tenant = " If it has tenants, check --tenant." * (self._kind == "Prometheus")
+            return f"it does not accept the credentials. {_HOW_TO_SIGN_IN[self._kind]}{tenant}"
         with suppress(ValueError, KeyError, TypeError, RecursionError):
             text = str(json.loads(text)["error"])
         if password := self._secret.split(":", 1)[-1]:
