@@ -75,14 +75,18 @@ def sndlib(nodes):
 
 
 STRAY = (0, NOW, NOW + 300, NOW + 600)
+SPARSE = (*range(NOW + 60, NOW + 800, 60), *range(NOW, NOW + 61 * DAY, 6 * DAY))
 FAR = "1970-01-01 00:00:00 UTC lies"
 CASES = {
     "flows, wide": (lambda: wide(250_001, [NOW]), "250,001 flows"),
     "flows, long": (lambda: long(250_001, [NOW]), "250,001 flows"),
     "flows, records": (lambda: records(250_001, NOW, NOW), "250,001 flows"),
     "flows, XML": (lambda: sndlib(20_000), "400,000,000 flows"),
-    "bins": (lambda: wide(500, [NOW, NOW + 1, NOW + 2, NOW + 30 * DAY]), "2,592,001 bins"),
-    "cells": (lambda: long(20_000, [*STRAY[1:], NOW + 300 * DAY]), "86,401 bins of 20,000"),
+    "bins": (
+        lambda: wide(500, [NOW + n * 6 * DAY + k for n in range(6) for k in range(3)]),
+        "2,592,003",
+    ),
+    "cells": (lambda: long(20_000, SPARSE), "86,401 bins of 20,000"),
     "cells, records": (lambda: records(20_000, NOW, NOW + 300 * DAY), "86,400 bins of 20,000"),
     "1970, wide": (lambda: wide(200, STRAY), FAR),
     "1970, long": (lambda: long(200, STRAY), FAR),

@@ -163,7 +163,7 @@ def test_bare_numbers_need_start_and_step(read, files):
         (npy(np.array([{}])), "not a whole array of numbers"),
         (npy(np.ones((9, 4)))[:-8], "not a whole array"),
         (sndlib(0, [("a", "b", 1)])[:-9], "cut short"),
-        (sndlib(0, [("a", "b", "x")]), "damaged"),
+        (sndlib(0, [("a", "b", "x")]), "is not a number"),
         (sndlib(0, [("a", "b", -1)]), "negative"),
         ('<!DOCTYPE n [<!ENTITY a "aaaa">]><network>&a;</network>', "DOCTYPE"),
         ('<!DOCTYPE n [<!ENTITY a "aaaa">]><network>&a;</network>'.encode("utf-16"), "DOCTYPE"),

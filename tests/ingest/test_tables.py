@@ -211,7 +211,7 @@ def test_an_unclear_decimal_mark_needs_the_flag(read, cell, point, comma):
         (LONG.replace("20.5", "1e60"), "too large"),
         (WIDE.replace("22.5", "#DIV/0!"), r"line 4, column par->lon: '#DIV/0!' is not a number"),
         (WIDE.replace("22.5", "22 K"), "does not end in a unit"),
-        (WIDE.replace("22.5", "22 Mb/s"), "has no unit, though other cells have one"),
+        (WIDE.replace("22.5", "22 Mb/s"), "has a unit, though other cells have none"),
         (WIDE.replace("22.5", '"22,5"'), "not a number with a decimal point"),
         (WIDE.replace("22.5", "22,5"), "line 4 has 4 cells"),
         (WIDE.replace("00:05", "00:00"), "duplicate rows with different values"),

@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
+import logging
 import re
-from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
 import pandas as pd
 
-from tmanom.ingest.files.archives import is_archive, members
+from tmanom.errors import InputError
+from tmanom.ingest.files.archives import OTHER_WORKBOOK, is_archive, members
 from tmanom.ingest.files.documents import Document, NoRowsError
+from tmanom.ingest.files.workbooks import is_workbook, sheets
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.readings import Readings, Wide
+from tmanom.ingest.rejects import refuse
 from tmanom.ingest.research.snapshots import Snapshot, Snapshots
-from tmanom.ingest.tables.delimited import read_table
-from tmanom.ingest.tables.headings import is_header
 from tmanom.ingest.tables.parquet import ParquetSource
-from tmanom.ingest.tables.traffic import read_frame
+from tmanom.ingest.tables.rrdtool import is_xport
+from tmanom.ingest.tables.traffic import TableReader
+
+log = logging.getLogger(__name__)
 
 _FOREIGN = {  # by their first bytes
     b"\x0c\xa5": "it is nfcapd's own format. Export it with nfdump -o csv.",
     b"\x28\xb5\x2f\xfd": "it is packed with zstd. Pipe it in: zstdcat FILE | tmanom ... -",
-    b"\xd0\xcf\x11\xe0": "it is a spreadsheet's workbook. Save the sheet as CSV UTF-8.",
+    b"\xd0\xcf\x11\xe0": OTHER_WORKBOOK,
+    b"RRD\x00": "it is RRDtool's own format. Export it with rrdtool fetch or rrdtool xport.",
 }
 
 
@@ -34,25 +39,43 @@ class FileReader:
     ) -> None:
         self.record_files: list[Path] = []  # for the collectors
         self.passed_over: list[NoRowsError] = []
+        self.tables = TableReader(options)
         self._options, self._since, self._until = options, since, until
         self._parts: list[Readings] = []
         self._snapshots = Snapshots()
         self._counted_bins = 0
 
     def add(self, document: Document) -> None:
-        for each in members(document) if is_archive(document) else [document]:
+        if not is_archive(document):
+            self._add_file(document)
+            return
+        for member in members(document):
             try:
-                found = self._read(each)
-            except NoRowsError as error:
-                self.passed_over.append(error)
-                continue
-            if isinstance(found, Snapshot):
-                self._snapshots.add(found)
-            elif found:
-                self._parts.append(found)
+                self._add_file(member)
+            except InputError as error:
+                refuse(document.name, str(error))
 
     def readings(self) -> list[Readings]:
         return [*self._parts, *self._snapshots.tables(self._options)]
+
+    def _add_file(self, document: Document) -> None:
+        try:
+            for each in self._sheets(document) if is_workbook(document) else [document]:
+                found = self._read(each)
+                if isinstance(found, Snapshot):
+                    self._snapshots.add(found)
+                elif found:
+                    self._parts.append(found)
+        except NoRowsError as error:
+            self.passed_over.append(error)
+
+    def _sheets(self, workbook: Document) -> list[Document]:
+        """Those that are headed as traffic, or else the first."""
+        found = sheets(workbook, "," if self._options.decimal == "comma" else ".")
+        kept = [each for each in found if found[1:] and self.tables.has_traffic(each)] or found[:1]
+        if others := [each.name for each in found if each not in kept]:
+            log.warning("Left out sheets with no traffic (%d), such as %s.", len(others), others[0])
+        return kept
 
     def _read(self, document: Document) -> Readings | Snapshot | None:
         options = self._options
@@ -70,6 +93,8 @@ class FileReader:
             from tmanom.ingest.research.bare import read_npy
 
             return self._count(read_npy(document, options, self._counted_bins))
+        if is_xport(document):
+            return self.tables.read_text(document)
         if document.opening.startswith("<"):
             from tmanom.ingest.research.xml import read_snapshot
 
@@ -91,10 +116,7 @@ class FileReader:
                 "it is JSON of no known collector. For flow records, one a line, give "
                 "--bytes-column; give a table of traffic as CSV or Parquet."
             )
-        table = read_table(document, partial(is_header, options=options))
-        if isinstance(table.columns, pd.RangeIndex):  # let the first row explain what is lacking
-            table = read_table(document)
-        return read_frame(table, options, document.name)
+        return self.tables.read_text(document)
 
     def _count(self, found: Wide | Snapshot) -> Wide | Snapshot:
         if isinstance(found, Wide) and found.unit is None:

@@ -12,7 +12,16 @@ DecimalMark = Literal["point", "comma"]
 Estimate = Literal["simple-gravity", "simple-tomogravity", "general-gravity", "general-tomogravity"]
 
 # Those that describe --link-loads too. The others name the traffic's columns, records or server.
-LINK_LOAD_FLAGS = ("unit", "timezone", "start", "date_order", "decimal", "encoding", "counters")
+LINK_LOAD_FLAGS = (
+    "unit",
+    "timezone",
+    "start",
+    "date_order",
+    "decimal",
+    "encoding",
+    "counters",
+    "counter_bits",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +63,9 @@ class ReadOptions(CollectorOptions):
         None, "Encoding of text files that are not Unicode, such as cp1252.", "NAME"
     )
     counters: bool = option(False, "The values are cumulative counters.")
+    counter_bits: int | None = option(
+        None, "The width of --counters that wrap to 0 when full: 32 or 64.", "N"
+    )
     time_column: str | None = option(None, "The column of times.", "NAME")
     origin_column: str | None = option(None, "The column of origins in a long table.", "NAME")
     destination_column: str | None = option(

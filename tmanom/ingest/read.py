@@ -17,10 +17,10 @@ from tmanom.ingest.files.paths import expand_sources
 from tmanom.ingest.flags import reporting_unused
 from tmanom.ingest.formats import FileReader, RoutingOnlyError
 from tmanom.ingest.grid.assemble import to_matrix
+from tmanom.ingest.notes import noting_once
 from tmanom.ingest.options import LINK_LOAD_FLAGS, ReadOptions
 from tmanom.ingest.parsing.units import parse_unit
 from tmanom.ingest.readings import Readings, Wide
-from tmanom.ingest.tables.traffic import read_frame
 from tmanom.progress import track
 from tmanom.traffic.matrix import TrafficMatrix
 
@@ -46,7 +46,7 @@ def read_traffic(
     if not sources:
         raise UsageError("there is no source. Give a file, a folder or a server's address.")
     parse_unit(options.unit)  # so that a typo fails before anything is read
-    with reporting_unused(options, besides=_flags_used_later(options)):
+    with reporting_unused(options, besides=_flags_used_later(options)), noting_once():
         return to_matrix(
             _readings(sources, options, since, until, whole_bins), options, since, until
         )
@@ -76,7 +76,10 @@ def _readings(
         documents = _documents([name for name in names if name not in servers], options, scratch)
         for document in track(documents, "Reading"):
             files.add(document)
-        parts = [*files.readings(), *(read_frame(each, options, "the table") for each in frames)]
+        parts = [
+            *files.readings(),
+            *(files.tables.read_frame(each, "the table") for each in frames),
+        ]
         parts += _collected(servers, files.record_files, options, since, until, whole_bins)
         if not parts:
             nothing = NoRowsError(f"{', '.join(names)}: there is no traffic there. Check the path.")

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Floats, Ints
+from tmanom.arrays import Bools, Floats, Ints
 from tmanom.ingest.parsing.units import BPS, Unit
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 
@@ -37,10 +37,26 @@ class Wide:
         return self.values() if callable(self.values) else [(slice(None), slice(None), self.values)]
 
     def dense(self) -> Floats:
+        if not callable(self.values):
+            return self.values
         values = np.full((len(self.times), len(self.flows)), np.nan)
         for rows, columns, tile in self.tiles():
+            values = values.astype(np.result_type(values, tile), copy=False)
             values[rows, columns] = tile
         return values
+
+    def rows(self, kept: Bools) -> Wide:
+        if kept.all():
+            return self
+        before = np.concatenate([[0], np.cumsum(kept)])
+
+        def tiles() -> Iterator[Tile]:
+            for rows, columns, tile in self.tiles():
+                first, stop, _ = rows.indices(len(kept))
+                yield slice(before[first], before[stop]), columns, tile[kept[rows]]
+
+        estimates = None if self.estimates is None else self.estimates[kept]
+        return replace(self, times=self.times[kept], values=tiles, estimates=estimates)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +71,23 @@ class Long:
     unit: Unit | None = None
     step: pd.Timedelta | None = None
 
-    @classmethod
-    def of(cls, wide: Wide) -> Long:
-        values = wide.dense()
-        rows, columns = np.nonzero(~np.isnan(values))
-        cells = values[rows, columns]
-        return cls(wide.name, wide.times[rows], wide.flows, columns, cells, wide.unit, wide.step)
+    def rows(self, kept: Bools) -> Long:
+        """Those rows, without the flows that only the others name."""
+        if kept.all():
+            return self
+        used, columns = np.unique(self.columns[kept], return_inverse=True)
+        flows = [self.flows[column] for column in used]
+        times, values = self.times[kept], self.values[kept]
+        return replace(self, times=times, flows=flows, columns=columns, values=values)
 
 
 Readings = Wide | Long
+
+
+def name_of(parts: Sequence[Readings]) -> str:
+    return parts[0].name + (f" and {len(parts) - 1} more" if parts[1:] else "")
+
+
+def flow_lists(parts: Iterable[Readings]) -> dict[int, Sequence[Flow]]:
+    """The lists of flows by `id`. Files with one header share a list, so its work is done once."""
+    return {id(part.flows): part.flows for part in parts}

@@ -48,7 +48,8 @@ def parse_zone(name: str | None) -> ZoneInfo:
 def parse_time(text: str, zone: ZoneInfo, flag: str) -> pd.Timestamp:
     """Read an ISO 8601 time as UTC; one without an offset is on the clock of `zone`."""
     try:
-        time = pd.to_datetime(text.strip().upper(), format="ISO8601")
+        clock, days = re.subn(r"(?<=[ T])24(?=:00(?::00)?(?:$|[Z+-]))", "00", text.strip().upper())
+        time = pd.to_datetime(clock, format="ISO8601") + pd.Timedelta(days=days)
         if not pd.isna(time) and 1700 < time.year < 2200:
             return (time if time.tzinfo else time.tz_localize(zone)).tz_convert("UTC")
     except ValueError:

@@ -6,11 +6,15 @@ from collections.abc import Iterator
 
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.files.paths import is_data
+from tmanom.ingest.files.workbooks import is_workbook
 from tmanom.ingest.limits import MAX_ARCHIVE_FILES
+
+OTHER_WORKBOOK = "it is an office document, but no .xlsx workbook. Save it as one, or as CSV."
 
 
 def is_archive(document: Document) -> bool:
-    return document.head[257:262] == b"ustar" or document.head.startswith(b"PK\x03\x04")
+    is_zip = document.head.startswith(b"PK\x03\x04") and not is_workbook(document)
+    return is_zip or document.head[257:262] == b"ustar"
 
 
 def members(archive: Document) -> Iterator[Document]:
@@ -19,7 +23,7 @@ def members(archive: Document) -> Iterator[Document]:
     try:
         for name, content in entries(archive):
             yield Document(f"{archive.name}/{name}", content, archive.given_encoding)
-    except (tarfile.TarError, zipfile.BadZipFile, RuntimeError) as error:
+    except (tarfile.TarError, zipfile.BadZipFile, RuntimeError, ValueError) as error:
         raise archive.damaged(error) from error
 
 
@@ -37,7 +41,7 @@ def _zip_entries(archive: Document) -> Iterator[tuple[str, bytes]]:
     with archive.open() as stream, zipfile.ZipFile(stream) as folder:
         entries = folder.infolist()
         if {"[Content_Types].xml", "mimetype"} & set(folder.namelist()):
-            raise archive.error("it is a spreadsheet's workbook. Save the sheet as CSV UTF-8.")
+            raise archive.error(OTHER_WORKBOOK)
         _check_archive(archive, len(entries), sum(entry.file_size for entry in entries))
         for entry in entries:
             if not entry.is_dir() and is_data(entry.filename):

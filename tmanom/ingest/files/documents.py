@@ -53,13 +53,17 @@ class Document:
     def of(cls, source: Path | Document, encoding: str | None = None) -> Document:
         return source if isinstance(source, Document) else cls(str(source), source, encoding)
 
+    @classmethod
+    def of_text(cls, name: str, text: str) -> Document:
+        return cls(name, text.encode("utf-8-sig", "replace"))
+
     @cached_property
     def head(self) -> bytes:
         """Enough of the start to tell the format."""
         with self.open() as stream:
             return stream.read(4096)
 
-    @property
+    @cached_property
     def encoding(self) -> str:
         """The one that a byte-order mark names, or else --encoding, or else UTF-8."""
         if self.given_encoding and not self.head.startswith(_BYTE_ORDER_MARKS):
@@ -92,10 +96,10 @@ class Document:
             raise self.damaged(error) from error
 
     @contextmanager
-    def open_text(self) -> Iterator[IO[str]]:
+    def open_text(self, errors: str = "strict") -> Iterator[IO[str]]:
         use("encoding")
         with self.open() as stream:
-            yield io.TextIOWrapper(stream, self.encoding)
+            yield io.TextIOWrapper(stream, self.encoding, errors)
 
     def text(self) -> str:
         with self.open_text() as stream:

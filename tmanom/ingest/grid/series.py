@@ -1,115 +1,131 @@
 """Readings that each have a time of their own: long tables, and counters of any shape."""
 
-import logging
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Floats, Ints
-from tmanom.errors import InputError, UsageError
+from tmanom.errors import UsageError
+from tmanom.ingest.grid.counters import counter_rates
+from tmanom.ingest.grid.duplicates import last_of_each
 from tmanom.ingest.grid.steps import (
-    SECOND,
+    MICROSECOND,
     check_steady,
-    check_strays,
     finer_step,
     infer_step,
     microseconds,
     snap,
-    timestamp,
+    step_between,
+    time_index,
 )
-from tmanom.ingest.limits import MAX_BPS, check_size
+from tmanom.ingest.grid.values import without_impossible
+from tmanom.ingest.limits import MAX_BPS, MAX_COUNT, check_size
+from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.units import BPS, Unit
-from tmanom.ingest.readings import Long, Wide
-from tmanom.traffic.matrix import Flow
+from tmanom.ingest.readings import Long, Readings, Wide, flow_lists, name_of
+from tmanom.traffic.matrix import Flow, columns_of
 
-log = logging.getLogger(__name__)
+# A reading takes many times its cell's memory until it is in its bin, so flows go in batches.
+_BATCH_READINGS = 1_000_000
+_MAX_BATCHES = 32
 
 
-def join_series(parts: Sequence[Long], unit: Unit, step: int | None, *, counters: bool) -> Wide:
-    """`parts`, which are all in `unit`, as one wide table. `step` is the longest it may have."""
-    name = parts[0].name + (f" and {len(parts) - 1} more" if len(parts) > 1 else "")
-    flows = sorted({flow for part in parts for flow in part.flows})
-    times, columns, values = _in_order(parts, flows)
-    distinct: Ints = np.sort(pd.unique(times))
-    check_strays(distinct)
-    follows = np.diff(columns) == 0
-    stated = parts[0].step and parts[0].step // pd.Timedelta(microseconds=1)
-    found = stated or infer_step(np.diff(times)[follows]) or infer_step(np.diff(distinct))
-    of_volumes = not (unit.is_rate or counters)
-    if of_volumes and found and not (stated or step):
-        check_steady(np.unique(times[columns == np.bincount(columns).argmax()]), found, name)
-    step = stated or finer_step(found, step, of_volumes=of_volumes)
-    if counters:
-        if unit.is_rate:
-            raise UsageError("a counter counts a volume. Give --unit bytes or --unit bits.")
-        values = _rates(name, times, values, follows, step or 0) * unit.bits
-        times, columns, unit = times[:-1][follows], columns[:-1][follows], BPS
-    starts, rows = np.unique(
-        snap(times, step) if step and len(times) else times, return_inverse=True
+def join_series(
+    parts: Sequence[Readings], unit: Unit, asked: int | None, options: ReadOptions
+) -> Iterator[Wide]:
+    """`parts`, which are all in `unit`, as wide tables. `asked` is the longest step to give."""
+    name, lists = name_of(parts), flow_lists(parts)
+    counters = is_counter(parts[0], options)
+    if counters and unit.is_rate:
+        raise UsageError("a counter counts a volume. Give --unit bytes or --unit bits.")
+    flows = sorted(set().union(*lists.values()))
+    places = {key: columns_of(each, flows) for key, each in lists.items()}
+    step = parts[0].step and parts[0].step // MICROSECOND
+    size = sum(
+        len(part.times) * (len(part.flows) if isinstance(part, Wide) else 1) for part in parts
     )
-    check_size(len(starts), len(flows))
-    means = pd.Series(values).groupby(rows * len(flows) + columns).mean()
-    table = np.full((len(starts), len(flows)), np.nan, dtype=np.float32)
-    table.flat[means.index.to_numpy()] = means.to_numpy()
-    index = pd.to_datetime(starts, unit="us", utc=True)
-    return Wide(name, index, flows, table, unit, pd.Timedelta(microseconds=step) if step else None)
+    batches = min(math.ceil(size / _BATCH_READINGS), _MAX_BATCHES, len(flows))
+    for batch in range(batches):
+        own = flows[batch::batches]
+        chosen = {
+            key: np.where(at % batches == batch, at // batches, -1) for key, at in places.items()
+        }
+        limit = MAX_COUNT if counters or not unit.is_rate else MAX_BPS / unit.bits
+        times, columns, values = _in_order(parts, chosen, own, limit)
+        of_volumes = not (unit.is_rate or counters)
+        step = step or _find_step(times, columns, asked, name, of_volumes=of_volumes)
+        if counters:
+            values = counter_rates(times, columns, values, step or 0, options.counter_bits, name)
+            has_next = np.diff(columns, append=-1) == 0
+            times, columns, values = (
+                times[has_next],
+                columns[has_next],
+                values[has_next] * unit.bits,
+            )
+        starts, table = _binned(times, columns, values, step, len(own))
+        length = step * MICROSECOND if step else None
+        yield Wide(name, time_index(starts), own, table, BPS if counters else unit, length)
 
 
-def _in_order(parts: Sequence[Long], flows: Sequence[Flow]) -> tuple[Ints, Ints, Floats]:
-    """The measured readings by flow and then by time, each once."""
-    position = {flow: column for column, flow in enumerate(flows)}
-    times = np.concatenate([microseconds(part.times) for part in parts])
-    columns = np.concatenate(
-        [np.array([position[flow] for flow in part.flows], int)[part.columns] for part in parts]
-    )
-    values = np.concatenate([part.values for part in parts])
-    sources = np.repeat(np.arange(len(parts)), [len(part.times) for part in parts])
+def is_counter(part: Readings, options: ReadOptions) -> bool:
+    """A source that states a rate as its unit holds no counters, whatever --counters says."""
+    return options.counters and not (part.unit and part.unit.is_rate)
+
+
+def _in_order(
+    parts: Sequence[Readings], chosen: dict[int, Ints], flows: Sequence[Flow], limit: float
+) -> tuple[Ints, Ints, Floats]:
+    """The measured readings of `flows`, by flow and then by time, each once."""
+    pieces = [_readings(part, chosen[id(part.flows)], flows, limit) for part in parts]
+    sources = np.repeat(np.arange(len(parts)), [len(times) for times, _, _ in pieces])
+    times, columns, values = map(np.concatenate, zip(*pieces, strict=True))
     order = np.lexsort((times, columns))
     order = order[~np.isnan(values[order])]
     times, columns, values, sources = times[order], columns[order], values[order], sources[order]
-
-    def describe(row: np.intp) -> str:
-        return f"{parts[sources[row]].name}: {flows[columns[row]]} at {timestamp(times[row])}"
-
-    if (wrong := (values < 0) | (values > 100 * MAX_BPS)).any():
-        raise impossible_value(describe(wrong.argmax()), values[wrong.argmax()])
-    is_repeated = np.zeros(len(times), dtype=bool)
-    is_repeated[:-1] = (np.diff(times) == 0) & (np.diff(columns) == 0)
-    differs = is_repeated[:-1] & (np.diff(values) != 0)
-    if (in_one_file := differs & (np.diff(sources) == 0)).any():
-        raise InputError(
-            f"{describe(in_one_file.argmax())} has duplicate rows with different values. Keep one "
-            "of them, or give --bytes-column to sum flow records, or --timezone if the clocks "
-            "went back then."
-        )
-    if differs.any():
-        log.warning("%s differs in a later file, which is used.", describe(differs.argmax()))
-    elif is_repeated.any():
-        log.warning("%s has a duplicate row; each counts once.", describe(is_repeated.argmax()))
-    return times[~is_repeated], columns[~is_repeated], values[~is_repeated]
+    kept = last_of_each(times, columns, values, sources, flows, [part.name for part in parts])
+    return times[kept], columns[kept], values[kept]
 
 
-def _rates(name: str, times: Ints, counts: Floats, follows: np.ndarray, step: int) -> Floats:
-    """The rate from each poll to the next; unknown across a reset or a missed poll."""
-    rise, interval = np.diff(counts)[follows], np.diff(times)[follows]
-    resets, missed = rise < 0, interval > 1.5 * step
-    if len(rise) > 20 and resets.mean() > 0.25:
-        raise InputError(
-            f"{name}: the values fall too often to be counters. Leave out --counters, "
-            "or poll 64-bit counters if these wrap."
-        )
-    if resets.any() or missed.any():
-        log.info(
-            "%s: rates are unknown across %d counter resets and %d missed polls.",
-            *(name, resets.sum(), missed.sum()),
-        )
-    return np.where(resets | missed, np.nan, rise / (interval / SECOND))
+def _readings(
+    part: Readings, places: Ints, flows: Sequence[Flow], limit: float
+) -> tuple[Ints, Ints, Floats]:
+    """The times, flows and values of one part. `places` has its flows' positions, or -1."""
+    times = microseconds(part.times)
+    if isinstance(part, Long):
+        wanted = places[part.columns] >= 0
+        times, columns, values = times[wanted], places[part.columns[wanted]], part.values[wanted]
+    else:
+        wanted = places >= 0
+        values = part.dense()[:, wanted].ravel()
+        times, columns = np.repeat(times, wanted.sum()), np.tile(places[wanted], len(times))
+
+    def describe(row: int) -> str:
+        return f"{flows[columns[row]]} at {time_index(times)[row]}"
+
+    return times, columns, without_impossible(values, limit, part.name, describe)
 
 
-def impossible_value(place: str, value: float | np.floating) -> InputError:
-    fault = "negative" if value < 0 else "infinite" if np.isinf(value) else "too large"
-    return InputError(
-        f"{place} is {value:g}, and traffic cannot be {fault}. "
-        "Correct the cell, or leave it empty to mark it as missing."
+def _find_step(
+    times: Ints, columns: Ints, asked: int | None, name: str, *, of_volumes: bool
+) -> int | None:
+    found = infer_step(np.diff(times)[np.diff(columns) == 0])
+    found = found or step_between(times)
+    if of_volumes and found and not asked:
+        check_steady(np.unique(times[columns == np.bincount(columns).argmax()]), found, name)
+    return finer_step(found, asked, of_volumes=of_volumes)
+
+
+def _binned(
+    times: Ints, columns: Ints, values: Floats, step: int | None, width: int
+) -> tuple[Ints, Floats]:
+    """The starts of the bins that have readings, and each flow's mean in each."""
+    starts, rows = np.unique(
+        snap(times, step) if step and len(times) else times, return_inverse=True
     )
+    check_size(len(starts), width)
+    means = pd.Series(values, dtype=float).groupby(rows * width + columns).mean()
+    table = np.full((len(starts), width), np.nan, dtype=np.float32)
+    table.flat[means.index.to_numpy()] = means.to_numpy()
+    return starts, table

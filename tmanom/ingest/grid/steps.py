@@ -5,7 +5,7 @@ import logging
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Ints
+from tmanom.arrays import Bools, Ints
 from tmanom.errors import InputError
 from tmanom.ingest.limits import MAX_GAP_DAYS
 from tmanom.traffic.quantities import format_duration
@@ -13,6 +13,9 @@ from tmanom.traffic.quantities import format_duration
 log = logging.getLogger(__name__)
 
 SECOND = 1_000_000
+DAY = 86_400 * SECOND
+MICROSECOND = pd.Timedelta(microseconds=1)
+_UTC = pd.DatetimeTZDtype("us", "UTC")
 _STEADY_ROWS = 12
 _USUAL_STEPS = SECOND * np.array(
     [1, 2, 5, 10, 15, 20, 30]
@@ -22,11 +25,24 @@ _USUAL_STEPS = SECOND * np.array(
 
 
 def microseconds(times: pd.DatetimeIndex) -> Ints:
-    return times.as_unit("us").to_numpy("datetime64[us]").view(np.int64)
+    return np.asarray(times, dtype="datetime64[us]").view(np.int64)
+
+
+def time_index(times: Ints) -> pd.DatetimeIndex:
+    return pd.DatetimeIndex(times.view("datetime64[us]"), dtype=_UTC)
 
 
 def timestamp(time: int | np.integer) -> pd.Timestamp:
     return pd.Timestamp(int(time), unit="us", tz="UTC")
+
+
+def in_span(times: Ints, since: pd.Timestamp | None, until: pd.Timestamp | None) -> Bools:
+    inside = np.ones(len(times), dtype=bool)
+    if since is not None:
+        inside &= times >= since.value // 1000
+    if until is not None:
+        inside &= times < until.value // 1000
+    return inside
 
 
 def infer_step(intervals: Ints) -> int | None:
@@ -45,6 +61,12 @@ def infer_step(intervals: Ints) -> int | None:
     if abs(nearest / mean - 1) <= tolerance:
         return int(nearest)
     return max(1, round(float(mean) / SECOND)) * SECOND
+
+
+def step_between(times: Ints) -> int | None:
+    """The step behind `times`, which may repeat and come in any order."""
+    distinct: Ints = np.unique(times)
+    return infer_step(np.diff(distinct))
 
 
 def finer_step(found: int | None, asked: int | None, *, of_volumes: bool) -> int | None:
@@ -91,11 +113,11 @@ def snap(times: Ints, step: int) -> Ints:
 def check_strays(times: Ints) -> None:
     """Refuse sorted `times` if some lie so far from the rest that they must be wrong."""
     gaps = np.diff(times)
-    if len(gaps) and gaps.max() > MAX_GAP_DAYS * 86_400 * SECOND:
+    if len(gaps) and gaps.max() > MAX_GAP_DAYS * DAY:
         before = int(gaps.argmax())
         stray = times[before if before < len(gaps) / 2 else before + 1]
         raise InputError(
             f"the time {timestamp(stray):%Y-%m-%d %H:%M:%S} UTC lies "
-            f"{gaps.max() // (86_400 * SECOND):,} days from the rest, and the limit is "
+            f"{gaps.max() // DAY:,} days from the rest, and the limit is "
             f"{MAX_GAP_DAYS}. Correct or remove its rows, or read the two spans apart."
         )

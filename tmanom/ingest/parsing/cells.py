@@ -1,22 +1,52 @@
-"""Pointing the user to the cell that cannot be read."""
+"""Pointing the user to the cells that cannot be read."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from tmanom.arrays import Bools, Ints
+from tmanom.ingest.rejects import refuse
+
+Parsed = TypeVar("Parsed")
+
+_MAX_SHOWN = 60  # characters of a cell
+
 
 class CellError(Exception):
-    """A cell is at fault. The caller knows its file and line, and adds them."""
+    """Some cells are at fault. The caller knows their file and lines, and adds them."""
 
-    def __init__(self, position: int, problem: str) -> None:
-        self.position, self.problem = position, problem
+    def __init__(self, bad: Bools, problem: str) -> None:
+        self.bad, self.problem = bad, problem
 
 
 def require(good: Any, problem: str) -> None:
-    """Blame the first cell that is not `good`."""
+    """Blame the cells that are not `good`."""
     if not np.all(good):
-        raise CellError(int(np.argmin(good)), problem)
+        raise CellError(~np.asarray(good, dtype=bool), problem)
+
+
+def parse_good_cells(
+    count: int,
+    parse: Callable[[Bools], Parsed],
+    source: str,
+    describe: Callable[[Ints], tuple[str, object, int]],
+) -> tuple[Parsed, Bools]:
+    """What `parse` makes of the cells that it does not blame, and which those are.
+
+    The blamed cells are refused, and the rest parsed anew, so that a bad cell has no say in how
+    the others are read. `describe` gives the place and content of the first, and their number.
+    """
+    good = np.ones(count, dtype=bool)
+    while True:
+        try:
+            return parse(good), good
+        except CellError as error:
+            bad, problem = np.flatnonzero(good)[error.bad], error.problem
+        where, cell, pieces = describe(bad)
+        refuse(source, f"{source}, {where}: {str(cell)[:_MAX_SHOWN]!r} {problem}", pieces)
+        good[bad] = False
 
 
 def place(table: "pd.DataFrame | pd.Series[Any]", row: int) -> str:

@@ -2,14 +2,22 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
+
+_PUNCTUATION = re.compile(r"[\W_]+")
 
 
 def column_key(name: object) -> str:
     """A heading without its letter case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "", str(name)).casefold()
+    return _PUNCTUATION.sub("", str(name)).casefold()
+
+
+@lru_cache(maxsize=64)
+def _keys(names: tuple[str, ...]) -> list[str]:
+    return [column_key(name) for name in names]
 
 
 def find_column(columns: Iterable[object], *names: str) -> str | None:
     """The heading that matches the earliest of `names`, whatever its case or punctuation."""
     headings = {column_key(column): str(column) for column in reversed(list(columns))}
-    return next((headings[key] for key in map(column_key, names) if key in headings), None)
+    return next((headings[key] for key in _keys(names) if key in headings), None)

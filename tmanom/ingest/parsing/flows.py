@@ -1,19 +1,42 @@
 """Flows from the headings that name them."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import chain
 
 from tmanom.errors import InputError
 from tmanom.ingest.flags import use
 from tmanom.ingest.limits import check_size
 from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.parsing.columns import find_column
 from tmanom.traffic.matrix import Flow
 
+_ENDS = ("", "node", "router", "pop", "site", "name", "id")
+ORIGINS = [
+    word + end for word in ("origin", "source", "src", "from", "ingress", "orig") for end in _ENDS
+]
+DESTINATIONS = [
+    word + end for word in ("destination", "target", "dst", "dest", "to", "egress") for end in _ENDS
+]
 # The first mark that any heading holds is the table's: `lon-1->par-1` splits at its arrow.
 _MARKS = (r"-+>", "\u2192|=>|>", r"(?i) to |_to_", " [-\u2013] ", "[-\u2013]", "_")
+_ARROWS = _MARKS[:2]
 _FORMULA_GUARD = re.compile(r"^'(?=\s*[=+\-@])")
+_LABEL = re.compile(r"""(?:^|[{,]) *([\w.-]+) *[=:] *(?:"([^"]*)"|((?:\\.|[^,}\\])*))""")
+_MAX_LABELS = 5000  # characters
+_PORT = re.compile(r"\d+/\d")
+# Words that name an interface, a direction or a measure, and the marks of a series' labels.
+_NOT_A_NODE = re.compile(
+    r"[{=]|\d/\d|(?<![a-z])(?:"
+    r"[fgx]e|[gx]?et|xle|ae|lo|gr|lt|irb|fxp|br|bridge|v?eth|ether(?:net)?|\w*ethernet|bond|bundle"
+    r"|lag|port(?=\d|\W?channel)|[vw]?lan|vxlan|wan|tun|tunnel|wg|ppp(?:oe)?|q?sfp|if|iface"
+    r"|interface|(?:up|down)?link|in|out|inbound|outbound|ingress|egress|rx|tx|recv|received?"
+    r"|sent|trans|transmit(?:ted)?|upload|download|traffic|total|sum|avg|average|mean|min|max|peak"
+    r"|[kmg]?bps|pps|bits|bytes|octets|packets|errors|drops|cpu|load|time|date"
+    r")(?![a-z])",
+    re.IGNORECASE,
+)
 
 
 def parse_flows(headings: Sequence[str], name: str) -> dict[int, Flow]:
@@ -21,14 +44,9 @@ def parse_flows(headings: Sequence[str], name: str) -> dict[int, Flow]:
     headings = [_FORMULA_GUARD.sub("", heading) for heading in headings]
     if backward := [heading for heading in headings if "<-" in heading]:
         raise InputError(f"{name}: write {backward[0]!r} one way, as ORIGIN->DESTINATION.")
-    tries = ((mark, _splits(headings, mark)) for mark in _MARKS)
-    mark, splits = next((each for each in tries if any(each[1])), ("", []))
-    origins = {flow.origin for options in splits for flow in options}
-    destinations = {flow.destination for options in splits for flow in options}
-    if mark == "_" and not origins & destinations:  # in_bps and out_bps name no flows
-        return {}
+    splits = next(filter(any, (_likely_splits(headings, mark) for mark in _MARKS)), [])
     certain = {node for options in splits if len(options) == 1 for node in options[0]}
-    known = certain | (origins & destinations)
+    known = certain | two_way_nodes(chain(*splits))
     flows = {}
     for position, options in enumerate(splits):
         if len(options) > 1:  # a node's name holds the mark: the other headings may tell where
@@ -41,10 +59,57 @@ def parse_flows(headings: Sequence[str], name: str) -> dict[int, Flow]:
             )
         if options:
             flows[position] = options[0]
-    if len(set(flows.values())) < len(flows):
-        [(twice, _)] = Counter(flows.values()).most_common(1)
-        raise InputError(f"{name}: two columns are both named {twice}. Keep one, or sum them.")
     return flows
+
+
+def from_labels(series: str, options: ReadOptions) -> str:
+    """A series' labels, `{dst="B", src="A"}`, `{dst: B, src: A}` or `dst=B,src=A`, as `A->B`."""
+    if "{" not in series and "=" not in series:
+        return series
+    use("series_labels")
+    labels = {
+        key: quoted or re.sub(r"\\(.)", r"\1", bare.strip())
+        for key, quoted, bare in _LABEL.findall(series[:_MAX_LABELS])
+    }
+    first, _, second = options.series_labels.partition(",")
+    origin = find_column(labels, first, *ORIGINS)
+    destination = find_column(labels, second, *DESTINATIONS)
+    return f"{labels[origin]}->{labels[destination]}" if origin and destination else series
+
+
+def two_way_nodes(flows: Iterable[Flow]) -> set[str]:
+    """The nodes that both send and receive, which shows that the names are those of nodes."""
+    flows = list(flows)
+    return {flow.origin for flow in flows} & {flow.destination for flow in flows}
+
+
+def _likely_splits(headings: Sequence[str], mark: str) -> list[list[Flow]]:
+    """An arrow always joins nodes. Other marks also occur in xe-0/0/1, br-lan and in_bps."""
+    splits = _splits(headings, mark)
+    if mark in _ARROWS:
+        return splits
+    splits = [[flow for flow in own if not any(map(_PORT.match, flow))] for own in splits]
+    known = two_way_nodes(chain(*splits))
+    if mark == "_" and not known:
+        return []
+
+    def is_likely(flow: Flow, heading: str) -> bool:
+        if known.issuperset(flow):
+            return True
+        if any(_NOT_A_NODE.search(node) for node in flow if node not in known):
+            return False
+        is_numbered = flow.destination.isdigit() and not flow.origin.isdigit()  # as in edge-1
+        return bool(known.intersection(flow)) or not (is_numbered or _binds_tighter(heading, mark))
+
+    return [
+        [flow for flow in own if is_likely(flow, heading)]
+        for own, heading in zip(splits, headings, strict=True)
+    ]
+
+
+def _binds_tighter(heading: str, mark: str) -> bool:
+    """In `core north-west`, the dash joins two words and not two names."""
+    return " " in heading and " " not in mark
 
 
 def _splits(headings: Sequence[str], mark: str) -> list[list[Flow]]:
@@ -63,7 +128,7 @@ def _splits(headings: Sequence[str], mark: str) -> list[list[Flow]]:
 def may_name_flow(heading: str) -> bool:
     """Whether `heading` has the look of a flow's name, and not that of a date or a number."""
     is_date = re.match(r"[\d.,]+e-\d|\d+-\w+-\d\d|-", heading, re.IGNORECASE)
-    return any(_splits([heading], mark)[0] for mark in _MARKS[: 2 if is_date else None])
+    return any(_splits([heading], mark)[0] for mark in (_ARROWS if is_date else _MARKS))
 
 
 @lru_cache(maxsize=1)  # a set of one matrix a file asks again for each file

@@ -1,5 +1,8 @@
 """Cells of text as numbers: either decimal mark, grouped thousands, units such as `1.2 Gb/s`."""
 
+import logging
+import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,14 +10,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tmanom.arrays import Floats
-from tmanom.errors import InputError
+from tmanom.arrays import Bools, Floats, Ints
 from tmanom.ingest.flags import use
+from tmanom.ingest.notes import note_once
 from tmanom.ingest.options import DecimalMark
-from tmanom.ingest.parsing.cells import CellError, place
+from tmanom.ingest.parsing.cells import parse_good_cells, place, require
 from tmanom.ingest.parsing.units import Unit, find_unit
 
-_MISSING = r"(?i)^(?:[-\x{2013}\x{2014}?]?|#?n/?a|nan|null|none|undefined|no data|\\n)$"
+_MISSING = r"(?i)^(?:[-\x{2013}\x{2014}?]?|#?n/?a|-?nan|null|none|undefined|no data|\\n)$"
 _SPACES = " '\u2019\xa0\u202f"
 _EXPONENT, _INFINITY = r"(?:[eE][+-]?\d+)?", "(?i:inf(?:inity)?)"
 _CELL = rf"^(?P<number>[+-]?(?:[\d.,][\d.,{_SPACES}]*{_EXPONENT}|{_INFINITY}))\s*(?P<unit>.*)$"
@@ -26,6 +29,10 @@ def _number_pattern(point: str, group: str) -> str:
 
 
 _PATTERNS = {"point": _number_pattern(".", ","), "comma": _number_pattern(",", ".")}
+_NOT_A_NUMBER = "is not a number. Correct it, or leave it empty if it is missing."
+_FIRST_LOOK = 8  # cells, which nearly always settle the decimal mark
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
+_EMPTY, _NULL = pa.scalar("", pa.large_string()), pa.scalar(None, pa.large_string())
 
 
 def parse_numbers(
@@ -36,91 +43,137 @@ def parse_numbers(
     if all(kind.kind in "fiu" for kind in kinds):
         is_single = kinds == {np.dtype(np.float32)}
         return table.to_numpy(np.float32 if is_single else float, na_value=np.nan), None
-    use("decimal")
+
+    def locate(position: int) -> str:
+        column, row = divmod(position, len(table))
+        return f"{place(table, row)}, column {table.columns[column]}"
+
     cells = pa.array(pd.concat([column.astype("str") for _, column in table.items()]))
-    # A semicolon is the separator where the comma is the decimal mark, so 1.234 is in doubt there.
-    usual: DecimalMark | None = None if table.attrs.get("separator") == ";" else "point"
-    try:
-        values, unit = _parse(cells, decimal, usual)
-    except CellError as error:
-        column, row = divmod(error.position, len(table))
-        raise InputError(
-            f"{name}, {place(table, row)}, column {table.columns[column]}: "
-            f"{str(table.iat[row, column])[:60]!r} {error.problem}"
-        ) from None
+    values, unit = parse_cells(cells, decimal, table.attrs.get("separator", ","), name, locate)
     return values.reshape(table.shape[::-1]).T, unit
 
 
-def _parse(
-    cells: Any, decimal: DecimalMark | None, usual: DecimalMark | None
+def parse_cells(
+    cells: Any, decimal: DecimalMark | None, separator: str, name: str, locate: Callable[[int], str]
 ) -> tuple[Floats, Unit | None]:
-    if (decimal or usual) == "point":
-        try:
-            return _floats(pc.if_else(pc.equal(cells, pa.scalar("")), None, cells)), None
-        except pa.ArrowInvalid:
-            pass  # not all plain numbers
+    """As `parse_numbers`, for an Arrow array of text. `locate` gives a cell's line and column."""
+    use("decimal")
+
+    def parse(good: Bools) -> tuple[Floats, Unit | None]:
+        return _parse(cells if good.all() else cells.filter(good), decimal, separator, name)
+
+    def describe(bad: Ints) -> tuple[str, object, int]:
+        return locate(int(bad[0])), cells[int(bad[0])].as_py(), len(bad)
+
+    (values, unit), good = parse_good_cells(len(cells), parse, name, describe)
+    if good.all():
+        return values, unit
+    padded = np.full(len(cells), np.nan)
+    padded[good] = values
+    return padded, unit
+
+
+def _parse(
+    cells: Any, decimal: DecimalMark | None, separator: str, name: str
+) -> tuple[Floats, Unit | None]:
+    values = None if decimal == "comma" else _plain_floats(cells)
+    if values is not None and (decimal or not _may_group_thousands(cells)):
+        return values, None
     cells = pc.utf8_trim_whitespace(cells)
     cells = pc.if_else(pc.match_substring_regex(cells, _MISSING), None, cells)
     parts = pc.extract_regex(cells, _CELL)
     numbers = pc.utf8_rtrim(pc.struct_field(parts, "number"), _SPACES)
-    _require(
-        pc.or_kleene(
-            pc.is_null(cells),
-            pc.match_substring_regex(numbers, r"(?i)^\W*(\d|inf)").fill_null(False),
-        )
-    )
-    mark = decimal or _decimal_mark(numbers, usual)
+    has_digits = pc.match_substring_regex(numbers, r"(?i)^\W*(\d|inf)").fill_null(False)
+    _require(pc.or_(pc.is_null(cells), has_digits), _NOT_A_NUMBER)
+    codes, units = _units(pc.struct_field(parts, "unit"))
+    mark = decimal or _decimal_mark(numbers, separator, name)
     _require(
         pc.match_substring_regex(numbers, _PATTERNS[mark]),
         f"is not a number with a decimal {mark}. Correct it, or give --decimal.",
     )
     grouping = "," if mark == "point" else "."
     plain = pc.replace_substring_regex(numbers, f"[{grouping}{_SPACES}]", "")
-    values = _floats(pc.replace_substring(plain, ",", "."))
-    return _in_one_unit(values, pc.struct_field(parts, "unit"))
+    return _in_one_unit(_floats(pc.replace_substring(plain, ",", ".")), codes, units)
+
+
+def _plain_floats(cells: Any) -> Floats | None:
+    """The numbers, if a program could have written them all."""
+    try:
+        return _floats(pc.if_else(pc.equal(cells, _EMPTY), _NULL, cells))
+    except pa.ArrowInvalid:
+        return None
+
+
+def _may_group_thousands(cells: Any) -> bool:
+    """Whether these plain numbers have dots, and each dot could be one that groups thousands."""
+    dotted = cells.filter(pc.match_substring(cells, "."))
+    first = dotted[:_FIRST_LOOK].to_pylist()
+    return bool(first) and all(map(_GROUPED.fullmatch, first))
 
 
 def _floats(cells: Any) -> Floats:
     return np.asarray(pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False))
 
 
-def _require(
-    good: Any, problem: str = "is not a number. Correct it, or leave it empty if it is missing."
-) -> None:
-    if (position := pc.index(good, pa.scalar(False)).as_py()) >= 0:
-        raise CellError(position, problem)
+def _require(good: Any, problem: str) -> None:
+    require(good.fill_null(True).to_numpy(zero_copy_only=False), problem)
 
 
-def _decimal_mark(numbers: Any, usual: DecimalMark | None) -> DecimalMark:
+def _decimal_mark(numbers: Any, separator: str, name: str) -> DecimalMark:
     """The mark under which more of the cells are numbers."""
-    point, comma = (
-        pc.sum(pc.match_substring_regex(numbers, pattern)).as_py() or 0
-        for pattern in _PATTERNS.values()
+    point, comma = (_count(numbers, pattern) for pattern in _PATTERNS.values())
+    if point != comma:
+        return "point" if point > comma else "comma"
+    # A semicolon is the separator where the comma is the decimal mark, so 1.234 is in doubt there.
+    _require(
+        pc.invert(pc.match_substring_regex(numbers, "[.,]" if separator == ";" else ",")),
+        "could hold a decimal mark or a thousands separator. Give --decimal point or comma.",
     )
-    if point == comma:
-        _require(
-            pc.invert(pc.match_substring_regex(numbers, "," if usual else "[.,]")),
-            "could hold a decimal mark or a thousands separator. Give --decimal point or comma.",
+    dotted = numbers.filter(pc.match_substring_regex(numbers, r"^[^.]*\.\d{3}$"))
+    # Between commas, only whole numbers beside them suggest that the dots group thousands.
+    if len(dotted) and (separator != "," or _count(numbers, r"^[1-9]\d*$")):
+        note_once(
+            logging.WARNING,
+            "%s: every dot has three digits after it, and %s is read with a decimal point. "
+            "Give --decimal comma if the dots group thousands, or else --decimal point.",
+            *(name, dotted[0].as_py()),
         )
-    return "point" if point >= comma else "comma"
+    return "point"
 
 
-def _in_one_unit(values: Floats, suffixes: Any) -> tuple[Floats, Unit | None]:
-    codes, spellings = pd.factorize(suffixes.fill_null("").to_pandas())
-    if not any(spellings):
-        return values, None
+def _count(numbers: Any, pattern: str) -> int:
+    return int(pc.sum(pc.match_substring_regex(numbers, pattern)).as_py() or 0)
+
+
+def _units(suffixes: Any) -> tuple[Ints, list[Unit | None]]:
+    """The distinct units that end the cells, and the position of each cell's among them."""
+    coded: Any = pc.dictionary_encode(suffixes.fill_null(""))
+    coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
+    codes, spellings = np.asarray(coded.indices), coded.dictionary.to_pylist()
     units = [find_unit(spelling) for spelling in spellings]
-    first = next(filter(None, units), None)
-    fits = np.array([bool(unit and first and unit.is_rate == first.is_rate) for unit in units])
-    is_bare = np.asarray(spellings == "")[codes]
-    _require(
-        pa.array(fits[codes] | is_bare),
-        "does not end in a unit of traffic, such as Mb/s, that fits the other cells. "
-        "Export plain numbers and give --unit.",
+    is_known = [bool(unit or not text) for unit, text in zip(units, spellings, strict=True)]
+    require(
+        np.array(is_known, dtype=bool)[codes],
+        "does not end in a unit of traffic, such as Mb/s. Export plain numbers and give --unit.",
     )
-    _require(
-        pa.array(~(is_bare & (values > 0))),
-        "has no unit, though other cells have one. Give every cell a unit, or none.",
-    )
+    return codes, units
+
+
+def _in_one_unit(
+    values: Floats, codes: Ints, units: list[Unit | None]
+) -> tuple[Floats, Unit | None]:
+    """Cells hold rates, volumes or bare numbers. Those not of the commonest kind are bad."""
+    if not any(units):
+        return values, None
+    rate, volume, bare = range(3)
+    kinds = np.array([bare if not unit else rate if unit.is_rate else volume for unit in units])
+    kinds, matters = kinds[codes], (values > 0) | (kinds[codes] != bare)
+    usual = int(np.bincount(kinds[matters]).argmax())
+    problems = {
+        rate: "has no unit of rate, though other cells have one.",
+        volume: "has no unit of volume, though other cells have one.",
+        bare: "has a unit, though other cells have none.",
+    }
+    require((kinds == usual) | ~matters, f"{problems[usual]} Give every cell a unit, or none.")
     bits = np.array([unit.bits if unit else 1.0 for unit in units])
-    return values * bits[codes], first and Unit(1.0, first.is_rate)
+    return values * bits[codes], Unit(1.0, bool(usual == rate))

@@ -1,7 +1,6 @@
 """A column of times in any common spelling, as UTC."""
 
 import re
-import warnings
 from datetime import tzinfo
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
@@ -9,34 +8,28 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Ints
+from tmanom.arrays import Bools, Ints
 from tmanom.errors import InputError
 from tmanom.ingest.flags import use
 from tmanom.ingest.limits import check_size
-from tmanom.ingest.options import DateOrder, ReadOptions
-from tmanom.ingest.parsing.cells import CellError, place, require
+from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.parsing.cells import parse_good_cells, place, require
+from tmanom.ingest.parsing.dates import NOT_A_TIME, Clock, read_dates, split_intervals
 from tmanom.ingest.parsing.zones import localize, stated_zone
 from tmanom.traffic.quantities import parse_duration, parse_time, parse_zone
 
-_CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?"
-_INTERVAL = r"^(.*[ T])(\d\d?:\d\d(?::\d\d)?) ?(?:-|\u2013|TO) ?(\d\d?:\d\d(?::\d\d)?)$"
-_OFFSET = (
-    rf"^(.*?(?:[ T]{_CLOCK}(?: ?[AP]M)?|T\d{{4,6}})) ?"
-    r"(Z|UTC|GMT)?(?:([+-])(\d\d?):?(\d\d)?)?(?: UTC| \(.*\))?$"
-)
-_ZONE_NAME = rf"({_CLOCK}(?: ?[AP]M)?) (?![AP]M|UTC|GMT)[A-Z]{{3,5}}\b"
-_YEAR_LAST = rf"^(.*) ({_CLOCK} \S+) (\d{{4}})$"  # as `date` prints it
-_STRAY_ZONE = r"UTC|GMT|\+|\dZ|:\d\d ?-\d"
-_NUMERIC_DATE = r"^(\d\d?)([./-]) ?(\d\d?)[./-] ?(\d{4}|\d\d)\b,?(.*)$"
-_HAS_YEAR = r"\d{4}|\d[ -][A-Z]{3,}[ -]\d\d(?: |$)"
-_ROUNDED = r"\d[.,]\d{1,5}E\+\d\d"
-_NOT_A_TIME = "is not a date and time. Write one such as 2026-03-14 09:30."
+_NUMBER = re.compile(r"[0-9]+(?:[.,][0-9]+)?(?:E\+?[0-9]{1,2})?")
+_COMPACT_DATE = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d(?:\d{4}|\d{6})?")
+_ROUNDED = re.compile(r"\d[.,]\d{1,5}E\+\d\d")
+_MAX_CHARACTERS = 120
+_SPAN = np.array(["1701-01-01", "2200-01-01"], dtype="datetime64[us]")
+_MIN_EPOCH, _MAX_EPOCH = 1e8, 7e9  # seconds: 1973 to 2191
 _SPREADSHEET_DAYS = (20_000, 80_000)  # 1954 to 2119
 _SPREADSHEET_EPOCH = 25_569
 
 
 class Times(NamedTuple):
-    starts: pd.DatetimeIndex
+    starts: pd.DatetimeIndex  # NaT where a cell was refused
     step: pd.Timedelta | None  # known when the cells are intervals
 
 
@@ -49,28 +42,46 @@ def read_times(
     cells: "pd.Series[Any]", options: ReadOptions, name: str, series: Ints | None = None
 ) -> Times:
     """As `parse_times`. In a long table, `series` says which rows belong to one flow."""
-    codes, distinct = pd.factorize(cells, use_na_sentinel=False)
-    step = None
-    try:
-        if isinstance(distinct, pd.DatetimeIndex):
-            clock = distinct.tz_convert(None) if distinct.tz else distinct
-            is_utc = np.full(len(clock), distinct.tz is not None)
-        else:
-            text = pd.Series(distinct.astype("str")).fillna("").str.upper()
-            text, step = _split_intervals(text.str.replace("[\\s\xa0\u202f]+", " ", regex=True))
-            clock, is_utc = _read_text(text.str.strip(" '"), options)
-        require((clock.year > 1700) & (clock.year < 2200), _NOT_A_TIME)
-    except CellError as error:
-        row = int(np.argmax(codes == error.position))
-        cell = str(cells.iloc[row])[:60]
-        raise InputError(f"{name}, {place(cells, row)}: {cell!r} {error.problem}") from None
+    codes, distinct = cells.array.factorize(use_na_sentinel=False)
+
+    def parse(good: Bools) -> tuple[Clock, pd.Timedelta | None]:
+        clock, step = _read_distinct(distinct if good.all() else distinct[good], options, name)
+        require((clock.times >= _SPAN[0]) & (clock.times < _SPAN[1]), NOT_A_TIME)
+        return clock, step
+
+    def describe(bad: Ints) -> tuple[str, object, int]:
+        rows = np.flatnonzero(np.isin(codes, bad))
+        return place(cells, int(rows[0])), cells.iloc[rows[0]], len(rows)
+
+    (clock, step), good = parse_good_cells(len(distinct), parse, name, describe)
+    times, is_utc = np.full(len(good), "NaT", "datetime64[us]"), np.ones(len(good), dtype=bool)
+    times[good], is_utc[good] = clock
     zone = parse_zone(options.timezone) if is_utc.all() else _zone(str(cells.name), options, name)
-    clock = clock.as_unit("us")[codes]
-    utc = clock.tz_localize("UTC")
+    times, is_utc = times[codes], is_utc[codes]
     if zone != ZoneInfo("UTC") and not is_utc.all():
-        local = localize(pd.DatetimeIndex(clock.where(~is_utc[codes])), zone, name, series)
-        utc = utc.where(is_utc[codes], local)
-    return Times(utc, step)
+        local = pd.DatetimeIndex(np.where(is_utc, np.datetime64("NaT", "us"), times))
+        times = np.where(
+            is_utc, times, np.asarray(localize(local, zone, name, series), times.dtype)
+        )
+    return Times(pd.DatetimeIndex(times, tz="UTC"), step)
+
+
+def counted_times(
+    count: int, options: ReadOptions, name: str
+) -> tuple[pd.DatetimeIndex, pd.Timedelta]:
+    """The times of `count` rows that carry none, from --start and --step."""
+    if not (options.start and options.step):
+        raise InputError(
+            f"{name}: it has no time column. Give --start and --step if its rows are consecutive "
+            "bins, or add a header that names the times and the flows."
+        )
+    use("start", "timezone")
+    start = parse_time(options.start, parse_zone(options.timezone), "--start")
+    step = parse_duration(options.step, "--step")
+    check_size(count, 1)
+    if start.timestamp() + count * step.total_seconds() > _MAX_EPOCH:
+        raise InputError(f"{name}: its {count:,} rows would run for centuries. Check --step.")
+    return pd.date_range(start, periods=count, freq=step), step
 
 
 def _zone(heading: str, options: ReadOptions, name: str) -> tzinfo:
@@ -87,133 +98,49 @@ def _zone(heading: str, options: ReadOptions, name: str) -> tzinfo:
     return parse_zone(options.timezone)
 
 
-def counted_times(
-    count: int, options: ReadOptions, name: str
-) -> tuple[pd.DatetimeIndex, pd.Timedelta]:
-    """The times of `count` rows that carry none, from --start and --step."""
-    if not (options.start and options.step):
-        raise InputError(
-            f"{name}: it has no time column. Give --start and --step if its rows are consecutive "
-            "bins, or add a header that names the times and the flows."
-        )
-    use("start", "timezone")
-    start = parse_time(options.start, parse_zone(options.timezone), "--start")
-    step = parse_duration(options.step, "--step")
-    check_size(count, 1)
-    return pd.date_range(start, periods=count, freq=step), step
+def _read_distinct(
+    cells: Any, options: ReadOptions, name: str
+) -> tuple[Clock, pd.Timedelta | None]:
+    if isinstance(cells, pd.arrays.DatetimeArray):
+        return Clock(np.asarray(cells, "datetime64[us]"), np.full(len(cells), bool(cells.tz))), None
+    texts = [" ".join(str(cell).upper().split()).strip(" '") for cell in cells.tolist()]
+    require([len(text) <= _MAX_CHARACTERS for text in texts], NOT_A_TIME)
+    is_number = [bool(_NUMBER.fullmatch(text)) for text in texts]
+    numbers = sum(is_number)
+    if numbers > len(texts) / 2 and _matches(_COMPACT_DATE, texts) <= numbers / 2:
+        require(is_number, NOT_A_TIME)
+        if _matches(_ROUNDED, texts) == numbers:
+            problem = "is a time that a spreadsheet has rounded. Give the original file."
+            require([False] * numbers, problem)
+        return _read_numbers([float(text.replace(",", ".")) for text in texts], options), None
+    texts, step = split_intervals(texts)
+    return read_dates(texts, options, name), step
 
 
-def _split_intervals(text: "pd.Series[str]") -> tuple["pd.Series[str]", pd.Timedelta | None]:
-    """The starts and the length of intervals such as `30-June-2018 09:00-09:05`."""
-    if text.empty or not re.match(_INTERVAL, text.iloc[0]):
-        return text, None
-    date, start, end = (column for _, column in text.str.extract(_INTERVAL).items())
-    if not (start.str.count(":") == end.str.count(":")).all():
-        return text, None
-    first, last = (
-        pd.to_timedelta((clock + ":00").str.extract(r"^(\d+:\d+:\d+)")[0]) for clock in (start, end)
-    )
-    lengths = (last - first).dt.seconds  # within a day, so 23:55-00:00 is five minutes
-    length = int(lengths.mode().iloc[0])
-    # 09:00-05:00 is a time with an offset: there the second part stays put while the first moves.
-    is_short = length <= 3600 and not re.search(r"\dT", text.iloc[0])
-    if length and (lengths == length).mean() > 0.5 and (end.nunique() > 2 or is_short):
-        return date + start, pd.Timedelta(seconds=length)
-    return text, None
+def _matches(pattern: re.Pattern[str], texts: list[str]) -> int:
+    return sum(1 for text in texts if pattern.fullmatch(text))
 
 
-def _read_text(text: "pd.Series[str]", options: ReadOptions) -> tuple[pd.DatetimeIndex, np.ndarray]:
-    """The times without a zone, and which of them are already in UTC."""
-    is_number = text.str.fullmatch(r"\d+(?:[.,]\d+)?(?:E\+?\d+)?")
-    is_compact = text.str.fullmatch(r"(?:19|20)\d\d[01]\d[0-3]\d(?:\d{4}|\d{6})?")
-    if is_number.mean() > 0.5 and not is_compact.all():
-        require(is_number, _NOT_A_TIME)
-        if text.str.fullmatch(_ROUNDED).all():
-            raise CellError(0, "is a time that a spreadsheet has rounded. Give the original file.")
-        return _read_numbers(text.str.replace(",", ".").astype(float).to_numpy(), options)
-    text = text.str.replace(r"([AP])\. ?M\.", r"\1M", regex=True)
-    text = text.str.replace(r"(\d{4},? \d\d?)\.(\d\d)$", r"\1:\2", regex=True)
-    text = text.str.replace(_YEAR_LAST, r"\1 \3 \2", regex=True)
-    if options.timezone:
-        text = text.str.replace(_ZONE_NAME, r"\1", regex=True)
-    require(
-        text.str.count(_ZONE_NAME) == 0,
-        "names its zone by letters that several zones share. Give --timezone.",
-    )
-    parts = text.str.extract(_OFFSET)
-    is_utc = (parts[1].notna() | parts[2].notna()).to_numpy()
-    minutes = parts[3].astype(float).fillna(0) * 60 + parts[4].astype(float).fillna(0)
-    offsets = pd.to_timedelta(minutes.where(parts[2] != "-", -minutes).to_numpy(), unit="min")
-    text = _year_first(parts[0].fillna(text), options.date_order)
-    require(text.str.contains(_HAS_YEAR) & ~text.str.contains(_STRAY_ZONE), _NOT_A_TIME)
-    return _read_dates(text) - offsets, is_utc
-
-
-def _read_numbers(numbers: np.ndarray, options: ReadOptions) -> tuple[pd.DatetimeIndex, np.ndarray]:
+def _read_numbers(cells: list[float], options: ReadOptions) -> Clock:
     """Seconds to nanoseconds since 1970, a spreadsheet's count of days, or a count of bins."""
+    numbers = np.array(cells)
     ordered = np.unique(numbers)
     usual = ordered[len(ordered) // 2]
-    is_days = _SPREADSHEET_DAYS[0] < ordered[0] and usual < _SPREADSHEET_DAYS[1]
+    is_count = bool(options.start and options.step) and ordered[0] <= _SPREADSHEET_DAYS[0]
+    is_days = _SPREADSHEET_DAYS[0] < usual < _SPREADSHEET_DAYS[1]
+    is_days &= ordered[len(ordered) // 10] > _SPREADSHEET_DAYS[0] and not is_count
     if is_days:
         seconds = np.round((numbers - _SPREADSHEET_EPOCH) * 86_400)
-    elif usual >= 1e8:
-        seconds = numbers / 1000 ** (int(np.log10(min(usual, 1e19)) - 8) // 3)
-    elif options.start and options.step:
+    elif usual >= _MIN_EPOCH:
+        seconds = numbers / 1000 ** min(int(np.log10(usual / _MIN_EPOCH)) // 3, 3)
+    else:
+        require(
+            np.full(len(numbers), bool(options.start and options.step)),
+            "is a count, not a time. Give --start and --step, or name the --time-column.",
+        )
         first, step = counted_times(1, options, "")
         bins = (numbers - ordered[0]) / np.diff(ordered).min(initial=np.inf)
         seconds = first[0].timestamp() + bins * step.total_seconds()
-    else:
-        raise CellError(
-            0, "is a count, not a time. Give --start and --step, or name the --time-column."
-        )
-    require(np.abs(seconds) < 7e9, _NOT_A_TIME)
-    clock = pd.DatetimeIndex(np.round(seconds * 1000).astype("datetime64[ms]"))
-    return clock, np.full(len(numbers), not is_days)
-
-
-def _year_first(text: "pd.Series[str]", order: DateOrder | None) -> "pd.Series[str]":
-    """Rewrite dates such as 14/03/2026 and 20260314-0930 in the ISO order."""
-    text = text.str.replace(r"^(\d{8})[-_ ]?(\d{4}|\d{6})$", r"\1T\2", regex=True)
-    parts = text.str.extract(_NUMERIC_DATE).dropna()
-    if parts.empty:
-        return text
-    use("date_order")
-    first, mark, second, last, clock = (column for _, column in parts.items())
-    short_year = (last.str.len() == 2).all()
-    if order is None or (order == "ymd" and not short_year):
-        one, two = first.astype(int), second.astype(int)
-        # In 26/03/14 and 26/03/15 it is the last number that counts the days.
-        if short_year and ((mark == "-").all() or last.nunique() > first.nunique()):
-            order = None
-        elif (mark == ".").all() or (one > 12).any() or (one == two).all():
-            order = "dmy"
-        else:
-            order = "mdy" if (two > 12).any() else None
-    if order is None:
-        raise CellError(
-            parts.index[0],
-            "does not show which number is the day and which the month. "
-            "Give --date-order dmy, mdy or ymd.",
-        )
-    year, month, day = ((first, second, last)[order.index(part)] for part in "ymd")
-    year = year.where(year.str.len() == 4, "20" + year.str.zfill(2))
-    dates = year + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + clock
-    require(
-        (month.astype(int) <= 12).reindex(text.index, fill_value=True),
-        f"is not a date in the order {order}. Check --date-order, and that all rows agree.",
-    )
-    return dates.reindex(text.index).fillna(text)
-
-
-def _read_dates(text: "pd.Series[str]") -> pd.DatetimeIndex:
-    clock = pd.Series(pd.NaT, text.index, dtype="datetime64[us, UTC]")
-    # From quickest to slowest: ISO, the spelling of the first cell, each cell on its own.
-    for spelling in ("ISO8601", None, "mixed"):
-        rest = text[clock.isna()]
-        if spelling != "ISO8601":  # these two would quietly swap the parts of 2026-13-01
-            rest = rest[~rest.str.match(r"\d{4}\W(?:1[3-9]|[2-9]\d)\W|[\d.,]*$")]
-        with warnings.catch_warnings(action="ignore"):
-            read = pd.to_datetime(rest, format=spelling, errors="coerce", utc=True)
-        clock = clock.fillna(read.dt.as_unit("us"))
-    require(clock.notna(), _NOT_A_TIME)
-    return pd.DatetimeIndex(clock).tz_convert(None)
+    require(np.abs(seconds) < _MAX_EPOCH, NOT_A_TIME)
+    times = np.round(seconds * 1000).astype("datetime64[ms]").astype("datetime64[us]")
+    return Clock(times, np.full(len(numbers), not is_days))

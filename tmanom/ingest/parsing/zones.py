@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Bools, Ints
-from tmanom.errors import InputError
+from tmanom.ingest.rejects import refuse
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +31,8 @@ def localize(
     clock: pd.DatetimeIndex, zone: tzinfo, name: str, series: Ints | None = None
 ) -> pd.DatetimeIndex:
     """`clock` in UTC; NaT stays. The row order in each `series` settles a repeated hour."""
+    if not (plain := clock.tz_localize(zone, "NaT", "NaT")).hasnans:
+        return plain.tz_convert("UTC")
     one, other = (
         clock.tz_localize(zone, np.full(len(clock), is_summer), "NaT").tz_convert("UTC")
         for is_summer in (True, False)
@@ -38,20 +40,24 @@ def localize(
     is_local = np.asarray(clock.notna())
     skipped = np.asarray(one.isna()) & is_local
     if skipped.any():
-        raise InputError(
+        refuse(
+            name,
             f"{name}: {clock[skipped][0]} never came in {zone}, where the clocks went forward. "
-            "Check --timezone."
+            "Check --timezone.",
+            int(skipped.sum()),
         )
-    twice = (one != other) & is_local
+    twice = (one != other) & is_local & ~skipped
     if not twice.any():
         return one
     rows = pd.DataFrame({"clock": clock, "series": 0 if series is None else series})
     is_second = _second_pass(rows, twice, name)
+    if is_second is None:
+        return pd.DatetimeIndex(one.where(~twice))
     return one.where((one < other) != is_second, other)
 
 
-def _second_pass(rows: pd.DataFrame, twice: Bools, name: str) -> Bools:
-    """Which rows were written after the clocks went back."""
+def _second_pass(rows: pd.DataFrame, twice: Bools, name: str) -> Bools | None:
+    """Which rows were written after the clocks went back; None if their order does not tell."""
     moves = rows[~twice].groupby("series")["clock"].diff().dt.total_seconds()
     forward, backward = (moves > 0).any(), (moves < 0).any()
     hour = rows[twice][:: -1 if backward else 1]
@@ -61,10 +67,13 @@ def _second_pass(rows: pd.DataFrame, twice: Bools, name: str) -> Bools:
     is_second = is_repeat.where(hour.duplicated(keep=False), has_fallen)
     first = hour["clock"].min()
     if forward and backward and is_second.any():
-        raise InputError(
+        refuse(
+            name,
             f"{name}: {first} came twice, as the clocks went back, and the rows are in no order "
-            "that tells the two apart. Sort them as they were measured, or export times in UTC."
+            "that tells the two apart. Sort them as they were measured, or export times in UTC.",
+            len(hour),
         )
+        return None
     if not is_second.any():
         # In a file that ends within the hour, the second pass may just be still to come.
         level = logging.INFO if rows["clock"].max() == hour["clock"].max() else logging.WARNING

@@ -3,6 +3,8 @@
 import io
 import math
 import re
+import statistics
+from contextlib import suppress
 from pathlib import PurePath
 
 import numpy as np
@@ -10,16 +12,20 @@ import numpy as np
 from tmanom.arrays import Floats
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.flags import use
+from tmanom.ingest.limits import check_size
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.flows import all_pairs
-from tmanom.ingest.parsing.numbers import parse_numbers
 from tmanom.ingest.parsing.times import counted_times
 from tmanom.ingest.readings import Wide
+from tmanom.ingest.rejects import refuse
 from tmanom.ingest.research import abilene
 from tmanom.ingest.research.snapshots import Snapshot, stated_step, stated_unit
-from tmanom.ingest.tables.delimited import read_table
+from tmanom.ingest.tables.delimited import read_text_table
 
 _NUMBER = re.compile(r"[+-]?[\d.]*(e[+-]?\d*)?|nan?|inf", re.IGNORECASE)
+_SEPARATOR = re.compile(r"[\s,;|]+")
+_GROUPED = re.compile(r"^(?!.*\.(?!\d{3}\b)).*\.")  # every dot could group thousands
+_CELLS_A_BAD_CELL = 8  # with more words than this allows, the first row is a header
 _TIME = re.compile(
     r"((?:19|20)\d\d)[-_.]?([01]\d)[-_.]?([0-3]\d)"
     r"[-_.T ]?([0-2]\d)[-_.:]?([0-5]\d)(?:[-_.:]?([0-5]\d))?"
@@ -28,14 +34,21 @@ _TIME = re.compile(
 
 def is_bare(document: Document) -> bool:
     """Whether the text starts with rows of numbers and nothing else."""
-    lines = [line for line in document.opening.splitlines() if line.strip() and line[0] != "#"]
-    cells = re.split(r"[\s,;|]+", " ".join(lines[:2]))
-    return any(cells) and all(map(_NUMBER.fullmatch, cells))
+    lines = _opening_lines(document)[:2]
+    if not lines or not _NUMBER.fullmatch(_SEPARATOR.split(lines[0].strip(), 1)[0]):
+        return False
+    cells = [cell for cell in _SEPARATOR.split(" ".join(lines)) if cell]
+    words = sum(not _NUMBER.fullmatch(cell) for cell in cells)
+    return bool(cells) and words <= len(cells) // _CELLS_A_BAD_CELL and not _has_times(lines)
+
+
+def _has_times(lines: list[str]) -> bool:
+    return any(":" in line or ">" in line for line in lines)
 
 
 def read_text(document: Document, options: ReadOptions, skipped: int) -> Wide | Snapshot:
     """`skipped` is the number of bins after --start that earlier files have taken."""
-    cells = _read_cells(document, options)
+    cells = read_cells(document, options)
     if abilene.is_week(document.name, cells):
         return abilene.read_week(document, cells, options)
     if cells.shape[0] != cells.shape[1]:
@@ -71,21 +84,39 @@ def read_npy(document: Document, options: ReadOptions, skipped: int) -> Wide:
     return _consecutive(document, cells, options, skipped)
 
 
-def _read_cells(document: Document, options: ReadOptions) -> Floats:
-    first = next(line for line in document.opening.splitlines() if line.strip() and line[0] != "#")
+def read_cells(document: Document, options: ReadOptions) -> Floats:
+    """The rows of numbers. A refused row stays, as NaN, since rows are counted."""
+    first = _opening_lines(document)[0]
     use("decimal")
-    if options.decimal != "comma":
-        with document.open_text() as stream:
-            try:
-                return np.loadtxt(stream, delimiter="," if "," in first else None, ndmin=2)
-            except ValueError as error:
-                if not re.search(r"[,;|\t]", first):
-                    raise document.damaged(str(error).split(";")[0]) from error
-    # Empty cells, semicolons and decimal commas need the slower, general reader.
-    table = read_table(document, lambda _: False)
-    if (table.iloc[:, -1] == "").all():
-        table = table.iloc[:, :-1]
-    return parse_numbers(table, options.decimal, document.name)[0]
+    is_spaced = not re.search(r"[;|\t]" if options.decimal == "comma" else r"[,;|\t]", first)
+    if options.decimal == "point" or not (options.decimal or _GROUPED.search(first)):
+        with document.open_text() as stream, suppress(ValueError):
+            return np.loadtxt(stream, delimiter="," if "," in first else None, ndmin=2)
+    # Bad cells, empty ones, semicolons and decimal commas need the slower, general reader.
+    text = _with_tabs(document) if is_spaced else document
+    table = read_text_table(text, [], needs_header=False)
+    width = len(table.names)
+    width -= width > 1 and not any(table.column(width - 1))
+    values, _ = table.numbers(range(width), options.decimal)
+    cells = np.full((len(table) + len(table.refused_lines), width), np.nan)
+    cells[table.row_numbers] = values
+    return cells
+
+
+def _opening_lines(document: Document) -> list[str]:
+    return [line for line in document.opening.splitlines() if line.strip() and line[0] != "#"]
+
+
+def _with_tabs(document: Document) -> Document:
+    """Cells between spaces. A row of another length is refused: its cells' places are unknown."""
+    rows = [line.partition("#")[0].split() for line in document.text().splitlines()]
+    width = statistics.mode([len(row) for row in rows if row] or [0])
+    if ragged := [line for line, row in enumerate(rows, 1) if len(row) not in (0, width)]:
+        fault = document.damaged(f"line {ragged[0]} does not have {width} numbers")
+        refuse(document.name, str(fault), len(ragged))
+    check_size(len(rows), width)
+    lines = ("\t".join(row if len(row) in (0, width) else ["nan"] * width) for row in rows)
+    return Document.of_text(document.name, "\n".join(lines) + "\n")
 
 
 def _consecutive(document: Document, cells: Floats, options: ReadOptions, skipped: int) -> Wide:

@@ -1,10 +1,16 @@
 """SNDlib's and TOTEM's XML: one matrix a file, and TOTEM's topology."""
 
-import numpy as np
+from itertools import compress
 
+import numpy as np
+import pyarrow as pa
+
+from tmanom.arrays import Floats
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.files.xml import parse_xml
 from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.parsing.numbers import parse_cells
+from tmanom.ingest.rejects import refuse
 from tmanom.ingest.research.snapshots import Snapshot, stated_step, stated_unit
 
 
@@ -38,15 +44,22 @@ def read_snapshot(document: Document, options: ReadOptions) -> Snapshot | None:
     if not time:
         raise document.error("it has no time. Give the files of a dynamic set, one for each bin.")
     pairs = [(origin.strip(), destination.strip()) for origin, destination, _ in cells]
-    try:
-        values = np.array([cell[2] for cell in cells], dtype=float)
-    except ValueError as error:
-        raise document.damaged(error) from error
-    if not all(map(all, pairs)):
-        raise document.damaged("a demand lacks one of its ends")
+    values = _values([cell[2] for cell in cells], pairs, document)
+    if not all(is_whole := [all(pair) and "->" not in " ".join(pair) for pair in pairs]):
+        fault = document.damaged("a demand lacks one of its ends")
+        refuse(name, str(fault), is_whole.count(False))
+        pairs, values = list(compress(pairs, is_whole)), values[is_whole]
     return Snapshot(
         name, time, pairs, values, stated_unit(unit, options, name), stated_step(step, name)
     )
+
+
+def _values(cells: list[str], pairs: list[tuple[str, str]], document: Document) -> Floats:
+    try:
+        return np.array(cells, dtype=float)
+    except ValueError:
+        text = pa.array([cell.strip() or "(empty)" for cell in cells], pa.large_string())
+    return parse_cells(text, "point", ",", document.name, lambda each: "->".join(pairs[each]))[0]
 
 
 def read_totem_links(document: Document) -> list[tuple[str, str, str]]:

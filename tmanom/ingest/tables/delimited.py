@@ -1,11 +1,13 @@
 """Delimited text as people save it: any common separator, a title above, empty rows."""
 
 import csv
+import io
 import re
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Sequence
+from contextvars import copy_context
+from itertools import chain
 from pathlib import Path
-from typing import IO, Literal, NamedTuple
+from typing import IO, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,22 +15,29 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from tmanom.ingest.files.documents import Document, NoRowsError
-from tmanom.ingest.limits import MAX_ABSENT_CELLS, MAX_LINE_BYTES, MAX_TEXT_CELLS, check_size
+from tmanom.arrays import Bools, Ints
+from tmanom.ingest.files.documents import Document
+from tmanom.ingest.files.workbooks import is_workbook, sheets
+from tmanom.ingest.limits import MAX_ABSENT_CELLS, MAX_LINE_BYTES, MAX_TEXT_CELLS
+from tmanom.ingest.rejects import refuse
+from tmanom.ingest.tables.layout import (
+    PADDING,
+    UNDECODED,
+    IsHeader,
+    Layout,
+    find_layout,
+    is_filler,
+    not_text,
+    split_line,
+)
+from tmanom.ingest.tables.table import TextTable
 
-IsHeader = Callable[[list[str]], bool]
-
-_SEPARATORS = "\t;|,"  # a comma comes last since it may be a decimal mark
-_PADDING = ' \t\xa0"\ufeff'
 _SAMPLE_LINES = 60
+_SAMPLE_CHARACTERS = MAX_LINE_BYTES // 8
+_TEXT = pa.large_string()
+_CUT_SHORT = "is cut short. Copy or export the file again."
 
-
-class _Layout(NamedTuple):
-    separator: str
-    names: list[str] | None
-    width: int
-    skipped_lines: int
-    title: str = ""
+Rows = dict[int, list[str]]  # by their number below the header, from 1
 
 
 def read_table(source: Path | Document, is_header: IsHeader | None = None) -> pd.DataFrame:
@@ -37,160 +46,202 @@ def read_table(source: Path | Document, is_header: IsHeader | None = None) -> pd
     The header is the first row that `is_header` accepts; by default, the first full row.
     If it accepts none, the table has no header and its columns are numbered from 0.
     `attrs` holds the `separator`, and as `title` the text above a header that `is_header` took.
+    Of a workbook, the first sheet is read.
     """
     document = Document.of(source)
-    layout = _find_layout(document, is_header)
-    cells, lines = _read_cells(document, layout)
-    table = cells.to_pandas()
-    table.index = pd.Index(lines, name="line")
-    table.columns = pd.Index(layout.names) if layout.names else pd.RangeIndex(layout.width)
-    table.attrs.update(separator=layout.separator, title=layout.title)
-    return table
+    if is_workbook(document):
+        document = sheets(document)[0]
+    tests = [is_header] if is_header else []
+    return read_text_table(document, tests, needs_header=not tests).frame()
 
 
-def _find_layout(document: Document, is_header: IsHeader | None) -> _Layout:
-    lines = _first_lines(document)
-    separators = _SEPARATORS
-    if declared := re.fullmatch(r'"?sep=(.)"?\W*', lines[0], re.IGNORECASE):
-        separators, lines[0] = declared[1], ""
-    tables = {mark: [_split(line, mark, document) for line in lines] for mark in separators}
-    ranked = sorted(tables, key=lambda mark: -_usual_width(tables[mark])[1])
-    for separator in ranked if is_header else ():
-        for number, row in enumerate(tables[separator], 1):
-            names = [row[0].lstrip("# "), *row[1:]] if row else []
-            if is_header and len(names) > 1 and is_header(names):
-                return _Layout(separator, names, len(names), number, "".join(lines[: number - 1]))
-    rows = [[] if _is_filler(row) else row for row in tables[ranked[0]]]
-    if not any(rows):
-        raise NoRowsError(f"{document.name}: it has no rows. Export it again.")
-    filled = [row[: max(np.flatnonzero(row), default=-1) + 1] for row in rows]
-    width = _usual_width(filled)[0]
-    first = next(number for number, row in enumerate(filled) if len(row) >= width)
-    if is_header:
-        return _Layout(ranked[0], None, max(map(len, rows[first:])), first)
-    return _Layout(ranked[0], rows[first], len(rows[first]), first + 1)
+def read_text_table(
+    document: Document, header_tests: Sequence[IsHeader], *, needs_header: bool
+) -> TextTable:
+    """The rows that hold anything. The arguments are those of `find_layout`."""
+    with document.open_text("surrogateescape") as stream:
+        sample, is_whole = _first_lines(stream, document)
+        layout = find_layout(sample, header_tests, document, needs_header=needs_header)
+        body = _Body("".join(sample[layout.skipped_lines :]), stream, layout, document)
+        # Arrow is the quicker by the row, but it has a cost for each column.
+        columns, loose = (None, body.split()) if is_whole else _split_in_arrow(body, layout)
+    cells, numbers = _joined(columns, body.at_full_width(loose, columns), list(loose), layout)
+    table = TextTable(
+        document.name,
+        tuple(layout.names or map(str, range(layout.width))),
+        cells,
+        numbers + layout.skipped_lines,
+        layout.separator,
+        layout.title,
+        layout.names is not None,
+        body.refused_lines,
+    )
+    return table.rows(_holds_data(table))
 
 
-def _first_lines(document: Document) -> list[str]:
+def _first_lines(stream: IO[str], document: Document) -> tuple[list[str], bool]:
+    """The lines from which to find the layout, and whether there are no more."""
     lines: list[str] = []
-    with document.open_text() as stream:
-        while len(lines) < _SAMPLE_LINES and sum(map(len, lines)) < MAX_LINE_BYTES // 8:
-            lines.append(stream.readline(MAX_LINE_BYTES))
-    if max(map(len, lines)) == MAX_LINE_BYTES or any("\0" in line for line in lines):
-        raise document.error(
-            f"it is not a table of text with lines under {MAX_LINE_BYTES >> 20} MiB. "
-            "Give CSV, Parquet or another of the documented formats."
-        )
-    return lines
+    size = 0
+    while len(lines) < _SAMPLE_LINES and size < _SAMPLE_CHARACTERS:
+        if not (line := stream.readline(MAX_LINE_BYTES)):
+            return lines, True
+        if len(line) == MAX_LINE_BYTES:
+            raise not_text(document)
+        lines.append(line)
+        size += len(line)
+    return lines, False
 
 
-def _split(line: str, separator: str, document: Document) -> list[str]:
-    try:
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    except csv.Error:  # one huge cell: this is not the separator
-        return [line]
-    check_size(1, len(cells) - 1)
-    return [cell.strip(_PADDING + "\n") for cell in cells]
+class _Body:
+    """The text below the header, without the lines that would spoil others. Arrow can read it."""
+
+    closed = False
+
+    def __init__(self, start: str, rest: IO[str], layout: Layout, document: Document) -> None:
+        self._start, self._rest, self._layout, self.document = start, rest, layout, document
+        self._lines = self._characters = 0
+        self._ends_with_newline = True
+        self._pending = b""
+        self._context = copy_context()  # Arrow reads in a thread, which would not see the rejects
+        self.refused_lines: list[int] = []
+
+    def read(self, size: int) -> bytes:
+        self._pending = self._pending or self._context.run(self._next_lines, size // 4).encode()
+        piece, self._pending = self._pending[:size], self._pending[size:]
+        return piece
+
+    def split(self) -> Rows:
+        text = io.StringIO(self._next_lines(0))
+        try:
+            rows = csv.reader(text, delimiter=self._layout.separator, skipinitialspace=True)
+            return dict(enumerate(rows, 1))
+        except (csv.Error, ValueError):
+            raise not_text(self.document) from None
+
+    def at_full_width(self, rows: Rows, others: Any) -> list[list[str]]:
+        """`rows` at the table's width, or empty if refused. `others` are the rest of the rows."""
+        width, last = self._layout.width, len(rows) + len(others or ())
+        fitted = []
+        for number, row in rows.items():
+            line, problem = number + self._layout.skipped_lines, ""
+            if any(cell.strip(PADDING) for cell in row[width:]) and not is_filler(row):
+                problem = (
+                    f"has {len(row)} cells where the table has {width}. "
+                    f"Put quotes around any cell that holds {self._layout.separator!r}."
+                )
+            elif number == last and not self._ends_with_newline and 0 < len(row) < width:
+                begins_a_row = re.match(r"\d" if row[1:] else r"\d[\d\WT]*$", row[0].strip(PADDING))
+                problem = _CUT_SHORT if begins_a_row else ""
+            if problem:
+                self._refuse([line], f"line {line} {problem}")
+            fitted.append([""] * width if problem else row[:width] + [""] * (width - len(row)))
+        return fitted
+
+    def _next_lines(self, size: int) -> str:
+        text = self._start + self._rest.read(size) + self._rest.readline(MAX_LINE_BYTES)
+        first_line, self._start = self._layout.skipped_lines + self._lines + 1, ""
+        self._lines += text.count("\n")
+        self._characters += len(text)
+        # An empty line costs the memory of a full row, though it takes one character.
+        if self._lines * self._layout.width > min(
+            MAX_TEXT_CELLS, self._characters + MAX_ABSENT_CELLS
+        ):
+            raise self.document.error(
+                f"it is over the limit for text of {MAX_TEXT_CELLS:,} cells, or "
+                f"{MAX_ABSENT_CELLS:,} in empty lines. Split it, remove those, or give Parquet."
+            )
+        if text:
+            self._ends_with_newline = text.endswith("\n")
+        return self._without_open_quote(self._without_undecoded(text, first_line), first_line)
+
+    def _without_undecoded(self, text: str, first_line: int) -> str:
+        if text.isascii() or not UNDECODED.search(text):
+            return text
+        lines = dict(enumerate(text.split("\n"), first_line))
+        bad = [number for number, line in lines.items() if UNDECODED.search(line)]
+        self._refuse(bad, f"at line {bad[0]}, {self.document.wrong_encoding}")
+        return "\n".join((lines | dict.fromkeys(bad, "")).values())
+
+    def _without_open_quote(self, text: str, first_line: int) -> str:
+        """A quote that is never closed would take all the lines below it for one cell."""
+        quote = text.rfind('"')
+        if quote < 0 or text.count('"') % 2 == 0:
+            return text
+        start, stop = text.rfind("\n", 0, quote) + 1, text.find("\n", quote)
+        if text[start:quote].rstrip(" ")[-1:] not in ("", self._layout.separator):
+            return text
+        line = first_line + text.count("\n", 0, start)
+        problem = _CUT_SHORT if stop < 0 else "has a quote that is never closed. Remove it."
+        self._refuse([line], f"line {line} {problem}")
+        return text[:start] + ("\n" if stop < 0 else text[stop:])
+
+    def _refuse(self, lines: list[int], problem: str) -> None:
+        refuse(self.document.name, f"{self.document.name}: {problem}", len(lines))
+        self.refused_lines += lines
 
 
-def _is_filler(row: list[str]) -> bool:
-    return not any(row) or row[0].startswith("#")
-
-
-def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
-    """The commonest number of cells in a row that has several, and how many rows have it."""
-    widths = Counter(len(row) for row in rows if len(row) > 1 and not _is_filler(row))
-    return max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
-
-
-def _read_cells(document: Document, layout: _Layout) -> tuple[pa.Table, np.ndarray]:
-    """The rows below the header that hold anything, and their line numbers."""
+def _split_in_arrow(body: _Body, layout: Layout) -> tuple[pa.Table, Rows]:
+    """The rows of the table's width, and the others."""
     ragged: dict[int, str] = {}
 
     def set_aside(row: arrow_csv.InvalidRow) -> Literal["skip"]:
         ragged[row.number or 0] = row.text
         return "skip"
 
-    schema = pa.schema((str(column), pa.large_string()) for column in range(layout.width))
-    with document.open_text() as text:
-        for _ in range(layout.skipped_lines):
-            text.readline()
-        stream = _Utf8(text, layout.width, document)
-        try:
-            cells = arrow_csv.read_csv(
-                stream,  # type: ignore[arg-type]
-                arrow_csv.ReadOptions(
-                    column_names=schema.names, use_threads=False, block_size=MAX_LINE_BYTES
-                ),
-                arrow_csv.ParseOptions(
-                    delimiter=layout.separator,
-                    ignore_empty_lines=False,
-                    newlines_in_values=True,
-                    invalid_row_handler=set_aside,
-                ),
-                arrow_csv.ConvertOptions(column_types=schema),
-            )
-        except pa.ArrowInvalid as error:
-            if "Empty CSV" not in str(error):
-                raise document.damaged(error) from error
-            cells = schema.empty_table()
-    last = _split(ragged.get(len(cells) + len(ragged), ""), layout.separator, document)
-    begins_a_row = last and re.match(r"\d" if last[1:] else r"\d[\d\WT]*$", last[0])
-    if begins_a_row and len(last) < layout.width and not stream.ends_with_newline:
-        raise document.damaged(f"its last line has {len(last)} of {layout.width} cells")
-    lines = np.delete(np.arange(len(cells) + len(ragged) + 1), [0, *ragged])
-    if ragged:
-        rows = [_mend(document, layout, *each) for each in ragged.items()]
-        mended = pa.table([pa.array(column) for column in zip(*rows, strict=True)], schema=schema)
-        lines = np.concatenate([lines, list(ragged)])
-        cells, lines = pa.concat_tables([cells, mended]).take(np.argsort(lines)), np.sort(lines)
-    cells = pa.table([pc.utf8_trim(column, _PADDING) for column in cells.columns], schema=schema)
-    wanted = _holds_data(cells, layout.names)
-    return cells if wanted.all() else cells.filter(wanted), lines[wanted] + layout.skipped_lines
-
-
-class _Utf8:
-    """Text as the stream of UTF-8 that Arrow reads."""
-
-    closed = False
-
-    def __init__(self, text: IO[str], width: int, document: Document) -> None:
-        self._text, self._width, self._document = text, width, document
-        self._cells = self._characters = 0
-        self.ends_with_newline = True
-
-    def read(self, size: int) -> bytes:
-        if piece := self._text.read(size // 4):  # a character takes up to four bytes
-            self.ends_with_newline = piece.endswith("\n")
-        self._cells += piece.count("\n") * self._width
-        self._characters += len(piece)
-        # An empty line costs the memory of a full row, though it takes one character.
-        if self._cells > min(MAX_TEXT_CELLS, self._characters + MAX_ABSENT_CELLS):
-            raise self._document.error(
-                f"it is over the limit for text of {MAX_TEXT_CELLS:,} cells, or "
-                f"{MAX_ABSENT_CELLS:,} in empty lines. Split it, remove those, or give Parquet."
-            )
-        return piece.encode()
-
-
-def _mend(document: Document, layout: _Layout, number: int, line: str) -> list[str]:
-    """A row with too few or too many cells, at the table's width."""
-    row = _split(line, layout.separator, document)
-    if any(row[layout.width :]) and not _is_filler(row):
-        raise document.error(
-            f"line {number + layout.skipped_lines} has {len(row)} cells where the table has "
-            f"{layout.width}. Put quotes around any cell that holds {layout.separator!r}."
+    schema = pa.schema((str(column), _TEXT) for column in range(layout.width))
+    try:
+        columns = arrow_csv.read_csv(
+            body,  # type: ignore[arg-type]
+            arrow_csv.ReadOptions(
+                column_names=schema.names, use_threads=False, block_size=MAX_LINE_BYTES
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=layout.separator,
+                ignore_empty_lines=False,
+                newlines_in_values=True,
+                invalid_row_handler=set_aside,
+            ),
+            arrow_csv.ConvertOptions(column_types=schema),
         )
-    return (row + [""] * layout.width)[: layout.width]
+    except pa.ArrowInvalid as error:
+        if "Empty CSV" not in str(error):
+            raise body.document.damaged(error) from error
+        columns = schema.empty_table()
+    return columns, {number: split_line(line, layout.separator) for number, line in ragged.items()}
 
 
-def _holds_data(cells: pa.Table, names: list[str] | None) -> np.ndarray:
+def _joined(
+    columns: pa.Table | None, rows: list[list[str]], numbers: list[int], layout: Layout
+) -> tuple[Any, Ints]:
+    """All cells, trimmed, column after column, and the rows' numbers. `numbers` are of `rows`."""
+    cells: Any = pa.array(list(chain.from_iterable(zip(*rows, strict=True))), _TEXT)
+    count = len(rows) + len(columns or ())
+    if columns is not None:
+        order = np.argsort(np.r_[np.delete(np.arange(count + 1), [0, *numbers]), numbers])
+        chunks = []
+        for position, column in enumerate(columns.columns):
+            if rows:
+                own = cells[position * len(rows) : (position + 1) * len(rows)]
+                column = pa.chunked_array([*column.chunks, own]).take(order)
+            chunks += column.chunks
+        cells = pa.chunked_array(chunks, _TEXT)
+    return pc.utf8_trim(cells, PADDING), np.arange(1, count + 1)
+
+
+def _holds_data(table: TextTable) -> Bools:
     """Not an empty row, a comment, or the header again, as in files joined end to end."""
-    empty = np.ones(len(cells), dtype=bool)
-    header = np.full(len(cells), names is not None)
-    for column, name in zip(cells.columns, names or cells.column_names, strict=True):
-        if not (empty.any() or header.any()):
-            break
-        empty &= pc.equal(column, pa.scalar("")).to_numpy()
-        header &= pc.equal(column, pa.scalar(name)).to_numpy()
-    return np.asarray(~(empty | header | pc.starts_with(cells.column(0), "#").to_numpy()))
+    firsts = table.cells[: len(table)]
+    heading = table.names[0] if table.has_header else ""
+    is_comment = pc.starts_with(firsts, "#").to_numpy(zero_copy_only=False)
+    holds_data = ~np.asarray(is_comment, dtype=bool)
+    usual = pa.array(["", heading], _TEXT)
+    doubtful = np.flatnonzero(pc.is_in(firsts, usual).to_numpy(zero_copy_only=False))
+    if len(doubtful):
+        width = len(table.names)
+        cells = table.cells.take(np.add.outer(doubtful, np.arange(width) * len(table)).ravel())
+        for filler in [[""] * width] + [list(table.names)] * table.has_header:
+            repeated = pa.array(filler, _TEXT).take(np.tile(np.arange(width), len(doubtful)))
+            same = pc.equal(cells, repeated).to_numpy(zero_copy_only=False)
+            holds_data[doubtful[same.reshape(-1, width).all(axis=1)]] = False
+    return holds_data

@@ -2,15 +2,24 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from tmanom.errors import InputError
 from tmanom.ingest.flags import use
 from tmanom.ingest.limits import check_size
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.columns import column_key, find_column
-from tmanom.ingest.parsing.flows import may_name_flow, parse_flows
+from tmanom.ingest.parsing.flows import (
+    DESTINATIONS,
+    ORIGINS,
+    from_labels,
+    may_name_flow,
+    parse_flows,
+    two_way_nodes,
+)
 from tmanom.ingest.parsing.units import Unit, split_unit, unit_in
 from tmanom.traffic.matrix import Flow
 
@@ -20,14 +29,16 @@ _TIMES = (
     *("timestamp", "datetime", "time", "time_utc", "ts", "bin_start", "start", "start_time"),
     *("interval", "period", "date", "epoch", "bin", "t", "__index_level_0__"),
 )
-_ENDS = ("", "node", "router", "pop", "site", "name", "id")
-ORIGINS = [
-    word + end for word in ("origin", "source", "src", "from", "ingress", "orig") for end in _ENDS
-]
-DESTINATIONS = [
-    word + end for word in ("destination", "target", "dst", "dest", "to", "egress") for end in _ENDS
-]
-_FLOWS = ("flow", "od", "odpair", "pair", "link", "series", "metric")
+_FLOWS = ("flow", "od", "odpair", "pair", "link", "series", "metric", "tags")
+_NOT_VALUES = ("", "unit", "units", "name")  # InfluxQL's first column names the measurement
+_TIME_OF_DAY = re.compile(r"\d[ T]\d\d?:\d\d")
+_DATES = ("date", "day")
+_CLOCKS = ("time", "hour", "hr", "time_of_day", "hour_of_day", "clock")
+_MINUTES = ("minute", "min")
+_FIRST_CELLS, _SAMPLE_CELLS = 5, 50  # of a row, in which to look for a time and for a flow
+FLOW_HEADINGS = (
+    "Head each ORIGIN->DESTINATION, and an interface by the two ends of its link, as in LON->PAR."
+)
 _VALUES = ("value", "traffic", "rate", "volume", "demand", "load", "throughput", "bandwidth")
 
 
@@ -35,30 +46,53 @@ _VALUES = ("value", "traffic", "rate", "volume", "demand", "load", "throughput",
 class Headings:
     """Positions of columns."""
 
-    times: list[int]  # one, a date and a time of day, or none when --start gives the times
+    times: list[int]  # one; a date, a time of day and perhaps minutes; or none, with --start
     keys: list[int]  # in a long table, origin and destination, or one column of flows
     values: list[int]
     units: list[Unit | None]  # that the headings of `values` state
     flows: Sequence[Flow] = ()  # in a wide table, those of `values`
+    unused: Sequence[int] = ()  # in a wide table, the columns that name no flow
 
 
-def is_header(cells: list[str], options: ReadOptions) -> bool:
-    """Whether a row of text heads a table of traffic, and is neither a title nor data."""
-    if options.time_column:
-        return find_column(cells, options.time_column) is not None
-    if find_column(cells, options.origin_column or "", *ORIGINS) and len(cells) > 2:
-        return find_column(cells, options.destination_column or "", *DESTINATIONS) is not None
-    if find_column(map(_stem, cells[:5]), *_TIMES):
-        return bool(find_column(cells, *_FLOWS)) or any(map(may_name_flow, cells[:50]))
-    arrows = sum("->" in cell for cell in cells)
-    return arrows >= max(1, sum(map(bool, cells)) - 2) and not re.search(
-        r"\d:\d\d|^\d{8}", cells[0]
+def header_tests(options: ReadOptions) -> list[Callable[[list[str]], bool]]:
+    """Tests of whether a row of text heads a table of traffic, from the surest down."""
+    if time_column := options.time_column:
+        return [lambda cells: find_column(cells, time_column) is not None]
+    return [partial(_names_times_and_flows, options=options), _names_flows, _names_times]
+
+
+def _names_times_and_flows(cells: list[str], options: ReadOptions) -> bool:
+    sample = cells[:_SAMPLE_CELLS]
+    if _names_times(cells) and (any(map(may_name_flow, sample)) or find_column(sample, *_FLOWS)):
+        return True
+    origins, destinations = _end_headings(options)
+    return (
+        len(cells) > 2
+        and find_column(sample, options.origin_column or "", *origins) not in (None, "")
+        and find_column(sample, options.destination_column or "", *destinations) not in (None, "")
     )
+
+
+def _names_flows(cells: list[str]) -> bool:
+    arrows = sum("->" in cell for cell in cells)
+    is_data = re.search(r"\d:\d\d|^\d{8}", cells[0])
+    return arrows >= max(1, sum(map(bool, cells)) - 2) and not is_data
+
+
+def _names_times(cells: list[str]) -> bool:
+    is_fact = cells[1][:1].isdigit() and not may_name_flow(cells[1])  # Date,2026-03-14 is a title
+    return not is_fact and bool(find_column(map(_stem, cells[:_FIRST_CELLS]), *_TIMES))
+
+
+def _end_headings(options: ReadOptions) -> tuple[list[str], list[str]]:
+    """The usual headings of origins and of destinations, after those of --series-labels."""
+    first, _, second = options.series_labels.partition(",")
+    return [first, *ORIGINS], [second or first, *DESTINATIONS]
 
 
 def read_headings(names: Sequence[str], options: ReadOptions, name: str) -> Headings:
     check_size(1, len(names) - 1)
-    is_time = [bool(re.search(r"\d[ T]\d\d?:\d\d", each)) for each in names]
+    is_time = [bool(_TIME_OF_DAY.search(each)) for each in names]
     if sum(is_time) > 2:
         raise InputError(f"{name}: its times run across. Transpose it, so that each has a row.")
     if any(is_time[:1]):
@@ -66,10 +100,10 @@ def read_headings(names: Sequence[str], options: ReadOptions, name: str) -> Head
             f"{name}: it has no header. Add one such as time,origin,destination,value "
             "or time,A->B,B->A."
         )
-    names = [_from_labels(each, options) if "{" in each else each for each in names]
+    names = [from_labels(each, options) for each in names]
     keys = _keys(names, options, name)
     times = _times(names, options, name)
-    others = [position for position in range(len(names)) if position not in keys + times]
+    others = sorted(set(range(len(names))).difference(keys, times))
     if len(keys) == 2:
         use("origin_column", "destination_column")
     if keys:
@@ -86,29 +120,37 @@ def read_headings(names: Sequence[str], options: ReadOptions, name: str) -> Head
     flows = parse_flows(stems, name)
     if not flows:
         raise InputError(
-            f"{name}: none of its columns ({_listed(names)}) names a flow. Head them "
-            "ORIGIN->DESTINATION, or for a long table give --origin-column and "
-            "--destination-column."
+            f"{name}: none of its columns ({listed(names)}) names a flow. {FLOW_HEADINGS} "
+            "For a long table, give --origin-column and --destination-column."
         )
+    _check_flows(flows, stems, name)
     rest = [position for index, position in enumerate(others) if index not in flows]
     if not times and not options.start:
         if rest[:1] != [0]:
             raise _no_times(names, name)
         times = [rest.pop(0)]
-    if unused := [names[position] for position in rest if names[position]]:
-        log.warning("%s: left out columns that name no flow: %s.", name, _listed(unused))
-    values = [others[index] for index in flows]
-    return Headings(times, [], values, [units[index] for index in flows], list(flows.values()))
+    return Headings(
+        times,
+        [],
+        [others[index] for index in flows],
+        [units[index] for index in flows],
+        list(flows.values()),
+        [position for position in rest if names[position]],
+    )
 
 
-def _from_labels(heading: str, options: ReadOptions) -> str:
-    """Grafana's default legend, `{dst="B", src="A"}`, as `A->B`."""
-    labels = dict(re.findall(r'\b(\w+)="([^"]*)"', heading))
-    use("series_labels")
-    first, _, second = options.series_labels.partition(",")
-    origin = find_column(labels, first, *ORIGINS)
-    destination = find_column(labels, second, *DESTINATIONS)
-    return f"{labels[origin]}->{labels[destination]}" if origin and destination else heading
+def _check_flows(flows: dict[int, Flow], headings: Sequence[str], name: str) -> None:
+    if len(set(flows.values())) < len(flows):
+        [(twice, _)] = Counter(flows.values()).most_common(1)
+        raise InputError(f"{name}: two columns are both named {twice}. Keep one, or sum them.")
+    index, flow = next(iter(flows.items()))
+    if not re.search(r"(?i)[>\u2192]|[ _]to[ _]", headings[index]) and not two_way_nodes(
+        flows.values()
+    ):
+        log.warning(
+            "%s: the heading %r is read as the flow %s. Write it so, if it is one.",
+            *(name, headings[index], flow),
+        )
 
 
 def _position(
@@ -120,18 +162,21 @@ def _position(
     elif (found := given if given in names else find_column(names, given)) is None:
         if stem := find_column(map(_stem, names), given):
             return list(map(_stem, names)).index(stem)
-        raise InputError(f"{name}: {flag} {given!r} is not among its columns ({_listed(names)}).")
+        raise InputError(f"{name}: {flag} {given!r} is not among its columns ({listed(names)}).")
     return None if found is None else names.index(found)
 
 
 def _keys(names: Sequence[str], options: ReadOptions, name: str) -> list[int]:
-    origin = _position(names, options.origin_column, ORIGINS, "--origin-column", name)
+    origins, destinations = _end_headings(options)
+    origin = _position(names, options.origin_column, origins, "--origin-column", name)
     destination = _position(
-        names, options.destination_column, DESTINATIONS, "--destination-column", name
+        names, options.destination_column, destinations, "--destination-column", name
     )
     if any("->" in each for each in names):
         return []
     if origin is not None and destination is not None:
+        if column_key(names[origin]) == column_key(origins[0]):
+            use("series_labels")
         return [origin, destination]
     flow = _position(names, None, _FLOWS, "", name)
     return [] if flow is None else [flow]
@@ -144,11 +189,13 @@ def _times(names: Sequence[str], options: ReadOptions, name: str) -> list[int]:
     time = _position(
         names if options.time_column else stems, options.time_column, _TIMES, "--time-column", name
     )
-    if time is None:
-        return []
-    date = _position(stems, None, ("date", "day"), "", name)
-    is_clock = column_key(stems[time]) == "time" and date is not None
-    return [date, time] if date is not None and is_clock else [time]
+    date, clock, minute = (
+        _position(stems, None, usual, "", name) for usual in (_DATES, _CLOCKS, _MINUTES)
+    )
+    if date is not None and clock is not None and time in (None, date, clock):
+        has_minutes = minute == clock + 1 and column_key(stems[clock]) != "time"
+        return [date, clock, clock + 1] if has_minutes else [date, clock]
+    return [] if time is None else [time]
 
 
 def _stem(heading: str) -> str:
@@ -159,7 +206,7 @@ def _stem(heading: str) -> str:
 def _value(names: Sequence[str], others: list[int], options: ReadOptions, name: str) -> int:
     if (given := _position(names, options.value_column, (), "--value-column", name)) is not None:
         return given
-    named = [each for each in others if column_key(names[each]) not in ("", "unit", "units")]
+    named = [each for each in others if column_key(names[each]) not in _NOT_VALUES]
     likely = [
         position
         for position in named
@@ -167,7 +214,7 @@ def _value(names: Sequence[str], others: list[int], options: ReadOptions, name: 
     ]
     if len(likely or named) != 1:
         raise InputError(
-            f"{name}: it is not clear which of its columns ({_listed(names)}) holds the traffic. "
+            f"{name}: it is not clear which of its columns ({listed(names)}) holds the traffic. "
             "Give --value-column."
         )
     return (likely or named)[0]
@@ -175,10 +222,10 @@ def _value(names: Sequence[str], others: list[int], options: ReadOptions, name: 
 
 def _no_times(names: Sequence[str], name: str) -> InputError:
     return InputError(
-        f"{name}: there is no time column among {_listed(names)}. Name it with --time-column, "
+        f"{name}: there is no time column among {listed(names)}. Name it with --time-column, "
         "or give --start and --step if the rows are consecutive bins."
     )
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     return ", ".join(each[:40] for each in names[:6]) + (", ..." if len(names) > 6 else "")

@@ -20,7 +20,7 @@ from tmanom.ingest.parsing.times import read_times
 from tmanom.ingest.parsing.units import BPS, split_unit
 from tmanom.ingest.readings import Readings, Tile, Wide
 from tmanom.ingest.tables.headings import read_headings
-from tmanom.ingest.tables.traffic import read_frame
+from tmanom.ingest.tables.traffic import TableReader
 
 FORMAT_VERSION = 1
 _KEY = "tmanom"
@@ -62,7 +62,7 @@ class ParquetSource:
             options = ReadOptions()
         if not self._is_plain():
             with self._opened(self._metadata) as file:
-                return read_frame(file.read().to_pandas(), options, name)
+                return TableReader(options).read_frame(file.read().to_pandas(), name)
         check_size(self._metadata.num_rows, len(names) - 1)
         headings = read_headings(names, options, name)
         with self._opened(self._metadata) as file:

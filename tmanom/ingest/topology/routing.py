@@ -15,11 +15,11 @@ from tmanom.ingest.limits import MAX_ROUTING_CELLS, MAX_TOPOLOGY_NODES
 from tmanom.ingest.options import DecimalMark, ReadOptions
 from tmanom.ingest.parsing.cells import place
 from tmanom.ingest.parsing.columns import find_column
+from tmanom.ingest.parsing.flows import DESTINATIONS, ORIGINS
 from tmanom.ingest.parsing.nodes import node_speller
 from tmanom.ingest.parsing.numbers import parse_numbers
 from tmanom.ingest.research import abilene
 from tmanom.ingest.tables.delimited import read_table
-from tmanom.ingest.tables.headings import DESTINATIONS, ORIGINS
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.routing import Routing
 

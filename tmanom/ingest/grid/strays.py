@@ -1,0 +1,75 @@
+"""Times so far from the rest that a clock must be at fault. Times are microseconds."""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from tmanom.arrays import Bools, Ints
+from tmanom.ingest.grid.steps import DAY, SECOND, in_span, microseconds, timestamp
+from tmanom.ingest.readings import Readings
+from tmanom.ingest.rejects import leave_out, refuse
+
+_MAX_GAP_RATIO = 1000  # to the length of the run of times beyond the gap
+# A feed may pause for weeks and resume with one bin, so a shorter gap is believed,
+# though less readily where its empty bins would take much memory.
+_BELIEVED_GAP = (7 * DAY, 60 * DAY)
+_MAX_GAP_CELLS = 25_000_000
+_UNSET_CLOCK = 3650 * DAY  # a device that has lost the time counts from 1970
+
+
+def without_strays(
+    parts: Sequence[Readings],
+    step: int | None,
+    since: pd.Timestamp | None,
+    until: pd.Timestamp | None,
+) -> Sequence[Readings]:
+    """`parts` without their stray rows. A span with both ends vouches for the times within it."""
+    owns = [microseconds(part.times) for part in parts]
+    times = np.sort(pd.unique(np.concatenate(owns)))
+    is_stray = find_strays(times, step, max(len(part.flows) for part in parts))
+    if since is not None and since.timestamp() * SECOND > _UNSET_CLOCK:
+        is_stray |= times < _UNSET_CLOCK  # even where there are no others to compare with
+    rest = times[~is_stray]
+    if since is not None and until is not None:
+        is_stray &= ~in_span(times, since, until)
+    if not is_stray.any():
+        return parts
+    strays, kept = times[is_stray], []
+    for part, own in zip(parts, owns, strict=True):
+        if (bad := np.isin(own, strays)).any():
+            first = own[bad.argmax()]
+            distance = f"{abs(rest - first).min() // DAY:,} days" if len(rest) else "years"
+            # Outside the span that was asked for, a stray harms nothing and stops no command.
+            (refuse if in_span(own[bad], since, until).any() else leave_out)(
+                part.name,
+                f"{part.name}: the time {timestamp(first):%Y-%m-%d %H:%M:%S} UTC lies "
+                f"{distance} from the rest. Correct or remove its rows, or read them apart.",
+                int(bad.sum()),
+            )
+        kept.append(part.rows(~bad))
+    return kept
+
+
+def find_strays(times: Ints, step: int | None, flows: int) -> Bools:
+    """Which of the sorted, distinct `times` lie in a short run, far from the main one."""
+    is_stray, gaps = np.zeros(len(times), dtype=bool), np.diff(times)
+    if gaps.max(initial=0) <= _BELIEVED_GAP[0]:
+        return is_stray
+    usual = step or int(np.quantile(gaps, 0.5, method="lower"))
+    believed = int(np.clip(_MAX_GAP_CELLS / max(flows, 1) * usual, *_BELIEVED_GAP))
+    runs = np.split(times, np.flatnonzero(gaps > believed) + 1)
+    now = time.time() * SECOND
+    ranks = [(run[0] > _UNSET_CLOCK, len(run), -abs(run[-1] - now)) for run in runs]
+    main = ranks.index(max(ranks))
+    for side in (runs[main + 1 :], runs[:main][::-1]):
+        nearest = runs[main]
+        for run in side:
+            gap = max(run[0] - nearest[-1], nearest[0] - run[-1])
+            is_unset = run[-1] < _UNSET_CLOCK < nearest[0]
+            if is_unset or gap / _MAX_GAP_RATIO > run[-1] - run[0] + usual:
+                is_stray[np.searchsorted(times, run)] = True
+            else:
+                nearest = run
+    return is_stray

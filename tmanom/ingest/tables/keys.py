@@ -1,0 +1,102 @@
+"""The columns of a table that say when each reading was taken, and of which flow."""
+
+import logging
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tmanom.arrays import Bools, Ints
+from tmanom.ingest.limits import check_size
+from tmanom.ingest.notes import note_once
+from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.parsing.cells import place
+from tmanom.ingest.parsing.flows import from_labels, parse_flows
+from tmanom.ingest.parsing.times import Times, counted_times, read_times
+from tmanom.ingest.rejects import refuse
+from tmanom.ingest.tables.table import Table
+from tmanom.traffic.matrix import Flow
+
+_MIDNIGHT = re.compile(r"[ T]00:00(?::00(?:\.0+)?)?(?:Z|\+00:?00)?$")
+_CLOCK = re.compile(r"\d\d?:\d\d|\d\d?\.\d\d$|\d\d? ?[AP]\.?M", re.IGNORECASE)
+_COUNT = re.compile(r"(\d\d?)(?:\.0| ?h)?", re.IGNORECASE)
+
+
+def times_of_rows(
+    table: Table, positions: list[int], options: ReadOptions, series: Ints | None = None
+) -> Times:
+    """From one column; from a date, a time of day and perhaps minutes; or from --start."""
+    if not positions:
+        rows = table.row_numbers
+        times, step = counted_times(int(rows[-1]) + 1, options, table.source)
+        return Times(times[rows], step)
+    first, *others = map(table.column, positions)
+    cells = _joined(first, others, table.source) if others else first
+    return read_times(cells, options, table.source, series)
+
+
+def flows_of_rows(
+    table: Table, positions: list[int], options: ReadOptions
+) -> tuple[Sequence[Flow], Ints]:
+    """The flows that two columns of nodes, or one of flows, name, and each row's; -1 if none."""
+    keys = [table.column(position) for position in positions]
+    codes, names = pd.factorize(pd.concat([cells.astype("str") for cells in keys]).fillna(""))
+    spellings = [str(each).strip() for each in names]
+    ends = codes.reshape(len(keys), -1)
+    good = np.ones(len(table), dtype=bool)
+
+    def require(is_good: list[bool], problem: str) -> None:
+        bad: Bools = ~np.array(is_good)[ends] & good
+        if bad.any():
+            row = int(bad.any(axis=0).argmax())
+            cell = spellings[ends[bad[:, row].argmax(), row]]
+            message = f"{table.source}, {place(keys[0], row)}: {problem.format(cell[:60])}"
+            refuse(table.source, message, int(bad.any(axis=0).sum()))
+            good[bad.any(axis=0)] = False
+
+    require([bool(each) for each in spellings], "a node has no name. Fill it in.")
+    if len(keys) == 1:
+        found = parse_flows([from_labels(each, options) for each in spellings], table.source)
+        require(
+            [code in found for code in range(len(spellings))],
+            "{!r} is not a flow. Write ORIGIN->DESTINATION, or for tags give --series-labels.",
+        )
+        columns, used = pd.factorize(ends[0, good])
+        flows = [found[code] for code in used]
+    else:
+        require(["->" not in each for each in spellings], "the node {!r} has ->. Rename it.")
+        columns, used = pd.factorize(ends[0, good] * len(names) + ends[1, good])
+        check_size(1, len(used))
+        flows = [Flow(*(spellings[end] for end in divmod(pair, len(names)))) for pair in used]
+    padded = np.full(len(table), -1)
+    padded[good] = columns
+    return flows, padded
+
+
+def _joined(date: "pd.Series[Any]", parts: list["pd.Series[Any]"], name: str) -> "pd.Series[Any]":
+    """A date and its time of day as one cell; or the one of them that holds a whole time."""
+    days, clocks = ([str(cell).strip() for cell in each.tolist()] for each in (date, parts[0]))
+    hours = [_COUNT.fullmatch(clock) for clock in clocks]
+    if not _most([hour or _CLOCK.match(clock) for hour, clock in zip(hours, clocks, strict=True)]):
+        return parts[0] if _most([len(clock) > len("HH:MM") for clock in clocks]) else date
+    days = [_MIDNIGHT.sub("", day) for day in days]
+    if any(re.search(r"\d:\d\d", day) for day in days[:2]):
+        return date
+    counted = {int(hour[1]) for hour in hours if hour}
+    if 24 in counted and 0 not in counted:
+        note = "%s: its hours run to 24, and each is read as a bin's start: 1 is 01:00 to 02:00."
+        note_once(logging.WARNING, note, name)
+    minutes = (
+        [str(cell).removesuffix(".0") for cell in parts[1]] if parts[1:] else ["0"] * len(days)
+    )
+    cells = [
+        f"{day} {hour[1]}:{minute or '?':0>2}" if hour else f"{day} {clock or '?'}"
+        for day, hour, clock, minute in zip(days, hours, clocks, minutes, strict=True)
+    ]
+    return pd.Series(cells, date.index, name=f"{date.name} {parts[0].name}")
+
+
+def _most(facts: Sequence[object]) -> bool:
+    return sum(map(bool, facts)) >= len(facts) / 2

@@ -1,0 +1,68 @@
+"""What stands around a table of text: a title, a row of units under the header, and a footer."""
+
+import logging
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from tmanom.ingest.notes import note_once
+from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.parsing.units import BPS, find_unit
+from tmanom.ingest.rejects import leave_out
+from tmanom.ingest.tables.table import TextTable
+
+SUMMARY = re.compile(
+    r"(?i)\W*(?:(?:grand |sub)?total|sum|average|avg|mean|median|min(?:imum)?|max(?:imum)?|peak"
+    r"|count|percentile|\d\dth)s?(?![a-z])"
+)
+_MAX_FOOTER_ROWS = 10
+_UNIT_PHRASE = re.compile(r"[A-Za-z/]{3,}(?: per [A-Za-z]+| ?/ ?[A-Za-z]+)?")
+
+
+def with_units_row(table: TextTable, options: ReadOptions) -> TextTable:
+    """Move a row of units under the header into the headings."""
+    if not len(table) or table.cell(0, 0)[:1].isdigit():
+        return table
+    cells = [cell.strip("()[] -") for cell in table.row(0)]
+    has_numbers = any(re.search(r"\d", cell) for cell in cells if cell[:3] not in ("UTC", "GMT"))
+    # Where rows are counted from --start, one of dashes is a bin that was not measured.
+    if has_numbers or not (any(map(find_unit, cells)) or not (any(cells) or options.start)):
+        return table
+    names = tuple(
+        f"{heading} ({cell})" if find_unit(cell) or cell.startswith(("UTC", "GMT")) else heading
+        for heading, cell in zip(table.names, cells, strict=True)
+    )
+    return replace(table.rows(np.arange(len(table)) > 0), names=names)
+
+
+def without_footer(table: TextTable, time_column: int) -> TextTable:
+    """Leave out the totals and remarks that end a spreadsheet."""
+    stop = len(table)
+    while stop > max(1, len(table) - _MAX_FOOTER_ROWS):
+        time, line = table.cell(stop - 1, time_column), table.lines[stop - 1]
+        if time[:1].isdigit() and not SUMMARY.match(time):
+            break
+        is_remark = time[:1].isalpha() and sum(map(bool, table.row(stop - 1))) == 1
+        if not (is_remark or SUMMARY.match(time) or SUMMARY.match(table.cell(stop - 1, 0))):
+            if any(map(str.isdigit, time)):
+                break
+            leave_out(table.source, f"{table.source}: left out line {line}, which has no time.")
+        stop -= 1
+    if stop < len(table):
+        note = "%s: left out the rows from line %d, which have no time."
+        note_once(logging.INFO, note, table.source, table.lines[stop])
+    return table.rows(np.arange(len(table)) < stop)
+
+
+def report_titled_unit(table: TextTable) -> None:
+    """A title is prose, and its unit may be that of something else, such as a link's speed."""
+    for phrase in _UNIT_PHRASE.findall(table.title):
+        if (unit := find_unit(phrase)) and unit != BPS:
+            note = "%s: its title says %s. If that is its unit, give --unit %s."
+            note_once(logging.WARNING, note, table.source, phrase, _as_flag(phrase))
+            return
+
+
+def _as_flag(phrase: str) -> str:
+    return phrase.replace(" per ", "/").replace(" ", "")
