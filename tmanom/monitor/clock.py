@@ -8,6 +8,9 @@ from tmanom.monitor.state.state import State
 
 log = logging.getLogger(__name__)
 
+MAX_BINS_AHEAD = 3  # of the clock, beyond which no bin can have been measured
+FAR_FUTURE = pd.Timestamp("2200", tz="UTC")
+
 
 def wall_clock() -> pd.Timestamp:
     return pd.Timestamp.now("UTC").floor("s")

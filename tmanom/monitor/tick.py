@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_MAX_BINS_AHEAD = 3
 _SHOWN_REJECTS = 10
 
 
@@ -105,7 +104,7 @@ class Monitor:
             raise InputError(pulled.failed_sources[0])
         history = state.history
         checkpoint.last_bin = history.end(before=now)
-        if is_live and (ahead := history.next_start(now + _MAX_BINS_AHEAD * history.step)):
+        if is_live and (ahead := history.next_start(now + clock.MAX_BINS_AHEAD * history.step)):
             log.warning(
                 "The traffic runs into the future, to %s. Check --timezone and the clocks.",
                 ahead.isoformat(),

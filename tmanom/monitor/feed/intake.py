@@ -8,7 +8,7 @@ import pandas as pd
 
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import NoRowsError
-from tmanom.ingest.rejects import collecting_rejects
+from tmanom.ingest.rejects import Reject, collecting_rejects
 from tmanom.monitor.state.state import State
 from tmanom.traffic.matrix import TrafficMatrix
 
@@ -44,6 +44,19 @@ class Intake:
         last = checkpoint.position or min(traffic.end, state.now)
         traffic = traffic.rows(traffic.row_at(last - self.reach), len(traffic))
         if len(traffic):
+            self._note_late(traffic)
             state.history.add(traffic, checkpoint.position)
         if checkpoint.position is None:
             state.history.forget(state.now, self.reach)
+
+    def _note_late(self, traffic: TrafficMatrix) -> None:
+        since, position = self.state.checkpoint.scored_since, self.state.checkpoint.position
+        if since is None or position is None:
+            return
+        passed = traffic.rows(traffic.row_at(since), traffic.row_at(position))
+        if late := self.state.history.lacks(passed):
+            message = (
+                f"Bins from {late[0]:%Y-%m-%d %H:%M} UTC came late, after newer ones, and are "
+                "learned from but not scored. If that is usual, raise --delay."
+            )
+            self.state.rejects.note((), [Reject("the feed", message, len(late))])

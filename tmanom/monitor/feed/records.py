@@ -9,6 +9,7 @@ import pandas as pd
 
 from tmanom.ingest.collectors.read import add_records
 from tmanom.ingest.files.documents import Document
+from tmanom.monitor.clock import FAR_FUTURE, MAX_BINS_AHEAD
 from tmanom.monitor.feed.intake import Intake
 from tmanom.monitor.state.ledger import Stamp
 from tmanom.monitor.state.shares import Share
@@ -22,6 +23,9 @@ _MAX_BLANK_DISTANCE = pd.Timedelta(days=30)  # every bin between it and the reco
 class RecordFiles:
     def __init__(self, intake: Intake, present: Mapping[str, Stamp]) -> None:
         self._intake, self._state, self._present = intake, intake.state, present
+        state = intake.state
+        self._horizon = state.now + MAX_BINS_AHEAD * state.checkpoint.step
+        self._stored_until = state.checkpoint.position and state.history.end(before=FAR_FUTURE)
 
     def read_with(self, names: Sequence[str]) -> list[str]:
         """The other files that were summed with one of these, and so must be read again."""
@@ -57,6 +61,19 @@ class RecordFiles:
                 log.warning("%s repeats %s, so it is left out.", names[0], other.files[0])
                 return
         shares.add(share, traffic)
+        self._follow_collector(traffic)
+
+    def _follow_collector(self, traffic: TrafficMatrix) -> None:
+        """Records of the present, after some of the future, show a clock that was set back.
+
+        Those must go, or the real records of their bins would be added to them.
+        """
+        now, until = self._state.now, self._stored_until
+        if until and until > self._horizon and abs(traffic.end - now) <= self._horizon - now:
+            log.warning("The collector's clock went back. Its bins of the future are left out.")
+            self._state.history.mark_misdated(after=traffic.end, until=until)
+            self._state.shares.remove_misdated()
+            self._stored_until = None
 
     def store_sums(self) -> None:
         state = self._state

@@ -49,6 +49,16 @@ class History:
             fresh = _laid_over(fresh, held)
         self._store.sql_many(_REPLACE, self._layouts.pack(fresh))
 
+    def lacks(self, traffic: TrafficMatrix) -> list[pd.Timestamp]:
+        """The bins measured in `traffic` that are not stored."""
+        if not len(traffic):
+            return []
+        span = seconds(traffic.start - self.step), seconds(traffic.end + self.step)
+        rows = self._store.sql("SELECT start FROM bins WHERE start BETWEEN ? AND ?", span)
+        stored = [round((start - seconds(traffic.start)) / self._seconds) for (start,) in rows]
+        missing = np.setdiff1d(np.flatnonzero(traffic.present), stored)
+        return [traffic.time_of(row) for row in missing.tolist()]
+
     def load(self, since: pd.Timestamp, until: pd.Timestamp) -> TrafficMatrix | None:
         """The bins in that span, from the first ever stored, with every flow that is known."""
         step, span = self._seconds, (seconds(since), seconds(until))
