@@ -25,6 +25,20 @@ groups:
           severity: warning
         annotations:
           summary: Notices wait for a sink. `tmanom monitor --status` names it.
+      - alert: TmanomBlind
+        expr: tmanom_scoring == 0 and tmanom_learning == 0
+        for: 30m
+        labels:
+          severity: critical
+        annotations:
+          summary: tmanom has scored no recent bin. `tmanom monitor --status` says why.
+      - alert: TmanomCannotRefit
+        expr: tmanom_refit_failed == 1
+        for: 2d
+        labels:
+          severity: warning
+        annotations:
+          summary: tmanom goes on with an old model. `tmanom monitor --status` says why.
       - alert: TmanomNotScoring
         expr: tmanom_learning == 1
         for: 2d

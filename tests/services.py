@@ -1,5 +1,6 @@
 """Real programs on loopback, each in a folder of its own. A test skips where one is absent."""
 
+import json
 import os
 import shutil
 import signal
@@ -121,13 +122,13 @@ def _prometheus_family(name, arguments, folder, ready_path="/-/ready"):
         yield url
 
 
-def prometheus(folder, openmetrics=None):
-    """Yield the address of a Prometheus that scrapes nothing, backfilled from a file."""
+def prometheus(folder, openmetrics=None, config=None):
+    """Yield the address of a Prometheus backfilled from a file; by default it scrapes nothing."""
     if openmetrics:
         backfill = ["tsdb", "create-blocks-from", "openmetrics", "--max-block-duration=2000h"]
         command = [program("promtool"), *backfill, openmetrics, folder / "data"]
         subprocess.run(command, check=True, capture_output=True)
-    (folder / "prometheus.yml").write_text("{}")
+    (folder / "prometheus.yml").write_text(json.dumps(config or {}))
     arguments = [
         "--config.file=prometheus.yml",
         "--storage.tsdb.path=data",

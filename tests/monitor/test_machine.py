@@ -104,6 +104,7 @@ class Mishaps(RuleBasedStateMachine):
         times = pd.date_range(end=self.time + self.collector_skew - STEP, periods=bins, freq=STEP)
         week = _week()
         rows = week.iloc[(times - week.index[0]) // STEP % len(week)].set_axis(times)
+        rows *= 1 + (self.time - START) // STEP % 97 / 10_000  # no two measurements are alike
         rows.iloc[:, 1] += surge
         rows = rows.rename_axis(index="time", columns="flow")
         if self.is_records:
