@@ -10,6 +10,8 @@ from collected import MIDNIGHT, read, spread_by_second, write
 from netflow import Record, export
 from services import HOST, free_port, listens_for_udp, program, running, udp_backlog, wait_until
 
+from tmanom.errors import InputError
+
 ROUTERS = {"AMS": "127.0.0.11", "LON": "127.0.0.12", "PAR": "127.0.0.13"}
 NEXT_HOPS = {"AMS": "10.0.1.9", "LON": "10.0.2.9", "PAR": "10.0.3.9"}
 BINS = 6
@@ -93,7 +95,13 @@ def test_nfcapd_and_nfdump(tmp_path):
     with running("nfcapd", arguments, tmp_path, lambda: listens_for_udp(port)):
         sent = send(port, [100, 100, 100])
         wait_until(lambda: not udp_backlog(port), lambda: "nfcapd does not read its socket")
-    with (tmp_path / "flows.csv").open("w") as file:
-        command = [program("nfdump"), "-R", tmp_path / "captures", "-o", "csv"]
-        subprocess.run(command, stdout=file, check=True, env=os.environ | {"TZ": "UTC"})
-    assert_reads_as(tmp_path / "flows.csv", sent, tmp_path)
+    for output in ("csv", "json"):
+        with (tmp_path / f"flows.{output}").open("w") as file:
+            command = [program("nfdump"), "-R", tmp_path / "captures", "-o", output]
+            subprocess.run(command, stdout=file, check=True, env=os.environ | {"TZ": "UTC"})
+        assert_reads_as(tmp_path / f"flows.{output}", sent, tmp_path)
+    for flags in (["-q", "-o", "csv"], [], ["-q"], ["-o", "long"], ["-A", "proto"], ["-s", "ip"]):
+        command = [program("nfdump"), "-R", tmp_path / "captures", *flags]
+        (tmp_path / "other").write_bytes(subprocess.check_output(command))
+        with pytest.raises(InputError, match="nfdump -R FOLDER -o csv"):
+            read(tmp_path / "other")
