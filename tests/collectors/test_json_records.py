@@ -36,6 +36,7 @@ def test_glued_records_are_all_read(tmp_path, caplog, place):
     "save",
     [
         json.dumps,
+        lambda records: json.dumps(records, indent=1).replace("\n", "\r"),
         lambda records: json.dumps(records, indent=2, separators=(",", " : ")),
         lambda records: "\n".join(map(json.dumps, records)),
         lambda records: "\n".join([json.dumps(records[:9], indent=1), json.dumps(records[9:])]),

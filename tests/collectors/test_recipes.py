@@ -63,7 +63,9 @@ def folder(tmp_path):
 
 @pytest.fixture
 def node_map(tmp_path):
-    lines = [f"{net}.{host},{node}" for node, host in NODES.items() for net in ("127.0.0", "10.0.0")]
+    lines = [
+        f"{net}.{host},{node}" for node, host in NODES.items() for net in ("127.0.0", "10.0.0")
+    ]
     return "--node-map", write(tmp_path / "nodes.csv", *lines)
 
 
@@ -174,7 +176,6 @@ def test_goflow2(folder, node_map, announces_the_spike):
             file.writelines(f"{line}\n" for line in [f"{lines[0]}{lines[1]}\n", *lines[2:]])
         if records["bin"].max() == TICKS[2] - 1:
             path.rename(folder / "flows.jsonl.1")
-            path.touch()
 
     announces_the_spike(folder, *node_map, collect=collect)
 
@@ -236,7 +237,9 @@ def prometheus(tmp_path_factory):
                 f'flow_bps{{origin="{origin}",destination="{destination}"}} {bps} {row.start}'
             )
     folder = tmp_path_factory.mktemp("prometheus")
-    with services.prometheus(folder, write(folder / "data.txt", *counters, *gauges, "# EOF")) as url:
+    with services.prometheus(
+        folder, write(folder / "data.txt", *counters, *gauges, "# EOF")
+    ) as url:
         yield url
 
 

@@ -99,3 +99,33 @@ def test_a_json_record_with_no_time(tmp_path, caplog):
     records = [record | {"sampler_address": "C"}, record | {"time_flow_start_ns": MIDNIGHT * 10**9}]
     assert bytes_of(read(write(tmp_path / "flows", *map(json.dumps, records)))) == {"A->B": [5]}
     assert "from C, with no time" in caplog.text
+
+
+def test_a_clock_some_hours_ahead_does_not_hide_the_unfinished_bin(tmp_path):
+    path = pmacct(tmp_path / "flows.csv", *steady(0, 9), ("C", "B", 1, 3 * HOUR, 3 * HOUR, 99))
+    assert len(whole_bins(read(path))) == 8
+
+
+@pytest.mark.parametrize(
+    ("separator", "row"),
+    [
+        (",", "1970-01-01 03:00:00,1970-01-01 03:00:00,C,B,1"),
+        (",", f"{MIDNIGHT},{MIDNIGHT},C->,B,1"),
+        (",", f"{MIDNIGHT},{MIDNIGHT},C,B,{2**64 - 1}"),
+        (",", f'{MIDNIGHT},"{MIDNIGHT}'),
+        (";", "noon,later,C,B,1"),
+        (";", f"{MIDNIGHT},{MIDNIGHT},C,B,1,2,3"),
+    ],
+)
+def test_a_tick_names_a_bad_row_once_and_reads_the_rest(tmp_path, separator, row):
+    good = f"{MIDNIGHT},{MIDNIGHT},A,B,5"
+    lines = ["firstSeen,lastSeen,routerIP,bgpNextIP,bytes", good, row, good]
+    path = write(tmp_path / "nf.csv", *(line.replace(",", separator) for line in lines))
+    with collecting_rejects() as rejects:
+        traffic = add_records(None, [path], ReadOptions(), NOW)
+    assert (bytes_of(traffic)["A->B"], len(rejects)) == ([10], 1)
+
+
+def test_a_tick_gets_printable_names(tmp_path):
+    path = pmacct(tmp_path / "flows.csv", ("A\x1b[2J", "B", 1, 0, 0, 5))
+    assert bytes_of(add_records(None, [path], ReadOptions(), NOW)) == {"A\\x1b[2J->B": [5]}

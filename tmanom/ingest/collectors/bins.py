@@ -9,8 +9,8 @@ from tmanom.ingest.grid.steps import check_strays, microseconds
 from tmanom.ingest.limits import check_size
 from tmanom.traffic.matrix import TrafficMatrix, columns_of
 
-_LEAD_IN_SHARE = 0.1
-_RISING_SHARE = 0.9
+_THIN_SHARE = 0.1  # of the usual total
+_RISING_SHARE = 0.9  # of the next bin; under this, collection is still starting up
 
 
 def add_up(parts: Sequence[TrafficMatrix]) -> TrafficMatrix:
@@ -53,8 +53,11 @@ def whole_bins(traffic: TrafficMatrix) -> TrafficMatrix:
     bin lacks the flows that the routers have yet to export.
     """
     totals = np.asarray(np.nansum(traffic.values, axis=1))
-    first = int(np.argmax(totals >= _LEAD_IN_SHARE * np.median(totals[traffic.present])))
+    is_thin = totals < _THIN_SHARE * np.median(totals[traffic.present])
+    first = int(np.argmin(is_thin))
     while first + 1 < len(totals) and totals[first] < _RISING_SHARE * totals[first + 1]:
         first += 1
-    last = int(np.flatnonzero(traffic.present)[-1])
+    *earlier, last = np.flatnonzero(traffic.present).tolist()
+    while earlier and earlier[-1] < last - 1 and is_thin[last]:  # an exporter's clock is ahead
+        last = earlier.pop()
     return traffic.rows(first, last) if first < last else traffic

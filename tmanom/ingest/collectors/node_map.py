@@ -12,12 +12,14 @@ from tmanom.errors import InputError
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.flags import use
 from tmanom.ingest.parsing.columns import column_key
+from tmanom.ingest.parsing.nodes import printable_name
+from tmanom.ingest.rejects import refuse
 from tmanom.ingest.tables.delimited import read_table
 
 log = logging.getLogger(__name__)
 
 UNMAPPED = "unmapped"
-_NOTABLE_SHARE = 0.01
+_MIN_WARNED_SHARE = 0.01
 _AS_NUMBER = re.compile(r"(?:as ?)?(\d{1,10})", re.IGNORECASE)
 _LOOKS_LIKE_ADDRESS = re.compile(r"[\d.]+\.[\d.]+\.[\d./]*|[\da-f]*:[\da-f]*:[\da-f:./]*", re.I)
 _NODE_HEADINGS = {"node", "nodename", "site", "pop"}
@@ -68,7 +70,7 @@ class NodeMap:
         if key in _UNKNOWN:
             return UNMAPPED
         if not self.is_given:
-            return self._own.setdefault(key, _spelling(key, text))
+            return self._own.get(key) or self._own.setdefault(key, _spelling(key, text))
         if isinstance(key, Prefix):
             shortest = 96 if key.bits << (128 - key.length) >> 32 == _IPV4 >> 32 else 0
             for length in self._lengths:
@@ -91,7 +93,7 @@ class NodeMap:
 def report_unmapped(unmapped: float | None, total: float, largest: list[str]) -> None:
     if unmapped:
         log.log(
-            logging.WARNING if unmapped >= _NOTABLE_SHARE * total else logging.INFO,
+            logging.WARNING if unmapped >= _MIN_WARNED_SHARE * total else logging.INFO,
             "%.3g%% of the traffic could not be mapped and is under the node %r (largest: %s). "
             "Add to --node-map, or choose another --origin-column or --destination-column.",
             *(100 * unmapped / total, UNMAPPED, ", ".join(largest)),
@@ -103,15 +105,16 @@ def _spelling(key: Prefix | str, text: str) -> str:
         address = ipaddress.IPv6Address(key.bits)
         return str(address.ipv4_mapped or address)
     if "->" in text:
-        raise InputError(f"the node {text!r} has -> in its name. Rename it with --node-map.")
-    return text.strip()
+        refuse(text, f"the node {text!r} has -> in its name. Rename it with --node-map.")
+        return UNMAPPED
+    return printable_name(text.strip())
 
 
 def _read_map(path: Path, encoding: str | None) -> dict[Prefix | str, str]:
     listed: dict[Prefix | str, str] = {}
     spellings: dict[str, str] = {}
     for line, (text, node) in _read_pairs(path, encoding).items():
-        key, node = key_of(text), spellings.setdefault(node.casefold(), node)
+        key, node = key_of(text), spellings.setdefault(node.casefold(), printable_name(node))
         if isinstance(key, str) and _LOOKS_LIKE_ADDRESS.fullmatch(key):
             raise InputError(f"{path}, line {line}: {text!r} is not an address or a prefix.")
         if "->" in node:

@@ -38,10 +38,10 @@ def clocks_of(columns: Sequence[str], rows: Sequence[Mapping[str, object]], name
 
 
 def is_plain(cells: Sequence[object]) -> bool:
-    """Whether the cells are all ISO times or all Unix times, be they right or wrong."""
-    clock = _usual_clock(times := _set_times(cells))
-    spelling = _NUMBER if isinstance(clock, int) else _ISO_TIME
-    return all(map(spelling.fullmatch, times))
+    """Whether the cells are ISO times or Unix times, be they right or wrong."""
+    if _usual_clock(times := _set_times(cells)) is None:
+        return not times
+    return all(_NUMBER.fullmatch(time) or _ISO_TIME.fullmatch(time) for time in times)
 
 
 def _set_times(cells: Sequence[object]) -> list[str]:

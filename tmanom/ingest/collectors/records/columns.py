@@ -11,7 +11,7 @@ from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.columns import column_key, find_column
 from tmanom.ingest.parsing.units import BYTES, unit_in
 
-JSON_START = re.compile(r'(?m)^[ \t\[]*\{\s*"')
+JSON_START = re.compile(r'(?m)^[ \t\r\[]*\{\s*"')
 # nfdump's JSON has only the keys that a record has, so the first records may not show these.
 _NFDUMP_KEYS = ("ip4_router", "bgp4_next_hop", "ip4_next_hop", "src4_addr", "dst4_addr")
 # A record that does not set the first column may set the second. goflow2 v1 has no milliseconds

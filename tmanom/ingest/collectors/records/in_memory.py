@@ -39,9 +39,11 @@ def save_as_parquet(document: Document, target: Path, options: ReadOptions) -> C
     if unit:
         raise has_unit
     table[numbers] = values
-    for name in set(columns.times):
+    for name in dict.fromkeys(columns.times):
         # The end is on the clock that the heading of the start names.
         cells = table[name][~table[name].str.fullmatch(NO_TIME)].rename(columns.start)
-        table[name] = pd.Series(parse_times(cells, options, document.name), cells.index)
+        times = pd.Series(parse_times(cells, options, document.name), cells.index)
+        table[name] = times
+        table = table.drop(times.index[times.isna()])  # these have been named already
     table.to_parquet(target, index=False)
     return columns

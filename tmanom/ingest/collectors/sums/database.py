@@ -12,6 +12,7 @@ import pandas as pd
 
 from tmanom.errors import InputError
 from tmanom.ingest.collectors.sums.query import SUMS
+from tmanom.ingest.parsing.nodes import printable_name
 from tmanom.ingest.rejects import leave_out
 
 _SETTINGS: dict[str, Any] = {
@@ -22,6 +23,7 @@ _SETTINGS: dict[str, Any] = {
 }
 _MAX_THREADS = 8  # each needs buffers of its own within the memory limit
 _MAX_NAMED_EXPORTERS = 10
+_MAX_NAME_CHARACTERS = 100
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Sums:
             ) GROUP BY 1 ORDER BY min(rank)
         """)
         for exporter, file, files, records, time in found:
+            exporter = printable_name(exporter[:_MAX_NAME_CHARACTERS])
             leave_out(
                 exporter,
                 f"{and_more(self.sources[file], files)}: left out {records:,} "
