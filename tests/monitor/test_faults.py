@@ -70,6 +70,20 @@ def test_a_copy_of_a_file_of_records_counts_once(noc):
     assert run.out == "" and "repeats" in run.err
 
 
+def test_a_flag_that_records_do_not_use_is_named(noc):
+    _save_records(noc, between(traffic(), FIRST - HOUR, FIRST), "past.csv")
+    assert "--counters is not used" in noc.run(FIRST, "--counters").err
+
+
+def test_rows_of_the_future_do_not_outvote_those_of_the_present(noc):
+    _past(noc)
+    noc.tick(FIRST)
+    ahead = between(traffic(), FIRST, FIRST + 2 * STEP).shift(freq=180 * DAY)
+    noc.save(pd.concat([between(traffic(), FIRST, FIRST + STEP), ahead]), "new.csv")
+    assert "new.csv" in noc.run(FIRST + STEP).err
+    assert noc.listed("--status")["last_scored"] == (FIRST + STEP).isoformat()
+
+
 def _run_a_day_fast(noc):
     _past(noc)
     noc.tick(FIRST)

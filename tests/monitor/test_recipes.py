@@ -151,3 +151,13 @@ def test_every_sink_hears_of_a_flood(host):
         assert {each["alertname"] for each in alerts} == {"TrafficAnomaly"}
         assert FLOW in [each["where"] for each in alerts]
     assert any("pop01-&gt;pop02" in json.loads(body)["text"] for body in posts)
+
+
+def test_systemd_accepts_the_units(cli, tmp_path):
+    host = Host(cli, tmp_path)
+    units = {tmp_path / "tmanom.service": "[Service]", tmp_path / "tmanom.timer": "[Timer]"}
+    for path, mark in units.items():
+        path.write_text(host.recipe(mark))
+    command = [services.program("systemd-analyze"), "verify", *units]
+    run = subprocess.run(command, capture_output=True, text=True)
+    assert run.returncode == 0 and "tmanom" not in run.stderr, run.stderr

@@ -2,10 +2,13 @@ import json
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from ticking import told
 
 import tmanom
+from tmanom.monitor.state.state import State
+from tmanom.monitor.state.store import open_store
 
 V1 = Path(__file__).with_name("v1")
 
@@ -47,3 +50,14 @@ def test_a_state_goes_on_from_its_own_history(monitor, tmp_path):
     assert told(tick["events"]) == [("closed", "spike")]
     assert tick["events"][0]["id"] == opened["id"]
     assert tick["events"][0]["end"] == "2026-01-11T13:00:00+00:00"
+
+
+def test_a_state_adds_new_flow_records_to_its_unfinished_bins(monitor, cli, tmp_path):
+    shutil.copy(V1 / "records.sqlite", tmp_path / "monitor.sqlite")
+    header = "PEER_SRC_IP,PEER_DST_IP,TIMESTAMP_START,PACKETS,BYTES"
+    (tmp_path / "late.csv").write_text(f"{header}\nA,B,1767226200,1,75000\n")
+    now = pd.Timestamp("2026-01-01T00:16Z")
+    assert cli("monitor", tmp_path / "late.csv", "--state", tmp_path, "--now", now).status == 0
+    with open_store(tmp_path, write=False) as store:
+        bins = State(store, now, ()).history.load(now.floor("D"), now)
+    assert bins.values.tolist() == [[1000], [1000], [3000]]

@@ -1,6 +1,7 @@
 """Read the files that have changed, in batches, and leave out those that cannot be read."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -9,7 +10,7 @@ import pandas as pd
 
 from tmanom.errors import UsageError
 from tmanom.ingest.collectors.read import holds_records
-from tmanom.ingest.read import read_traffic
+from tmanom.ingest.read import NoRowsError, read_traffic
 from tmanom.monitor.failures import describe
 from tmanom.monitor.feed.intake import Intake
 from tmanom.monitor.feed.listing import Listing
@@ -113,7 +114,13 @@ class FileFeed:
             self._state.keep_progress()
 
     def _table(self, since: pd.Timestamp | None, names: Sequence[str]) -> TrafficMatrix:
-        return read_traffic(names, self._intake.stepped_options, since=since)
+        """Of times that lie far apart, a reader believes the more; a tick believes the present."""
+        read = partial(read_traffic, names, self._intake.stepped_options, since=since)
+        traffic = read()
+        if since is not None and traffic.start > self._state.now:
+            with suppress(NoRowsError):
+                return read(until=self._state.now)
+        return traffic
 
     def _readable(
         self, names: list[str], reader: Callable[[Sequence[str]], T]

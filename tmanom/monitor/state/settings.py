@@ -14,6 +14,7 @@ from tmanom.monitor.state.store import Store
 _MEANING = (
     "unit", "step", "counters", "timezone", "query", "series_labels", "table", "preset",
     "where", "origin_column", "destination_column", "value_column", "bytes_column", "node_names",
+    "sample_time", "tenant",
 )  # fmt: skip
 _READ_FROM_SOURCES = ("bins", "layouts", "files", "old_files", "shares", "share_bins", "rejects")
 
