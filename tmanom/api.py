@@ -14,16 +14,18 @@ from tmanom.detector.options import DetectOptions
 from tmanom.errors import UsageError
 from tmanom.events.detection import Detection
 from tmanom.events.event import Culprit, Event
+from tmanom.events.rules.options import RuleOptions
+from tmanom.files import check_outputs
 from tmanom.ingest.flags import reporting_unused
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import read_traffic
 from tmanom.option_values import checked, suggestion
+from tmanom.output.expected import writing_expected
 from tmanom.pipeline import detect_events, load
 from tmanom.study.classify import Classification, train_classifier
 from tmanom.study.evaluation.job import Evaluation, evaluate_methods
 from tmanom.study.incidents import TRUTH_COLUMNS
 from tmanom.study.label_file import read_labels
-from tmanom.study.labelling import Labeller
 from tmanom.study.options import (
     EvaluateDetector,
     EvaluateOptions,
@@ -34,6 +36,7 @@ from tmanom.study.options import (
 from tmanom.study.options_labels import Discriminant, LabelOptions
 from tmanom.study.sweep.job import Sweep, sweep_components
 from tmanom.study.synth import synthesize
+from tmanom.study.triage import Triage
 from tmanom.traffic.quantities import parse_duration
 
 __all__ = [
@@ -51,12 +54,33 @@ def read(source: Source, **options: Any) -> pd.DataFrame:
         return read_traffic(_listed(source), reading).to_frame()
 
 
-def detect(source: Source, *, since: str | datetime | None = None, **options: Any) -> Detection:
-    """Find anomalies: in all of `source`, or from `since` on, each bin from earlier data alone."""
-    reading, detector, labels = _grouped(options, ReadOptions, DetectOptions, LabelOptions)
-    labeller = Labeller.load(labels)
-    found = detect_events(*load(_listed(source), reading, detector, _text(since)))
-    return labeller.applied_to(found) if labeller else found
+def detect(
+    source: Source,
+    *,
+    since: str | datetime | None = None,
+    until: str | datetime | None = None,
+    expected: str | Path | None = None,
+    **options: Any,
+) -> Detection:
+    """Find anomalies: in all of `source`, or from `since` on, each bin from earlier data alone.
+
+    `expected` names a file to write each flow's observed and expected rate and its band to.
+    """
+    reading, detector, labels, rules = _grouped(
+        options, ReadOptions, DetectOptions, LabelOptions, RuleOptions
+    )
+    sources, path = (
+        _listed(source),
+        None if expected is None else checked(expected, Path, "expected"),
+    )
+    check_outputs(
+        {"expected": path}, [*sources, labels.model, rules.rules, *vars(reading).values()]
+    )
+    triage = Triage.load(labels, rules, reading.timezone)
+    traffic, settings, start = load(sources, reading, detector, _text(since), _text(until))
+    with writing_expected(path, traffic) as write:
+        found = detect_events(traffic, settings, start, on_scored=write)
+    return triage.applied_to(found, traffic, show_muted=rules.show_muted)
 
 
 def sweep_pcs(source: Source, *, components: str | Sequence[int] = "1-20", **options: Any) -> Sweep:

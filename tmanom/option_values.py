@@ -20,9 +20,9 @@ _FORMS: dict[Any, tuple[Any, str]] = {
 }
 
 
-def suggestion(name: str, known: Collection[str]) -> str:
+def suggestion(name: str, known: Collection[str], otherwise: str = "See --help.") -> str:
     close = get_close_matches(name, known, 1)
-    return f"Did you mean {close[0]}?" if close else "See --help."
+    return f"Did you mean {close[0]}?" if close else otherwise
 
 
 def checked(value: Any, kind: Any, name: str) -> Any:

@@ -1,8 +1,9 @@
 """Sources in, scores and events out: the one path under every command and the API."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -31,12 +32,16 @@ def load(
     reading: ReadOptions,
     options: DetectOptions,
     since: str | None = None,
+    until: str | None = None,
 ) -> tuple[TrafficMatrix, Settings, pd.Timestamp | None]:
     """Options are checked before anything is read, so that a typo fails at once."""
     settings = Settings.parse(options, reading.timezone)
     start = None if since is None else parse_time(since, settings.zone, "--since")
+    end = None if until is None else parse_time(until, settings.zone, "--until")
+    if start and end and end <= start:
+        raise UsageError("--until must be later than --since.")
     earliest = None if start is None else start - settings.history
-    traffic = read_traffic(sources, reading, since=earliest, whole_bins=True)
+    traffic = read_traffic(sources, reading, since=earliest, until=end, whole_bins=True)
     for text in cautions(traffic, settings, is_review=start is None):
         log.warning("%s", text)
     return *with_routing(traffic, settings, reading), start
@@ -69,19 +74,19 @@ def detect_events(
     since: pd.Timestamp | None = None,
     *,
     keep_expected: bool = False,
+    on_scored: Callable[[Scored], None] | None = None,
 ) -> Detection:
     """Review all of `traffic`, or score it from `since` on, each bin from earlier data alone."""
+    gather = partial(collect, keep_expected=keep_expected, on_scored=on_scored)
     if since is None:
-        return collect(review(traffic, settings), traffic, settings, keep_expected=keep_expected)
+        return gather(review(traffic, settings), traffic, settings)
     if traffic.row_at(since) >= len(traffic):
         raise InputError(
             f"--since {since.isoformat()} is after the last bin, "
             f"{traffic.times[-1].isoformat()}. Give an earlier time."
         )
     rolling = RollingFit(since)
-    found = collect(
-        rolling.advance(traffic, settings), traffic, settings, keep_expected=keep_expected
-    )
+    found = gather(rolling.advance(traffic, settings), traffic, settings)
     if found.scores.empty:
         reason = rolling.shortfall or "Nothing was measured from then on."
         raise InputError(f"nothing can be scored from --since on: {reason}")
@@ -100,8 +105,9 @@ def collect(
     settings: Settings,
     *,
     keep_expected: bool = False,
+    on_scored: Callable[[Scored], None] | None = None,
 ) -> Detection:
-    """Gather consecutive scored parts of `traffic`, holding one at a time."""
+    """Gather consecutive scored parts of `traffic`, holding one at a time for `on_scored`."""
     tracker, events = EventTracker(), []
     q, limit = np.full((2, len(traffic)), np.nan)
     flag = np.zeros(len(traffic), bool)
@@ -120,6 +126,8 @@ def collect(
         if expected is not None:
             columns = columns_of(traffic.flows, model.flows)
             expected[rows] = pick(np.maximum(scored.departures.expected, 0), columns, np.nan)
+        if on_scored is not None:
+            on_scored(scored)
         del scored  # or it would outlive the making of the next part
     scores = pd.DataFrame(
         {"q": q, "q_limit": limit, "score": q / limit, "flag": flag}, traffic.times

@@ -43,6 +43,26 @@ def test_names_stay_text_in_the_table_and_in_a_spreadsheet(cli, source):
     assert row["where"].startswith("'=A") and row["flows"].startswith("'=A")
 
 
+def test_the_table_fits_80_columns_with_ids_and_severity(cli, source, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    flags = source, "--timezone", "America/Argentina/Buenos_Aires"
+    lines = cli("detect", *flags).out.splitlines()
+    assert max(map(len, lines)) <= 80
+    for event in json.loads(cli("detect", *flags, "--format", "json").out)["events"]:
+        [line] = [line for line in lines if event["id"] in line]
+        assert line.split()[-3:] == [event["severity"], event["kind"], event["id"]]
+
+
+def test_csv_keeps_its_first_columns_and_adds_the_place(cli, source):
+    heading, row = cli("detect", source, "--format", "csv", *QUIET).out.splitlines()
+    assert heading.startswith(
+        "id,start,end,kind,label,confidence,where,peak_time,peak_score,size_bps,observed_bps,"
+        "expected_bps,ongoing,lasting,flows,summary,severity,"
+    )
+    [cells] = csv.DictReader([heading, row])
+    assert (cells["scope"], cells["destination"], cells["direction"]) == ("flow", "B", "up")
+
+
 @pytest.mark.parametrize("name", ["scores.parquet", "scores.CSV"])
 def test_scores_have_a_row_for_each_scored_bin(cli, source, tmp_path, name):
     cli("detect", source, "--since", at(8).isoformat(), "--scores", tmp_path / name, *QUIET)

@@ -201,7 +201,7 @@ def test_train_save_apply_and_mute(cli, operated, tmp_path):
     run = cli("detect", operated.traffic, *muting)
     labels = [event["label"] for event in json.loads(run.out)["events"]]
     assert (labels.count("backup"), labels.count("ddos")) == (0, 5)
-    assert f"Left out 5 of {len(labels) + 5} events as muted (backup)." in run.err
+    assert f"Left out 5 of {len(labels) + 5} events as muted (backup: 5)." in run.err
     assert "left out: 5." in page.read_text(encoding="utf-8")
 
 

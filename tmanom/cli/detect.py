@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from tmanom.cli.shared import Format, Report, Since, Sources
+from tmanom.cli.shared import Format, Report, Since, Sources, Until
 from tmanom.detector.options import DetectOptions
+from tmanom.events.rules.options import RuleOptions
 from tmanom.files import check_outputs
 from tmanom.ingest.options import ReadOptions
 from tmanom.study.options_labels import LabelOptions
@@ -16,6 +17,14 @@ Scores = Annotated[
     Path | None,
     typer.Option("--scores", metavar="FILE", help="Also write a row a bin, as Parquet or .csv."),
 ]
+Expected = Annotated[
+    Path | None,
+    typer.Option(
+        "--expected",
+        metavar="FILE",
+        help="Also write each flow's observed and expected rate and its band, as Parquet or .csv.",
+    ),
+]
 
 
 def command(
@@ -23,9 +32,12 @@ def command(
     options: DetectOptions,
     reading: ReadOptions,
     labels: LabelOptions,
+    rules: RuleOptions,
     since: Since = None,
+    until: Until = None,
     output_format: Format = "table",
     scores: Scores = None,
+    expected: Expected = None,
     report: Report = None,
 ) -> None:
     """Find anomalies and print them as events.
@@ -35,21 +47,25 @@ def command(
     tmanom detect traffic.csv --unit Mb/s --since 2026-03-08 --format json
     tmanom detect traffic.parquet --min-size 2% --report incidents.html
     tmanom detect traffic.parquet --model labels.json --mute backup
+    tmanom detect traffic.parquet --rules rules.toml --expected expected.parquet
     """
     from tmanom.output.events import describe_fit, events_csv, print_detection, write_scores
+    from tmanom.output.expected import writing_expected
     from tmanom.output.records import json_text
     from tmanom.pipeline import detect_events, load
-    from tmanom.study.labelling import Labeller
+    from tmanom.study.triage import Triage
 
-    inputs = [*sources, labels.model, *vars(reading).values()]
-    check_outputs({"--scores": scores, "--report": report}, inputs)
-    labeller = Labeller.load(labels)
-    traffic, settings, start = load(sources, reading, options, since)
-    found = detect_events(traffic, settings, start, keep_expected=report is not None)
+    inputs = [*sources, labels.model, rules.rules, *vars(reading).values()]
+    check_outputs({"--scores": scores, "--expected": expected, "--report": report}, inputs)
+    triage = Triage.load(labels, rules, reading.timezone)
+    traffic, settings, start = load(sources, reading, options, since, until)
+    with writing_expected(expected, traffic) as write:
+        found = detect_events(
+            traffic, settings, start, keep_expected=report is not None, on_scored=write
+        )
     logging.getLogger(__name__).info("Scored by %s.", describe_fit(found))
     detected = len(found.events)
-    if labeller is not None:
-        found = labeller.applied_to(found)
+    found = triage.applied_to(found, traffic, show_muted=rules.show_muted)
     if report is not None:
         from tmanom.output.report.detection import write_detection_page
 

@@ -31,3 +31,7 @@ Since = Annotated[
         "Without it, the whole file is reviewed.",
     ),
 ]
+Until = Annotated[
+    str | None,
+    typer.Option("--until", metavar="TIME", help="Read and score only the bins before TIME."),
+]

@@ -51,7 +51,7 @@ class Settings:
             parse_duration(options.history or DEFAULT_HISTORY, "--history"),
             None if never else parse_duration(options.refit, "--refit"),
             tuple(_window(text, zone) for text in options.exclude or ()),
-            *_min_size(options.min_size or "0%"),
+            *parse_size(options.min_size or "0%", "--min-size"),
             routing,
         )
 
@@ -86,10 +86,10 @@ def _window(text: str, zone: ZoneInfo) -> tuple[pd.Timestamp, pd.Timestamp]:
     )
 
 
-def _min_size(text: str) -> tuple[float, float]:
+def parse_size(text: str, flag: str) -> tuple[float, float]:
     """A rate in bit/s and a share of the usual total, one of them 0."""
     if "%" not in text:
-        return parse_rate(text, "--min-size"), 0.0
+        return parse_rate(text, flag), 0.0
     if match := re.fullmatch(r"(\d*\.?\d+) *%", text.strip()):
         return 0.0, float(match[1]) / 100
-    raise UsageError(f"--min-size: {text!r} is not a size. Write one such as 200M or 2.5%.")
+    raise UsageError(f"{flag}: {text!r} is not a size. Write one such as 200M or 2.5%.")

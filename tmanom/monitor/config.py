@@ -1,23 +1,20 @@
 """The TOML file of settings, whose keys are the names of the flags."""
 
 import os
-import tomllib
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from tmanom.errors import InputError, UsageError
-from tmanom.ingest.files.documents import Document
+from tmanom.errors import UsageError
+from tmanom.ingest.files.toml import read_toml
 from tmanom.option_values import checked, suggestion
-
-MAX_BYTES = 1 << 20
 
 
 def read_config(path: Path, groups: list[Any], others: dict[str, Any]) -> dict[str, Any]:
     """The file's values by flag. Its keys are the fields of `groups`, and `others` by type."""
     kinds = others | {field.name: field.type for group in groups for field in fields(group)}
     values: dict[str, Any] = {}
-    for key, value in _parse(path).items():
+    for key, value in read_toml(path, 'history = "14d"').items():
         name = key.strip().lower().replace("-", "_")
         if isinstance(value, dict):
             raise UsageError(f"{path}: settings have no sections. Remove the line [{key}].")
@@ -34,22 +31,6 @@ def read_config(path: Path, groups: list[Any], others: dict[str, Any]) -> dict[s
             for each in values["sources"]
         ]
     return values
-
-
-def _parse(path: Path) -> dict[str, Any]:
-    try:
-        with Document.of(path).open_text() as stream:
-            text = stream.read(MAX_BYTES)
-        if len(text) == MAX_BYTES:
-            raise UsageError(f"{path}: it is over 1 MiB, so it is not a file of settings.")
-        return tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise UsageError(
-            f'{path}: this is not TOML: {error}. Write lines such as history = "14d", '
-            "with straight quotes."
-        ) from None
-    except InputError as error:
-        raise UsageError(str(error).replace("CSV UTF-8", "UTF-8")) from None
 
 
 def _beside(config: Path, name: str) -> str:

@@ -1,36 +1,56 @@
 """Events as a table with a timeline for people, and as CSV rows and score files for programs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
-from rich import box
-from rich.table import Table
+from rich.console import Group, RenderableType
 from rich.text import Text
 
 from tmanom.events.detection import Detection
 from tmanom.events.event import MOST_CULPRITS, Event
 from tmanom.files import atomic_path
+from tmanom.output.indented import Indented
 from tmanom.output.records import csv_text
 from tmanom.output.terminal import console, printable
+from tmanom.traffic.matrix import Flow
 from tmanom.traffic.quantities import format_duration, format_rate
 
 CSV_COLUMNS = (
     "id", "start", "end", "kind", "label", "confidence", "where", "peak_time", "peak_score",
     "size_bps", "observed_bps", "expected_bps", "ongoing", "lasting", "flows", "summary",
 )  # fmt: skip
+_LATER_COLUMNS = (
+    "severity", "direction", "outcome", "rule", "muted", "scope", "origin", "destination",
+    "trigger_level", "trigger_span",
+)  # fmt: skip
+SEVERITY_STYLES = {"critical": "bold red", "warning": "yellow", "muted": "dim"}
 _BARS = " ▁▂▃▄▅▆▇█"
-_NAMED_FLOWS = 3
+_NARROW, _START_WIDTH = 80, 16  # columns
+_TABLE_FLOWS = 2  # fit on one line of a narrow terminal
 
 
 def events_csv(events: Sequence[Event]) -> str:
-    rows = (
-        event.record() | {"flows": ";".join(str(each.flow) for each in event.flows)}
-        for event in events
-    )
-    return csv_text(CSV_COLUMNS, rows)
+    return records_csv(event.record() for event in events)
+
+
+def records_csv(records: Iterable[Mapping[str, Any]], *own_columns: str) -> str:
+    """Events in their JSON form as rows. Programs count columns, so later ones go last."""
+    return csv_text((*CSV_COLUMNS, *own_columns, *_LATER_COLUMNS), map(_flat, records))
+
+
+def _flat(record: Mapping[str, Any]) -> dict[str, Any]:
+    flows = (Flow(each["origin"], each["destination"]) for each in record["flows"])
+    place, trigger = record["location"] or {}, record["trigger"] or {}
+    return {
+        **record,
+        **{name: place.get(name) for name in ("scope", "origin", "destination")},
+        **{f"trigger_{name}": trigger.get(name) for name in ("level", "span")},
+        "flows": ";".join(map(str, flows)),
+    }
 
 
 def write_scores(scores: pd.DataFrame, path: Path) -> None:
@@ -72,45 +92,80 @@ def print_detection(found: Detection, zone: ZoneInfo) -> None:
     )
 
 
-def events_table(events: Sequence[Event], zone: ZoneInfo) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    table.add_column(f"Start ({zone.key})", min_width=16)
-    table.add_column("For", justify="right", no_wrap=True)
-    table.add_column("Kind", no_wrap=True)
-    table.add_column("Score", justify="right", no_wrap=True)
-    table.add_column("What happened", overflow="fold")
-    for event in events:
-        kind = event.kind
-        if event.label is not None:
-            kind += f"\n{event.label}" + (f" {event.confidence:.0%}" if event.confidence else "")
-        story = Text(printable(event.summary))
-        if len(event.flows) > 1 and event.kind != "shift":
-            story.append("\n" + printable(largest_flows(event)), "dim")
-        table.add_row(
-            f"{event.start.tz_convert(zone):%Y-%m-%d %H:%M}",
-            format_duration(event.end - event.start) + "+" * event.ongoing,
-            printable(kind),
-            Text(_score(event.peak_score), "bold red" if event.peak_score >= 3 else ""),
-            story,
-        )
-    return table
+def events_table(events: Sequence[Event], zone: ZoneInfo) -> Group:
+    """For each event a line of columns, and under it what happened, across the whole width."""
+    heading = [f"Start ({zone.key})", "For", "Severity", "Kind", "Id"]
+    if len(heading[0]) > _START_WIDTH and events:
+        names = dict.fromkeys(f"{event.start.tz_convert(zone):%Z}" for event in events)
+        heading[0] = f"Start {'/'.join(names)}"
+    rows = [
+        [
+            f"{each.start.tz_convert(zone):%Y-%m-%d %H:%M}",
+            length(each),
+            standing(each),
+            each.kind,
+            each.id,
+        ]
+        for each in events
+    ]
+    widths = [max(map(len, column)) for column in zip(heading, *rows, strict=True)]
+    gap = " " * (2 if sum(widths) + 2 * (len(widths) - 1) <= _NARROW else 1)
+
+    def line(cells: Sequence[str], *styles: str) -> Text:
+        padded = [*map(str.ljust, cells[:-1], widths), cells[-1]]
+        return Text(gap).join(map(Text, map(printable, padded), styles))
+
+    parts: list[RenderableType] = [Text(""), line(heading, *["bold underline"] * len(heading))]
+    for event, cells in zip(events, rows, strict=True):
+        parts.append(line(cells, "bold", "", SEVERITY_STYLES[standing(event)], "", "dim"))
+        parts.append(Indented("  ", _story(event)))
+    return Group(*parts, Text(""))
 
 
-def largest_flows(event: Event) -> str:
+def length(event: Event) -> str:
+    return format_duration(event.end - event.start) + "+" * event.ongoing
+
+
+def standing(event: Event) -> str:
+    """Its severity, unless it is muted."""
+    return "muted" if event.muted else event.severity
+
+
+def remarks(event: Event) -> list[str]:
+    """Its score, label and rule, as far as it has them."""
+    sureness = f" {event.confidence:.0%}" if event.confidence else ""
+    return [
+        *[f"score {format_score(event.peak_score)}"] * bool(event.peak_score),
+        *[f"label {event.label}{sureness}"] * (event.label is not None),
+        *[f"rule {event.rule!r}"] * (event.rule is not None),
+    ]
+
+
+def _story(event: Event) -> Text:
+    story = Text(printable(event.summary), overflow="fold")
+    notes = remarks(event)
+    if len(event.flows) > 1 and event.kind != "shift":
+        notes.append(largest_flows(event, _TABLE_FLOWS))
+    if notes:
+        story.append(("\n" if len(notes) > 1 else " ") + printable(f"({'; '.join(notes)})"), "dim")
+    return story
+
+
+def largest_flows(event: Event, count: int = 3) -> str:
     """Such as `A->B +1.2 Gb/s, C->B +310 Mb/s and 4 more`."""
     changes = (
         (each.flow, (each.observed_bps or 0) - (each.expected_bps or 0))
-        for each in event.flows[:_NAMED_FLOWS]
+        for each in event.flows[:count]
     )
     text = ", ".join(
         f"{flow} {'+' * (change > 0)}{format_rate(change)}" for flow, change in changes
     )
-    more = len(event.flows) - _NAMED_FLOWS
+    more = len(event.flows) - count
     cut_short = len(event.flows) == MOST_CULPRITS
     return text + f" and {'at least ' * cut_short}{more} more" * (more > 0)
 
 
-def _score(score: float) -> str:
+def format_score(score: float) -> str:
     if score >= 1e6:
         return ">999999"
     return f"{score:.{1 if score < 1000 else 0}f}" if score else ""

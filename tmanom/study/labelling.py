@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import unicodedata
 from dataclasses import dataclass, replace
 
@@ -12,8 +11,6 @@ from tmanom.events.event import Event
 from tmanom.study.classifier import Classifier
 from tmanom.study.features import describe
 from tmanom.study.options_labels import LabelOptions
-
-log = logging.getLogger(__name__)
 
 
 def label_key(label: str) -> str:
@@ -56,13 +53,5 @@ class Labeller:
         return event.label in self.muted
 
     def applied_to(self, found: Detection) -> Detection:
-        """`found` with its events labelled and the muted ones left out. Its scores stay."""
-        events = [event for event in map(self.label, found.events) if not self.is_muted(event)]
-        if self.muted:
-            log.info(
-                "Left out %d of %d events as muted (%s).",
-                len(found.events) - len(events),
-                len(found.events),
-                ", ".join(sorted(self.muted)),
-            )
-        return replace(found, events=events)
+        """`found` with its events labelled."""
+        return replace(found, events=list(map(self.label, found.events)))

@@ -34,7 +34,7 @@ def parse_duration(text: str, flag: str, *, allow_zero: bool = False) -> pd.Time
     raise UsageError(f"{flag}: {text!r} is not a duration. Write one such as 5min, 2h or 14d.")
 
 
-def parse_zone(name: str | None) -> ZoneInfo:
+def parse_zone(name: str | None, flag: str = "--timezone") -> ZoneInfo:
     """An IANA zone in any letter case; UTC when there is none."""
     try:
         return ZoneInfo(name or "UTC")
@@ -42,7 +42,7 @@ def parse_zone(name: str | None) -> ZoneInfo:
         for known in available_timezones():
             if known.lower() == str(name).strip().lower():
                 return ZoneInfo(known)
-    raise UsageError(f"--timezone: {name!r} is not a time zone. Write one such as Europe/Paris.")
+    raise UsageError(f"{flag}: {name!r} is not a time zone. Write one such as Europe/Paris.")
 
 
 def parse_time(text: str, zone: ZoneInfo, flag: str) -> pd.Timestamp:

@@ -74,7 +74,7 @@ def to_matrix(
         span = " to ".join(timestamp(each).isoformat() for each in times[[0, -1]])
         raise NoRowsError(
             f"{name}: there is no traffic in the span asked for; it runs from {span}. "
-            "Check --since."
+            "Check --since and --until."
         )
     times, starts = times[kept], starts[kept]
     check_strays(times)

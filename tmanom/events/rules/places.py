@@ -1,0 +1,77 @@
+"""The nodes and flows that a rule speaks of."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from tmanom.errors import UsageError
+from tmanom.events.event import Event
+from tmanom.events.location import Location
+from tmanom.traffic.matrix import Flow
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """A glob for a node, which stands for its flows both ways, or one for each end of a flow."""
+
+    ends: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, text: str, name: str) -> "Pattern":
+        ends = tuple(end.strip() for end in text.split("->"))
+        if len(ends) > 2 or not all(ends):
+            raise UsageError(
+                f'{name}: {text!r} is no node or flow. Write one such as "AMS", "AMS->LON" or '
+                '"dc*->AMS".'
+            )
+        return cls(ends)
+
+    def __str__(self) -> str:
+        return "->".join(self.ends)
+
+    def holds(self, origin: str | None, destination: str | None) -> bool:
+        """Whether it takes in all traffic between these, where None is any node."""
+        ends = _fits(origin, self.ends[0]), _fits(destination, self.ends[-1])
+        return any(ends) if len(self.ends) == 1 else all(ends)
+
+    def holds_any(self, flows: Sequence[Flow]) -> bool:
+        return any(self.holds(*flow) for flow in flows)
+
+
+@dataclass(frozen=True)
+class Places:
+    patterns: tuple[Pattern, ...]
+
+    def contain(self, event: Event) -> bool:
+        """Whether the event, or one whole side of a move, lies within these places."""
+        place = event.location
+        if place is None:
+            return False
+        if any(
+            side and all(map(self._hold, side)) for side in (place.parts, place.left, place.went)
+        ):
+            return True
+        # A node's event may be made of a few of its flows; the network's never is.
+        return place.scope != "network" and bool(event.flows) and all(self._culprits(event))
+
+    def touch(self, event: Event) -> bool:
+        """Whether any part of the event, or any of its flows, lies within these places."""
+        parts = event.location.parts if event.location else ()
+        return any(map(self._hold, parts)) or any(self._culprits(event))
+
+    def _hold(self, part: Location) -> bool:
+        node = part.origin
+        ways = (
+            [(node, None), (None, node)] if part.scope == "router" else [(node, part.destination)]
+        )
+        return all(any(each.holds(*way) for each in self.patterns) for way in ways)
+
+    def _culprits(self, event: Event) -> list[bool]:
+        return [any(each.holds(*culprit.flow) for each in self.patterns) for culprit in event.flows]
+
+
+def _fits(node: str | None, glob: str) -> bool:
+    if node is None:
+        return glob == "*"
+    node, glob = node.casefold(), glob.casefold()
+    return node == glob or fnmatchcase(node, glob)  # a name may itself hold brackets
