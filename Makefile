@@ -40,6 +40,7 @@ bench: $(VENV)/.installed-dev
 	$(BIN)/python benchmarks/sweep_cost.py
 	$(BIN)/python benchmarks/monitor_tick.py
 	$(BIN)/python benchmarks/flow_records.py
+	$(BIN)/python benchmarks/small_files.py
 
 abilene: $(addprefix data/abilene/,A links demands $(WEEKS:%=X%.gz))
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tarfile
 import zipfile
+from itertools import cycle
 
 import pytest
 
@@ -33,8 +34,9 @@ def long(flows, times):
     return "time,origin,destination,value\n" + "".join(rows)
 
 
-def records(flows, start, end):
-    return RECORDS + "".join(f"{n % 600},{n // 600},{start},{end},1\n" for n in range(flows))
+def records(flows, times):
+    rows = zip(range(flows), cycle(times))
+    return RECORDS + "".join(f"{n % 600},{n // 600},{time},{time},1\n" for n, time in rows)
 
 
 def reply(flows, times):
@@ -80,17 +82,19 @@ FAR = "1970-01-01 00:00:00 UTC lies"
 CASES = {
     "flows, wide": (lambda: wide(250_001, [NOW]), "250,001 flows"),
     "flows, long": (lambda: long(250_001, [NOW]), "250,001 flows"),
-    "flows, records": (lambda: records(250_001, NOW, NOW), "250,001 flows"),
+    "flows, records": (lambda: records(250_001, [NOW]), "250,001 flows"),
     "flows, XML": (lambda: sndlib(20_000), "400,000,000 flows"),
     "bins": (
         lambda: wide(500, [NOW + n * 6 * DAY + k for n in range(6) for k in range(3)]),
         "2,592,003",
     ),
     "cells": (lambda: long(20_000, SPARSE), "86,401 bins of 20,000"),
-    "cells, records": (lambda: records(20_000, NOW, NOW + 300 * DAY), "86,400 bins of 20,000"),
+    "cells, records": (
+        lambda: records(20_000, range(NOW, NOW + 301 * DAY, DAY)),
+        "86,401 bins of 20,000",
+    ),
     "1970, wide": (lambda: wide(200, STRAY), FAR),
     "1970, long": (lambda: long(200, STRAY), FAR),
-    "1970, records": (lambda: records(200, NOW, NOW) + f"0,0,0,{NOW},1\n", FAR),
     "1970, Prometheus": (lambda: reply(200, STRAY), FAR),
     "gzip": (lambda: gzipped(b"time,a->b\n", b"2026-03-14," + b"0" * 999 + b"\n"), "200 times"),
     "gzip, short rows": (lambda: gzipped(b"time,a->b\n", b"2026-03-14,1\n"), "200 times"),

@@ -89,7 +89,7 @@ def test_punctuation_tells_nodes_apart_where_both_are_in_use(route):
         (LINKS.replace("weight", "capacity"), "IGP weight"),
         (LINKS.replace("\na", "\nx"), "no path for 1 of 1 flows, such as a->c"),
         ("source,target,weight\n", "no links"),
-        ("one,two\nthree,four\n", "not a list of links"),
+        ("one,two\nthree,four\n", "nor a list of links"),
     ],
 )
 def test_bad_link_lists_get_a_message(route, text, message):

@@ -53,6 +53,10 @@ def test_absolute_times_ignore_the_local_clock(cell):
     assert parse(cell, timezone="Europe/Paris") == [pd.Timestamp("2026-03-14 20:30Z")]
 
 
+def test_equal_numbers_do_not_confuse_the_parts_of_a_time():
+    assert parse("01-Jan-2002 00:00:01") == [pd.Timestamp("2002-01-01 00:00:01Z")]
+
+
 def test_day_and_month_are_settled_by_another_row_or_the_flag():
     assert parse("01/02/2026", "13/02/2026")[0].month == 2
     assert parse("01/02/2026", "01/13/2026")[0].month == 1

@@ -16,6 +16,7 @@ from tmanom.ingest.files.workbooks import is_workbook, sheets
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.readings import Readings, Wide
 from tmanom.ingest.rejects import refuse
+from tmanom.ingest.research import abilene, bare
 from tmanom.ingest.research.snapshots import Snapshot, Snapshots
 from tmanom.ingest.tables.parquet import ParquetSource
 from tmanom.ingest.tables.rrdtool import is_xport
@@ -71,7 +72,7 @@ class FileReader:
 
     def _sheets(self, workbook: Document) -> list[Document]:
         """Those that are headed as traffic, or else the first."""
-        found = sheets(workbook, "," if self._options.decimal == "comma" else ".")
+        found = sheets(workbook, self._options.decimal)
         kept = [each for each in found if found[1:] and self.tables.has_traffic(each)] or found[:1]
         if others := [each.name for each in found if each not in kept]:
             log.warning("Left out sheets with no traffic (%d), such as %s.", len(others), others[0])
@@ -89,10 +90,8 @@ class FileReader:
             if parquet.names_flows or not self._set_aside_records(document):
                 return parquet.read(options, self._since, self._until)
             return None
-        if document.head.startswith(b"\x93NUMPY"):
-            from tmanom.ingest.research.bare import read_npy
-
-            return self._count(read_npy(document, options, self._counted_bins))
+        if bare.is_npy(document):
+            return self._count(bare.read_npy(document, options, self._counted_bins))
         if is_xport(document):
             return self.tables.read_text(document)
         if document.opening.startswith("<"):
@@ -102,8 +101,6 @@ class FileReader:
         return self._read_text(document)
 
     def _read_text(self, document: Document) -> Readings | Snapshot | None:
-        from tmanom.ingest.research import abilene, bare
-
         options = self._options
         if abilene.routing_kind(document):
             return _not_traffic(document)

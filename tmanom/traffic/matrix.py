@@ -39,6 +39,7 @@ class TrafficMatrix:
     flows: tuple[Flow, ...]  # sorted, so that the order of a file's columns changes nothing
     values: Floats  # float32 bit/s, C order
     estimates: Floats | None = None  # the same cells, estimated from other measurements
+    source_order: tuple[Flow, ...] = ()  # the flows as a table listed them, if that is known
 
     def __len__(self) -> int:
         return len(self.values)

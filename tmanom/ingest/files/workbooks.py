@@ -10,6 +10,7 @@ from functools import lru_cache, reduce
 
 from tmanom.ingest.files.documents import Document, NoRowsError
 from tmanom.ingest.limits import MAX_SHEET_CELLS
+from tmanom.ingest.options import DecimalMark
 
 _ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, RuntimeError, ValueError, EOFError, OSError)
 _CELL_PLACE = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]*)(\d*)["']""")
@@ -27,8 +28,8 @@ def is_workbook(document: Document) -> bool:
         raise document.damaged(error) from error
 
 
-def sheets(workbook: Document, decimal_mark: str = ".") -> list[Document]:
-    """The visible sheets that hold anything. Numbers are written with `decimal_mark`."""
+def sheets(workbook: Document, decimal: DecimalMark | None = None) -> list[Document]:
+    """The visible sheets that hold anything. Numbers are written to suit --decimal."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     with workbook.open() as stream:
@@ -51,7 +52,7 @@ def sheets(workbook: Document, decimal_mark: str = ".") -> list[Document]:
     filled = {name: rows for name, rows in found.items() if rows}
     if not filled:
         raise NoRowsError(f"{workbook.name}: its sheets are empty. Export it again.")
-    documents = []
+    documents, decimal_mark = [], "," if decimal == "comma" else "."
     for name, rows in filled.items():
         writer = csv.writer(text := io.StringIO(), lineterminator="\n")
         writer.writerows([_spelled(cell, decimal_mark) for cell in row] for row in rows)

@@ -94,7 +94,8 @@ def to_matrix(
         if table.estimates is not None
     ]
     estimates = filler.fill(*zip(*estimated, strict=True), quiet=True) if estimated else None
-    return TrafficMatrix(timestamp(starts[0]), step * MICROSECOND, flows, values, estimates)
+    start, length = timestamp(starts[0]), step * MICROSECOND
+    return TrafficMatrix(start, length, flows, values, estimates, source_order=listed)
 
 
 def _as_wide(parts: Sequence[Readings], options: ReadOptions, asked: int | None) -> list[Wide]:

@@ -19,7 +19,7 @@ _MAX_DIP_POLLS = 12  # a counter that stays low for longer has restarted
 _MAX_JUMP = 10  # times a flow's other rises; a larger one that rests on one poll is false
 _MAX_WRAPPED_RISE = 4  # times the usual rise; past this, a fall to near 0 is a restart
 _NEAR_ZERO = 0.01  # of the rise that a wrap would mean: so few wraps land this low
-_SAME_RISE = 0.1  # relative difference
+_SAME_RISE = 0.01  # relative difference
 _MIN_INTERVALS, _MAX_FALLING_SHARE = 20, 0.25  # rates, unlike counters, fall every other bin
 
 

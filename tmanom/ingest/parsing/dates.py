@@ -2,8 +2,8 @@
 
 import logging
 import re
-import warnings
 from collections import Counter
+from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -32,15 +32,27 @@ _OFFSET = re.compile(
 )
 _ZONE_NAME = re.compile(rf"({_CLOCK}) (?!UTC|GMT)[A-Z]{{3,5}}\b(?! \d\d?\b)")
 _YEAR_LAST = re.compile(rf"^(.*) ({_CLOCK} \S+) (\d{{4}})$")  # as `date` prints it
-_LEFT_OVER = re.compile(r"UTC|GMT|\+|\dZ|:\d\d ?[-\u2013] ?\d|:\d\d\b.* \d\d?:\d\d")
-_COMPACT = re.compile(r"^(\d{8})[-_ ]?(\d{4}|\d{6})$")
-_NUMERIC_DATE = re.compile(r"(\d\d?)([./-]) ?(\d\d?)[./-] ?(\d{4}|\d\d)\b,?(.*)")
-_WHOLE_DATE = re.compile(  # the parsers would supply a year or a day that is not there
-    r"\d{8}|\d{4}\D{1,2}\d\d?\D{1,2}\d|\d{4}\W[A-Z]{3,}\W\d"
-    r"|(?<![\d:])\d\d?(?:ST|ND|RD|TH)?\W{0,2}[A-Z]{3,}\W{0,2}(?:\d{4}|\d\d(?![\d:]))"
-    r"|[A-Z]{3}\W{1,2}\d\d?(?:ST|ND|RD|TH)?\W(?:.*\b)?\d{4}"
+_COMPACT = re.compile(r"^(\d{8})[-_ ]?(\d{4}|\d{6})(?=Z?$)")
+_NUMERIC_DATE = re.compile(r"(\d\d?)([./ -]) ?(\d\d?)[./ -] ?(\d{4}|\d\d)\b,?(.*)")
+_MONTH_NAMES = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+_WEEKDAY = re.compile(r"\b(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*\W+")
+_CLOCK_FIRST = re.compile(rf"^({_CLOCK}(?: [A-Z]{{2,4}}[CT](?= [A-Z]))?),? (.*\d)$")
+_DAY_NUMBER = r"(?P<day>\d\d?)(?:ST|ND|RD|TH)?"
+_MONTH_NAME = rf"(?P<month>{'|'.join(_MONTH_NAMES)})[A-Z]*"
+_TIME_OF_DAY = r"(?:[ ,:T]+(?:AT |@ )?(?P<clock>\d\d?:.*))?"
+_NAMED_DATES = [
+    re.compile(pattern)
+    for pattern in (
+        rf"{_DAY_NUMBER}\W*(?:OF )?{_MONTH_NAME}\W*(?P<year>\d{{4}}|\d\d){_TIME_OF_DAY}",
+        rf"{_MONTH_NAME}\W+{_DAY_NUMBER}\W+(?P<year>\d{{4}}){_TIME_OF_DAY}",
+        rf"{_MONTH_NAME} {_DAY_NUMBER} (?P<clock>{_CLOCK}) (?P<year>\d{{4}})",
+        rf"(?P<year>\d{{4}})\W{_MONTH_NAME}\W{_DAY_NUMBER}{_TIME_OF_DAY}",
+    )
+]
+_YEAR_FIRST = re.compile(
+    r"(\d{4})(?:[./ -] ?(\d\d?)[./ -] ?(\d\d?)\.?|(\d\d)(\d\d))"
+    r"(?:(?:,? |,? - |[T_:-])(\d\d|\d(?=[:H.]))(?:[:H.]?(\d\d|(?<=:)\d)(?:[:.]?(\d\d|(?<=:)\d)(?:[.,](\d+))?)?)?)?"
 )
-_SWAPPED = re.compile(r"\d{4}\W(?:1[3-9]|[2-9]\d)\W|[\d.,]*$")
 _MONTHS, _MAX_DAYS = 12, 31
 _HOUR, _DAY = 3600, 86_400
 
@@ -75,14 +87,14 @@ def read_dates(texts: list[str], options: ReadOptions, name: str) -> Clock:
     parts = [_split_offset(text, has_zone=bool(options.timezone)) for text in texts]
     local = [text for text, _, _ in parts]
     require(
-        [not _ZONE_NAME.search(text) for text in local],
+        [not (text[-1:].isalpha() and _ZONE_NAME.search(text)) for text in local],
         "names its zone by letters that several zones share. Give --timezone.",
     )
-    local = _year_first(local, options.date_order, name)
-    is_whole = [bool(_WHOLE_DATE.search(text)) and not _LEFT_OVER.search(text) for text in local]
-    require(is_whole, NOT_A_TIME)
+    local = _year_first(list(map(_month_as_number, local)), options.date_order, name)
+    times = pd.array(list(map(_read_iso, local)), "datetime64[us]").to_numpy()
+    require(~np.isnat(times), NOT_A_TIME)
     shifts = np.array([minutes for _, minutes, _ in parts], dtype="timedelta64[m]")
-    return Clock(_read_local(local) + shifts, np.array([is_utc for _, _, is_utc in parts], bool))
+    return Clock(times + shifts, np.array([is_utc for _, _, is_utc in parts], bool))
 
 
 def _interval(text: str) -> re.Match[str] | None:
@@ -107,15 +119,28 @@ def _split_offset(text: str, *, has_zone: bool) -> tuple[str, int, bool]:
     """The time on its own clock, the minutes to add to it, and whether that gives UTC."""
     if plain := _PLAIN.fullmatch(text):
         return text.removesuffix("Z"), 0, bool(plain[1])
-    text = _YEAR_LAST.sub(r"\1 \3 \2", _in_24_hours(_DOTTED_CLOCK.sub(r"\1:\2", text)))
+    text = _in_24_hours(_DOTTED_CLOCK.sub(r"\1:\2", _WEEKDAY.sub("", text)))
+    text = _YEAR_LAST.sub(r"\1 \3 \2", _CLOCK_FIRST.sub(r"\2 \1", text))
+    text = _COMPACT.sub(r"\1T\2", text)
     if has_zone:
         text = _ZONE_NAME.sub(r"\1", text)
     minutes, is_utc = 0, False
     if match := _OFFSET.fullmatch(text):
         text, is_utc = match[1], bool(match[2] or match[3])
         minutes = (int(match[4] or 0) * 60 + int(match[5] or 0)) * (1 if match[3] == "-" else -1)
-    text, days = _END_OF_DAY.subn(r"00\1", _COMPACT.sub(r"\1T\2", text))
+    text, days = _END_OF_DAY.subn(r"00\1", text)
     return text, minutes + days * _DAY // 60, is_utc
+
+
+def _month_as_number(text: str) -> str:
+    """Rewrite dates such as 14-MAR-2026 and MARCH 14, 2026 in the ISO way."""
+    if _PLAIN.fullmatch(text):
+        return text
+    date = next(filter(None, (pattern.fullmatch(text) for pattern in _NAMED_DATES)), None)
+    if not date:
+        return text
+    month = _MONTH_NAMES.index(date["month"]) + 1
+    return f"{_full_year(date['year'])}-{month:02}-{date['day']:0>2} {date['clock'] or '00:00'}"
 
 
 def _year_first(texts: list[str], given: DateOrder | None, name: str) -> list[str]:
@@ -179,17 +204,14 @@ def _report_year_last(date: re.Match[str], name: str) -> None:
         )
 
 
-def _read_local(texts: list[str]) -> NDArray[np.datetime64]:
-    times = np.full(len(texts), "NaT", dtype="datetime64[us]")
-    # From quickest to slowest: ISO, the spelling of the first cell, each cell on its own.
-    for spelling in ("ISO8601", None, "mixed"):
-        rest = np.flatnonzero(np.isnat(times)).tolist()
-        if spelling != "ISO8601":  # these two would quietly swap the parts of 2026-13-01
-            rest = [row for row in rest if not _SWAPPED.match(texts[row])]
-        if rest:
-            cells = np.array([texts[row] for row in rest], dtype=object)
-            with warnings.catch_warnings(action="ignore"):
-                read = pd.to_datetime(cells, format=spelling, errors="coerce", utc=True)
-            times[rest] = np.asarray(read, times.dtype)
-    require(~np.isnat(times), NOT_A_TIME)
-    return times
+def _read_iso(text: str) -> datetime | None:
+    """Spelled out here, since lenient parsers supply a missing day, or swap it with the month."""
+    if not (match := _YEAR_FIRST.fullmatch(text)):
+        return None
+    *whole, fraction = match.groups()
+    numbers = [int(each) for each in whole if each is not None]
+    year, month, day, hour, minute, second = [*numbers, 0, 0, 0][:6]
+    try:
+        return datetime(year, month, day, hour, minute, second, int(f"{fraction or '':0<6}"[:6]))
+    except ValueError:
+        return None

@@ -25,12 +25,12 @@ _ARROWS = _MARKS[:2]
 _FORMULA_GUARD = re.compile(r"^'(?=\s*[=+\-@])")
 _LABEL = re.compile(r"""(?:^|[{,]) *([\w.-]+) *[=:] *(?:"([^"]*)"|((?:\\.|[^,}\\])*))""")
 _MAX_LABELS = 5000  # characters
-_PORT = re.compile(r"\d+/\d")
-# Words that name an interface, a direction or a measure, and the marks of a series' labels.
+_PORT_OR_LABELS = re.compile(r"\d/\d|\{|=(?!>)")
+# Words that name an interface, a direction or a measure.
 _NOT_A_NODE = re.compile(
-    r"[{=]|\d/\d|(?<![a-z])(?:"
+    r"(?<![a-z])(?:"
     r"[fgx]e|[gx]?et|xle|ae|lo|gr|lt|irb|fxp|br|bridge|v?eth|ether(?:net)?|\w*ethernet|bond|bundle"
-    r"|lag|port(?=\d|\W?channel)|[vw]?lan|vxlan|wan|tun|tunnel|wg|ppp(?:oe)?|q?sfp|if|iface"
+    r"|lag|port(?=\d)|(?:port)?channel|[vw]?lan|vxlan|wan|tun|tunnel|wg|ppp(?:oe)?|q?sfp|if|iface"
     r"|interface|(?:up|down)?link|in|out|inbound|outbound|ingress|egress|rx|tx|recv|received?"
     r"|sent|trans|transmit(?:ted)?|upload|download|traffic|total|sum|avg|average|mean|min|max|peak"
     r"|[kmg]?bps|pps|bits|bytes|octets|packets|errors|drops|cpu|load|time|date"
@@ -88,7 +88,9 @@ def _likely_splits(headings: Sequence[str], mark: str) -> list[list[Flow]]:
     splits = _splits(headings, mark)
     if mark in _ARROWS:
         return splits
-    splits = [[flow for flow in own if not any(map(_PORT.match, flow))] for own in splits]
+    splits = [
+        [flow for flow in own if not any(map(_PORT_OR_LABELS.search, flow))] for own in splits
+    ]
     known = two_way_nodes(chain(*splits))
     if mark == "_" and not known:
         return []

@@ -71,7 +71,15 @@ def read_text(document: Document, options: ReadOptions, skipped: int) -> Wide | 
     )
 
 
+def is_npy(document: Document) -> bool:
+    return document.head.startswith(b"\x93NUMPY")
+
+
 def read_npy(document: Document, options: ReadOptions, skipped: int) -> Wide:
+    return _consecutive(document, load_npy(document), options, skipped)
+
+
+def load_npy(document: Document) -> Floats:
     try:
         with document.open() as stream:
             cells = np.load(io.BytesIO(stream.read()), allow_pickle=False)
@@ -81,7 +89,7 @@ def read_npy(document: Document, options: ReadOptions, skipped: int) -> Wide:
         ) from error
     if cells.dtype.kind not in "fiu":
         raise document.error(f"it holds {cells.dtype}. Save an array of real numbers.")
-    return _consecutive(document, cells, options, skipped)
+    return np.asarray(cells)
 
 
 def read_cells(document: Document, options: ReadOptions) -> Floats:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from tmanom.arrays import Floats
 from tmanom.ingest.files.documents import Document
+from tmanom.ingest.files.workbooks import is_workbook, sheets
 from tmanom.ingest.flags import use
 from tmanom.ingest.limits import MAX_ROUTING_CELLS, MAX_TOPOLOGY_NODES
 from tmanom.ingest.options import DecimalMark, ReadOptions
@@ -20,6 +21,7 @@ from tmanom.ingest.parsing.nodes import node_speller
 from tmanom.ingest.parsing.numbers import parse_numbers
 from tmanom.ingest.research import abilene
 from tmanom.ingest.tables.delimited import read_table
+from tmanom.ingest.topology.matrices import read_matrix
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.routing import Routing
 
@@ -40,16 +42,21 @@ _WEIGHTS = [
 def read_routing(path: Path, traffic: TrafficMatrix, options: ReadOptions) -> Routing:
     """The share of each flow on each link, with nodes spelled as `traffic` spells them.
 
-    `path` is a list of links with weights, TOTEM's topology, or Abilene's topology or `A`.
+    `path` is a matrix, a list of links with weights, TOTEM's topology, or Abilene's or its `A`.
     """
     use("routing")
     document = Document.of(path / "A" if path.is_dir() else path, options.encoding)
+    if is_workbook(document):
+        document = sheets(document, options.decimal)[0]
     flows = traffic.flows
     kind = abilene.routing_kind(document)
     if kind in ("links", "demands"):
         raise document.error("it is only an index. Give the file A, which names both itself.")
     if kind == "A":
         links, shares = _stated_shares(document, flows)
+    elif not kind and (matrix := read_matrix(document, traffic, options)):
+        _check_size(document, matrix.links, flows)
+        links, shares = list(matrix.links), matrix.with_flows(flows).shares
     else:
         table = _link_table(document, kind)
         weights = _weights(document, table, options.decimal)
@@ -95,7 +102,10 @@ def _link_table(document: Document, kind: str | None) -> pd.DataFrame:
     if isinstance(table.columns, pd.RangeIndex):
         if table.shape[1] == 3 and str(table.iat[0, 2])[:1].isdigit():
             return table.set_axis(columns, axis=1)
-        raise document.error("it is not a list of links. Head its columns source,target,weight.")
+        raise document.error(
+            "it is neither a routing matrix nor a list of links. "
+            "Head a list's columns source,target,weight."
+        )
     table = table.loc[:, ~table.columns.duplicated()]
     source, target, weight = (
         find_column(table, *names) for names in (_SOURCES, _TARGETS, _WEIGHTS)

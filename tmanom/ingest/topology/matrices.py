@@ -1,0 +1,102 @@
+"""A routing matrix as numbers: a row for each link, a column for each flow."""
+
+import logging
+from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+
+from tmanom.arrays import Floats
+from tmanom.ingest.files.documents import Document
+from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.parsing.flows import parse_flows
+from tmanom.ingest.parsing.nodes import node_speller
+from tmanom.ingest.research import bare
+from tmanom.ingest.tables.delimited import read_text_table
+from tmanom.traffic.matrix import Flow, TrafficMatrix
+from tmanom.traffic.routing import Routing
+
+log = logging.getLogger(__name__)
+
+_LINK_LIST_WIDTH = 3  # two nodes and a weight
+
+
+def read_matrix(document: Document, traffic: TrafficMatrix, options: ReadOptions) -> Routing | None:
+    """The matrix in `document`, bare or headed with flows; None if it holds something else."""
+    if bare.is_npy(document):
+        return _in_traffics_order(document, bare.load_npy(document), traffic, options)
+    if bare.is_bare(document):
+        shares = bare.read_cells(document, options)
+        is_list = shares.shape[1] == _LINK_LIST_WIDTH
+        if is_list and (len(traffic.flows) != _LINK_LIST_WIDTH or shares.max() > 1):
+            return None
+        return _in_traffics_order(document, shares, traffic, options)
+    if "->" in document.opening and not document.opening.startswith("<"):
+        return _headed(document, traffic, options)
+    return None
+
+
+def _in_traffics_order(
+    document: Document, shares: Floats, traffic: TrafficMatrix, options: ReadOptions
+) -> Routing:
+    count = len(traffic.flows)
+    if shares.ndim != 2 or shares.shape[1] != count:
+        fix = "Transpose it" if shares.shape[:1] == (count,) else "Head its columns with the flows"
+        raise document.error(
+            f"its shape is {' by '.join(map(str, shares.shape))}, but a routing matrix needs a "
+            f"row for each link and a column for each of the {count:,} flows. {fix}."
+        )
+    flows = traffic.source_order or _by_node_names(options)
+    if sorted(flows) != list(traffic.flows):
+        raise document.error(
+            "the order of its columns is not known for this source. "
+            "Head each with its flow, as ORIGIN->DESTINATION."
+        )
+    order = ", ".join(map(str, flows[:3])) + ", ..." * (count > 3)
+    log.info("%s: its columns are read in the traffic's order: %s", document.name, order)
+    return _routing(document, _numbered(len(shares)), flows, shares)
+
+
+def _by_node_names(options: ReadOptions) -> list[Flow]:
+    nodes = [node.strip() for node in (options.node_names or "").split(",")]
+    return [Flow(origin, destination) for origin in nodes for destination in nodes]
+
+
+def _headed(document: Document, traffic: TrafficMatrix, options: ReadOptions) -> Routing | None:
+    """Under a header of flows. A first column may name the links, as `A->B`."""
+    table = read_text_table(document, [_names_flows], needs_header=False)
+    if not (table.has_header and len(table)):
+        return None
+    named = parse_flows(table.names, document.name)
+    links = _numbered(len(table))
+    if 0 not in named and len(ends := parse_flows(list(table.column(0)), document.name)) == len(
+        table
+    ):
+        links = list(ends.values())
+    spell = node_speller(traffic.nodes, chain(*named.values(), *links))
+    flows = [Flow(*map(spell, flow)) for flow in named.values()]
+    if len(set(flows)) < len(flows) or not flows:
+        raise document.error("give each flow one column, headed ORIGIN->DESTINATION.")
+    shares, _ = table.numbers(list(named), options.decimal)
+    links = [(spell(source), spell(target)) for source, target in links]
+    return _routing(document, links, flows, np.nan_to_num(shares, posinf=np.inf))
+
+
+def _names_flows(cells: list[str]) -> bool:
+    return all("->" in cell for cell in cells[1:] if cell) and any(cells[1:])
+
+
+def _numbered(count: int) -> list[tuple[str, str]]:
+    return [("link", str(number)) for number in range(1, count + 1)]
+
+
+def _routing(
+    document: Document, links: Sequence[tuple[str, str]], flows: Sequence[Flow], shares: Floats
+) -> Routing:
+    if not (is_share := (shares >= 0) & (shares <= 1)).all():
+        row, column = np.argwhere(~is_share)[0]
+        raise document.error(
+            f"row {row + 1} has {shares[row, column]:g} for {flows[column]}. "
+            "Give the share of the flow that crosses the link, from 0 to 1."
+        )
+    return Routing(tuple(links), tuple(flows), shares.astype(float))
