@@ -64,7 +64,7 @@ def _start_of(name: str) -> pd.Timestamp | None:
 def routing_kind(document: Document) -> str | None:
     """Which of `A`, `links`, `demands` and `topology` this is, judged by its first line."""
     openings = {
-        "A": r"# routing matrix|(#.*\s+)*[^\s,]+,[^\s,]+ [^\s,]+,[^\s,]+ \d+ \d+ [\d.]+\s",
+        "A": r"# routing matrix|(#.*\s+)*+[^\s,]+,[^\s,]+ [^\s,]+,[^\s,]+ \d+ \d+ [\d.]+\s",
         "links": r"# link\(x,y\) link_index",
         "demands": r"# dmd\(s,d\)",
         "topology": r"router\s*\n",

@@ -6,6 +6,7 @@ import re
 import statistics
 from contextlib import suppress
 from pathlib import PurePath
+from tokenize import TokenError
 
 import numpy as np
 
@@ -83,7 +84,7 @@ def load_npy(document: Document) -> Floats:
     try:
         with document.open() as stream:
             cells = np.load(io.BytesIO(stream.read()), allow_pickle=False)
-    except (ValueError, MemoryError) as error:
+    except (ValueError, MemoryError, SyntaxError, TokenError, TypeError, OverflowError) as error:
         raise document.error(
             f"it is not a whole array of numbers ({error}). Save it again."
         ) from error
@@ -112,7 +113,8 @@ def read_cells(document: Document, options: ReadOptions) -> Floats:
 
 
 def _opening_lines(document: Document) -> list[str]:
-    return [line for line in document.opening.splitlines() if line.strip() and line[0] != "#"]
+    lines = (line.partition("#")[0] for line in re.split("[\r\n]", document.opening))
+    return [line for line in lines if line.strip()]
 
 
 def _with_tabs(document: Document) -> Document:

@@ -24,6 +24,9 @@ from tmanom.ingest.tables.traffic import TableReader
 
 FORMAT_VERSION = 1
 _KEY = "tmanom"
+# Damage to the description that pandas keeps in the metadata shows as any of the built-in ones.
+_FAULTS = (pa.ArrowException, OSError, ValueError, LookupError, TypeError, AttributeError)
+_MAX_STEP_SECONDS = 366 * 86_400
 _TILE_CELLS = 2_000_000
 
 
@@ -62,7 +65,8 @@ class ParquetSource:
             options = ReadOptions()
         if not self._is_plain():
             with self._opened(self._metadata) as file:
-                return TableReader(options).read_frame(file.read().to_pandas(), name)
+                frame = file.read().to_pandas()
+            return TableReader(options).read_frame(frame, name)
         check_size(self._metadata.num_rows, len(names) - 1)
         headings = read_headings(names, options, name)
         with self._opened(self._metadata) as file:
@@ -115,7 +119,7 @@ class ParquetSource:
             source = pa.BufferReader(content) if isinstance(content, bytes) else content
             with pq.ParquetFile(source, metadata=metadata) as file:
                 yield file
-        except (pa.ArrowException, OSError) as error:
+        except _FAULTS as error:
             raise self._document.damaged(error) from error
 
     def _read_stamp(self) -> Stamp | None:
@@ -129,6 +133,8 @@ class ParquetSource:
                     f"it is in format {fields['version']}, and this tmanom reads up to "
                     f"{FORMAT_VERSION}. Upgrade tmanom."
                 )
+            if not 0 < fields["step_seconds"] <= _MAX_STEP_SECONDS:
+                raise ValueError(fields)
             return Stamp(float(fields["step_seconds"]), fields.get("note"), fields["version"])
         except (ValueError, KeyError, TypeError) as error:
             raise self._document.damaged("its metadata is unreadable") from error
