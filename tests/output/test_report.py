@@ -76,7 +76,7 @@ def test_the_curves_show_what_the_event_says(scene, start, where):
     found, traffic, zone = scene
     event = next(event for event in found.events if event.start == start)
     chart = curves(event, traffic, found.expected, zone)
-    (line,), peak = chart.lines, 12 + (event.peak_time - event.start) // traffic.step
+    (line,), peak = chart.lines, 16 + (event.peak_time - event.start) // traffic.step
     shown = [steps(path, chart)[peak] for path in (line.observed, line.expected)]
     assert line.name == where
     assert shown == pytest.approx(

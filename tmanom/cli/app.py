@@ -8,6 +8,7 @@ import typer
 
 COMMANDS = {
     "detect": "Find anomalies and print them as events.",
+    "explain": "Show one event in depth.",
     "sweep-pcs": "Show how the verdicts depend on the detector's settings.",
     "evaluate": "Compare methods on incidents, at an equal alarm budget.",
     "monitor": "Run one tick of unattended detection.",

@@ -14,6 +14,7 @@ from tmanom.events.detection import Detection
 from tmanom.events.event import MOST_CULPRITS, Event
 from tmanom.files import atomic_path
 from tmanom.output.indented import Indented
+from tmanom.output.plots import ASCII, UNICODE, score_bar
 from tmanom.output.records import csv_text
 from tmanom.output.terminal import console, printable
 from tmanom.traffic.matrix import Flow
@@ -28,7 +29,6 @@ _LATER_COLUMNS = (
     "trigger_level", "trigger_span",
 )  # fmt: skip
 SEVERITY_STYLES = {"critical": "bold red", "warning": "yellow", "muted": "dim"}
-_BARS = " ▁▂▃▄▅▆▇█"
 _NARROW, _START_WIDTH = 80, 16  # columns
 _TABLE_FLOWS = 2  # fit on one line of a narrow terminal
 
@@ -177,12 +177,5 @@ def _timeline(scores: pd.DataFrame, width: int, *, plain: bool) -> Text:
     column = np.minimum(elapsed / max(elapsed[-1], 1) * width, width - 1).astype(int)
     top = scores[["score", "flag"]].groupby(column).max().reindex(range(width))
     top = top.ffill(limit=max(1, width // len(scores))) if len(scores) < width else top
-    line, bars = Text(), " ..,,oO##" if plain else _BARS
-    for score, flag in zip(top["score"], top["flag"], strict=True):
-        if np.isnan(score):
-            line.append(" ")
-        elif flag:
-            line.append(bars[min(8, 5 + int(np.log2(score)))], "red")
-        else:
-            line.append(bars[min(3, 1 + int(2.5 * score))], "dim")
-    return line
+    glyphs, pairs = ASCII if plain else UNICODE, zip(top["score"], top["flag"], strict=True)
+    return Text().join(score_bar(score, glyphs, is_flagged=flag) for score, flag in pairs)

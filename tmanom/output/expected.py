@@ -12,8 +12,8 @@ import pyarrow.parquet
 from tmanom.arrays import pick
 from tmanom.detector.model import Scored
 from tmanom.files import atomic_path
-from tmanom.output.band import Band
 from tmanom.output.records import spreadsheet_safe
+from tmanom.study.band import Band
 from tmanom.traffic.matrix import TrafficMatrix, columns_of
 
 RATES = ("observed_bps", "expected_bps", "lower_bps", "upper_bps")

@@ -15,7 +15,8 @@ from matplotlib.dates import AutoDateLocator, num2date
 from tmanom.events.detection import Detection
 from tmanom.events.event import Event
 from tmanom.output.events import describe_fit
-from tmanom.output.report.curves import curves, tick_label
+from tmanom.output.plots import tick_label
+from tmanom.output.report.curves import curves
 from tmanom.output.report.figures import BLUE, INK, RED, drawing, inline_svg
 from tmanom.output.report.heat_map import MOST_NODES, SHADES, heat_map
 from tmanom.output.report.page import write_page

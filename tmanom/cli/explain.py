@@ -1,0 +1,116 @@
+"""`tmanom explain`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from tmanom.cli.shared import Report, Since, Sources, Until
+from tmanom.detector.options import DetectOptions
+from tmanom.errors import UsageError
+from tmanom.events.rules.options import RuleOptions
+from tmanom.files import check_outputs
+from tmanom.ingest.options import ReadOptions
+from tmanom.study.options_labels import LabelOptions
+
+if TYPE_CHECKING:
+    from zoneinfo import ZoneInfo
+
+    from tmanom.study.explanation.job import Explanation
+
+EventName = Annotated[
+    str,
+    typer.Option(
+        "--event", metavar="ID", help="The event: its id, the start of that, or a time in it."
+    ),
+]
+State = Annotated[
+    Path | None,
+    typer.Option("--state", metavar="DIR", help="Read a monitor's state in place of a source."),
+]
+Format = Annotated[
+    Literal["table", "json"],
+    typer.Option("--format", metavar="NAME", help="Standard output as table or json."),
+]
+
+
+def command(
+    *,
+    sources: Sources = None,  # type: ignore[assignment]
+    event: EventName,
+    state: State = None,
+    options: DetectOptions,
+    reading: ReadOptions,
+    labels: LabelOptions,
+    rules: RuleOptions,
+    since: Since = None,
+    until: Until = None,
+    output_format: Format = "table",
+    report: Report = None,
+) -> None:
+    """Show one event in depth. With a source, give the options under which `detect` found it.
+
+    \b
+    tmanom explain traffic.parquet --event 20260314T093000-5d41402a
+    tmanom explain traffic.parquet --since 2026-03-08 --event 2026-03-14T09:30
+    tmanom explain --state /var/lib/tmanom --event 20260314T0930 --report event.html
+    """
+    from tmanom.output.records import json_text
+
+    if state is None:
+        if not sources:
+            raise UsageError("there is no source. Give the traffic, or a monitor's --state.")
+        check_outputs(
+            {"--report": report}, [*sources, labels.model, rules.rules, *vars(reading).values()]
+        )
+        found, zone = _from_sources(sources, event, options, reading, labels, rules, since, until)
+    else:
+        from tmanom.monitor.recall import explain_from_state
+        from tmanom.monitor.state.store import FILE_NAME
+
+        groups = options, replace(reading, timezone=None), labels
+        if sources or since or until or rules.rules or any(each != type(each)() for each in groups):
+            raise UsageError(
+                "--state holds the traffic, the events and their settings. Beside it, give only "
+                "--event, --timezone, --show-muted, --format and --report."
+            )
+        check_outputs({"--report": report}, [state / FILE_NAME])
+        found, zone = explain_from_state(
+            state, event, reading.timezone, show_muted=rules.show_muted
+        )
+    if report is not None:
+        from tmanom.output.report.explanation import write_explanation_page
+
+        write_explanation_page(report, found, zone)
+    if output_format == "json":
+        print(json_text(found.record()), end="")
+    else:
+        from tmanom.output.explanation import print_explanation
+
+        print_explanation(found, zone)
+
+
+def _from_sources(
+    sources: list[str],
+    wanted: str,
+    options: DetectOptions,
+    reading: ReadOptions,
+    labels: LabelOptions,
+    rules: RuleOptions,
+    since: str | None,
+    until: str | None,
+) -> tuple["Explanation", "ZoneInfo"]:
+    from tmanom.pipeline import detect_events, load
+    from tmanom.study.explanation.job import explain_event
+    from tmanom.study.explanation.lookup import find_event
+    from tmanom.study.triage import Triage
+
+    triage = Triage.load(labels, rules, reading.timezone)
+    traffic, settings, start = load(sources, reading, options, since, until)
+    found = detect_events(traffic, settings, start, keep_expected=True)
+    events = triage.applied_to(found, traffic, show_muted=True).events
+    hint = "Give the same options, and the same --since, as to `detect`."
+    event = find_event(wanted, events, settings.zone, hint)
+    listed = [each for each in events if rules.show_muted or not each.muted]
+    return explain_event(event, listed, traffic, found, settings.zone), settings.zone

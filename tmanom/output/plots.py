@@ -1,0 +1,147 @@
+"""Rates and scores over time, drawn in characters that need no colour."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import pairwise
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+from rich.text import Text
+
+from tmanom.arrays import Floats
+from tmanom.traffic.quantities import format_rate
+
+_LABEL_WIDTH = 11
+_HEIGHT, _LABEL_EVERY = 13, 3  # lines
+_MIN_WIDTH, _MAX_WIDTH = 20, 140  # of the plot itself
+_HEADROOM = 1.5  # times the highest rate: a wider band is cut, or it would flatten the curves
+_TICK_HOURS = (0.25, 0.5, 1, 2, 3, 6, 12, 24, 48, 96, 168, 336, 672, 2016, 8064)
+_TICK_ROOM = 8  # columns
+
+
+class Glyphs(NamedTuple):
+    observed: str
+    link: str
+    expected: str
+    band: str
+    event: str
+    rule: str
+    tick: str
+    axis: str
+    bars: str
+
+
+UNICODE = Glyphs("●", "│", "─", "░", "━", "─", "┬", "┤", " ▁▂▃▄▅▆▇█")
+ASCII = Glyphs("*", "|", "-", ":", "=", "-", "+", "|", " ..,,oO##")
+
+
+def score_bar(score: float, glyphs: Glyphs, *, is_flagged: bool) -> Text:
+    """The upper half of the bars is for flagged bins."""
+    if np.isnan(score):
+        return Text(" ")
+    if is_flagged:
+        return Text(glyphs.bars[5 + int(np.log2(min(max(score, 1), 8)))], "red")
+    return Text(glyphs.bars[1 + int(2.5 * min(score, 1))], "dim")
+
+
+def rate_range(table: pd.DataFrame) -> tuple[float, float]:
+    """The ends of the axis. It starts at 0, unless that would hide a small change."""
+    curves = table[["observed_bps", "expected_bps"]].max().max()
+    high = min(np.fmax(table["upper_bps"].max(), curves), _HEADROOM * curves)
+    low = table[["observed_bps", "expected_bps", "lower_bps"]].min().min()
+    return (float(low) if high / 2 < low < high else 0.0), float(high) or 1.0
+
+
+class Plot:
+    """Where bins share a column, the one furthest from what was expected is drawn."""
+
+    def __init__(self, table: pd.DataFrame, step: pd.Timedelta, width: int, glyphs: Glyphs) -> None:
+        self._table, self._step, self._glyphs = table, step, glyphs
+        self._width = min(max(width - _LABEL_WIDTH - 1, _MIN_WIDTH), _MAX_WIDTH)
+        edges = np.arange(self._width + 1) * len(table) // self._width
+        self._blocks = [slice(a, max(b, a + 1)) for a, b in pairwise(edges)]
+        observed = table["observed_bps"]
+        apart = (observed - table["expected_bps"].fillna(0)).abs().fillna(-1).to_numpy()
+        self._shown = table.iloc[[int(each.start + apart[each].argmax()) for each in self._blocks]]
+        self._low, self._high = rate_range(table)
+
+    def curves(self) -> Iterator[Text]:
+        glyphs = self._glyphs
+        observed, expected, lower, upper = (
+            np.rint(self._shares(self._shown[f"{name}_bps"].to_numpy()) * (_HEIGHT - 1))
+            for name in ("observed", "expected", "lower", "upper")
+        )
+        before = np.array([np.nan, *observed[:-1]])
+        for level in reversed(range(_HEIGHT)):
+            rate = self._low + (self._high - self._low) * level / (_HEIGHT - 1)
+            line = self._lead("" if level % _LABEL_EVERY else format_rate(rate))
+            line.append(glyphs.link if level % _LABEL_EVERY else glyphs.axis, "dim")
+            marks = [
+                (observed == level, glyphs.observed, "bold cyan"),
+                ((observed - level) * (before - level) < 0, glyphs.link, "cyan"),
+                (expected == level, glyphs.expected, ""),
+                ((lower <= level) & (level <= upper), glyphs.band, "dim"),
+            ]
+            for column in range(self._width):
+                line.append(*next((mark[1:] for mark in marks if mark[0][column]), (" ", "")))
+            yield line
+
+    def time_axis(self, start: pd.Timestamp, end: pd.Timestamp, zone: ZoneInfo) -> Iterator[Text]:
+        """Two lines. The event, from `start` to `end`, is marked on the first."""
+        times, glyphs = pd.DatetimeIndex(self._table.index), self._glyphs
+        ticks = self._ticks(times.tz_convert(zone))
+        during = (times >= start) & (times < end)
+        rule, names = self._lead("event", 1), " " * _LABEL_WIDTH
+        for column, block in enumerate(self._blocks):
+            if during[block].any():
+                rule.append(glyphs.event, "bold red")
+            else:
+                rule.append(glyphs.tick if column in ticks else glyphs.rule, "dim")
+            place = _LABEL_WIDTH + 1 + column - 2
+            name = ticks.get(column, "")
+            if name and len(names.rstrip()) < place <= _LABEL_WIDTH + 1 + self._width - len(name):
+                names = names[:place].ljust(place) + name
+        yield from (rule, Text(names, "dim"))
+
+    def scores(self, scores: Floats) -> Text:
+        line = self._lead("score", 1)
+        for block in self._blocks:
+            top = np.fmax.reduce(scores[block])
+            line += score_bar(top, self._glyphs, is_flagged=top > 1)
+        return line
+
+    def bars(self, name: str, column: str) -> Iterator[Text]:
+        """Two lines on the scale of the curves."""
+        rates = self._table[column]
+        shares = self._shares(np.array([rates.iloc[block].mean() for block in self._blocks]))
+        steps = len(self._glyphs.bars) - 1
+        heights = np.nan_to_num(np.maximum(np.rint(2 * steps * shares), 1)).astype(int)
+        for label, part in (("", heights - steps), (name, heights)):
+            bars = "".join(self._glyphs.bars[each] for each in part.clip(0, steps))
+            yield self._lead(label, 1) + Text(bars, "cyan")
+
+    def _shares(self, rates: Floats) -> Floats:
+        return np.clip((rates - self._low) / (self._high - self._low), 0, 1)
+
+    def _lead(self, label: str, gap: int = 0) -> Text:
+        return Text.assemble((label.rjust(_LABEL_WIDTH) + " " * gap, "dim"))
+
+    def _ticks(self, clock: pd.DatetimeIndex) -> dict[int, str]:
+        """Round times on the local clock, by column."""
+        least = max(len(clock) * self._step * _TICK_ROOM / self._width, self._step)
+        periods = (pd.Timedelta(hours=hours) for hours in _TICK_HOURS)
+        marks = clock.tz_localize(None).floor(
+            next((each for each in periods if each >= least), least)
+        )
+        rows = np.flatnonzero(marks[1:] > marks[:-1]) + 1
+        stops = [block.stop for block in self._blocks]
+        return {
+            int(np.searchsorted(stops, row, "right")): tick_label(clock[row])
+            for row in rows.tolist()
+        }
+
+
+def tick_label(time: datetime) -> str:
+    return f"{time:%H:%M}" if time.hour or time.minute else f"{time.day} {time:%b}"

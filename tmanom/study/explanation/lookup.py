@@ -1,0 +1,48 @@
+"""Find the event that --event names."""
+
+from collections.abc import Sequence
+from zoneinfo import ZoneInfo
+
+import pandas as pd
+
+from tmanom.errors import InputError, UsageError
+from tmanom.events.event import Event
+from tmanom.traffic.quantities import parse_time
+
+_LISTED = 5
+
+
+def find_event(text: str, events: Sequence[Event], zone: ZoneInfo, hint: str) -> Event:
+    """By its id, the start of its id, or a time within it. `hint` says why it may be missing."""
+    wanted = text.strip().lower()
+    if not wanted:
+        raise UsageError("--event is empty. Give an id as `detect` or `monitor` prints it.")
+    # An id begins with its start in UTC, and any other time is on the user's clock.
+    stamp, is_id = wanted.partition("-")[0], wanted[:8].isdigit()
+    try:
+        time = parse_time(stamp, ZoneInfo("UTC"), "") if is_id else parse_time(text, zone, "")
+    except UsageError:
+        time = None
+    found = [each for each in events if each.id.lower().startswith(wanted)]
+    if not found and time is not None and not is_id:
+        found = [each for each in events if each.start <= time < each.end]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise UsageError(f"--event {text} fits {len(found)} events. Choose one:{_list(found)}")
+    if not events:
+        raise InputError(f"there is no event {text}, nor any other. {hint}")
+
+    def distance(event: Event) -> pd.Timedelta:
+        moment = time or events[-1].start
+        return max(event.start - moment, moment - event.end, pd.Timedelta(0))
+
+    nearest = _list(sorted(events, key=distance))
+    raise InputError(
+        f"there is no event {text}. {hint} The {'nearest' if time else 'latest'} are:{nearest}"
+    )
+
+
+def _list(events: Sequence[Event]) -> str:
+    lines = [f"\n  {each.id}  {each.kind} {each.where}" for each in events[:_LISTED]]
+    return "".join(lines) + "\n  ..." * (len(events) > _LISTED)
