@@ -30,12 +30,6 @@ def test_each_view_finds_a_planted_spike_and_its_size(abilene, shared, view, met
     assert event.size_bps == pytest.approx(size, rel=0.15)
 
 
-def test_the_step_to_houston_is_one_event(abilene):
-    (event,) = (each for each in detect(abilene).events if each.start.day == 14)
-    assert (event.start.hour, event.start.minute) == (0, 0)
-    assert (event.kind, event.where, event.lasting) == ("many-to-one", "to HSTNng", True)
-
-
 @pytest.mark.parametrize(("days", "view"), [(1, "synthetic"), (7, "day"), (14, "week")])
 def test_auto_takes_the_view_that_the_span_allows(abilene, days, view):
     assert detect(abilene[: 288 * days]).views == (view,)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple
 from zlib import crc32
 
+import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Floats
@@ -21,6 +22,11 @@ MOST_CULPRITS = 20
 Severity = Literal["warning", "critical"]
 Direction = Literal["up", "down", "moved"]
 Outcome = Literal["recovered", "accepted", "merged"]  # merged: a wider event has taken it in
+_ENDINGS = {
+    "recovered": "; it has recovered",
+    "accepted": "; it was accepted as the new normal",
+    "merged": "; it is part of a wider event",
+}
 
 
 class Culprit(NamedTuple):
@@ -105,12 +111,11 @@ class Event:
             "new-router": f"{self.where} is new; its flows are scored once they have been learned",
         }.get(self.kind, f"Traffic {self.where} {way} to {observed}, expected {expected}")
         if self.factor is not None:
-            cause = "a likely" if self.kind == "sampling-change" else "if it lasts, a likely"
-            text += (
-                f"; all its flows are {self.factor:.2g} times their usual: {cause} sampling change"
-            )
-        elif self.lasting and self.kind in TRAFFIC_KINDS:
-            text += "; it has stayed there"
+            times = np.format_float_positional(self.factor, 2, fractional=False, trim="-")
+            text += f"; all its flows are {times} times their usual"
+            text += ": a likely sampling change" if self.kind == "sampling-change" else ""
+        if self.kind != "new-router":
+            text += _ENDINGS.get(self.outcome or ("accepted" if self.lasting else ""), "")
         return text + "."
 
     def record(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Floats
+from tmanom.detector import tuning
 from tmanom.detector.model import Scored
 from tmanom.events.event import MOST_CULPRITS, Culprit, Event, event_id
 from tmanom.events.location import Location
@@ -16,10 +17,9 @@ from tmanom.subspace.svd import row_blocks
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.nodes import NodeGroups
 
-_SILENCE = "15min"  # and two bins at least: one missed poll is only a gap
-_OPENING = "6h"  # a node that carries nothing for this long at the start is not there yet
-_LEAST_SHARE = 0.001  # a smaller origin may well have no sampled packet for a while
-_GIVE_UP = {"silent-exporter": pd.Timedelta(days=7), "retired-router": pd.Timedelta(days=1)}
+_SILENCE = pd.Timedelta(hours=tuning.SILENCE)
+# A node that carries nothing for so long at the start is not there yet: its absence is the normal.
+_OPENING = pd.Timedelta(hours=tuning.ACCEPT_AFTER)
 
 
 @dataclass(eq=False)
@@ -27,11 +27,11 @@ class Silence:
     event: Event
     bins: int = 0  # in which others were heard
     announced: bool = False
-    given_up: bool = False
+    accepted: bool = False
 
     @property
     def is_open(self) -> bool:
-        return self.announced and not self.given_up
+        return self.announced and not self.accepted
 
 
 @dataclass(eq=False)
@@ -52,6 +52,13 @@ class FaultWatch:
         return [
             replace(each.event, ongoing=True) for each in self.silences.values() if each.is_open
         ]
+
+    def accept(self, event_id: str) -> Event | None:
+        for each in self.silences.values():
+            if each.is_open and each.event.id == event_id:
+                each.accepted = True
+                return replace(each.event, lasting=True, outcome="accepted")
+        return None
 
     def update(self, scored: Scored) -> list[Event]:
         """Take in the next bins, and return the faults that ended in them."""
@@ -95,11 +102,11 @@ class FaultWatch:
             if sent[row]:
                 self.silences.pop(node, None)
                 if silence and silence.is_open:
-                    closed.append(silence.event)
+                    closed.append(replace(silence.event, outcome="recovered"))
             elif silence := silence or self._begin(scored, node, row, gone=not received[row]):
-                closed += _prolong(
-                    silence, traffic.time_of(row + 1), max(2, traffic.bins_in(_SILENCE))
-                )
+                silence.bins += 1
+                silence.announced = silence.bins >= max(2, traffic.bins_in(_SILENCE))
+                silence.event = replace(silence.event, end=traffic.time_of(row + 1))
         return closed
 
     def _begin(self, scored: Scored, node: str, row: int, *, gone: bool) -> Silence | None:
@@ -107,8 +114,8 @@ class FaultWatch:
         if node not in model.nodes:
             return None
         columns = model.groups.members(model.nodes.index(node))
-        rates = np.maximum(scored.departures.expected[row, columns], 0)
-        if rates.sum() < _LEAST_SHARE * model.total:
+        rates = scored.expected(slice(row, row + 1))[0][0, columns]
+        if rates.sum() < tuning.NEGLIGIBLE * model.total:
             return None
         flows = [
             Culprit(*model.flows[int(column)], None, float(rate))
@@ -124,18 +131,6 @@ class FaultWatch:
         return self.silences[node]
 
 
-def _prolong(silence: Silence, end: pd.Timestamp, least_bins: int) -> list[Event]:
-    if silence.given_up:
-        return []
-    silence.bins += 1
-    silence.announced = silence.bins >= least_bins
-    silence.event = replace(silence.event, end=end)
-    silence.given_up = (
-        silence.announced and end - silence.event.start >= _GIVE_UP[silence.event.kind]
-    )
-    return [replace(silence.event, lasting=True)] if silence.given_up else []
-
-
 def _fault(kind: str, where: Location, scored: Scored, row: int, flows: list[Culprit]) -> Event:
     start, new = scored.traffic.time_of(row), kind == "new-router"
     flows.sort(key=lambda flow: -(flow.observed_bps or flow.expected_bps or 0))
@@ -143,5 +138,5 @@ def _fault(kind: str, where: Location, scored: Scored, row: int, flows: list[Cul
     return Event(
         event_id(start, f"{kind} {where}"), start, start + scored.traffic.step, kind, str(where),
         start, 0.0, size, size if new else None, None if new else size,
-        tuple(flows[:MOST_CULPRITS]), location=where,
+        tuple(flows[:MOST_CULPRITS]), location=where, outcome="accepted" if new else None,
     )  # fmt: skip

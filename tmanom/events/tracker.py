@@ -1,65 +1,79 @@
-"""Group flagged bins into events, several at a time."""
+"""Open events at flagged bins and follow each to its end, several at a time."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-import pandas as pd
+import numpy as np
 
 from tmanom.arrays import Bools
-from tmanom.detector.limits import QUIET_GAP
+from tmanom.detector.cause import Cause
 from tmanom.detector.model import Scored
 from tmanom.detector.settings import Settings
-from tmanom.events.episode import Episode
+from tmanom.events.assignment import Assignment
+from tmanom.events.bins import Bin, Bins
 from tmanom.events.event import Event
 from tmanom.events.faults import FaultWatch
-from tmanom.events.findings import Finding, findings
-
-_LEAST_KINSHIP = 0.25
+from tmanom.events.open_event import OpenEvent
 
 
 @dataclass(eq=False)
 class EventTracker:
     """Plain data, so it can be stored. How the bins are split over calls changes nothing."""
 
-    episodes: list[Episode] = field(default_factory=list)
+    events: list[OpenEvent] = field(default_factory=list)  # also those that closed lately
     faults: FaultWatch = field(default_factory=FaultWatch)
 
     def open_events(self) -> list[Event]:
-        return [each.result(ongoing=True) for each in self.episodes] + self.faults.open_events()
+        return [each.result() for each in self.events if each.is_open] + self.faults.open_events()
+
+    def accept(self, event_id: str) -> Event | None:
+        """Take an open event as the new normal. Return it closed, or None if none has that id."""
+        for each in self.events:
+            if each.is_open and each.event.id == event_id:
+                return each.close("accepted")
+        return self.faults.accept(event_id)
 
     def update(self, scored: Scored, settings: Settings) -> tuple[Bools, list[Event]]:
         """Take in the next bins. Return their flags, and the events that closed."""
-        traffic, model = scored.traffic, scored.model
+        bins, model = Bins(scored, settings.zone), scored.model
         least_size = max(settings.min_rate, settings.min_share * model.total)
-        gap = traffic.bins_in(QUIET_GAP) * traffic.step
-        for episode in self.episodes:
-            episode.follow(model.flows)
+        for each in self.events:
+            for side in each.sides:
+                side.find(bins)
         flags, closed = scored.q > model.limit, self.faults.update(scored)
-        explained = findings(scored, flags)
-        for row in range(len(flags)):
-            causes = [each for each in explained.get(row, ()) if each.size >= least_size]
-            flags[row] = bool(causes)
-            if causes or self.episodes:
-                self._assign(scored, row, causes)
-                closed += self._close(traffic.time_of(row + 1) - gap)
+        for row in np.flatnonzero(~np.isnan(scored.q)).tolist():
+            if not flags[row] and not any(each.is_followed for each in self.events):
+                continue
+            now = Bin(bins, row)
+            self.events = [each for each in self.events if (each.forget_at or now.end) >= now.end]
+            strongest: dict[OpenEvent, Cause] = {}
+            if flags[row]:
+                assigned = Assignment(now, _causes(scored, row), self.events, least_size)
+                flags[row], strongest = assigned.is_large, assigned.strongest
+                closed += [each.close("merged") for each in assigned.merged]
+                self.events = [each for each in self.events if each not in assigned.merged]
+                for each in assigned.caught_up:
+                    each.event = replace(each.event, end=now.end)
+            closed += self._follow(now, strongest)
         return flags, closed
 
-    def _assign(self, scored: Scored, row: int, causes: list[Finding]) -> None:
-        assigned: dict[Episode, list[Finding]] = {}
-        for cause in causes:
-            kinship = {each: each.kinship(scored, row, cause) for each in self.episodes}
-            episode = max(kinship, key=kinship.__getitem__, default=None)
-            if episode is None or kinship[episode] < _LEAST_KINSHIP:
-                self.episodes.append(episode := Episode.open(scored, row, cause))
-            assigned.setdefault(episode, []).append(cause)
-        for episode in self.episodes:
-            if episode in assigned:
-                episode.add(scored, row, assigned[episode])
-            else:
-                episode.watch(scored.departures.observed[row])
+    def _follow(self, now: Bin, strongest: dict[OpenEvent, Cause]) -> list[Event]:
+        """Narrow events go first, and a wider one is judged by the flows that they leave."""
+        closed, taken = [], None
+        followed = [each for each in self.events if each.is_followed]
+        for each in sorted(followed, key=lambda each: len(each.columns)):
+            each.follow(now, taken, strongest.get(each))
+            if each.is_open and not each.is_back and len(followed) > 1:
+                taken = np.zeros(len(now.observed) + 1, bool) if taken is None else taken
+                taken[each.columns[each.columns >= 0]] = True
+            if each.is_open and (outcome := each.outcome(now)):
+                closed.append(each.close(outcome))
+        return closed
 
-    def _close(self, quiet_since: pd.Timestamp) -> list[Event]:
-        over = [each for each in self.episodes if each.event.end <= quiet_since]
-        self.episodes = [each for each in self.episodes if each not in over]
-        return [each.result(ongoing=False) for each in over]
+
+def _causes(scored: Scored, row: int) -> list[Cause]:
+    """The strongest cause stands for the bin, so it has the bin's score."""
+    causes = scored.causes(row)
+    score = float(scored.q[row] / scored.model.limit)
+    return [each._replace(score=score) for each in causes[:1]] + causes[1:]

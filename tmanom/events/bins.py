@@ -1,0 +1,87 @@
+"""Scored bins as events read them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+
+from tmanom.arrays import Floats, Ints
+from tmanom.detector import tuning
+from tmanom.detector.limits import QUIET_GAP
+from tmanom.detector.model import Scored
+from tmanom.traffic.matrix import Flow
+
+HOLD = pd.Timedelta(hours=tuning.SAMPLING_AFTER)
+
+
+class Bins:
+    """Consecutive scored bins, with what all of their bins share."""
+
+    def __init__(self, scored: Scored, zone: ZoneInfo) -> None:
+        self.scored, self.model, self.traffic = scored, scored.model, scored.traffic
+        self.zone, self.step = zone, scored.traffic.step
+        self.quiet_gap = self.traffic.bins_in(QUIET_GAP) * self.step
+        self.negligible = tuning.NEGLIGIBLE * self.model.total  # bit/s
+
+    @cached_property
+    def hours(self) -> Floats:
+        """The middle of each bin on the local clock, in hours after midnight."""
+        clock = (self.traffic.times + self.step / 2).tz_convert(self.zone)
+        return np.asarray(clock.hour + clock.minute / 60)
+
+    @cached_property
+    def large_flows(self) -> Ints:
+        """The larger half of the model's flows that are never idle for an hour of the day."""
+        least = self.model.usual_day.min(axis=0)
+        return np.flatnonzero((least > 0) & (least >= np.median(least)))
+
+    def columns(self, flows: Sequence[Flow]) -> tuple[Ints, Ints]:
+        """Where `flows` stand in the model, and in the traffic; -1 where they do not."""
+        in_model, in_traffic = (
+            np.array([position.get(flow, -1) for flow in flows], np.intp)
+            for position in self._positions
+        )
+        return in_model, in_traffic
+
+    @cached_property
+    def _positions(self) -> list[dict[Flow, int]]:
+        return [
+            {flow: column for column, flow in enumerate(flows)}
+            for flows in (self.model.flows, self.traffic.flows)
+        ]
+
+
+class Bin:
+    """One measured bin."""
+
+    def __init__(self, bins: Bins, row: int) -> None:
+        self.bins, self.model, self.row = bins, bins.model, row
+        self.start: pd.Timestamp = bins.traffic.time_of(row)
+        self.end: pd.Timestamp = self.start + bins.step
+        self.observed = bins.scored.observed[row]  # of the model's flows
+
+    def on(self, day: Floats) -> Floats:
+        """The value of a table of 24 hours at this time of day, between its two nearest rows."""
+        hour, part = divmod(float(self.bins.hours[self.row]) - 0.5, 1)
+        value: Floats = (1 - part) * day[int(hour) % 24] + part * day[int(hour + 1) % 24]
+        return value
+
+    def load(self, rates: Floats, beside: Ints) -> float | None:
+        """How busy the network is `beside` some flows: the median of `rates` over the usual.
+
+        None if it is dark or unmeasured, or is mostly those flows.
+        """
+        others = np.ones(len(rates) + 1, bool)  # the last takes the columns that are -1
+        others[beside] = False
+        flows = self.bins.large_flows
+        ratios = rates[flows] / self._usual
+        ratios = np.sort(ratios[others[flows] & ~np.isnan(ratios)])
+        return float(ratios[len(ratios) // 2]) or None if 2 * len(ratios) > len(flows) else None
+
+    @cached_property
+    def _usual(self) -> Floats:
+        return self.on(self.model.usual_day)[self.bins.large_flows]

@@ -1,0 +1,191 @@
+"""An event's life: followed against the normal before it, until it recovers or is accepted."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from statistics import median
+
+import numpy as np
+import pandas as pd
+
+from tmanom.arrays import Bools, Floats, Ints
+from tmanom.detector import tuning
+from tmanom.detector.cause import Cause
+from tmanom.events.attribution import Attribution
+from tmanom.events.bins import HOLD, Bin
+from tmanom.events.description import common_factor, described
+from tmanom.events.event import Event, Outcome, Trigger, event_id
+from tmanom.events.location import Location
+from tmanom.events.normal import Reading, Side
+from tmanom.events.trace import TraceSums
+
+DAY = pd.Timedelta(days=1)
+_ACCEPT_AFTER = pd.Timedelta(hours=tuning.ACCEPT_AFTER)
+_MAX_SIZES = 256
+
+
+@dataclass(eq=False)
+class OpenEvent:
+    """An event that is followed. It is kept a while after it closes, to explain what it leaves."""
+
+    event: Event  # as it stands
+    location: Location
+    sides: list[Side]  # of a move, the one that lost and then the one that gained
+    sums: TraceSums | None  # None once closed
+    grew_at: pd.Timestamp  # when it last grew by more than a minor part, or was an outage
+    seen_until: pd.Timestamp  # the end of the last bin in which the change was there
+    is_slow: bool  # the long span found it
+    grown_to: float = 0.0  # its size then. Sizes here are at the scale of the opening
+    peak_size: float = 0.0
+    sizes: list[float] = field(default_factory=list)  # in the last bins that had the change
+    is_back: bool = False  # in the last bin that told
+    is_outage: bool = False  # likewise
+    forget_at: pd.Timestamp | None = None
+
+    @classmethod
+    def open(cls, now: Bin, cause: Cause, found: Attribution) -> OpenEvent:
+        where = str(found.location)
+        event = Event(
+            event_id(now.start, where), now.start, now.end, "", where, now.start, 0.0, 0.0, None,
+            None, (), trigger=Trigger(cause.level, cause.span, _place_of(cause, now)),
+        )  # fmt: skip
+        sums, is_slow = TraceSums.empty(now), cause.span == "long"
+        sides = _sides(now, cause, found)
+        return cls(event, found.location, sides, sums, now.start, now.end, is_slow)
+
+    @property
+    def is_open(self) -> bool:
+        return self.event.outcome is None
+
+    @property
+    def is_followed(self) -> bool:
+        """Whether the change may still be there: the event is open, or accepted and not back."""
+        return self.is_open or not self.is_back
+
+    @property
+    def columns(self) -> Ints:
+        return np.concatenate([side.columns for side in self.sides])
+
+    def is_young(self, now: Bin) -> bool:
+        """Whether it began so lately that what else begins at its place has the same cause."""
+        return now.start - self.event.start < now.bins.quiet_gap
+
+    def widen(self, now: Bin, cause: Cause, found: Attribution) -> None:
+        """Go on as the wider change `found`, which was measured against this event's normal."""
+        self.location, self.sides = found.location, _sides(now, cause, found)
+        self.sizes, self.peak_size = [], 0.0
+
+    def bounds(self, now: Bin) -> list[tuple[Side, Floats, Floats]]:
+        """For each side, the rates from its normal to its level: those that the event explains."""
+        found, owed = [], 0.0
+        for side in self.sides:
+            growth = side.growth(now)
+            normal = side.before * growth
+            level = np.maximum(side.sign * side.level, 0) * self.is_followed
+            # What moved is lost, and not back, if it leaves its new place and is not at the old.
+            home = normal + level * min(owed / (level.sum() or 1), growth)
+            found.append((side, home, np.maximum(normal + side.sign * level * growth, 0)))
+            if side is not self.sides[-1] and (reading := side.read(now)):
+                owed = reading.change * (reading.change > tuning.MINOR * level.sum() * growth)
+        return found
+
+    def follow(self, now: Bin, taken: Bools | None, cause: Cause | None) -> None:
+        """Take in a bin, with the strongest cause that belongs to this event, if it has one."""
+        readings = [each for side in self.sides if (each := side.read(now, taken))]
+        for side in self.sides:
+            side.follow_load(now)
+        if len(readings) < len(self.sides):
+            return
+        # A loss shrinks and grows with the normal; a gain may also be a fixed rate.
+        size = max(
+            each.change / (each.growth if side.sign < 0 else min(each.growth, 1))
+            for side, each in zip(self.sides, readings, strict=True)
+        )
+        # An outage begins when most is lost, and goes on until only a minor part is.
+        self.is_outage = is_outage = readings[0].lost > (tuning.MINOR if self.is_outage else 1 / 2)
+        is_there = is_outage or self._is_there(size, readings, is_flagged=cause is not None)
+        self.is_back = not is_there
+        if self.is_back:
+            return
+        for side, reading in zip(self.sides, readings, strict=True):
+            side.learn(reading)
+        was_unseen = now.start - self.seen_until >= _ACCEPT_AFTER
+        self.sizes, self.seen_until = [*self.sizes[1 - _MAX_SIZES :], size], now.end
+        if not self.is_open or (was_unseen and not is_outage and cause is None):
+            return
+        if is_outage or (1 - tuning.MINOR) * size > self.grown_to:
+            self.grew_at, self.grown_to = now.start, max(size, self.grown_to)
+        self._describe(now, readings, size, cause)
+
+    def _is_there(self, size: float, readings: list[Reading], *, is_flagged: bool) -> bool:
+        if not self.sizes:
+            return True
+        if not is_flagged and not any(each.is_plain for each in readings):
+            return False
+        usual = median(self.sizes)
+        if is_flagged or not self.is_back:
+            return size > tuning.MINOR * usual or (is_flagged and size > 0)
+        return size > (1 - tuning.MINOR) * usual  # once back, noise alone must not revive it
+
+    def _describe(
+        self, now: Bin, readings: list[Reading], size: float, cause: Cause | None
+    ) -> None:
+        event, score = self.event, cause.score if cause else 0.0
+        is_peak = score > event.peak_score or size > tuning.MUCH_WORSE * self.peak_size
+        is_peak &= 2 * min(each.change for each in readings) > event.size_bps
+        if is_peak or not self.peak_size:
+            event, self.peak_size = described(event, self.location, now, self.sides, readings), size
+        if self.event.kind == "sampling-change":
+            event = replace(event, kind=self.event.kind, factor=event.factor or self.event.factor)
+        score, length = max(score, event.peak_score), now.end - event.start
+        is_outage = self.is_outage
+        is_grave = score >= tuning.CRITICAL_SCORE or (is_outage and length > now.bins.quiet_gap)
+        severity = "critical" if is_grave else event.severity
+        self.event = replace(event, end=now.end, peak_score=score, severity=severity)
+        if self.location.scope == "origin" and length >= (DAY if is_outage else HOLD):
+            self._check_sampling()
+        if cause and self.sums:
+            position = (now.start - event.start) // now.bins.step
+            self.sums.add(now, cause, position, max(min(each.change for each in readings), 0))
+
+    def _check_sampling(self) -> None:
+        """A sampling rate changes at once, for all of an origin's flows, and then stays."""
+        (side,) = self.sides
+        factor = common_factor(side, side.before + side.level, side.before)
+        if factor is not None and not self.is_slow and self.event.kind != "sampling-change":
+            self.event = replace(self.event, kind="sampling-change", factor=factor)
+
+    def outcome(self, now: Bin) -> Outcome | None:
+        """How the event ends with this bin, if it does."""
+        if self.is_back:
+            return "recovered" if now.end - self.event.end >= now.bins.quiet_gap else None
+        is_settled = not self.is_outage and now.start - self.grew_at >= _ACCEPT_AFTER
+        return "accepted" if is_settled else None
+
+    def close(self, outcome: Outcome) -> Event:
+        closed = replace(
+            self.result(), ongoing=False, outcome=outcome, lasting=outcome == "accepted"
+        )
+        # The detector's idea of normal takes about as long to come back as it had to go astray.
+        kept = DAY if outcome == "accepted" else min(closed.end - closed.start, DAY)
+        self.event, self.sums = replace(closed, trace=None), None
+        self.forget_at = self.seen_until + kept + HOLD
+        return closed
+
+    def result(self) -> Event:
+        return replace(self.event, ongoing=True, trace=self.sums.trace() if self.sums else None)
+
+
+def _sides(now: Bin, cause: Cause, found: Attribution) -> list[Side]:
+    return [Side.of(now, cause, found, sign) for sign in sorted(found.sides)]
+
+
+def _place_of(cause: Cause, now: Bin) -> Location:
+    first, last = (now.model.flows[column] for column in cause.columns[[0, -1]].tolist())
+    return {
+        "flow": Location.between(*first),
+        "shift": Location.move((Location.between(*first),), (Location.between(*last),)),
+        "origin": Location.between(first.origin),
+        "destination": Location.between(None, first.destination),
+        "network": Location.between(),
+    }[cause.level]
