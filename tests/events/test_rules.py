@@ -123,8 +123,12 @@ def test_each_setting_comes_from_the_first_rule_that_has_it(rules):
 
 def test_a_raised_severity_holds_for_an_event_that_only_touches_the_rule(rules):
     read = rules('nodes = "A"; window = "02:00-03:00"; severity = "critical"')
-    assert read.apply(event(between(), length="9h"), STEP).severity == "critical"
-    assert read.apply(event(between(), length="15min"), STEP).severity == "warning"
+    everywhere = {"place": between(), "kind": "network-wide"}
+    assert read.apply(event(**everywhere, length="9h"), STEP).severity == "critical"
+    assert read.apply(event(**everywhere, length="15min"), STEP).severity == "warning"
+    elsewhere = event(between(None, "B"), flows=["A->B", "C->B"])
+    assert read.apply(elsewhere, STEP).severity == "warning"
+    assert rules('flows = "A->B"; severity = "critical"').apply(elsewhere, STEP).rule == "rule 1"
 
 
 def test_rules_do_not_hide_blindness_or_undo_a_label(rules):

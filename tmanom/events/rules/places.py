@@ -26,13 +26,17 @@ class Pattern:
             )
         return cls(ends)
 
+    @property
+    def is_node(self) -> bool:
+        return len(self.ends) == 1
+
     def __str__(self) -> str:
         return "->".join(self.ends)
 
     def holds(self, origin: str | None, destination: str | None) -> bool:
         """Whether it takes in all traffic between these, where None is any node."""
         ends = _fits(origin, self.ends[0]), _fits(destination, self.ends[-1])
-        return any(ends) if len(self.ends) == 1 else all(ends)
+        return any(ends) if self.is_node else all(ends)
 
     def holds_any(self, flows: Sequence[Flow]) -> bool:
         return any(self.holds(*flow) for flow in flows)
@@ -55,9 +59,13 @@ class Places:
         return place.scope != "network" and bool(event.flows) and all(self._culprits(event))
 
     def touch(self, event: Event) -> bool:
-        """Whether any part of the event, or any of its flows, lies within these places."""
+        """Whether the event is at one of these nodes, lists such a flow, or is everywhere."""
         parts = event.location.parts if event.location else ()
-        return any(map(self._hold, parts)) or any(self._culprits(event))
+        if event.kind == "network-wide" or any(map(self._hold, parts)) or self.contain(event):
+            return True
+        # Not by a node's flows: every node has one in the event of any other.
+        flows = [each.flow for each in event.flows]
+        return any(each.holds_any(flows) for each in self.patterns if not each.is_node)
 
     def _hold(self, part: Location) -> bool:
         node = part.origin

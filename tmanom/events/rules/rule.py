@@ -97,7 +97,7 @@ class Rules:
             for pattern in rule.places.patterns if rule.places else ():
                 if pattern.holds_any(flows):
                     continue
-                is_node = len(pattern.ends) == 1
+                is_node = pattern.is_node
                 names = {name for flow in flows for name in (flow if is_node else [str(flow)])}
                 log.warning(
                     "Rule %r: %r matches no %s. %s",
