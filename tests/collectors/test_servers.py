@@ -85,3 +85,14 @@ def test_credentials_come_before_netrc(tmp_path, monkeypatch, secret, header):
 
     with serving(guarded) as address:
         assert bytes_of(read(address, **ASK, credentials=write(tmp_path / "key", secret))) == WHOLE
+
+
+@pytest.mark.parametrize(
+    "numbers", [",5890752,5,0,0,1", "5890752,-7,5,0,0,1", "5890752,5890752,1e300,0,0,1", "<html>"]
+)
+def test_a_reply_that_clickhouse_cannot_have_summed(numbers):
+    with (
+        serving(lambda _: (200, f'0,"","A","A","B",1,{numbers}\n')) as address,
+        pytest.raises(InputError, match="did not answer with sums"),
+    ):
+        read(address, preset="akvorado", start="2026-01-01")

@@ -54,7 +54,9 @@ def json_records(text: IO[str]) -> Iterator[str]:
             return
         if (end := _end_of(_BETWEEN_RECORDS, buffer, start)) == start:
             try:
-                value, end = decoder.raw_decode(buffer, start)
+                # A slice, since each error counts the lines before it.
+                value, length = decoder.raw_decode(buffer[start : start + MAX_RECORD_CHARACTERS])
+                end = start + length
             except (ValueError, RecursionError):
                 value, end = None, _end_of(_REST_OF_BROKEN, buffer, start)
             record = buffer[start:end].replace("\n", " ")

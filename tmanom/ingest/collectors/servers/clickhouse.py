@@ -2,6 +2,7 @@
 
 import glob
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -11,9 +12,17 @@ from tmanom.errors import InputError, UsageError
 from tmanom.ingest.collectors.bins import fill_zeros
 from tmanom.ingest.collectors.conditions import conditions, filters
 from tmanom.ingest.collectors.servers.server import Server, span_to_ask
-from tmanom.ingest.collectors.sums.database import open_sums
+from tmanom.ingest.collectors.sums.database import Sums, open_sums
 from tmanom.ingest.collectors.sums.matrix import MatrixBuilder
-from tmanom.ingest.collectors.sums.query import IS_SAMPLING, IS_SIZE, SUMS, step_of, sum_query
+from tmanom.ingest.collectors.sums.query import (
+    IS_SAMPLING,
+    IS_SIZE,
+    MAX_BYTES,
+    MAX_SAMPLING_RATE,
+    SUMS,
+    step_of,
+    sum_query,
+)
 from tmanom.ingest.collectors.sums.strays import leave_out_strays
 from tmanom.ingest.options import ReadOptions
 from tmanom.traffic.matrix import TrafficMatrix
@@ -46,21 +55,35 @@ def read_clickhouse(
         reply = sums.folder / "reply.csv"
         with reply.open("wb") as file:
             server.get("/", request, save_to=file)
-        try:
-            sums.database.execute(
-                "INSERT INTO sums FROM read_csv(?, columns = ?, auto_detect = false, quote = '\"')",
-                [glob.escape(str(reply)), SUMS],
-            )
-        except (duckdb.InvalidInputException, duckdb.ConversionException):
+        if not _loads(sums, reply):
             raise InputError(
                 f"{server.name} did not answer with sums. Give the address of its HTTP interface."
-            ) from None
+            )
         sums.leave_out("isnan(first_bin)", "with an impossible size or sampling rate.")
         leave_out_strays(sums, until)
         traffic = builder.build(sums, has_rates=bool(options.sampling_column))
     fill_zeros(traffic)
     first, stop = (pd.Timestamp(each, unit="s", tz="UTC") for each in (starts.start, starts.stop))
     return traffic.rows(traffic.row_at(first), traffic.row_at(stop))
+
+
+def _loads(sums: Sums, reply: Path) -> bool:
+    """Insert the rows of `reply`, and say whether they are what the query can give."""
+    try:
+        sums.database.execute(
+            "INSERT INTO sums FROM read_csv(?, columns = ?, auto_detect = false, quote = '\"')",
+            [glob.escape(str(reply)), SUMS],
+        )
+    except (duckdb.InvalidInputException, duckdb.ConversionException):
+        return False
+    return not sums.rows(f"""
+        SELECT 1 FROM sums WHERE (file = 0 AND records BETWEEN 1 AND {MAX_BYTES} AND (
+            isnan(first_bin) OR (
+                first_bin <= last_bin AND least(head, middle, tail) >= 0
+                AND head + middle + tail <= {MAX_BYTES * MAX_SAMPLING_RATE}
+            )
+        )) IS NOT TRUE LIMIT 1
+    """)
 
 
 def _exporter_with_directions(server: Server, options: ReadOptions) -> str | None:
