@@ -118,8 +118,8 @@ def test_a_clock_some_hours_ahead_does_not_hide_the_unfinished_bin(tmp_path):
     ],
 )
 def test_a_tick_names_a_bad_row_once_and_reads_the_rest(tmp_path, separator, row):
-    good = f"{MIDNIGHT},{MIDNIGHT},A,B,5"
-    lines = ["firstSeen,lastSeen,routerIP,bgpNextIP,bytes", good, row, good]
+    first, last = (f"{time},{time},A,B,5" for time in (MIDNIGHT, MIDNIGHT + 9))
+    lines = ["firstSeen,lastSeen,routerIP,bgpNextIP,bytes", first, row, last]
     path = write(tmp_path / "nf.csv", *(line.replace(",", separator) for line in lines))
     with collecting_rejects() as rejects:
         traffic = add_records(None, [path], ReadOptions(), NOW)
