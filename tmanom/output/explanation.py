@@ -8,7 +8,7 @@ import pandas as pd
 from rich.console import Console
 from rich.text import Text
 
-from tmanom.events.event import FAULT_KINDS, Event
+from tmanom.events.event import Event
 from tmanom.output.events import SEVERITY_STYLES, format_score, length, remarks, standing
 from tmanom.output.indented import Indented
 from tmanom.output.plots import ASCII, UNICODE, Plot
@@ -52,7 +52,8 @@ def describe_trigger(found: Explanation, zone: ZoneInfo) -> str:
             )
             text += f": {_rate(observed)}, expected {_rate(expected)}"
     score = found.scores.get(event.start, np.nan)
-    return f"{text}. " + (f"That bin scored {format_score(score)}. " if score > 1 else "") + top
+    grew = score > 1 and event.peak_time != event.start
+    return f"{text}. " + (f"That bin scored {format_score(score)}. " if grew else "") + top
 
 
 def comparison(table: pd.DataFrame, event: Event) -> Cells:
@@ -76,24 +77,26 @@ def comparison(table: pd.DataFrame, event: Event) -> Cells:
 
 
 def flow_changes(event: Event, most: int) -> Cells:
-    """The largest changes at the peak. A share is of the event's size; a move has two sides."""
-    rows, listed = [["Flow", "Observed", "Expected", "Change", "Share"]], 0.0
+    """The largest changes at the peak, each as a share of the event or its side of a move."""
+    changes = np.array([(each.observed_bps, each.expected_bps) for each in event.flows], float)
+    changes = changes.reshape(-1, 2) @ [1, -1]
+    whole = (event.observed_bps or 0) - (event.expected_bps or 0)
 
     def change_cells(change: float) -> list[str]:
-        share = f"{abs(change) / event.size_bps:.0%}" if event.size_bps else "-"
-        return ["+" * (change > 0) + format_rate(change), share]
+        side = changes[changes * change > 0].sum() if event.kind == "shift" else whole
+        if np.isnan(change) or not side:
+            return ["-", "-"]
+        return ["+" * (change > 0) + format_rate(change), f"{round(100 * change / side)}%"]
 
-    for each in event.flows[:most]:
-        cells = ["-", "-"]
-        if each.observed_bps is not None and each.expected_bps is not None:
-            listed += (change := each.observed_bps - each.expected_bps)
-            cells = change_cells(change)
-        rows.append([str(each.flow), _rate(each.observed_bps), _rate(each.expected_bps), *cells])
-    whole = (event.observed_bps or 0) - (event.expected_bps or 0)
-    is_sum = listed and event.kind not in ("shift", *FAULT_KINDS)
-    if is_sum and (rest := change_cells(whole - listed))[1] != "0%":
-        sign = "-" * ((whole - listed) * whole < 0)
-        rows.append(["all others", "", "", rest[0], sign + rest[1]])
+    rows = [["Flow", "Observed", "Expected", "Change", "Share"]]
+    for each, change in zip(event.flows[:most], changes.tolist(), strict=False):
+        rates = _rate(each.observed_bps), _rate(each.expected_bps)
+        rows.append([str(each.flow), *rates, *change_cells(change)])
+    rest = change_cells(whole - float(changes[:most].sum()))
+    if event.kind != "shift" and rest[1] not in ("0%", "-"):
+        rows.append(["all others", "", "", *rest])
+    elif left_out := len(event.flows[most:]):
+        rows.append([f"and {left_out} more", "", "", "", ""])
     return rows
 
 
@@ -137,11 +140,13 @@ def _plot(
 ) -> Iterator[Text]:
     glyphs = ASCII if screen.options.ascii_only else UNICODE
     plot = Plot(table, found.step, screen.width, glyphs)
-    yield Text(
-        f"  {glyphs.observed} observed   {glyphs.expected} expected   "
-        f"{glyphs.band} band of {COVERAGE:.0%}   {glyphs.event} the event",
-        "dim",
-    )
+    keys = {
+        "observed_bps": f"{glyphs.observed} observed",
+        "expected_bps": f"{glyphs.expected} expected",
+        "lower_bps": f"{glyphs.band} band of {COVERAGE:.0%}",
+    }
+    drawn = [key for column, key in keys.items() if table[column].count()]
+    yield Text("  " + "   ".join([*drawn, f"{glyphs.event} the event"]), "dim")
     yield from plot.curves()
     yield from plot.time_axis(found.event.start, found.event.end, zone)
     if found.scores.count():
@@ -170,9 +175,9 @@ def _print_cells(screen: Console, rows: Cells) -> None:
             _say(screen, name)
             first = Text()
         first.pad_right(room - first.cell_len)
-        screen.print(
-            first + "".join(map(str.rjust, cells, widths[1:])), style="" if number else "dim"
-        )
+        line = first + "".join(map(str.rjust, cells, widths[1:]))
+        line.rstrip()
+        screen.print(line, style="" if number else "dim")
 
 
 def _print_events(

@@ -23,6 +23,7 @@ from tmanom.traffic.matrix import Flow, TrafficMatrix
 PAST = pd.Timedelta(days=7)  # before the event: gives the usual day and the band
 _MARGIN, _SLOW_MARGIN = pd.Timedelta(hours=4), pd.Timedelta(hours=14)  # a slow change is found late
 _MIN_MARGIN_BINS = 16
+_ROUNDING = 1e-3
 _MIN_ERRORS = 24  # for a band
 _HORIZONS = 12  # at which the errors of a carried level are measured
 
@@ -97,10 +98,15 @@ class PlaceSeries:
 
     @cached_property
     def expected(self) -> Floats:
-        expected, rows = self.forecast.copy(), slice(self._held_from, None)
-        if not np.isnan(level := self._level_at_peak()):
-            usual = self._usual_at(pd.DatetimeIndex([self.event.peak_time]))
-            expected[rows] = _carried(np.array([level]), usual, self._usual[rows])
+        expected, first = self.forecast.copy(), self._held_from
+        if levels := self._known_levels():
+            rows, bins = np.array(list(levels)), np.arange(first, len(expected))
+            usual = self._usual_at(pd.DatetimeIndex([self.traffic.time_of(row) for row in levels]))
+            carried = _carried(
+                np.array([*levels.values()])[:, None], usual[:, None], self._usual[first:]
+            )
+            later = np.interp(bins, rows, np.arange(len(rows)))
+            expected[first:] = (1 - later) * carried[0] + later * carried[-1]
         return np.maximum(expected - self.unmeasured, 0)
 
     def table(self, others: Sequence[Event]) -> pd.DataFrame:
@@ -126,13 +132,21 @@ class PlaceSeries:
         start = min(max(self.traffic.row_at(self.event.start), 0), len(self.traffic))
         return self.shown.start if _is_slow(self.event) else start
 
-    def _level_at_peak(self) -> float:
-        row = self.traffic.row_at(self.event.peak_time)
-        if self.change is not None and 0 <= row < len(self.traffic):
-            level = self.observed[row] + self.unmeasured[row] - self.change
-            if not np.isnan(level):
-                return max(float(level), 0)
-        return np.nan if self.event.expected_bps is None else self.event.expected_bps
+    def _known_levels(self) -> dict[int, float]:
+        """The normal rate by row: the forecast as the event began, and its own at its peak."""
+        event, levels = self.event, {}
+        start, peak = self.traffic.row_at(event.start), self.traffic.row_at(event.peak_time)
+        onset = _cell(self.forecast, start)
+        if not (_is_slow(event) or np.isnan(onset)):
+            levels[start] = onset
+        observed, stated = _cell(self.observed, peak), event.expected_bps
+        if self.change is not None and not np.isnan(observed):
+            stated = max(observed + _cell(self.unmeasured, peak) - self.change, 0)
+        # An event of only some of the place's flows does not know what was normal for the rest.
+        is_whole = np.isclose(observed, event.observed_bps or 0, _ROUNDING) or np.isnan(observed)
+        if stated is not None and (is_whole or not levels):
+            levels[peak] = stated
+        return levels
 
     @cached_property
     def _usual(self) -> Floats:
@@ -180,6 +194,10 @@ class PlaceSeries:
 
 def _is_slow(event: Event) -> bool:
     return event.trigger is not None and event.trigger.span == "long"
+
+
+def _cell(series: Floats, row: int) -> float:
+    return float(series[row]) if 0 <= row < len(series) else np.nan
 
 
 def _sums(observed: Floats, expected: Floats) -> tuple[Floats, Floats, Floats]:
