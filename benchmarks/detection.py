@@ -16,10 +16,10 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+from tmanom.detector.normal import fit_normal_subspace
 
 from tmanom.api import detect
 from tmanom.detector import fit
-from tmanom.detector.normal import fit_normal_subspace
 from tmanom.views import pairs
 from tmanom.views.lagged import lagged_view
 

@@ -1,5 +1,6 @@
 """Array types, and the few operations on arrays with unknown (NaN) cells that numpy does slowly."""
 
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,6 +9,8 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
+
+_BLOCK_CELLS = 1 << 21
 
 
 def pick(cells: Floats, columns: Ints, fill: float) -> Floats:
@@ -40,3 +43,9 @@ def known_quantiles(cells: Floats, *shares: float) -> Floats:
 def known_median(cells: Floats) -> Floats:
     median: Floats = known_quantiles(cells, 0.5)[0]
     return median
+
+
+def column_blocks(rows: int, columns: int) -> Iterator[slice]:
+    """Runs of columns that keep temporary arrays to a few megabytes."""
+    size = max(1, _BLOCK_CELLS // max(rows, 1))
+    return (slice(first, first + size) for first in range(0, columns, size))

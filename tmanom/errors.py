@@ -11,3 +11,7 @@ class InputError(TmanomError):
 
 class UsageError(TmanomError):
     """An option has a value that makes no sense (exit status 2)."""
+
+
+class TooLittleHistoryError(InputError):
+    """More traffic would make a fit possible."""

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from tmanom.arrays import pick
-from tmanom.detector.cautions import cautions
 from tmanom.detector.model import Scored
+from tmanom.detector.option_warnings import option_warnings
 from tmanom.detector.options import DetectOptions
 from tmanom.detector.rolling import RollingFit, review
 from tmanom.detector.settings import Settings
@@ -42,7 +42,7 @@ def load(
         raise UsageError("--until must be later than --since.")
     earliest = None if start is None else start - settings.history
     traffic = read_traffic(sources, reading, since=earliest, until=end, whole_bins=True)
-    for text in cautions(traffic, settings, is_review=start is None):
+    for text in option_warnings(traffic, settings, is_review=start is None):
         log.warning("%s", text)
     return *with_routing(traffic, settings, reading), start
 
@@ -65,7 +65,9 @@ def with_routing(
         traffic = replace(
             traffic, estimates=tomogravity(traffic.values, traffic.flows, routing, loads)
         )
-    return traffic, replace(settings, routing=routing)
+    return traffic, replace(
+        settings, routing=routing, has_link_loads=reading.link_loads is not None
+    )
 
 
 def detect_events(
@@ -112,7 +114,7 @@ def collect(
     q, limit = np.full((2, len(traffic)), np.nan)
     flag = np.zeros(len(traffic), bool)
     expected = np.full_like(traffic.values, np.nan) if keep_expected else None
-    views, components = {}, set()
+    views, methods, components = {}, {}, set()
     for scored in parts:
         first, model = traffic.row_at(scored.traffic.start), scored.model
         rows = slice(first, first + len(scored.q))
@@ -121,14 +123,15 @@ def collect(
         flag[rows], closed = tracker.update(scored, settings)
         q[rows], limit[rows] = scored.q, model.limit
         events += closed
-        views[model.view] = True
-        components.add(model.components)
+        views[model.scorer.view] = methods[model.scorer.method] = True
+        components.add(model.scorer.components)
         if expected is not None:
             columns = columns_of(traffic.flows, model.flows)
-            expected[rows] = pick(np.maximum(scored.departures.expected, 0), columns, np.nan)
+            expected[rows] = pick(scored.expected(slice(None))[0], columns, np.nan)
         if on_scored is not None:
             on_scored(scored)
         del scored  # or it would outlive the making of the next part
+    _warn_of_fits(settings.options, tuple(methods), components)
     scores = pd.DataFrame(
         {"q": q, "q_limit": limit, "score": q / limit, "flag": flag}, traffic.times
     )
@@ -139,4 +142,22 @@ def collect(
         tuple(view for view in views if view),
         tuple(sorted(components)),
         expected,
+        tuple(methods),
     )
+
+
+def _warn_of_fits(options: DetectOptions, methods: tuple[str, ...], components: set[int]) -> None:
+    """Say where the fits were not what was asked for."""
+    if others := [name for name in methods if name != options.method]:
+        log.warning(
+            "%s fell back to linear %s in %s: training did no better on held-out bins.",
+            options.method,
+            others[0],
+            "some fits" if options.method in methods else "every fit",
+        )
+    if options.components and min(components, default=options.components) < options.components:
+        log.warning(
+            "--components %d was cut to %d, the most that this method finds in this traffic.",
+            options.components,
+            min(components),
+        )

@@ -3,7 +3,7 @@ import pytest
 from scenes import at, during, network, total
 
 from tmanom.api import detect
-from tmanom.detector.limits import limit_for_alarms, matching_sums
+from tmanom.detector.thresholds import limit_for_alarms, matching_sums
 
 
 def alarms(q, limit, gap):

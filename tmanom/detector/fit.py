@@ -1,47 +1,39 @@
 """Fit a model on a span of history."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from tmanom.arrays import Floats, Ints, known_median
-from tmanom.detector.departures import Departures
-from tmanom.detector.evidence import fit_yardstick
-from tmanom.detector.forecast import Forecaster
+from tmanom.arrays import Floats, known_median
 from tmanom.detector.learnable import learnable_part
-from tmanom.detector.limits import QUIET_GAP, calibrated_limit, matching_sums, nominal_limit
-from tmanom.detector.model import Model, Scored, hours_of
-from tmanom.detector.normal import fit_normal_subspace
+from tmanom.detector.method import Fit
+from tmanom.detector.methods import METHODS
+from tmanom.detector.model import Model, Scored
 from tmanom.detector.settings import Settings
-from tmanom.detector.textbook import Projector, fit_textbook_pca
 from tmanom.errors import UsageError
-from tmanom.subspace.limits import PowerSums
-from tmanom.subspace.svd import row_blocks
 from tmanom.traffic.matrix import TrafficMatrix
-from tmanom.traffic.nodes import NodeGroups
-
-LOG_OFFSET = 0.15  # of a mean flow, added before the log so that tiny flows are not magnified
-_BATCH_CELLS = 1 << 25
 
 
-class _Baseline(NamedTuple):
-    view: str | None
-    components: int
-    baseline: Forecaster | Projector
-    expected: Floats
-    spread: Floats
-    sums: PowerSums | None
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    model: Model
+    fit: Fit
+    history: TrafficMatrix
+    learned: TrafficMatrix
+
+    def scored(self) -> Scored:
+        """The history, scored by the model that was fitted on it."""
+        return Scored.of(self.history, self.model, self.learned, self.fit.scores())
 
 
-def fit(history: TrafficMatrix, settings: Settings) -> Scored:
-    """The history, scored by the model that was fitted on it."""
+def fit(history: TrafficMatrix, settings: Settings) -> Fitted:
     return next(fit_each(history, settings, [settings.options.components]))
 
 
 def fit_each(
     history: TrafficMatrix, settings: Settings, counts: Sequence[int | None]
-) -> Iterator[Scored]:
+) -> Iterator[Fitted]:
     """A fit for each component count (None lets the data choose), from one decomposition."""
     history = settings.without_excluded(history)
     learned = learnable_part(history, settings)
@@ -49,72 +41,17 @@ def fit_each(
         raise UsageError(
             f"--components must be below the number of flows with traffic, {len(learned.flows)}."
         )
-    blocks = row_blocks(*learned.values.shape)
-    totals = np.concatenate([np.nansum(learned.values[rows], axis=1) for rows in blocks])
-    total = float(np.median(totals[totals > 0]))
-    hours, groups = hours_of(history, settings.zone), NodeGroups(learned.flows, learned.nodes)
-    if settings.options.method == "pca":
-        baselines = _textbook(learned, hours, counts)
-    else:
-        baselines = _multiview(learned, hours, total, settings, counts)
-    day = np.stack(
-        [
-            known_median(learned.values[hours == hour if hour in hours else hours >= 0])
-            for hour in range(24)
-        ]
-    )
-    for each in baselines:
-        departures = Departures(learned.values, each.expected, each.spread, hours, total)
-        yardstick, q = fit_yardstick(departures, groups)
-        q = np.where(
-            learned.present, q if each.sums is None else departures.squared_residual(), np.nan
-        )
-        limit = fit_limit(q, each.sums, learned, total, settings)
-        model = Model(
-            each.view, each.components, learned.nodes, learned.flows, total,
-            each.baseline, yardstick, limit, day,
-        )  # fmt: skip
-        yield Scored(history, model, departures, q)
+    day = _usual_day(learned, settings)
+    for each in METHODS[settings.options.method].fit(learned, settings, counts):
+        limit = each.limit(settings.options)
+        model = Model(learned.nodes, learned.flows, learned.usual_total, day, each.scorer, limit)
+        yield Fitted(model, each, history, learned)
 
 
-def _textbook(
-    history: TrafficMatrix, hours: Ints, counts: Sequence[int | None]
-) -> Iterator[_Baseline]:
-    pca = fit_textbook_pca(history, max(count or 1 for count in counts))
-    for count in counts:
-        axes = pca.axes[:, : count or pca.three_sigma_components()].T
-        projector = Projector(pca.mean, axes)
-        expected, spread = projector.run(history.values, hours)
-        yield _Baseline(None, len(axes), projector, expected, spread, pca.residual_sums(len(axes)))
-
-
-def _multiview(
-    history: TrafficMatrix,
-    hours: Ints,
-    total: float,
-    settings: Settings,
-    counts: Sequence[int | None],
-) -> Iterator[_Baseline]:
-    offset = LOG_OFFSET * total / len(history.flows)
-    normal = fit_normal_subspace(history, offset, settings)
-    sizes = [min(count or normal.chosen_components(), len(normal.correlations)) for count in counts]
-    at_once = max(1, _BATCH_CELLS // history.values.size)
-    for first in range(0, len(sizes), at_once):
-        batch = sizes[first : first + at_once]
-        forecaster = Forecaster.fit(history, hours, normal, batch)
-        expected, spread = forecaster.run(history.values, hours)
-        for index, size in enumerate(batch):
-            own = forecaster.variant(index, size)
-            yield _Baseline(normal.pair.view, size, own, expected[:, index], spread[:, index], None)
-
-
-def fit_limit(
-    q: Floats, sums: PowerSums | None, history: TrafficMatrix, total: float, settings: Settings
-) -> float:
-    options = settings.options
-    if options.limit == "calibrated":
-        limit = calibrated_limit(q, options, history.bins_in("1D"), history.bins_in(QUIET_GAP))
-    else:
-        limit = nominal_limit(sums or matching_sums(q), options)
-    # On noiseless traffic Q is rounding error, which must not set the limit.
-    return max(limit, (1e-6 * total) ** 2 if sums else 0.05)
+def _usual_day(history: TrafficMatrix, settings: Settings) -> Floats:
+    """An hour that has no bin of its own takes the nearest earlier one that has."""
+    rows = np.flatnonzero(history.present)[:: history.bins_in("30min")]
+    hours = np.asarray(history.clock(settings.zone).hour)[rows]
+    seen = np.unique(hours)
+    medians = np.stack([known_median(history.values[rows[hours == hour]]) for hour in seen])
+    return medians[np.searchsorted(seen, np.arange(24), "right") - 1]

@@ -5,24 +5,20 @@ from dataclasses import replace
 import numpy as np
 
 from tmanom.arrays import Ints
+from tmanom.detector.methods import METHODS
 from tmanom.detector.settings import Settings
-from tmanom.errors import InputError
+from tmanom.errors import TooLittleHistoryError
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.nodes import NodeGroups
 from tmanom.traffic.quantities import format_duration
 
-_FEWEST_BINS = 24
-
-
-class TooLittleHistoryError(InputError):
-    """More traffic would make a fit possible."""
+_MIN_BINS = 24
 
 
 def bins_needed(traffic: TrafficMatrix, settings: Settings) -> int:
     """The fewest measured bins that a fit takes."""
-    if settings.options.method == "pca":
-        return _FEWEST_BINS
-    return max(_FEWEST_BINS, traffic.bins_in("1D"))
+    follows_time = METHODS[settings.options.method].follows_time
+    return max(_MIN_BINS, traffic.bins_in("1D")) if follows_time else _MIN_BINS
 
 
 def learnable_part(history: TrafficMatrix, settings: Settings) -> TrafficMatrix:
@@ -51,7 +47,8 @@ def learnable_part(history: TrafficMatrix, settings: Settings) -> TrafficMatrix:
         )
     learned = history.with_flows([history.flows[column] for column in np.flatnonzero(keep)])
     learned = _idle_at_first(learned, born[keep] + needed)
-    if settings.options.method == "pca" or born[keep].max() <= history.present.argmax():
+    follows_time = METHODS[settings.options.method].follows_time
+    if not follows_time or born[keep].max() <= history.present.argmax():
         return learned
     # The zeros before a router was installed say nothing about its traffic.
     unborn = np.arange(len(history))[:, None] < born[keep]

@@ -10,15 +10,16 @@ import numpy as np
 import pandas as pd
 
 from tmanom.detector.fit import fit
-from tmanom.detector.learnable import TooLittleHistoryError
+from tmanom.detector.methods import METHODS
 from tmanom.detector.model import Model, Scored
 from tmanom.detector.settings import Settings
+from tmanom.errors import TooLittleHistoryError
 from tmanom.progress import track
 from tmanom.traffic.matrix import TrafficMatrix
 
 log = logging.getLogger(__name__)
 
-_MOST_AT_ONCE = "1D"
+_MAX_AT_ONCE = "1D"
 RETRY_AFTER = pd.Timedelta(hours=1)  # a fit that failed is tried again at each whole hour
 
 
@@ -46,13 +47,14 @@ class RollingFit:
                     bins = bins.rows(0, bins.row_at(bins.start.floor(RETRY_AFTER) + RETRY_AFTER))
                 self.position, first = bins.end, first + len(bins)
                 if self.model is not None:
-                    self.model = self.model.covering(traffic.flows)
-                    yield self.model.score(bins, settings.zone)
+                    scored = self.model.covering(traffic.flows).score(bins, settings.zone)
+                    self.model = scored.model
+                    yield scored
 
     def _spans(self, traffic: TrafficMatrix, settings: Settings) -> list[tuple[int, int]]:
         first = max(traffic.row_at(self.position), 0)
         times = traffic.times[first:]
-        periods = [times.floor(each) for each in (_MOST_AT_ONCE, settings.refit) if each]
+        periods = [times.floor(each) for each in (_MAX_AT_ONCE, settings.refit) if each]
         changes = np.any([each[1:] != each[:-1] for each in periods], axis=0)
         edges = [first, *(first + 1 + np.flatnonzero(changes)).tolist(), len(traffic)]
         return [(start, stop) for start, stop in pairwise(edges) if start < stop]
@@ -81,7 +83,8 @@ def review_windows(traffic: TrafficMatrix, settings: Settings) -> list[tuple[Tra
     """Windows of `history` that cover the traffic, each with its first row that is new."""
     measured = np.flatnonzero(traffic.present)
     size = traffic.bins_in(settings.history)
-    if len(measured) <= size or (settings.options.method == "pca" and not settings.options.history):
+    at_once = not (METHODS[settings.options.method].follows_time or settings.options.history)
+    if len(measured) <= size or at_once:
         return [(traffic, 0)]
     # Windows overlap by a few hours at least, in which the filter settles.
     stride = max(1, size - min(traffic.bins_in("6h"), size // 4))
@@ -97,4 +100,4 @@ def review_windows(traffic: TrafficMatrix, settings: Settings) -> list[tuple[Tra
 def review(traffic: TrafficMatrix, settings: Settings) -> Iterator[Scored]:
     """Score every bin by a model that was fitted on the window around it."""
     for window, first in track(review_windows(traffic, settings), "Scoring"):
-        yield fit(window, settings).after(first)
+        yield fit(window, settings).scored().after(first)

@@ -19,7 +19,8 @@ from tmanom.traffic.quantities import parse_duration, parse_time, parse_zone
 from tmanom.traffic.routing import Routing
 
 DEFAULT_HISTORY = "14d"
-MOST_COMPONENTS = 1000
+MAX_COMPONENTS = 1000
+_OFFSET = re.compile(r":\d\d *(Z|[+-](?:[01]\d|2[0-3])(?::?[0-5]\d)?) *$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +33,14 @@ class Settings:
     min_rate: float
     min_share: float
     routing: Routing | None
+    has_link_loads: bool = False
 
     @classmethod
     def parse(
         cls, options: DetectOptions, timezone: str | None = None, routing: Routing | None = None
     ) -> Settings:
-        if options.components is not None and not 1 <= options.components <= MOST_COMPONENTS:
-            raise UsageError(f"--components must be from 1 to {MOST_COMPONENTS}.")
+        if options.components is not None and not 1 <= options.components <= MAX_COMPONENTS:
+            raise UsageError(f"--components must be from 1 to {MAX_COMPONENTS}.")
         if not 0 < options.alarms_per_day < math.inf:
             raise UsageError("--alarms-per-day must be a number above 0, such as 0.5 or 2.")
         if not 0.5 <= options.confidence < 1:
@@ -69,13 +71,18 @@ def _window(text: str, zone: ZoneInfo) -> tuple[pd.Timestamp, pd.Timestamp]:
     parts = re.split(r"/|\.\.|,", text)
     if len(parts) == 2:
         start = parse_time(parts[0], zone, "--exclude")
-        if "-" in parts[1]:
-            end = parse_time(parts[1], zone, "--exclude")
-        elif clock := re.fullmatch(r" *(\d\d?):(\d\d) *", parts[1]):
-            local = start.tz_convert(zone)
+        # An end without an offset is on the clock that the start was written on.
+        own, other = (_OFFSET.search(part) for part in reversed(parts))
+        offset = written[1] if (written := own or other) else ""
+        bare = (parts[1][: own.start(1)] if own else parts[1]).strip()
+        if clock := re.fullmatch(r"(\d\d?):(\d\d)", bare):
+            local = start.tz_convert(pd.Timestamp(f"2000-01-01T00:00{offset}").tz or zone)
             passes_midnight = (int(clock[1]), int(clock[2])) <= (local.hour, local.minute)
             day = local.date() + timedelta(days=passes_midnight)
-            end = parse_time(f"{day}T{clock[1]:0>2}:{clock[2]}", zone, "--exclude")
+            end = parse_time(f"{day}T{clock[1]:0>2}:{clock[2]}{offset}", zone, "--exclude")
+        elif "-" in bare:
+            midnight = "" if ":" in bare or not offset else "T00:00"
+            end = parse_time(bare + midnight + offset, zone, "--exclude")
         else:
             end = start + parse_duration(parts[1], "--exclude")
         if start < end:

@@ -1,4 +1,27 @@
-"""Every tuned number of the detector and its events, each with its unit and its reason."""
+"""Every tuned number of the detector and its events. `benchmarks/tune.py` refits the detector's.
+
+A noise unit is the whole network's usual change from one bin to the next: 1 to 2% of its total.
+"""
+
+# Detector
+LOG_OFFSET = 0.025  # noise units added before a log, so that tiny flows are not magnified
+RISE_FLOOR = 0.25  # noise units; a smaller rise of one series harms nothing, however unusual
+MIN_NOISE = 0.03  # in logs; no series is trusted to be steadier than this
+GATE = 5.0  # mean absolute residuals; what lies further out moves no level until it has lasted
+CLIP = 3.0  # deviations; the most that one cell may say in a fit, or in its node's vote
+SHORT_MEMORY = 2.0  # hours; follows transfers as they come and go, but not a ramp
+LONG_MEMORY = 20.0  # hours; outlasts a drain over a shift, and a change this old is normal
+NOISE_MEMORY = 5.0  # hours; a series that was just bursty is likely still so
+HOLD = 1.5  # hours for which a step is flagged; longer, and real steps spend the alarm budget
+CENTRE_DAYS = 4  # days whose median centres a view: past a weekend, yet near the present
+RIDGE = 0.1  # of a view's mean variance; same-time views are nearly collinear without it
+COMPONENTS = 8  # by default; later ones agree little better than chance
+TAIL_QUANTILE = 0.995  # of a term's half-hourly peaks: a level passed once in four days
+BURST_WEIGHT = 0.2  # of one flow's short terms and the network's; real ones burst and sway
+DRIFT_WEIGHT = 0.42  # of slow rises and sudden dips; the other terms weigh 1
+Q_POWER = 4.0  # of the norm over terms: the strongest leads, and others that agree add to it
+STANDING_LIMIT = 1.55  # Q at an aim of one alarm a day; it falls with the root of the aim
+FLAGGED_AN_ALARM = 0.02  # share of the bins that one alarm a day may flag
 
 # Events
 

@@ -11,8 +11,8 @@ import pandas as pd
 
 from tmanom.arrays import Floats, Ints
 from tmanom.detector import tuning
-from tmanom.detector.limits import QUIET_GAP
 from tmanom.detector.model import Scored
+from tmanom.detector.thresholds import QUIET_GAP
 from tmanom.traffic.matrix import Flow
 
 HOLD = pd.Timedelta(hours=tuning.SAMPLING_AFTER)

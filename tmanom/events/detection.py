@@ -19,11 +19,13 @@ class Detection:
     views: tuple[str, ...]  # each that a fit used; none for pca
     components: tuple[int, ...]  # likewise
     expected: Floats | None = field(default=None, repr=False)  # bins by flows, if asked for
+    methods_used: tuple[str, ...] = ()  # differs from `method` where deep-cca fell back to linear
 
     def record(self) -> dict[str, Any]:
         """The JSON form."""
         return {
             "method": self.method,
+            "methods_used": list(self.methods_used),
             "views": list(self.views),
             "components": list(self.components),
             "scored_bins": len(self.scores),

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-_PACKAGES = ("traffic", "detector", "events", "monitor")
+_PACKAGES = ("traffic", "subspace", "detector", "events", "monitor")
 _SEQUENCES: dict[str, Any] = {"list": list, "tuple": tuple}
 
 

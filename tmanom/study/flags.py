@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Bools
-from tmanom.detector.limits import QUIET_GAP
+from tmanom.detector.thresholds import QUIET_GAP
 from tmanom.traffic.matrix import TrafficMatrix
 
 Row = Mapping[str, Any]  # of a table of results, as in the JSON form

@@ -53,6 +53,7 @@ class DeepCca:
     first: Encoder
     second: Encoder
     cca: Cca  # of the two networks' outputs
+    is_trained: bool  # if not, this is the linear solution
 
     @property
     def correlations(self) -> Floats:
@@ -93,12 +94,15 @@ def fit_deep_cca(
         for white in whites
     ]
     blank = [_blank_network(rng, whitener, units) for whitener in whiteners]
-    networks = _linear_start(blank, inputs, penalties, components)
-    if len(first) >= _FEWEST_ROWS and networks[0].readout.size:
-        networks = _train(blank, inputs, penalties, components, iterations) or networks
+    linear, trained = _linear_start(blank, inputs, penalties, components), None
+    if len(first) >= _FEWEST_ROWS and linear[0].readout.size:
+        trained = _train(blank, inputs, penalties, components, iterations)
+    networks = trained or linear
     outputs = [network(each) for network, each in zip(networks, inputs, strict=True)]
     encoders = [Encoder(*parts) for parts in zip(means, whiteners, networks, strict=True)]
-    return DeepCca(encoders[0], encoders[1], fit_cca(outputs[0], outputs[1], ridge=0))
+    return DeepCca(
+        encoders[0], encoders[1], fit_cca(outputs[0], outputs[1], ridge=0), bool(trained)
+    )
 
 
 def total_correlation(

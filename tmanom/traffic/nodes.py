@@ -35,6 +35,7 @@ class NodeGroups:
         self.nodes = nodes
         self.origins = Ends([flow.origin for flow in flows], nodes)
         self.destinations = Ends([flow.destination for flow in flows], nodes)
+        self.sizes = self.sum(np.ones(len(flows), np.float32))
 
     def sum(self, cells: Floats) -> Floats:
         return self._both(np.add, cells)

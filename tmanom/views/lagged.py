@@ -1,4 +1,4 @@
-"""The `week` and `day` views: the same bins earlier on the local clock."""
+"""The same bins some days earlier on the local clock."""
 
 from zoneinfo import ZoneInfo
 

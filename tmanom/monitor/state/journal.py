@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from tmanom.detector.limits import QUIET_GAP
+from tmanom.detector.thresholds import QUIET_GAP
 from tmanom.events.event import Event, event_id
 from tmanom.monitor.state.notices import STALE, Notice, Recorded, is_fault
 from tmanom.monitor.state.outbox import Outbox

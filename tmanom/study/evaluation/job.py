@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Bools
-from tmanom.detector.limits import QUIET_GAP, limit_for_alarms
 from tmanom.detector.options import Method
 from tmanom.detector.settings import Settings
+from tmanom.detector.thresholds import QUIET_GAP, limit_for_alarms
 from tmanom.errors import InputError, UsageError
 from tmanom.ingest.options import ReadOptions
 from tmanom.progress import track

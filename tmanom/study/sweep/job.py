@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Bools
+from tmanom.detector.methods import METHODS
 from tmanom.detector.options import Method, View
 from tmanom.detector.rolling import review_windows
-from tmanom.detector.settings import MOST_COMPONENTS, Settings
+from tmanom.detector.settings import MAX_COMPONENTS, Settings
 from tmanom.errors import InputError
 from tmanom.progress import track
 from tmanom.study.flags import Rows, count_alarms, days_of, jaccard, rows_touched
@@ -59,8 +60,12 @@ def plan_sweep(options: SweepOptions) -> tuple[list[tuple[str, str]], list[int]]
     check_seed(options.seed)
     methods = parse_names(options.method or ["pca", "cca"], get_args(Method), "--method")
     views = parse_names(options.views or ["auto"], get_args(View), "--views")
-    pairs = [(name, view) for name in methods for view in (["auto"] if name == "pca" else views)]
-    return pairs, parse_counts(options.components, MOST_COMPONENTS)
+    pairs = [
+        (name, view)
+        for name in methods
+        for view in (views if METHODS[name].has_views else ["auto"])
+    ]
+    return pairs, parse_counts(options.components, MAX_COMPONENTS)
 
 
 def sweep_components(traffic: TrafficMatrix, settings: Settings, options: SweepOptions) -> Sweep:

@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 
 from tmanom.arrays import Floats, known_mean
-from tmanom.detector.fit import LOG_OFFSET
-from tmanom.detector.normal import NormalSubspace, fit_normal_subspace
+from tmanom.detector.methods import METHODS
 from tmanom.detector.settings import Settings
-from tmanom.detector.textbook import fit_textbook_pca
 from tmanom.traffic.matrix import TrafficMatrix
 
 PLANTED_SIZES = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)  # shares of the usual total
@@ -19,13 +17,7 @@ PLANTED_SPAN = "1h"
 
 def curve(learned: TrafficMatrix, settings: Settings, length: int) -> Iterator[dict[str, Any]]:
     """Each component's share of the variance under pca, and its correlation otherwise."""
-    if settings.options.method == "pca":
-        pca = fit_textbook_pca(learned, length)
-        columns = {"variance_share": pca.variances / (pca.residual_sums(0)[0] or 1)}
-    else:
-        normal = _normal(learned, settings)
-        chance = np.full(len(normal.correlations), normal.chance)
-        columns = {"correlation": normal.correlations, "chance": chance}
+    columns = METHODS[settings.options.method].spectrum(learned, settings, length)
     for place, values in enumerate(np.column_stack(list(columns.values()))[:length].tolist(), 1):
         blank = dict.fromkeys(("variance_share", "correlation", "chance"))
         yield {"component": place, **blank, **dict(zip(columns, values, strict=True))}
@@ -63,11 +55,5 @@ def largest_angle(one: Floats, other: Floats) -> float:
 
 def _basis(learned: TrafficMatrix, settings: Settings, count: int) -> Floats:
     """Flows by components, orthonormal."""
-    if settings.options.method == "pca":
-        return fit_textbook_pca(learned, count).axes[:, :count]
-    return np.linalg.qr(_normal(learned, settings).loadings(count).T.astype(float)).Q
-
-
-def _normal(learned: TrafficMatrix, settings: Settings) -> NormalSubspace:
-    offset = LOG_OFFSET * learned.usual_total / len(learned.flows)
-    return fit_normal_subspace(learned, offset, settings)
+    loadings = METHODS[settings.options.method].loadings(learned, settings, count)
+    return np.linalg.qr(loadings.T.astype(float)).Q

@@ -1,22 +1,20 @@
 """Review the traffic as `detect` does, under many component counts and limits at once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from tmanom.arrays import Bools, Floats
-from tmanom.detector.fit import fit_each, fit_limit
+from tmanom.arrays import Bools
+from tmanom.detector.fit import fit_each
 from tmanom.detector.learnable import learnable_part
 from tmanom.detector.model import Scored
 from tmanom.detector.rolling import review_windows
 from tmanom.detector.settings import Settings
-from tmanom.detector.textbook import fit_textbook_pca
 from tmanom.events.tracker import EventTracker
 from tmanom.progress import track
-from tmanom.study.variants import with_limit, with_options
-from tmanom.subspace.limits import PowerSums
+from tmanom.study.variants import with_limit
 from tmanom.traffic.matrix import TrafficMatrix
 
 
@@ -42,14 +40,6 @@ class Verdict:
         return self.closed_events + len(self.tracker.open_events())
 
 
-class _Fit(NamedTuple):
-    components: int
-    q: Floats
-    sums: PowerSums | None
-    total: float
-    scored: Scored | None  # None where only Q was worked out
-
-
 def review_each(
     traffic: TrafficMatrix, variants: Sequence[Variant], injected: TrafficMatrix | None
 ) -> list[Verdict]:
@@ -61,30 +51,30 @@ def review_each(
     for window, first in track(review_windows(traffic, settings), settings.options.method):
         start = traffic.row_at(window.start)
         rows = slice(start + first, start + len(window))
-        fits = _fits(window, settings, counts, explain=explain)
-        for count, fit in zip(track(counts, "Components"), fits, strict=True):
-            replayed = None
-            if injected is not None and fit.scored is not None:
+        most = max(1, len(learned_part(window, settings).flows) - 1)
+        fits = fit_each(window, settings, [count and min(count, most) for count in counts])
+        for count, fitted in zip(track(counts, "Components"), fits, strict=True):
+            scored, replayed = fitted.scored().after(first), None
+            if injected is not None:
                 again = settings.without_excluded(injected.rows(start, rows.stop))
-                replayed = fit.scored.model.score(again, settings.zone).after(first)
+                replayed = fitted.model.score(again, settings.zone).after(first)
             for variant, verdict in zip(variants, verdicts, strict=True):
                 if variant.components == count:
-                    limit = fit_limit(fit.q, fit.sums, window, fit.total, variant.settings)
-                    _note(verdict, rows, fit, limit, settings if explain else None)
+                    limit = fitted.fit.limit(variant.settings.options)
+                    _note(verdict, rows, with_limit(scored, limit), settings if explain else None)
                     if replayed is not None:
                         verdict.injected_flags[rows] = _flags(replayed, limit, settings)
     return verdicts
 
 
-def _note(verdict: Verdict, rows: slice, fit: _Fit, limit: float, explain: Settings | None) -> None:
-    first = len(fit.q) - (rows.stop - rows.start)
-    verdict.scored[rows], verdict.flags[rows] = ~np.isnan(fit.q[first:]), fit.q[first:] > limit
-    verdict.components = max(verdict.components, fit.components)
-    if fit.scored is not None and fit.scored.model.view is not None:
-        verdict.views[fit.scored.model.view] = None
-    if fit.scored is not None and explain is not None:
-        part = with_limit(fit.scored.after(first), limit)
-        verdict.flags[rows], closed = verdict.tracker.update(part, explain)
+def _note(verdict: Verdict, rows: slice, scored: Scored, explain: Settings | None) -> None:
+    model = scored.model
+    verdict.scored[rows], verdict.flags[rows] = ~np.isnan(scored.q), scored.q > model.limit
+    verdict.components = max(verdict.components, model.scorer.components)
+    if model.scorer.view is not None:
+        verdict.views[model.scorer.view] = None
+    if explain is not None:
+        verdict.flags[rows], closed = verdict.tracker.update(scored, explain)
         verdict.closed_events += len(closed)
 
 
@@ -92,28 +82,6 @@ def _flags(scored: Scored, limit: float, settings: Settings) -> Bools:
     if settings.min_rate or settings.min_share:  # only an explained bin has a size
         return EventTracker().update(with_limit(scored, limit), settings)[0]
     return scored.q > limit
-
-
-def _fits(
-    window: TrafficMatrix, settings: Settings, counts: Sequence[int | None], *, explain: bool
-) -> Iterator[_Fit]:
-    learned = learned_part(window, settings)
-    counts = [count and min(count, max(1, len(learned.flows) - 1)) for count in counts]
-    most = max(count or 1 for count in counts)
-    pca = fit_textbook_pca(learned, most) if settings.options.method == "pca" else None
-    if pca is not None and not explain and not np.isnan(learned.values[learned.present]).any():
-        # With no cell to fill in and no bin to explain, one projection gives every count's Q.
-        sizes = [min(count or pca.three_sigma_components(), pca.axes.shape[1]) for count in counts]
-        total = learned.usual_total
-        for size, q in zip(sizes, pca.q_by_components(learned.values, sizes).T, strict=True):
-            yield _Fit(
-                size, np.where(learned.present, q, np.nan), pca.residual_sums(size), total, None
-            )
-        return
-    for scored in fit_each(window, with_options(settings, components=most), counts):
-        model = scored.model
-        sums = pca.residual_sums(model.components) if pca else None
-        yield _Fit(model.components, scored.q, sums, model.total, scored)
 
 
 def learned_part(window: TrafficMatrix, settings: Settings) -> TrafficMatrix:

@@ -3,11 +3,11 @@
 import numpy as np
 
 from tmanom.arrays import Floats
+from tmanom.detector import tuning
 from tmanom.detector.options import DetectOptions
 from tmanom.subspace.limits import PowerSums, box_limit, jackson_mudholkar_limit
 
 QUIET_GAP = "30min"  # flagged bins no further apart than this belong to one alarm
-_FLAGGED_AN_ALARM = 0.02  # share of the bins that one alarm a day may flag
 
 
 def nominal_limit(sums: PowerSums, options: DetectOptions) -> float:
@@ -36,17 +36,8 @@ def limit_for_alarms(q: Floats, alarms: float, gap: int, most_flagged: float) ->
     return float(levels[max(stop - 1, 0)] + levels[stop]) / 2
 
 
-def calibrated_limit(q: Floats, options: DetectOptions, bins_a_day: int, gap: int) -> float:
-    """The limit at which the history's Q would have raised about `alarms_per_day`."""
-    aim, days = options.alarms_per_day, np.count_nonzero(~np.isnan(q)) / bins_a_day
-
-    def limit_at(rate: float, slack: float = 1) -> float:
-        return limit_for_alarms(q, rate * days, gap, min(0.5, slack * _FLAGGED_AN_ALARM * rate))
-
-    if options.method == "pca":
-        return limit_at(aim)
-    # This Q is already on the history's own scale, so a standing limit fits most networks. It
-    # gives way only when the history disagrees clearly: one bad week must not blind the next.
-    standing = 1.3 + 6 / aim / aim
-    highest = limit_at(0.8 * aim) * (1 if aim * days >= 2 else 2)  # a short history proves less
-    return float(np.clip(standing, limit_at(2 * aim, slack=1.5), highest))
+def limit_for_rate(q: Floats, alarms_a_day: float, bins_a_day: float, gap: int) -> float:
+    """The limit at which `q` would have raised that many alarms a day."""
+    days = np.count_nonzero(~np.isnan(q)) / bins_a_day
+    most_flagged = min(0.5, tuning.FLAGGED_AN_ALARM * alarms_a_day)
+    return limit_for_alarms(q, alarms_a_day * days, gap, most_flagged)

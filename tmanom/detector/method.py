@@ -1,0 +1,77 @@
+"""What a detection method offers. Nothing outside a method asks which one it has."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, Protocol
+from zoneinfo import ZoneInfo
+
+from tmanom.arrays import Floats
+from tmanom.detector.cause import Cause
+from tmanom.detector.options import DetectOptions
+from tmanom.detector.settings import Settings
+from tmanom.traffic.matrix import Flow, TrafficMatrix
+
+
+class Scores(Protocol):
+    """Consecutive bins, judged. Rates are in bit/s, for the scorer's flows."""
+
+    @property
+    def q(self) -> Floats: ...
+
+    def expected(self, rows: slice) -> tuple[Floats, Floats]:
+        """Each cell's expected rate, and its noise."""
+
+    def causes(self, row: int, limit: float) -> list[Cause]:
+        """The series that stand out in a bin, strongest first."""
+
+
+class Scorer(Protocol):
+    """What a method has learned, and what it remembers of the last bins. Plain data."""
+
+    @property
+    def method(self) -> str:
+        """The one that really ran."""
+
+    @property
+    def view(self) -> str | None: ...
+
+    @property
+    def components(self) -> int: ...
+
+    def with_flows(self, known: tuple[Flow, ...], wider: tuple[Flow, ...]) -> Scorer:
+        """The same for more flows between the same nodes; the new ones are expected idle."""
+
+    def score(self, traffic: TrafficMatrix, zone: ZoneInfo) -> tuple[Scores, Scorer]:
+        """Judge the next bins, and return the scorer that has seen them."""
+
+
+class Fit(NamedTuple):
+    scorer: Scorer
+    limit: Callable[[DetectOptions], float]
+    scores: Callable[[], Scores]  # of the history itself; worked out when asked for
+
+
+class Method(Protocol):
+    @property
+    def has_views(self) -> bool: ...
+
+    @property
+    def follows_time(self) -> bool:
+        """Whether bins are taken in order. If not, a review fits a whole file at once."""
+
+    def fit(
+        self, history: TrafficMatrix, settings: Settings, counts: Sequence[int | None]
+    ) -> Iterator[Fit]:
+        """A fit for each component count (None lets the data choose), from one decomposition."""
+
+    def warnings(self, traffic: TrafficMatrix) -> Iterator[str]:
+        """Why the method may not suit this traffic."""
+
+    def spectrum(
+        self, history: TrafficMatrix, settings: Settings, length: int
+    ) -> dict[str, Floats]:
+        """Named figures of each component."""
+
+    def loadings(self, history: TrafficMatrix, settings: Settings, count: int) -> Floats:
+        """Components by flows: a basis of the normal subspace."""

@@ -1,0 +1,1 @@
+"""The multi-view detector behind `cca` and `deep-cca`; docs/methods.md has its formulas."""

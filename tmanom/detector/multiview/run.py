@@ -1,0 +1,188 @@
+"""Follow consecutive bins: the common move, each series' levels, and the terms of Q."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+
+from tmanom.arrays import Floats, Ints, known_median, pick
+from tmanom.detector import tuning
+from tmanom.detector.multiview.levels import LONG, SHORT, Levels
+from tmanom.detector.multiview.second_view import ByClock
+from tmanom.detector.multiview.series import Series
+from tmanom.detector.multiview.subspace import Subspace, node_moves
+from tmanom.detector.multiview.terms import Residuals, Term, residuals, terms_of
+from tmanom.traffic.matrix import TrafficMatrix
+
+_EPOCH, _HOUR = pd.Timestamp(0, tz="UTC"), pd.Timedelta(hours=1)
+_CHUNK_CELLS = 1 << 17  # so that the terms' arrays stay in the processor's cache
+_MAX_GAP = "4D"  # by then all is forgotten, so a longer gap need not be walked through
+
+
+@dataclass(frozen=True, eq=False)
+class Memory:
+    """What is carried from one call to the next."""
+
+    end: pd.Timestamp  # of the last bin seen
+    levels: Levels  # at the end of the last whole period
+    logs: Floats  # of that period's bins and any since, less the common move
+    factors: Floats  # of the same bins
+    peaks: dict[Term, Floats]  # of the long terms; see `Run.rested`
+
+    def with_columns(self, flows: Ints, series: Ints) -> Memory:
+        peaks = {
+            term: pick(each, flows, -np.inf) if term.level == "flow" else each
+            for term, each in self.peaks.items()
+        }
+        logs = pick(self.logs, series, float(np.log(tuning.LOG_OFFSET)))
+        return Memory(self.end, self.levels.with_columns(series), logs, self.factors, peaks)
+
+
+class Run:
+    """Bins in whole periods of half an hour, on the UTC clock; the first period is a past one."""
+
+    def __init__(
+        self,
+        traffic: TrafficMatrix,
+        zone: ZoneInfo,
+        series: Series,
+        subspace: Subspace,
+        memory: Memory | None,
+    ) -> None:
+        self.series, self.loadings, self.width = series, subspace.loadings, traffic.bins_in("30min")
+        width, self.hours_a_period = self.width, self.width * traffic.step / _HOUR
+        gap = 0 if memory is None else (traffic.start - memory.end) // traffic.step
+        gap -= max(gap - traffic.bins_in(_MAX_GAP), 0) // width * width
+        place = (traffic.start - _EPOCH) // traffic.step
+        self.lead = gap + width + (place - gap) % width  # rows before the traffic's first
+        self.stop, self.first_period = self.lead + len(traffic), (place - self.lead) // width
+        self.periods = -(-self.stop // width)
+        starts = pd.date_range(
+            traffic.time_of(-self.lead), periods=self.periods, freq=width * traffic.step
+        )
+        clock = starts.tz_convert(zone).tz_localize(None)
+        self.hours: Ints = np.asarray((clock - clock.min().floor("D")) // _HOUR)
+
+        self.logs = np.full((self.periods * width, series.count), np.nan, np.float32)
+        self.factors = np.zeros((len(self.logs), len(subspace.correlations)))
+        own = slice(self.lead, self.stop)
+        _remove_common_move(traffic, zone, series, subspace, self.logs[own], self.factors[own])
+        if memory is None:
+            first_day = np.flatnonzero(traffic.present)[: traffic.bins_in("1D")]
+            levels, self.peaks = Levels.starting(self.logs[own], first_day), {}
+        else:
+            self.logs[: len(memory.logs)] = memory.logs
+            self.factors[: len(memory.logs)] = memory.factors
+            levels, self.peaks = memory.levels, memory.peaks
+        self.whole = self.stop // width
+        past = self.logs[width : self.whole * width].reshape(-1, width, series.count)
+        # These begin at period 1.
+        self.level, self.noise, levels = levels.run(past, self.hours_a_period)
+        kept = slice((self.whole - 1) * width, self.stop)
+        self.memory = Memory(
+            traffic.end, levels, self.logs[kept].copy(), self.factors[kept].copy(), self.peaks
+        )
+
+    def common(self, rows: slice) -> Floats:
+        return (self.factors[rows] @ self.loadings).astype(np.float32)
+
+    def residuals(self, first: int, stop: int) -> list[Residuals]:
+        """Of each span, as periods by bins by series."""
+        width, shape = self.width, (stop - first, self.width, self.series.count)
+        rows = slice(first * width, stop * width)
+        logs, common = self.logs[rows].reshape(shape), self.common(rows).reshape(shape)
+        level, noise = (each[first - 1 : stop - 1, :, None] for each in (self.level, self.noise))
+        recent = _moving_mean(self.logs[rows.start - width + 1 : rows.stop], width).reshape(shape)
+        return [
+            residuals(signal, logs, common, level[:, span], noise[:, span], level[:, LONG])
+            for span, signal in ((SHORT, logs), (LONG, recent))
+        ]
+
+    def terms(self) -> Iterator[tuple[slice, dict[Term, Floats]]]:
+        """Runs of periods, each with its terms as periods by bins by series."""
+        size = max(1, _CHUNK_CELLS // (self.width * self.series.count))
+        for first in range(1, self.periods, size):
+            stop = min(first + size, self.periods)
+            yield slice(first, stop), terms_of(self.residuals(first, stop), self.series)
+
+    def rested(self, term: Term, peaks: Floats, periods: slice, past: dict[Term, Floats]) -> Floats:
+        """What a long term must pass in each period: its decayed peak from before the hold.
+
+        So it fires at an onset or a new extreme, and then rests. `past` holds the running peak
+        of the last periods, as a log grown by the decay since 1970, and is brought up to date.
+        """
+        lag = round(tuning.HOLD / self.hours_a_period) + 1
+        numbers = self.first_period + np.arange(periods.start, periods.stop)[:, None]
+        growth = numbers * (self.hours_a_period / tuning.LONG_MEMORY)
+        earlier = past.get(term, np.full((lag, peaks.shape[1]), -np.inf))
+        running = np.vstack([earlier, np.log(np.fmax(peaks, 1e-9)) + growth])
+        np.maximum.accumulate(running, axis=0, out=running)
+        past[term] = running[min(periods.stop, self.whole) - periods.start :][:lag].copy()
+        rest: Floats = np.exp((running[:-lag] - growth).astype(np.float32))
+        return rest
+
+
+def _remove_common_move(
+    traffic: TrafficMatrix,
+    zone: ZoneInfo,
+    series: Series,
+    subspace: Subspace,
+    logs: Floats,
+    factors: Floats,
+) -> None:
+    """Fill in each bin's `factors`, and each series' `logs` less the move that those explain."""
+    flows, nodes, groups = series.flow_columns, series.node_columns, series.groups
+    priors, standardiser = subspace.prior(traffic, zone), subspace.standardiser
+    centre = series.logs(groups.sum(series.rates(standardiser.centres[-1])))
+    heard = groups.sum(subspace.weights) > 0
+    size = max(1, 4 * _CHUNK_CELLS // series.count)
+    for first in range(0, len(traffic), size):
+        bins, rows = traffic.rows(first, first + size), slice(first, first + size)
+        own, prior = series.logs(bins.values), priors[rows]
+        moves = node_moves(standardiser.departures(own, bins), subspace.weights, series)
+        factors[rows] = prior + subspace.correction(moves, prior)
+        common = (factors[rows] @ subspace.loadings).astype(np.float32)
+        totals = groups.sum(bins.values)
+        if np.isnan(totals.sum()):
+            usual = series.rates(standardiser.centres_at(bins) + common[:, flows])
+            totals = _totals_with_gaps(bins.values, usual, series)
+        totals = series.logs(totals)
+        np.subtract(own, common[:, flows], out=logs[rows, flows])
+        np.subtract(totals, common[:, nodes], out=logs[rows, nodes])
+        # The common move holds any change of the whole network, so only the clock may excuse one.
+        if isinstance(subspace.second, ByClock):
+            totals -= prior @ subspace.loadings[:, nodes]
+        middle = known_median(np.where(heard, totals - centre, np.nan).T)
+        logs[rows, -1] = np.where(bins.present, middle + centre.max(), np.nan)
+
+
+def _totals_with_gaps(rates: Floats, usual: Floats, series: Series) -> Floats:
+    """A missing flow counts as usual, unless that would be more of a total than its noise hides."""
+    missing = np.isnan(rates)
+    guessed = series.groups.sum(usual * missing)
+    trusted = guessed <= tuning.GATE * tuning.MIN_NOISE * series.groups.sum(usual)
+    trusted &= series.groups.max(~missing) > 0
+    return np.where(trusted, series.groups.sum(np.nan_to_num(rates)) + guessed, np.nan)
+
+
+def _moving_mean(logs: Floats, width: int) -> Floats:
+    """The mean of the known cells of each `width` rows."""
+    count = len(logs) - width + 1
+
+    def summed(cells: Floats) -> Floats:
+        total = cells[:count].copy()
+        for shift in range(1, width):
+            total += cells[shift : shift + count]
+        return total
+
+    mean = summed(logs)
+    if not np.isnan(mean.sum()):
+        mean /= np.float32(width)
+        return mean
+    known = ~np.isnan(logs)
+    with np.errstate(invalid="ignore"):
+        return summed(np.where(known, logs, 0)) / summed(known.astype(np.float32))

@@ -1,0 +1,63 @@
+"""The series that are watched, on one log scale: flows, node totals and the network."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tmanom.arrays import Floats, column_blocks, known_mean, known_quantiles
+from tmanom.detector import tuning
+from tmanom.traffic.matrix import Flow, TrafficMatrix
+from tmanom.traffic.nodes import NodeGroups
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """Columns are the flows, then each node's ingress, each node's egress, and the network."""
+
+    flows: tuple[Flow, ...]
+    nodes: tuple[str, ...]
+    unit: float  # the network's noise, in bit/s
+
+    @cached_property
+    def groups(self) -> NodeGroups:
+        return NodeGroups(self.flows, self.nodes)
+
+    @property
+    def flow_columns(self) -> slice:
+        return slice(len(self.flows))
+
+    @property
+    def node_columns(self) -> slice:
+        return slice(len(self.flows), self.count - 1)
+
+    @property
+    def count(self) -> int:
+        return len(self.flows) + 2 * len(self.nodes) + 1
+
+    def logs(self, rates: Floats) -> Floats:
+        logs: Floats = np.multiply(rates, 1 / self.unit, dtype=np.float32)
+        logs += tuning.LOG_OFFSET
+        return np.log(logs, out=logs)
+
+    def rates(self, logs: Floats) -> Floats:
+        rates: Floats = np.maximum(np.exp(logs) - tuning.LOG_OFFSET, 0) * self.unit
+        return rates
+
+
+def network_noise(history: TrafficMatrix) -> float:
+    """The root sum of squares of the flows' usual steps between bins, in bit/s.
+
+    The two noisiest flows count as the third, so that no giant sets the scale of the rest.
+    """
+    noises = []
+    for columns in column_blocks(*history.values.shape):
+        rates = history.values[history.present, columns]
+        steps = np.abs(np.diff(rates, axis=0)[:: history.bins_in("30min")])
+        usual_step = known_mean(np.minimum(steps, known_quantiles(steps, 0.9)))
+        level = known_quantiles(rates[:: history.bins_in("1h")], 0.5)[0]
+        noises.append(np.nan_to_num(usual_step) + tuning.MIN_NOISE * level)
+    noise = np.sort(np.concatenate(noises).astype(float))
+    noise = np.minimum(noise, noise[-3:][0])
+    # Traffic that is mostly idle has neither steps nor a level.
+    return float(np.linalg.norm(noise)) or tuning.MIN_NOISE * history.usual_total

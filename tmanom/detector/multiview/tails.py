@@ -1,0 +1,51 @@
+"""The scale of each term: what was a large value of it in the history."""
+
+import numpy as np
+
+from tmanom.arrays import Floats, Ints, known_median, known_quantiles
+from tmanom.detector import tuning
+
+_HOURS = 24
+_WORST_DAYS = 3  # an incident or two in the history must not hide the next
+
+
+def daily_peaks(peaks: Floats, hours: Ints) -> Floats:
+    """Days by hours of the day by series, from periods by series; NaN where there is no period.
+
+    `hours` counts each period's hour on the local clock, from a midnight.
+    """
+    table = np.full(((hours.max() // _HOURS + 1) * _HOURS, peaks.shape[1]), np.nan, np.float32)
+    order = np.argsort(hours, kind="stable")
+    rank = np.arange(len(order)) - np.searchsorted(hours[order], hours[order])
+    for each in range(rank.max() + 1):
+        rows = order[rank == each]
+        table[hours[rows]] = np.fmax(table[hours[rows]], peaks[rows])
+    return table.reshape(-1, _HOURS, peaks.shape[1])
+
+
+def fit_tail(peaks: Floats, hours: Ints) -> Floats:
+    """Hours of the day by series, from a term's half-hourly `peaks`; NaN is unmeasured.
+
+    A series' own tail keeps a bursty one from flooding. What the highest of all series usually
+    reaches is added, as a quiet one's own tail is too small to trust.
+    """
+    table = daily_peaks(peaks, hours)
+    days, _, width = table.shape
+    highest = np.fmax.reduce(table.reshape(-1, 3 * width), axis=1)  # of each three hours
+    pooled = max(float(known_median(highest[:, None])[0]), 1.0)
+
+    # What comes at one hour on most days, such as a backup, is excused near that hour alone.
+    hourly = known_median(table.reshape(days, -1)).reshape(_HOURS, width)
+    usual = np.maximum(known_median(hourly), 1)
+    habit = np.where((hourly > tuning.GATE * usual) & (days >= _WORST_DAYS), hourly, 0)
+    habit = np.maximum.reduce([np.roll(habit, shift, axis=0) for shift in (-1, 0, 1)])
+    if habit.any():
+        peaks = np.where(habit[hours % _HOURS] > 0, np.nan, peaks)
+        table = np.where(habit > 0, np.nan, table)
+
+    own = known_quantiles(peaks, tuning.TAIL_QUANTILE)[0]
+    if days >= _WORST_DAYS:
+        worst = np.nan_to_num(np.fmax.reduce(table, axis=1), nan=-np.inf)
+        own = np.minimum(own, np.sort(worst, axis=0)[-_WORST_DAYS])
+    tail: Floats = np.maximum(own.clip(0), tuning.CLIP * habit) + pooled
+    return tail

@@ -1,0 +1,118 @@
+"""The terms of Q: each series' residual in its own noise, by level, direction and span."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tmanom.arrays import Floats, Ints
+from tmanom.detector import tuning
+from tmanom.detector.multiview.levels import LONG, SHORT
+from tmanom.detector.multiview.series import Series
+from tmanom.traffic.nodes import Ends
+
+_TINY = 1e-9
+
+
+class Term(NamedTuple):
+    level: str  # flow, node (its total), consensus (of a node's flows), shift or network
+    rose: bool
+    span: int
+
+
+TERMS = (
+    *(
+        Term(level, rose, span)
+        for span in (SHORT, LONG)
+        for level in ("flow", "node", "consensus", "network")
+        for rose in (True, False)
+    ),
+    Term("shift", True, SHORT),
+)
+
+
+def weight(term: Term) -> float:
+    """Harmful rises are sudden, and harmful falls stay below the day's level.
+
+    Healthy traffic often does the rest: it grows over a day, and dips as a transfer ends.
+    """
+    if term.level == "network" or (term.level == "flow" and term.span == SHORT):
+        return tuning.BURST_WEIGHT
+    return 1.0 if term.rose == (term.span == SHORT) else tuning.DRIFT_WEIGHT
+
+
+class Residuals(NamedTuple):
+    """Of one span, with series on the last axis. A cell that was not measured is 0."""
+
+    change: Floats  # in noise units
+    relative: Floats  # the change over the series' own spread
+    rise: Floats  # likewise, but a small series must also gain enough to matter
+    fall: Floats  # in logs, so that a series' last tenth counts as its first nine do
+
+
+def residuals(
+    signal: Floats, logs: Floats, common: Floats, level: Floats, noise: Floats, long: Floats
+) -> Residuals:
+    """`signal` against `level`, as far as the bin's own `logs` also depart from the `long` level.
+
+    That bound keeps the end of an incident from looking like another.
+    """
+    bound = logs - long
+    bound *= tuning.CLIP
+    error = signal - level
+    np.abs(bound, out=bound)
+    np.minimum(error, bound, out=error)
+    np.maximum(error, np.negative(bound, out=bound), out=error)
+    if np.isnan(error.sum()):
+        np.nan_to_num(error, copy=False)
+    expected = np.exp(np.add(common, level, out=bound), out=bound)
+    change = np.exp(error)
+    change -= 1
+    change *= expected
+    spread = noise * expected
+    rise = change / (spread + tuning.RISE_FLOOR)
+    spread += tuning.LOG_OFFSET
+    error *= expected
+    error /= spread
+    return Residuals(
+        change, np.divide(change, spread, out=spread), rise, np.negative(error, out=error)
+    )
+
+
+def terms_of(spans: list[Residuals], series: Series) -> dict[Term, Floats]:
+    """Each term by its own series: flows, node groups, origins, or the one network."""
+    terms, flows, groups = {}, series.flow_columns, series.groups
+    own = {"flow": flows, "node": series.node_columns, "network": slice(-1, None)}
+    for span, each in enumerate(spans):
+        for level, columns in own.items():
+            terms[Term(level, True, span)] = each.rise[..., columns]
+            terms[Term(level, False, span)] = each.fall[..., columns]
+        votes = groups.sum(each.relative[..., flows].clip(-tuning.CLIP, tuning.CLIP))
+        votes /= np.sqrt(groups.sizes.clip(1), dtype=np.float32)
+        terms[Term("consensus", True, span)], terms[Term("consensus", False, span)] = votes, -votes
+    terms[Term("shift", True, SHORT)] = _shift(spans[SHORT], flows, groups.origins)
+    return terms
+
+
+def _shift(short: Residuals, flows: slice, origins: Ends) -> Floats:
+    """At each origin, the most unusual fall, with the rise that matches it best."""
+    fall, change = short.fall[..., flows], short.change[..., flows]
+    top = origins.reduce(np.maximum, fall)
+    lost = origins.reduce(np.minimum, change * (fall == top.take(origins.node, axis=-1)))
+    matches = _matches(short.relative[..., flows], change, -lost.take(origins.node, axis=-1))
+    shift: Floats = np.sqrt(top.clip(0) * origins.reduce(np.maximum, matches).clip(0))
+    return shift
+
+
+def _matches(rise: Floats, gained: Floats, lost: Floats) -> Floats:
+    """Each flow's rise, as far as it is of the size that was lost."""
+    matches: Floats = np.minimum(gained, lost).clip(0)
+    matches /= np.maximum(gained, lost).clip(_TINY)
+    matches *= rise
+    return matches
+
+
+def shift_ends(short: Residuals, members: Ints) -> Ints:
+    """Of one origin's flows in one bin, the one that fell and the one that rose."""
+    old = members[short.fall[members].argmax()]
+    matches = _matches(short.relative[members], short.change[members], -short.change[old])
+    return np.array([old, members[matches.argmax()]])
