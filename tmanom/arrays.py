@@ -1,16 +1,17 @@
 """Array types, and the few operations on arrays with unknown (NaN) cells that numpy does slowly."""
 
-from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tmanom.parallel import in_parallel, runs
+
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 
-_BLOCK_CELLS = 1 << 21
+_BLOCK_CELLS = 1 << 18
 
 
 def pick(cells: Floats, columns: Ints, fill: float) -> Floats:
@@ -30,13 +31,20 @@ def known_mean(cells: Floats, axis: int = 0) -> Floats:
 
 def known_quantiles(cells: Floats, *shares: float) -> Floats:
     """Shares by columns: each column's nearest-rank quantiles of its known cells, or 0."""
-    result = np.empty((len(shares), cells.shape[1]), cells.dtype)
-    for first in range(0, cells.shape[1], 256):
-        ordered = cells[:, first : first + 256].T.copy()
+    result = np.zeros((len(shares), cells.shape[1]), cells.dtype)
+    if not len(cells):
+        return result
+
+    def fill(columns: slice) -> None:
+        ordered = cells[:, columns].T.copy()
         ordered.sort()  # NaN goes last
-        last = np.maximum(np.count_nonzero(~np.isnan(ordered), axis=1) - 1, 0)
+        last = np.full(len(ordered), len(cells) - 1)
+        if np.isnan(ordered[:, -1]).any():
+            last = np.maximum(np.count_nonzero(~np.isnan(ordered), axis=1) - 1, 0)
         ranks = np.rint(np.outer(last, shares)).astype(np.intp)
-        result[:, first : first + 256] = np.take_along_axis(ordered, ranks, axis=1).T
+        result[:, columns] = np.take_along_axis(ordered, ranks, axis=1).T
+
+    in_parallel(fill, column_blocks(*cells.shape))
     return np.nan_to_num(result)
 
 
@@ -45,7 +53,6 @@ def known_median(cells: Floats) -> Floats:
     return median
 
 
-def column_blocks(rows: int, columns: int) -> Iterator[slice]:
-    """Runs of columns that keep temporary arrays to a few megabytes."""
-    size = max(1, _BLOCK_CELLS // max(rows, 1))
-    return (slice(first, first + size) for first in range(0, columns, size))
+def column_blocks(rows: int, columns: int) -> list[slice]:
+    """Runs of columns that stay in the processor's cache."""
+    return runs(columns, _BLOCK_CELLS // max(rows, 1))

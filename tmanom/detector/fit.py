@@ -22,9 +22,10 @@ class Fitted:
     history: TrafficMatrix
     learned: TrafficMatrix
 
-    def scored(self) -> Scored:
-        """The history, scored by the model that was fitted on it."""
-        return Scored.of(self.history, self.model, self.learned, self.fit.scores())
+    def scored(self, first: int = 0) -> Scored:
+        """The history from row `first` on, scored by the model that was fitted on it."""
+        history, learned = (each.rows(first, len(each)) for each in (self.history, self.learned))
+        return Scored.of(history, self.model, learned, self.fit.scores(first))
 
 
 def fit(history: TrafficMatrix, settings: Settings) -> Fitted:

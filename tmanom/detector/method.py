@@ -49,7 +49,7 @@ class Scorer(Protocol):
 class Fit(NamedTuple):
     scorer: Scorer
     limit: Callable[[DetectOptions], float]
-    scores: Callable[[], Scores]  # of the history itself; worked out when asked for
+    scores: Callable[[int], Scores]  # of the history itself, from a row on
 
 
 class Method(Protocol):

@@ -60,7 +60,6 @@ class Scored:
     observed: Floats  # bins by the model's flows; NaN where not measured
     q: Floats  # NaN where nothing was measured
     scores: Scores
-    skipped: int = 0  # rows of `scores` before the first bin
 
     @classmethod
     def of(
@@ -72,13 +71,8 @@ class Scored:
     def expected(self, rows: slice) -> tuple[Floats, Floats]:
         """The expected rate of each cell of `rows`, and its noise."""
         first, stop, _ = rows.indices(len(self.q))
-        return self.scores.expected(slice(self.skipped + first, self.skipped + stop))
+        return self.scores.expected(slice(first, stop))
 
     def causes(self, row: int) -> list[Cause]:
         """The series that stand out in a flagged bin, strongest first."""
-        return self.scores.causes(self.skipped + row, self.model.limit)
-
-    def after(self, row: int) -> Scored:
-        later = self.traffic.rows(row, len(self.q))
-        observed, q = self.observed[row:], self.q[row:]
-        return Scored(later, self.model, observed, q, self.scores, self.skipped + row)
+        return self.scores.causes(row, self.model.limit)

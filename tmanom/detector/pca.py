@@ -73,7 +73,7 @@ def _fit(pca: Pca, history: TrafficMatrix, scores: PcaScores) -> Fit:
         # On noiseless traffic Q is rounding error, which must not set the limit.
         return max(found, (RANK_TOLERANCE * history.usual_total) ** 2)
 
-    return Fit(scores.projector, limit, lambda: scores)
+    return Fit(scores.projector, limit, scores.after)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +117,9 @@ class PcaScores:
     projector: Projector
     observed: Floats
     q: Floats
+
+    def after(self, row: int) -> PcaScores:
+        return PcaScores(self.projector, self.observed[row:], self.q[row:])
 
     def expected(self, rows: slice) -> tuple[Floats, Floats]:
         """With no noise: PCA weighs all flows alike."""

@@ -100,4 +100,4 @@ def review_windows(traffic: TrafficMatrix, settings: Settings) -> list[tuple[Tra
 def review(traffic: TrafficMatrix, settings: Settings) -> Iterator[Scored]:
     """Score every bin by a model that was fitted on the window around it."""
     for window, first in track(review_windows(traffic, settings), "Scoring"):
-        yield fit(window, settings).scored().after(first)
+        yield fit(window, settings).scored(first)

@@ -8,6 +8,7 @@ import numpy as np
 
 from tmanom.arrays import Floats, Ints, known_mean, known_median, pick
 from tmanom.detector import tuning
+from tmanom.parallel import in_parallel, runs
 
 SHORT, LONG = 0, 1
 _BLOCK_SERIES = 8192  # a half hour of this many stays in the processor's cache
@@ -49,13 +50,17 @@ class Levels:
         """
         level, noise = np.empty((2, len(logs) + 1, *self.level.shape), np.float32)
         level[0], noise[0], held = self.level, self.noise, self.held.copy()
-        for first in range(0, logs.shape[-1], _BLOCK_SERIES):
-            block = np.s_[..., first : first + _BLOCK_SERIES]
-            _follow(logs[block], level[block], noise[block], held[block], hours)
+        blocks = -(-logs.shape[-1] // _BLOCK_SERIES)
+        in_parallel(
+            lambda block: _follow(
+                *(each[..., block] for each in (logs, level, noise, held)), hours=hours
+            ),
+            runs(logs.shape[-1], -(-logs.shape[-1] // blocks)),
+        )
         return level, noise, Levels(level[-1].copy(), noise[-1].copy(), held)
 
 
-def _follow(logs: Floats, levels: Floats, noises: Floats, held: Floats, hours: float) -> None:
+def _follow(logs: Floats, levels: Floats, noises: Floats, held: Floats, *, hours: float) -> None:
     """A gated moving average: what lies outside the gate is learned only once it has lasted."""
     gain = _gain(hours, [[tuning.SHORT_MEMORY], [tuning.LONG_MEMORY]])
     noise_gain = _gain(hours, [[tuning.NOISE_MEMORY], [tuning.LONG_MEMORY]])

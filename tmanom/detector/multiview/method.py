@@ -1,7 +1,7 @@
 """Fit the multi-view detector, around a given way to correlate two views."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from typing import ClassVar
 
@@ -11,13 +11,12 @@ import pandas as pd
 from tmanom.arrays import Floats
 from tmanom.detector import tuning
 from tmanom.detector.method import Fit
-from tmanom.detector.multiview.levels import LONG
 from tmanom.detector.multiview.run import Run
 from tmanom.detector.multiview.scorer import MultiViewScorer, MultiViewScores, q_statistic
 from tmanom.detector.multiview.series import Series, network_noise
 from tmanom.detector.multiview.subspace import Correlate, Decomposition, Subspace
 from tmanom.detector.multiview.tails import fit_tail
-from tmanom.detector.multiview.terms import Term
+from tmanom.detector.multiview.terms import TERMS
 from tmanom.detector.options import DetectOptions
 from tmanom.detector.settings import Settings
 from tmanom.detector.thresholds import limit_for_rate, matching_sums, nominal_limit
@@ -71,37 +70,34 @@ def _series(history: TrafficMatrix) -> Series:
 def _fit(history: TrafficMatrix, settings: Settings, series: Series, subspace: Subspace) -> Fit:
     """Follow the history, each bin forecast from earlier ones, and learn the tails from that."""
     run = Run(history, settings.zone, series, subspace, None)
-    peaks: dict[Term, Floats] = {}
-    for periods, terms in run.terms():
-        for term, values in terms.items():
-            if term not in peaks:
-                peaks[term] = np.empty((run.periods - 1, values.shape[-1]), np.float32)
-            values.max(axis=1, out=peaks[term][periods.start - 1 : periods.stop - 1])
-    hours, tails, strongest = run.hours[1:], {}, {}
-    past: dict[Term, Floats] = {}
-    for term, each in peaks.items():
+    peaks = run.peaks()
+    rests, memory = run.rests(peaks)
+    tails, strongest = {}, {}
+    for term in TERMS:
+        each = peaks.pop(term)
         unmeasured = each == 0
-        if term.span == LONG:
-            each *= each > run.rested(term, each, slice(1, run.periods), past)
-        tails[term] = fit_tail(np.where(unmeasured, np.nan, each), hours)
-        strongest[term] = (each / tails[term][hours % 24]).max(axis=1)
-    measured = np.bincount(
-        (run.lead + np.flatnonzero(history.present)) // run.width, minlength=run.periods
-    )
-    q = np.where(measured[1:] > 0, q_statistic(strongest), np.nan)
-    scores = cache(lambda: MultiViewScores(run, tails))
+        if term in rests:
+            each *= each > rests[term][: run.periods]
+        each[unmeasured] = np.nan
+        tails[term] = fit_tail(each, run.hours)
+        each /= tails[term][run.hours % 24]
+        strongest[term] = np.nan_to_num(np.fmax.reduce(each, axis=1))
+    measured = np.unique((run.lead + np.flatnonzero(history.present)) // run.width)
+    q = q_statistic(strongest)[measured]  # by half hours, which is enough to place a limit
+
+    @cache
+    def scores(first: int) -> MultiViewScores:
+        return MultiViewScores(run, tails, rests, first)
 
     def limit(options: DetectOptions) -> float:
         if options.limit != "calibrated":
-            found = nominal_limit(matching_sums(scores().q[history.present]), options)
+            found = nominal_limit(matching_sums(scores(0).q[history.present]), options)
         else:
             found = _calibrated(q, options.alarms_per_day, 24 / run.hours_a_period)
         # On noiseless traffic Q is rounding error. A lone burst within its tail is no alarm.
         return max(found, tuning.BURST_WEIGHT**2)
 
-    return Fit(
-        MultiViewScorer(series, subspace, tails, replace(run.memory, peaks=past)), limit, scores
-    )
+    return Fit(MultiViewScorer(series, subspace, tails, memory), limit, scores)
 
 
 def _calibrated(q: Floats, aim: float, periods_a_day: float) -> float:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -15,11 +15,12 @@ from tmanom.detector.multiview.levels import LONG, SHORT, Levels
 from tmanom.detector.multiview.second_view import ByClock
 from tmanom.detector.multiview.series import Series
 from tmanom.detector.multiview.subspace import Subspace, node_moves
-from tmanom.detector.multiview.terms import Residuals, Term, residuals, terms_of
+from tmanom.detector.multiview.terms import TERMS, Residuals, Term, residuals, terms_of, width_of
+from tmanom.parallel import in_parallel, runs
 from tmanom.traffic.matrix import TrafficMatrix
 
 _EPOCH, _HOUR = pd.Timestamp(0, tz="UTC"), pd.Timedelta(hours=1)
-_CHUNK_CELLS = 1 << 17  # so that the terms' arrays stay in the processor's cache
+_CHUNK_CELLS = 1 << 18  # so that the terms' arrays stay in the processor's cache
 _MAX_GAP = "4D"  # by then all is forgotten, so a longer gap need not be walked through
 
 
@@ -31,15 +32,15 @@ class Memory:
     levels: Levels  # at the end of the last whole period
     logs: Floats  # of that period's bins and any since, less the common move
     factors: Floats  # of the same bins
-    peaks: dict[Term, Floats]  # of the long terms; see `Run.rested`
+    rests: dict[Term, Floats]  # of the next periods; see `Run.rests`
 
     def with_columns(self, flows: Ints, series: Ints) -> Memory:
-        peaks = {
-            term: pick(each, flows, -np.inf) if term.level == "flow" else each
-            for term, each in self.peaks.items()
+        rests = {
+            term: pick(each, flows, 0) if term.level == "flow" else each
+            for term, each in self.rests.items()
         }
         logs = pick(self.logs, series, float(np.log(tuning.LOG_OFFSET)))
-        return Memory(self.end, self.levels.with_columns(series), logs, self.factors, peaks)
+        return Memory(self.end, self.levels.with_columns(series), logs, self.factors, rests)
 
 
 class Run:
@@ -59,7 +60,7 @@ class Run:
         gap -= max(gap - traffic.bins_in(_MAX_GAP), 0) // width * width
         place = (traffic.start - _EPOCH) // traffic.step
         self.lead = gap + width + (place - gap) % width  # rows before the traffic's first
-        self.stop, self.first_period = self.lead + len(traffic), (place - self.lead) // width
+        self.stop = self.lead + len(traffic)
         self.periods = -(-self.stop // width)
         starts = pd.date_range(
             traffic.time_of(-self.lead), periods=self.periods, freq=width * traffic.step
@@ -73,18 +74,18 @@ class Run:
         _remove_common_move(traffic, zone, series, subspace, self.logs[own], self.factors[own])
         if memory is None:
             first_day = np.flatnonzero(traffic.present)[: traffic.bins_in("1D")]
-            levels, self.peaks = Levels.starting(self.logs[own], first_day), {}
+            levels, rests = Levels.starting(self.logs[own], first_day), {}
         else:
             self.logs[: len(memory.logs)] = memory.logs
             self.factors[: len(memory.logs)] = memory.factors
-            levels, self.peaks = memory.levels, memory.peaks
+            levels, rests = memory.levels, memory.rests
         self.whole = self.stop // width
         past = self.logs[width : self.whole * width].reshape(-1, width, series.count)
         # These begin at period 1.
         self.level, self.noise, levels = levels.run(past, self.hours_a_period)
         kept = slice((self.whole - 1) * width, self.stop)
-        self.memory = Memory(
-            traffic.end, levels, self.logs[kept].copy(), self.factors[kept].copy(), self.peaks
+        self._memory = Memory(
+            traffic.end, levels, self.logs[kept].copy(), self.factors[kept].copy(), rests
         )
 
     def common(self, rows: slice) -> Floats:
@@ -102,28 +103,46 @@ class Run:
             for span, signal in ((SHORT, logs), (LONG, recent))
         ]
 
-    def terms(self) -> Iterator[tuple[slice, dict[Term, Floats]]]:
-        """Runs of periods, each with its terms as periods by bins by series."""
-        size = max(1, _CHUNK_CELLS // (self.width * self.series.count))
-        for first in range(1, self.periods, size):
-            stop = min(first + size, self.periods)
-            yield slice(first, stop), terms_of(self.residuals(first, stop), self.series)
+    def for_each_chunk(
+        self, use: Callable[[slice, dict[Term, Floats]], None], first: int = 1
+    ) -> None:
+        """Call `use` with runs of periods and their terms, as periods by bins by series."""
+        in_parallel(
+            lambda each: use(each, terms_of(self.residuals(each.start, each.stop), self.series)),
+            runs(self.periods, _CHUNK_CELLS // (self.width * self.series.count), first),
+        )
 
-    def rested(self, term: Term, peaks: Floats, periods: slice, past: dict[Term, Floats]) -> Floats:
-        """What a long term must pass in each period: its decayed peak from before the hold.
+    def peaks(self) -> dict[Term, Floats]:
+        """Each term's highest value, as periods by series; 0 where nothing was measured."""
+        peaks = {
+            term: np.zeros((self.periods, width_of(term, self.series)), np.float32)
+            for term in TERMS
+        }
 
-        So it fires at an onset or a new extreme, and then rests. `past` holds the running peak
-        of the last periods, as a log grown by the decay since 1970, and is brought up to date.
+        def note(periods: slice, terms: dict[Term, Floats]) -> None:
+            for term, values in terms.items():
+                values.max(axis=1, out=peaks[term][periods])
+
+        self.for_each_chunk(note)
+        return peaks
+
+    def rests(self, peaks: dict[Term, Floats]) -> tuple[dict[Term, Floats], Memory]:
+        """What each long term must pass in each period: its decayed peak from before the hold.
+
+        So it fires at an onset or a new extreme, and then rests. This completes the memory.
         """
         lag = round(tuning.HOLD / self.hours_a_period) + 1
-        numbers = self.first_period + np.arange(periods.start, periods.stop)[:, None]
-        growth = numbers * (self.hours_a_period / tuning.LONG_MEMORY)
-        earlier = past.get(term, np.full((lag, peaks.shape[1]), -np.inf))
-        running = np.vstack([earlier, np.log(np.fmax(peaks, 1e-9)) + growth])
-        np.maximum.accumulate(running, axis=0, out=running)
-        past[term] = running[min(periods.stop, self.whole) - periods.start :][:lag].copy()
-        rest: Floats = np.exp((running[:-lag] - growth).astype(np.float32))
-        return rest
+        decay = float(np.exp(-self.hours_a_period / tuning.LONG_MEMORY))
+        rests, kept = {}, {}
+        for term in (term for term in peaks if term.span == LONG):
+            rest = np.zeros((self.periods + lag, peaks[term].shape[1]), np.float32)
+            rest[1 : 1 + lag] = self._memory.rests.get(term, 0)
+            for period in range(1, self.periods):
+                np.maximum(
+                    rest[period + lag - 1] * decay, peaks[term][period], out=rest[period + lag]
+                )
+            rests[term], kept[term] = rest, rest[self.whole : self.whole + lag].copy()
+        return rests, replace(self._memory, rests=kept)
 
 
 def _remove_common_move(
@@ -139,9 +158,9 @@ def _remove_common_move(
     priors, standardiser = subspace.prior(traffic, zone), subspace.standardiser
     centre = series.logs(groups.sum(series.rates(standardiser.centres[-1])))
     heard = groups.sum(subspace.weights) > 0
-    size = max(1, 4 * _CHUNK_CELLS // series.count)
-    for first in range(0, len(traffic), size):
-        bins, rows = traffic.rows(first, first + size), slice(first, first + size)
+
+    def fill(rows: slice) -> None:
+        bins = traffic.rows(rows.start, rows.stop)
         own, prior = series.logs(bins.values), priors[rows]
         moves = node_moves(standardiser.departures(own, bins), subspace.weights, series)
         factors[rows] = prior + subspace.correction(moves, prior)
@@ -158,6 +177,8 @@ def _remove_common_move(
             totals -= prior @ subspace.loadings[:, nodes]
         middle = known_median(np.where(heard, totals - centre, np.nan).T)
         logs[rows, -1] = np.where(bins.present, middle + centre.max(), np.nan)
+
+    in_parallel(fill, runs(len(traffic), _CHUNK_CELLS // series.count))
 
 
 def _totals_with_gaps(rates: Floats, usual: Floats, series: Series) -> Floats:

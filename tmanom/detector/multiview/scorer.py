@@ -69,28 +69,26 @@ class MultiViewScorer:
         """Bins that do not come after the last ones seen are followed afresh, as a history is."""
         memory = self.memory if traffic.start >= self.memory.end else None
         run = Run(traffic, zone, self.series, self.subspace, memory)
-        scores = MultiViewScores(run, self.tails)
-        return scores, replace(self, memory=replace(run.memory, peaks=scores.peaks))
+        rests, memory = run.rests(run.peaks())
+        return MultiViewScores(run, self.tails, rests), replace(self, memory=memory)
 
 
 class MultiViewScores:
-    def __init__(self, run: Run, tails: dict[Term, Floats]) -> None:
-        self.run, self.tails, self.peaks = run, tails, dict(run.peaks)
-        self._rests = {
-            term: np.zeros((run.periods, tail.shape[1]), np.float32)
-            for term, tail in tails.items()
-            if term.span == LONG
-        }
+    """The bins of a run, from its traffic's row `first` on."""
+
+    def __init__(
+        self, run: Run, tails: dict[Term, Floats], rests: dict[Term, Floats], first: int = 0
+    ) -> None:
+        self.run, self.tails, self._rests, self._lead = run, tails, rests, run.lead + first
         strongest = {term: np.zeros((run.periods, run.width), np.float32) for term in tails}
-        for periods, terms in run.terms():
+
+        def note(periods: slice, terms: dict[Term, Floats]) -> None:
             for term, values in terms.items():
-                if term.span == LONG:
-                    peaks = values.max(axis=1)
-                    self._rests[term][periods] = run.rested(term, peaks, periods, self.peaks)
                 strongest[term][periods] = self._scaled(term, values, periods).max(axis=-1)
-        self.strongest = {
-            term: each.ravel()[run.lead : run.stop] for term, each in strongest.items()
-        }
+
+        run.for_each_chunk(note, self._lead // run.width)
+        own = slice(self._lead, run.stop)
+        self.strongest = {term: each.ravel()[own] for term, each in strongest.items()}
         self.q = q_statistic(self.strongest)
 
     def _scaled(self, term: Term, values: Floats, periods: slice) -> Floats:
@@ -101,7 +99,7 @@ class MultiViewScores:
 
     def expected(self, rows: slice, span: int = SHORT) -> tuple[Floats, Floats]:
         run, flows = self.run, self.run.series.flow_columns
-        rows = slice(run.lead + rows.start, run.lead + rows.stop)
+        rows = slice(self._lead + rows.start, self._lead + rows.stop)
         periods = np.arange(rows.start, rows.stop) // run.width - 1
         logs = run.common(rows)[:, flows] + run.level[periods, span, flows]
         return run.series.rates(logs), run.noise[periods, span, flows] * np.exp(
@@ -110,7 +108,7 @@ class MultiViewScores:
 
     def causes(self, row: int, limit: float) -> list[Cause]:
         run = self.run
-        period, place = divmod(run.lead + row, run.width)
+        period, place = divmod(self._lead + row, run.width)
         spans = [
             Residuals(*(each[:, place : place + 1] for each in span))
             for span in run.residuals(period, period + 1)
@@ -138,7 +136,7 @@ class MultiViewScores:
             level, columns = self._located(term, index, short)
             expected, spread = rates[term.span]
             if level == "network":
-                expected = expected * self._network_factor(run.lead + row, term.span, expected)
+                expected = expected * self._network_factor(self._lead + row, term.span, expected)
             span: Span = "long" if term.span == LONG else "short"
             causes.append(Cause(level, columns, term.rose, span, score, expected, spread))
         return causes

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tmanom.arrays import Floats, column_blocks, known_mean, known_quantiles
+from tmanom.arrays import Floats, known_mean, known_median, known_quantiles
 from tmanom.detector import tuning
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.nodes import NodeGroups
@@ -50,14 +50,12 @@ def network_noise(history: TrafficMatrix) -> float:
 
     The two noisiest flows count as the third, so that no giant sets the scale of the rest.
     """
-    noises = []
-    for columns in column_blocks(*history.values.shape):
-        rates = history.values[history.present, columns]
-        steps = np.abs(np.diff(rates, axis=0)[:: history.bins_in("30min")])
-        usual_step = known_mean(np.minimum(steps, known_quantiles(steps, 0.9)))
-        level = known_quantiles(rates[:: history.bins_in("1h")], 0.5)[0]
-        noises.append(np.nan_to_num(usual_step) + tuning.MIN_NOISE * level)
-    noise = np.sort(np.concatenate(noises).astype(float))
+    rows = np.flatnonzero(history.present)
+    before = np.arange(len(rows) - 1)[:: history.bins_in("30min")]  # a sample is enough
+    steps = np.abs(history.values[rows[before + 1]] - history.values[rows[before]])
+    usual_step = known_mean(np.minimum(steps, known_quantiles(steps, 0.9), out=steps))
+    level = known_median(history.values[rows[:: history.bins_in("1h")]])
+    noise = np.sort(np.nan_to_num(usual_step) + tuning.MIN_NOISE * level).astype(float)
     noise = np.minimum(noise, noise[-3:][0])
     # Traffic that is mostly idle has neither steps nor a level.
     return float(np.linalg.norm(noise)) or tuning.MIN_NOISE * history.usual_total

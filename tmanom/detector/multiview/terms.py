@@ -30,6 +30,12 @@ TERMS = (
 )
 
 
+def width_of(term: Term, series: Series) -> int:
+    """How many series a term has."""
+    nodes = len(series.nodes)
+    return {"flow": len(series.flows), "shift": nodes, "network": 1}.get(term.level, 2 * nodes)
+
+
 def weight(term: Term) -> float:
     """Harmful rises are sudden, and harmful falls stay below the day's level.
 

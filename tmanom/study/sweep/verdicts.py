@@ -54,16 +54,16 @@ def review_each(
         most = max(1, len(learned_part(window, settings).flows) - 1)
         fits = fit_each(window, settings, [count and min(count, most) for count in counts])
         for count, fitted in zip(track(counts, "Components"), fits, strict=True):
-            scored, replayed = fitted.scored().after(first), None
+            scored, replayed = fitted.scored(first), None
             if injected is not None:
                 again = settings.without_excluded(injected.rows(start, rows.stop))
-                replayed = fitted.model.score(again, settings.zone).after(first)
+                replayed = fitted.model.score(again, settings.zone)
             for variant, verdict in zip(variants, verdicts, strict=True):
                 if variant.components == count:
                     limit = fitted.fit.limit(variant.settings.options)
                     _note(verdict, rows, with_limit(scored, limit), settings if explain else None)
                     if replayed is not None:
-                        verdict.injected_flags[rows] = _flags(replayed, limit, settings)
+                        verdict.injected_flags[rows] = _flags(replayed, limit, settings)[first:]
     return verdicts
 
 
