@@ -1,48 +1,32 @@
 """The figures in docs/results.md: incidents injected into real traffic.
 
-    TMANOM_SHARED=FOLDER python benchmarks/detection.py headline|held-out|ablation|promises
+    TMANOM_SHARED=FOLDER python benchmarks/detection.py headline|held-out|peers|ablation|promises
 
 FOLDER holds the two real networks and the benchmark (bench/score.py), whose judge is used here
 in one process.
 """
 
-import os
 import sys
-from contextlib import nullcontext
-from dataclasses import replace
 from itertools import combinations
-from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from tmanom.detector.normal import fit_normal_subspace
+import weeks
+from weeks import score
 
 from tmanom.api import detect
-from tmanom.detector import fit
-from tmanom.views import pairs
-from tmanom.views.lagged import lagged_view
-
-sys.path.insert(0, str(Path(os.environ["TMANOM_SHARED"], "bench")))
-import peers
-import reference
-import score
+from tmanom.detector.multiview.levels import LONG, SHORT
+from tmanom.detector.multiview.subspace import Subspace
+from tmanom.views.registry import VIEWS, ClockView
 
 SEEDS = (0, 1, 2)
-ABILENE, GEANT = (score.NETWORKS[name][0] for name in ("abilene", "geant"))
-# Days that the benchmark does not score: the rest of Abilene, and GÉANT's other whole weeks.
-OTHER_WEEKS = ["2005-01-16", "2005-02-06", "2005-02-13", "2005-02-20", "2005-02-27"]
-HELD_OUT = {
-    "abilene": (ABILENE, ["2004-03-01"], 3, 4, 12),
-    "geant": (GEANT, OTHER_WEEKS, 14, 7, 3),
-}
 
 
-def detector(change=nullcontext, **options):
+def detector(**options):
     def verdict(window):
         times = window.frame.index[window.history :]
-        with change():
-            found = detect(window.frame[window.present], since=times[0], **options)
+        found = detect(window.frame[window.present], since=times[0], **options)
         scores = found.scores.reindex(times)
         ranks = scores["score"].fillna(-np.inf).to_numpy()
         return score.Verdict(ranks, scores["flag"].eq(True).to_numpy(), found.record()["events"])
@@ -50,74 +34,48 @@ def detector(change=nullcontext, **options):
     return verdict
 
 
-def compare(detectors, networks=score.NETWORKS, seeds=SEEDS):
-    for name, network in networks.items():
-        mean = sum(score.compare(detectors, network, seed) for seed in seeds) / len(seeds)
-        print(f"{name}\n{mean.round(3).to_string(na_rep='')}\n", flush=True)
-
-
-def with_peers(**detectors):
-    return score.as_detectors({**peers.PEERS, "reference": reference.reference}) | detectors
+def compare(detectors, networks):
+    for suite in score.SUITES:
+        for name, network in networks.items():
+            tables = (score.compare(detectors, network, seed, suite) for seed in SEEDS)
+            mean = sum(tables) / len(SEEDS)
+            print(f"{name}, {suite}\n{mean.round(3).to_string(na_rep='')}\n", flush=True)
 
 
 def headline():
-    compare(
-        with_peers(cca=detector(), pca=detector(method="pca"), deep=detector(method="deep-cca"))
-    )
+    compare({"cca": detector()}, score.NETWORKS)
 
 
 def held_out():
-    compare(with_peers(cca=detector()), HELD_OUT, (300, 400, 500))
+    compare({"cca": detector()}, weeks.HELD_OUT)
 
 
-def subspace_from(variates_of):
-    def fitted(*arguments):
-        normal = fit_normal_subspace(*arguments)
-        variates = variates_of(normal)
-        return replace(
-            normal, variates=variates, correlations=normal.correlations[: variates.shape[1]]
-        )
-
-    return lambda: patch.object(fit, "fit_normal_subspace", fitted)
-
-
-def principal(normal):
-    first = normal.pair.first - normal.pair.first.mean(axis=0)
-    left = np.linalg.svd(first, full_matrices=False)[0]
-    return left[:, : len(normal.correlations)] * len(first) ** 0.5
-
-
-def second_view(make):
-    return lambda: patch.object(pairs, "_second_view", lambda t, view, zone, _: make(t, view, zone))
-
-
-def recent_past(traffic, *_):
-    return pd.DataFrame(traffic.values).ewm(span=4).mean().shift(2).to_numpy()
-
-
-def several_days(traffic, view, zone):
-    days = [pd.DataFrame(lagged_view(traffic, zone, days)) for days in (1, 2, 3, 7, 14)]
-    return pd.concat(days).groupby(level=0).median().to_numpy()
-
-
-def several_views(traffic, view, zone):
-    lagged = [lagged_view(traffic, zone, days) for days in (1, 7)]
-    return np.hstack([*lagged, recent_past(traffic)])
+def peers():
+    others = score.as_detectors({**score.PEERS, "reference": score.reference})
+    compare(others | {name: detector(method=name) for name in ("pca", "deep-cca")}, score.NETWORKS)
 
 
 def ablation():
-    changes = {
-        "no subspace": subspace_from(lambda normal: normal.variates[:, :0]),
-        "PCA subspace": subspace_from(principal),
-        "recent past": second_view(recent_past),
-        "median of earlier days": second_view(several_days),
-        "day, week and recent past": second_view(several_views),
-    }
-    views = ("auto", "day", "estimated", "synthetic", "aggregated")
-    compare(
-        {view: detector(views=view, refit="never") for view in views}
-        | {name: detector(change, refit="never") for name, change in changes.items()}
-    )
+    """By the quick judge, so its first row differs a little from the headline."""
+    cut = weeks.cut(score.NETWORKS, 0)
+
+    def report(name, terms, keep=lambda term: True):
+        table = weeks.figures(weeks.judge(cut, terms, keep))
+        pairs = (", ".join(f"{x:.2f}" for x in table[suite]) for suite in score.SUITES)
+        print(f"| {name} | {' | '.join(pairs)} |", flush=True)
+
+    report("Default", terms := weeks.terms_on(cut))
+    for name, span in (("short", SHORT), ("long", LONG)):
+        report(f"No {name} span", terms, lambda term, span=span: term.span != span)
+    for level in ("flow", "node", "consensus", "shift", "network"):
+        report(f"No {level} terms", terms, lambda term, level=level: term.level != level)
+    for view in ("day", "synthetic", "estimated", "aggregated"):
+        report(f"`--views {view}`", weeks.terms_on(cut, views=view))
+    noise = ClockView(lambda days: np.random.default_rng(0).standard_normal(days.shape))
+    with patch.dict(VIEWS, day=noise, week=noise):
+        report("Noise as the second view", weeks.terms_on(cut))
+    with patch.object(Subspace, "correction", lambda self, moves, prior: 0):
+        report("The second view alone, with no vote of the nodes", weeks.terms_on(cut))
 
 
 def promises():

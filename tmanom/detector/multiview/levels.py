@@ -62,9 +62,9 @@ class Levels:
 
 def _follow(logs: Floats, levels: Floats, noises: Floats, held: Floats, *, hours: float) -> None:
     """A gated moving average: what lies outside the gate is learned only once it has lasted."""
-    gain = _gain(hours, [[tuning.SHORT_MEMORY], [tuning.LONG_MEMORY]])
-    noise_gain = _gain(hours, [[tuning.NOISE_MEMORY], [tuning.LONG_MEMORY]])
-    hold = np.array([[tuning.HOLD], [tuning.LONG_MEMORY]], np.float32) - hours / 2
+    memory = np.array([[tuning.SHORT_MEMORY], [tuning.LONG_MEMORY]], np.float32)
+    gain, hold = -np.expm1(-hours / memory), memory - hours / 2
+    noise_gain = -np.expm1(-hours / np.maximum(memory, tuning.NOISE_MEMORY))
     step, size = np.empty((2, *held.shape), np.float32)
     outside = np.empty(held.shape, bool)
     for period, bins in enumerate(logs):
@@ -104,8 +104,3 @@ def _follow(logs: Floats, levels: Floats, noises: Floats, held: Floats, *, hours
             np.copyto(noises[period + 1], noise + rate * (wider - noise).clip(0), where=unseen)
             np.copyto(so_far, held, where=unseen)
         held[:] = so_far
-
-
-def _gain(hours: float, memory: float | list[list[float]]) -> Floats:
-    gain: Floats = -np.expm1(-hours / np.array(memory, np.float32))
-    return gain

@@ -131,7 +131,7 @@ class Run:
 
         So it fires at an onset or a new extreme, and then rests. This completes the memory.
         """
-        lag = round(tuning.HOLD / self.hours_a_period) + 1
+        lag = round(tuning.SHORT_MEMORY / self.hours_a_period) + 1
         decay = float(np.exp(-self.hours_a_period / tuning.LONG_MEMORY))
         rests, kept = {}, {}
         for term in (term for term in peaks if term.span == LONG):

@@ -43,7 +43,7 @@ def fit_tail(peaks: Floats, hours: Ints) -> Floats:
         peaks = np.where(habit[hours % _HOURS] > 0, np.nan, peaks)
         table = np.where(habit > 0, np.nan, table)
 
-    own = known_quantiles(peaks, tuning.TAIL_QUANTILE)[0]
+    own = known_quantiles(peaks, 1 - tuning.TAIL_SHARE)[0]
     if days >= _WORST_DAYS:
         worst = np.nan_to_num(np.fmax.reduce(table, axis=1), nan=-np.inf)
         own = np.minimum(own, np.sort(worst, axis=0)[-_WORST_DAYS])
