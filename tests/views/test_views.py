@@ -3,12 +3,13 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
-from tmanom.study.synth import synthesize
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.routing import Routing
 from tmanom.views.aggregated import aggregated_view
+from tmanom.views.day import day_view
 from tmanom.views.lagged import lagged_view
 from tmanom.views.synthetic import synthetic_view
+from tmanom.views.week import week_view
 
 HOUR = pd.Timedelta("1h")
 
@@ -29,10 +30,27 @@ def test_the_aggregated_view_is_ingress_egress_and_links():
     assert aggregated_view(traffic, routing).tolist() == [[3, 0, 4, 0, 5, 2, 2]]
 
 
-def test_the_synthetic_view_follows_the_cycles_and_not_an_incident():
-    traffic, _ = synthesize(nodes=5, days=14, step=HOUR, incidents=0)
-    totals = traffic.values.sum(axis=1)
-    traffic.values[100, 3] += 20 * totals[100]
-    view = synthetic_view(traffic, ZoneInfo("UTC")).sum(axis=1)
-    assert np.corrcoef(view, totals)[0, 1] > 0.9
-    assert view[100] < 1.3 * totals[100]
+def cycles(days=14):
+    time = np.arange(days * 24).reshape(days, 24, 1) / 24
+    return np.sin(2 * np.pi * time) + np.cos(2 * np.pi * time / 7)
+
+
+def test_the_synthetic_view_gives_cycles_back_and_carries_them_on():
+    known = cycles(21)
+    known[14:] = np.nan
+    np.testing.assert_allclose(synthetic_view(known), cycles(21), atol=1e-6)
+
+
+def test_the_day_view_is_the_median_of_the_other_days():
+    days = np.random.default_rng(0).normal(size=(7, 4, 2))
+    days[5:] = np.nan
+    medians = [np.nanmedian(np.delete(days, day, axis=0), axis=0) for day in range(7)]
+    np.testing.assert_allclose(day_view(days), medians)
+
+
+def test_the_week_view_holds_the_other_week_and_nothing_of_its_own_day():
+    days = cycles()
+    days[9] += 100
+    view = week_view(days)
+    np.testing.assert_allclose(view[9, :, 1], days[2, :, 0])
+    assert view[9].max() < 3

@@ -1,0 +1,161 @@
+"""What the second view, the long span and each series' own scale are there for."""
+
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+import pytest
+from scenes import at, during, flows_from, flows_to, network, total
+
+from tmanom.api import detect
+from tmanom.detector import tuning
+from tmanom.detector.fit import fit
+from tmanom.detector.multiview.levels import LONG, SHORT, Levels
+from tmanom.detector.multiview.tails import daily_peaks
+from tmanom.detector.options import DetectOptions
+from tmanom.detector.settings import Settings
+from tmanom.study.synth import synthesize
+from tmanom.views.registry import VIEWS, ClockView
+
+
+def newly_flagged(frame, changed, since, **options):
+    clean, found = (
+        detect(each, since=since, refit="never", **options).scores["flag"]
+        for each in (frame, changed)
+    )
+    return found & ~clean
+
+
+def ceilings_found(abilene):
+    """Hold each large node, in turn, at its morning low while the others rise."""
+    found = 0
+    for day, node in enumerate(["WASHng", "NYCMng", "IPLSng", "ATLAng", "CHINng"], 8):
+        onset = pd.Timestamp(f"2004-03-{day:02} 11:00Z")
+        frame = abilene[: onset + pd.Timedelta("9h")]
+        changed, flows = frame.copy(), flows_from(frame, node)
+        sent = frame.loc[onset:, flows].sum(axis=1)
+        changed.loc[onset:, flows] = frame.loc[onset:, flows].mul(
+            (sent.iloc[0] / sent).clip(0, 1), 0
+        )
+        found += newly_flagged(frame, changed, onset.floor("D")).any()
+    return found
+
+
+def test_noise_as_the_second_view_loses_incidents(shared):
+    abilene = pd.read_parquet(shared / "data/abilene-2004.parquet").set_index("timestamp")
+    noise = ClockView(lambda days: np.random.default_rng(0).standard_normal(days.shape))
+    with patch.dict(VIEWS, day=noise, week=noise):
+        without = ceilings_found(abilene)
+    assert ceilings_found(abilene) >= max(3, without + 2)
+
+
+def test_a_drain_is_flagged_and_then_rests():
+    frame = network(days=12)
+    changed, flows = frame.copy(), flows_to(frame, "C")
+    left = np.clip(1 - (frame.index - at(9)) / pd.Timedelta("16h"), 0.3, 1)
+    changed[flows] = frame[flows].mul(np.asarray(left), axis=0)
+    flags = newly_flagged(frame, changed, at(9))
+    assert flags[: at(9, 11)].any()
+    assert flags[at(9, 16) : at(10, 4)].mean() < 0.2
+
+
+def test_a_giant_calm_flow_hides_no_spike(shared):
+    frame = pd.read_parquet(shared / "data/abilene-2004.parquet").set_index("timestamp")
+    frame, noon = frame[:"2004-03-11"].astype(float), pd.Timestamp("2004-03-11 12:00Z")
+    frame["X->Y"] = 20 * total(frame) * np.random.default_rng(0).normal(1, 0.002, len(frame))
+    frame.loc[during(frame, noon, "15min"), "DNVRng->NYCMng"] += 400e6
+    assert detect(frame, since="2004-03-11").scores["flag"][noon]
+
+
+def test_bursty_addresses_stay_near_the_aim(shared):
+    found = detect(shared / "data/cesnet-2023-bits.parquet")
+    assert 1 <= len(found.events) / 56 <= 3
+
+
+@pytest.mark.parametrize("view", ["day", "estimated"])
+def test_names_change_no_score_on_a_wide_network(view):
+    frame = synthesize(nodes=26, days=14, step=pd.Timedelta("30min"), seed=1)[0].to_frame()
+    nodes = sorted({name.split("->")[0] for name in frame})
+    new = {node: f"R{len(nodes) - place:02}" for place, node in enumerate(nodes)}
+    renamed = frame.rename(columns=lambda name: "->".join(new[end] for end in name.split("->")))
+    one, other = (detect(each, views=view).scores["score"] for each in (frame, renamed))
+    np.testing.assert_allclose(one, other, rtol=0.01)
+
+
+@pytest.mark.parametrize("view", ["day", "aggregated"])
+def test_how_bins_are_split_over_calls_changes_no_score(view):
+    traffic = synthesize(nodes=5, days=6, incidents=12, seed=3)[0]
+    traffic.values[1300:1330] = traffic.values[1400:1403, 2] = np.nan
+    settings = Settings.parse(DetectOptions(views=view))
+    model = fit(traffic.rows(0, 1201), settings).model
+    whole, parts = model.score(traffic.rows(1201, len(traffic)), settings.zone).q, []
+    edges = np.unique(np.r_[1201, np.random.default_rng(0).integers(1201, 1728, 60), 1728])
+    for first, stop in zip(edges[:-1], edges[1:], strict=True):  # noqa: RUF007
+        scored = model.score(traffic.rows(first, stop), settings.zone)
+        model = scored.model
+        parts.append(scored.q)
+    np.testing.assert_allclose(np.concatenate(parts), whole, rtol=1e-4)
+
+
+def test_the_number_of_cores_changes_no_score():
+    frame = network(nodes=20, days=10)
+    with patch("os.sched_getaffinity", lambda _: {0}, create=True):
+        alone = detect(frame).scores
+    with patch("os.sched_getaffinity", lambda _: {0, 1, 2}, create=True):
+        assert detect(frame).scores.equals(alone)
+
+
+def test_inside_its_gate_a_level_is_a_plain_moving_average():
+    logs = np.random.default_rng(0).uniform(-0.05, 0.05, (200, 2, 3)).astype(np.float32)
+    zeros = np.zeros((2, 3), np.float32)
+    levels = Levels(zeros, zeros + tuning.MIN_NOISE, zeros).run(logs, 0.5)[0]
+    means = pd.DataFrame(np.vstack([zeros[:1], logs.mean(axis=1)]))
+    for span, memory in ((SHORT, tuning.SHORT_MEMORY), (LONG, tuning.LONG_MEMORY)):
+        average = means.ewm(alpha=1 - np.exp(-0.5 / memory), adjust=False).mean()
+        np.testing.assert_allclose(levels[:, span], average, atol=1e-6)
+
+
+@pytest.mark.parametrize("hours_a_bin", [0.5, 2, 6])
+def test_a_day_of_peaks_is_a_day_for_any_step(hours_a_bin):
+    hours = np.arange(0, 14 * 24, hours_a_bin).astype(int)
+    table = daily_peaks(hours[:, None].astype(np.float32) // 24, hours)
+    assert np.nanmax(table, axis=1).ravel().tolist() == list(range(14))
+
+
+def test_too_many_components_are_cut_with_a_warning(caplog):
+    assert detect(network(nodes=20, days=4, step="30min"), components=100).components == (32,)
+    assert "--components 100 was cut to 32" in caplog.text
+
+
+def test_deep_cca_says_when_it_fell_back(caplog):
+    found = detect(network(days=2, step="1h"), method="deep-cca")
+    assert found.record()["methods_used"] == ["cca"]
+    assert "fell back to linear" in caplog.text
+
+
+def test_link_loads_choose_the_estimated_view(tmp_path):
+    frame = network(nodes=3, days=4)
+    links = [f"{one}->{other}" for one in "ABC" for other in "ABC" if one != other]
+    (tmp_path / "links.csv").write_text("source,target\n" + "\n".join(links).replace("->", ","))
+    frame[links].to_csv(tmp_path / "loads.csv")
+    found = detect(frame, routing=tmp_path / "links.csv", link_loads=tmp_path / "loads.csv")
+    assert found.views == ("estimated",)
+
+
+@pytest.mark.parametrize(
+    "window",
+    [
+        "2026-01-08T02:00-05:00/04:00",
+        "2026-01-08T02:00-05:00/04:00-05:00",
+        "2026-01-08T02:00-05:00/10:00+01:00",
+        "2026-01-08T02:00-05:00/2026-01-08T04:00",
+        "2026-01-08T07:00Z/09:00",
+    ],
+)
+def test_the_end_of_a_window_takes_the_offset_of_its_start(window):
+    settings = Settings.parse(DetectOptions(exclude=[window]), "Asia/Tokyo")
+    assert settings.excluded == ((at(3, 7), at(3, 9)),)
+
+
+def test_there_are_few_tuned_numbers():
+    assert len([name for name in vars(tuning) if name.isupper()]) <= 25
