@@ -176,6 +176,7 @@ def test_goflow2(folder, node_map, announces_the_spike):
             file.writelines(f"{line}\n" for line in [f"{lines[0]}{lines[1]}\n", *lines[2:]])
         if records["bin"].max() == TICKS[2] - 1:
             path.rename(folder / "flows.jsonl.1")
+            path.touch()
 
     announces_the_spike(folder, *node_map, collect=collect)
 

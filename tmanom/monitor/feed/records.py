@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from tmanom.errors import InputError
 from tmanom.ingest.collectors.read import add_records
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.flags import reporting_unused
@@ -58,13 +60,19 @@ class RecordFiles:
         for key, other in pending.items():
             if other.start != share.start or not share.head.startswith(other.head):
                 continue
-            if other.files[0] not in self._present:  # it was renamed or packed
+            if self._has_moved(other):
                 shares.remove(key)
             elif (other.head, other.total) == (share.head, share.total):
                 log.warning("%s repeats %s, so it is left out.", names[0], other.files[0])
                 return
         shares.add(share, traffic)
         self._follow_collector(traffic)
+
+    def _has_moved(self, share: Share) -> bool:
+        """Whether its file was renamed or packed. A new file may have taken the name since."""
+        with suppress(InputError):
+            return not Document.of(Path(share.files[0])).head.startswith(share.head)
+        return True
 
     def _follow_collector(self, traffic: TrafficMatrix) -> None:
         """Records of the present, after some of the future, show a clock that was set back.
