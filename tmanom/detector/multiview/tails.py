@@ -27,7 +27,8 @@ def fit_tail(peaks: Floats, hours: Ints) -> Floats:
     """Hours of the day by series, from a term's half-hourly `peaks`; NaN is unmeasured.
 
     A series' own tail keeps a bursty one from flooding. What the highest of all series usually
-    reaches is added, as a quiet one's own tail is too small to trust.
+    reaches is added, as a quiet one's own tail is too small to trust. It also bounds
+    the own tail, so that a large incident stays one however often it recurs.
     """
     table = daily_peaks(peaks, hours)
     days, _, width = table.shape
@@ -47,5 +48,5 @@ def fit_tail(peaks: Floats, hours: Ints) -> Floats:
     if days >= _WORST_DAYS:
         worst = np.nan_to_num(np.fmax.reduce(table, axis=1), nan=-np.inf)
         own = np.minimum(own, np.sort(worst, axis=0)[-_WORST_DAYS])
-    tail: Floats = np.maximum(own.clip(0), tuning.CLIP * habit) + pooled
+    tail: Floats = np.maximum(own.clip(0, tuning.GATE * pooled), tuning.CLIP * habit) + pooled
     return tail
