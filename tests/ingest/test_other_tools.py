@@ -114,6 +114,10 @@ def test_cactis_label_is_its_unit(read, caplog, label, unit, factor, warning):
     assert warning in caplog.text if warning else "WARNING" not in caplog.text
 
 
+def test_cactis_export_is_known_without_its_label(read):
+    assert read(case("cacti-export/input.csv").replace("Vertical Label", "Axis")).start == NINE
+
+
 def test_cactis_usual_headings_are_named_in_the_error(read):
     text = case("cacti-export/input.csv").replace('"PAR->LON","LON->PAR"', '"Inbound","Outbound"')
     with pytest.raises(InputError, match=r"\(Date, Inbound, Outbound\) names a flow"):
@@ -147,6 +151,10 @@ def test_influxdbs_tags_name_the_flow_in_any_layout(read, caplog, text):
     matrix = read(text, series_labels="near,far", step="5min")
     assert (matrix.start, matrix.flows, matrix.values[0, 0]) == (NINE, (("PAR", "New York"),), 5)
     assert not caplog.text
+
+
+def test_a_row_of_totals_that_sums_unix_times_too_is_left_out(read):
+    assert len(read(case("influxql-tags/input.csv") + "Total,,7093915800000000000,6200000\n")) == 2
 
 
 def test_tags_that_name_no_flow_get_the_flag(read):
@@ -191,8 +199,16 @@ def test_without_the_sources_order_a_bare_matrix_needs_node_names(tmp_path):
         routed(tmp_path, WIDE, BARE, lost)
 
 
-def test_a_matrix_may_name_its_flows_and_links(tmp_path):
-    routing = routed(tmp_path, WIDE, "link,B->A,A->B\nA->B,0,1\nB->A,1,\n")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "link,B->A,A->B\nA->B,0,1\nB->A,1,\n",
+        "link,B->A,A->B\n,-,-\nA->B,0,1\nB->A,1,0\nTotal,1,1\n",
+        "note,B->A,A->B,link\nnew,0,1,A->B\n,1,0,B->A\n",
+    ],
+)
+def test_a_matrix_may_name_its_flows_and_links(tmp_path, text):
+    routing = routed(tmp_path, WIDE, text)
     assert routing.links == (("a", "b"), ("b", "a"))
     assert routing.shares.tolist() == [[0, 1, 0, 0], [0, 0, 1, 0]]
 

@@ -22,7 +22,7 @@ _CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?"
 _HALF_DAY = r"(?: ?[AP]\.? ?M\b\.?)"
 _BOUND = rf"(\d\d?:\d\d(?::\d\d)?{_HALF_DAY}?)"
 _INTERVAL = re.compile(rf"(.*[ T]){_BOUND} ?(?:-|\u2013|TO) ?{_BOUND}")
-_PLAIN = re.compile(r"\d{4}-\d\d-\d\d[ T](?!24)\d\d:\d\d(?::\d\d)?(Z?)")
+_PLAIN = re.compile(r"(\d{4}-\d\d-\d\d[ T](?!24)\d\d:\d\d(?::\d\d)?)(Z|\+00:00)?")
 _TWELVE_HOUR = re.compile(rf"(?<![\d:])(0?\d|1[0-2])((?::\d\d){{0,2}}(?:[.,]\d+)?)({_HALF_DAY})")
 _DOTTED_CLOCK = re.compile(r"(\d{4},? \d\d?)\.(\d\d)\b(?!\.)")
 _END_OF_DAY = re.compile(r"(?<=[ T])24(:?00(?::?00(?:[.,]0+)?)?)$")
@@ -119,7 +119,7 @@ def _in_24_hours(text: str) -> str:
 def _split_offset(text: str, *, has_zone: bool) -> tuple[str, int, bool]:
     """The time on its own clock, the minutes to add to it, and whether that gives UTC."""
     if plain := _PLAIN.fullmatch(text):
-        return text.removesuffix("Z"), 0, bool(plain[1])
+        return plain[1], 0, bool(plain[2])
     text = _in_24_hours(_DOTTED_CLOCK.sub(r"\1:\2", _WEEKDAY.sub("", text)))
     text = _YEAR_LAST.sub(r"\1 \3 \2", _CLOCK_FIRST.sub(r"\2 \1", text))
     text = _COMPACT.sub(r"\1T\2", text)
@@ -209,10 +209,11 @@ def _read_iso(text: str) -> datetime | None:
     """Spelled out here, since lenient parsers supply a missing day, or swap it with the month."""
     if not (match := _YEAR_FIRST.fullmatch(text)):
         return None
-    *whole, fraction = match.groups()
-    numbers = [int(each) for each in whole if each is not None]
-    year, month, day, hour, minute, second = [*numbers, 0, 0, 0][:6]
+    year, month, day, bare_month, bare_day, hour, minute, second, fraction = match.groups("0")
+    if month == "0":
+        month, day = bare_month, bare_day
     try:
-        return datetime(year, month, day, hour, minute, second, int(f"{fraction or '':0<6}"[:6]))
+        date = int(year), int(month), int(day)
+        return datetime(*date, int(hour), int(minute), int(second), int(f"{fraction:0<6}"[:6]))
     except ValueError:
         return None

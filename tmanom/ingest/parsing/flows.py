@@ -25,7 +25,7 @@ _ARROWS = _MARKS[:2]
 _FORMULA_GUARD = re.compile(r"^'(?=\s*[=+\-@])")
 _LABEL = re.compile(r"""(?:^|[{,]) *([\w.-]+) *[=:] *(?:"([^"]*)"|((?:\\.|[^,}\\])*))""")
 _MAX_LABELS = 5000  # characters
-_PORT_OR_LABELS = re.compile(r"\d/\d|\{|=(?!>)")
+_PORT_OR_LABELS = re.compile(r"->|\d/\d|\{|=(?!>)")
 # Words that name an interface, a direction or a measure.
 _NOT_A_NODE = re.compile(
     r"(?<![a-z])(?:"
@@ -86,8 +86,8 @@ def two_way_nodes(flows: Iterable[Flow]) -> set[str]:
 def _likely_splits(headings: Sequence[str], mark: str) -> list[list[Flow]]:
     """An arrow always joins nodes. Other marks also occur in xe-0/0/1, br-lan and in_bps."""
     splits = _splits(headings, mark)
-    if mark in _ARROWS:
-        return splits
+    if mark in _ARROWS:  # a node with an arrow in its name could not be written and read again
+        return [[flow for flow in own if "->" not in f"{flow[0]} {flow[1]}"] for own in splits]
     splits = [
         [flow for flow in own if not any(map(_PORT_OR_LABELS.search, flow))] for own in splits
     ]
@@ -147,6 +147,6 @@ def all_pairs(
     use("node_names")
     if options.node_names:
         nodes = [node.strip() for node in options.node_names.split(",")]
-    if len(nodes) != count or len(set(nodes) - {""}) != count:
+    if len(nodes) != count or len({node for node in nodes if node and "->" not in node}) != count:
         raise InputError(f"{name}: it has {count} nodes. Give that many different --node-names.")
     return _pairs(tuple(nodes))

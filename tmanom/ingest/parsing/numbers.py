@@ -30,9 +30,9 @@ def _number_pattern(point: str, group: str) -> str:
 
 _PATTERNS = {"point": _number_pattern(".", ","), "comma": _number_pattern(",", ".")}
 _NOT_A_NUMBER = "is not a number. Correct it, or leave it empty if it is missing."
-_FIRST_LOOK = 8  # cells, which nearly always settle the decimal mark
+_FIRST_LOOK = 32  # cells, which nearly always settle the decimal mark
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
-_EMPTY, _NULL = pa.scalar("", pa.large_string()), pa.scalar(None, pa.large_string())
+_EMPTY = pa.scalar("", pa.large_string())
 
 
 def parse_numbers(
@@ -80,7 +80,7 @@ def _parse(
     if values is not None and (decimal or not _may_group_thousands(cells)):
         return values, None
     cells = pc.utf8_trim_whitespace(cells)
-    cells = pc.if_else(pc.match_substring_regex(cells, _MISSING), None, cells)
+    cells = _only(pc.invert(pc.match_substring_regex(cells, _MISSING)), cells)
     parts = pc.extract_regex(cells, _CELL)
     numbers = pc.utf8_rtrim(pc.struct_field(parts, "number"), _SPACES)
     has_digits = pc.match_substring_regex(numbers, r"(?i)^\W*(\d|inf)").fill_null(False)
@@ -99,16 +99,21 @@ def _parse(
 def _plain_floats(cells: Any) -> Floats | None:
     """The numbers, if a program could have written them all."""
     try:
-        return _floats(pc.if_else(pc.equal(cells, _EMPTY), _NULL, cells))
+        return _floats(_only(pc.not_equal(cells, _EMPTY), cells))
     except pa.ArrowInvalid:
         return None
 
 
 def _may_group_thousands(cells: Any) -> bool:
     """Whether these plain numbers have dots, and each dot could be one that groups thousands."""
-    dotted = cells.filter(pc.match_substring(cells, "."))
-    first = dotted[:_FIRST_LOOK].to_pylist()
+    first = [cell for cell in cells[:_FIRST_LOOK].to_pylist() if "." in (cell or "")]
+    first = first or cells.filter(pc.match_substring(cells, "."))[:_FIRST_LOOK].to_pylist()
     return bool(first) and all(map(_GROUPED.fullmatch, first))
+
+
+def _only(kept: Any, cells: Any) -> Any:
+    """The other cells become null. Arrow 18's `if_else` garbles a slice of text."""
+    return pc.call_function("case_when", [pc.make_struct(kept), cells])
 
 
 def _floats(cells: Any) -> Floats:

@@ -51,7 +51,8 @@ def read_times(
 
     def describe(bad: Ints) -> tuple[str, object, int]:
         rows = np.flatnonzero(np.isin(codes, bad))
-        return place(cells, int(rows[0])), cells.iloc[rows[0]], len(rows)
+        cell = cells.iloc[rows[0]]  # pandas cannot print a time of a far year, but numpy can
+        return place(cells, int(rows[0])), getattr(cell, "asm8", cell), len(rows)
 
     (clock, step), good = parse_good_cells(len(distinct), parse, name, describe)
     times, is_utc = np.full(len(good), "NaT", "datetime64[us]"), np.ones(len(good), dtype=bool)

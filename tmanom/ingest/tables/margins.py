@@ -14,8 +14,9 @@ from tmanom.ingest.tables.table import TextTable
 
 SUMMARY = re.compile(
     r"(?i)\W*(?:(?:grand |sub)?total|sum|average|avg|mean|median|min(?:imum)?|max(?:imum)?|peak"
-    r"|count|percentile|\d\dth)s?(?![a-z])"
+    r"|count|percentile|9\dth)s?(?![a-z])"
 )
+TOTAL = re.compile(SUMMARY.pattern + r"\W*")
 _MAX_FOOTER_ROWS = 10
 _UNIT_PHRASE = re.compile(r"[A-Za-z/]{3,}(?: per [A-Za-z]+| ?/ ?[A-Za-z]+)?")
 
@@ -41,10 +42,11 @@ def without_footer(table: TextTable, time_column: int) -> TextTable:
     stop = len(table)
     while stop > max(1, len(table) - _MAX_FOOTER_ROWS):
         time, line = table.cell(stop - 1, time_column), table.lines[stop - 1]
-        if time[:1].isdigit() and not SUMMARY.match(time):
+        is_summary = SUMMARY.match(time) or TOTAL.fullmatch(table.cell(stop - 1, 0))
+        if time[:1].isdigit() and not (is_summary and "" in table.row(stop - 1)):
             break
         is_remark = time[:1].isalpha() and sum(map(bool, table.row(stop - 1))) == 1
-        if not (is_remark or SUMMARY.match(time) or SUMMARY.match(table.cell(stop - 1, 0))):
+        if not (is_remark or is_summary):
             if any(map(str.isdigit, time)):
                 break
             leave_out(table.source, f"{table.source}: left out line {line}, which has no time.")

@@ -7,6 +7,7 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, permutations
 from typing import Any
 
 import pandas as pd
@@ -31,8 +32,10 @@ _FETCH_ROW = re.compile(rf"\s*\d{{9,10}}: +{_VALUE}")
 _FETCH_NAMES = re.compile(r"[\w \t-]+(?:[\r\n]|$)")
 _GRAPH_ROW = re.compile(rf'\d{{9,10}}[,;\t]"{_VALUE}"')
 _MAX_HEADER = 1 << 20  # characters
+_CACTI_FACTS = {"verticallabel", "step", "totalrows", "graphid", "hostid"}
+_MIN_CACTI_FACTS = 2  # any report may state one of them
 _XML = re.compile(r"(?:<\?xml[^>]*>)?\s*<xport>")
-_JSON = re.compile(r'\{\s*"about"\s*:\s*"RRDtool')
+_JSON = re.compile(r'(?s)\{.*"(?:about"\s*:\s*"RRDtool|legend"\s*:\s*\[)')
 
 
 @dataclass(frozen=True)
@@ -71,11 +74,12 @@ def export_of(document: Document) -> Export | None:
 
 def cacti_export(table: TextTable, document: Document, options: ReadOptions) -> Export | None:
     """Cacti lists facts about the graph above its table."""
-    rows = (split_line(line, table.separator) for line in table.title.splitlines())
-    facts = {column_key(row[0]): row[1] for row in rows if len(row) > 1}
-    if not {"verticallabel", "step"} <= facts.keys():
+    rows = ([*filter(None, split_line(line, table.separator))] for line in table.title.splitlines())
+    pairs = (permutations(row) for row in rows if len(row) == 2)
+    facts = {column_key(key): value for key, value in chain(*pairs)}
+    if len(facts.keys() & _CACTI_FACTS) < _MIN_CACTI_FACTS:
         return None
-    label = facts["verticallabel"]
+    label = facts.get("verticallabel", "")
     unit = find_unit(label)
     unit = unit if unit and unit.is_rate else None
     # A person typed the label, so the flag comes first.
@@ -86,7 +90,7 @@ def cacti_export(table: TextTable, document: Document, options: ReadOptions) -> 
         note = "%s: its label says %s, but it is read as --unit %s."
         note_once(logging.WARNING, note, table.source, label, options.unit)
     return Export(
-        document, stated_step(facts["step"], table.source), None if options.unit else unit
+        document, stated_step(facts.get("step"), table.source), None if options.unit else unit
     )
 
 

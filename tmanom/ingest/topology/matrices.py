@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from tmanom.ingest.parsing.flows import parse_flows
 from tmanom.ingest.parsing.nodes import node_speller
 from tmanom.ingest.research import bare
 from tmanom.ingest.tables.delimited import read_text_table
+from tmanom.ingest.tables.margins import TOTAL
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.routing import Routing
 
@@ -63,27 +64,34 @@ def _by_node_names(options: ReadOptions) -> list[Flow]:
 
 
 def _headed(document: Document, traffic: TrafficMatrix, options: ReadOptions) -> Routing | None:
-    """Under a header of flows. A first column may name the links, as `A->B`."""
+    """Under a header of flows. Another column may name the links, as `A->B`."""
     table = read_text_table(document, [_names_flows], needs_header=False)
     if not (table.has_header and len(table)):
         return None
     named = parse_flows(table.names, document.name)
-    links = _numbered(len(table))
-    if 0 not in named and len(ends := parse_flows(list(table.column(0)), document.name)) == len(
-        table
-    ):
-        links = list(ends.values())
-    spell = node_speller(traffic.nodes, chain(*named.values(), *links))
-    flows = [Flow(*map(spell, flow)) for flow in named.values()]
-    if len(set(flows)) < len(flows) or not flows:
+    if not named or len(set(named.values())) < len(named):
         raise document.error("give each flow one column, headed ORIGIN->DESTINATION.")
+    labels = [list(table.column(each)) for each in range(len(table.names)) if each not in named]
+    rows = zip([""] * len(table), *labels, strict=True)
+    is_link = np.array([not any(map(TOTAL.fullmatch, row)) for row in rows])
     shares, _ = table.numbers(list(named), options.decimal)
-    links = [(spell(source), spell(target)) for source, target in links]
-    return _routing(document, links, flows, np.nan_to_num(shares, posinf=np.inf))
+    is_link &= ~np.isnan(shares).all(axis=1)
+    names = (list(compress(cells, is_link)) for cells in labels)
+    ends = (parse_flows(cells, document.name) for cells in names if "->" in "".join(cells[:1]))
+    count = int(is_link.sum())
+    links = next((list(each.values()) for each in ends if len(each) == count), _numbered(count))
+    spell = node_speller(traffic.nodes, chain(*named.values(), *links))
+    return _routing(
+        document,
+        [(spell(source), spell(target)) for source, target in links],
+        [Flow(*map(spell, flow)) for flow in named.values()],
+        np.nan_to_num(shares[is_link], posinf=np.inf),
+    )
 
 
 def _names_flows(cells: list[str]) -> bool:
-    return all("->" in cell for cell in cells[1:] if cell) and any(cells[1:])
+    """Several, since a list of links may name each in a column."""
+    return sum("->" in cell for cell in cells) > 1
 
 
 def _numbered(count: int) -> list[tuple[str, str]]:
