@@ -62,7 +62,7 @@ def test_wraps_are_counted_with_the_flag_and_hinted_at_without(rates, caplog):
     counts = [count % 2**32 for count in steady(9, 10**9)]
     np.testing.assert_allclose(rates(counts, counter_bits=32), 1)
     assert "WARNING" not in caplog.text
-    assert set(np.nan_to_num(rates(counts), nan=1)) == {1}
+    np.testing.assert_allclose(rates(counts), np.where(np.diff(counts) < 0, NAN, 1))
     assert "--counter-bits 32" in caplog.text
 
 

@@ -91,7 +91,7 @@ CASES = {
     "cells": (lambda: long(20_000, SPARSE), "86,401 bins of 20,000"),
     "cells, records": (
         lambda: records(20_000, range(NOW, NOW + 301 * DAY, DAY)),
-        "86,401 bins of 20,000",
+        "1,500,000,000 cells",
     ),
     "1970, wide": (lambda: wide(200, STRAY), FAR),
     "1970, long": (lambda: long(200, STRAY), FAR),

@@ -16,6 +16,7 @@ from tmanom.ingest.notes import note_once
 
 _MAX_INTERVAL_STEPS = 1.5  # a longer interval has a missed poll in it
 _MAX_DIP_POLLS = 12  # a counter that stays low for longer has restarted
+_MAX_ORDINARY_RISE = 1.5  # times the rise before a fall; the return from a dip is at least 2
 _MAX_JUMP = 10  # times a flow's other rises; a larger one that rests on one poll is false
 _MAX_WRAPPED_RISE = 4  # times the usual rise; past this, a fall to near 0 is a restart
 _NEAR_ZERO = 0.01  # of the rise that a wrap would mean: so few wraps land this low
@@ -37,14 +38,14 @@ def counter_rates(
     elif (rises < 0).any():
         _hint_at_wraps(rises, columns, counts, name)
     _check_cumulative(rises, columns, counts, name)
-    is_false = _in_dip(rises, counts) | _from_false_zero(rises, columns, counts)
+    is_false = _in_dip(rises, columns, counts) | _from_false_zero(rises, columns, counts)
     is_false |= _to_false_peak(rises)
     intervals = np.diff(times)
     missed = follows & (intervals > _MAX_INTERVAL_STEPS * step)
     if (falls := np.count_nonzero(rises < 0)) or is_false.any() or missed.any():
         note_once(
             logging.INFO,
-            "%s: rates are unknown across %d counter resets, %d false polls and %d missed polls.",
+            "%s: rates are unknown across %d counter resets, %d false rises and %d missed polls.",
             *(name, falls, is_false.sum(), missed.sum()),
         )
     is_known = (rises >= 0) & ~is_false & ~missed
@@ -110,14 +111,17 @@ def _check_cumulative(rises: Floats, columns: Ints, counts: Floats, name: str) -
         )
 
 
-def _in_dip(rises: Floats, counts: Floats) -> Bools:
+def _in_dip(rises: Floats, columns: Ints, counts: Floats) -> Bools:
     """The intervals after a fall that is undone in one jump, and those of a dip not yet over."""
     positions = np.arange(len(rises))
     # The fall, or the change of flow, that each interval comes after.
     fall = np.maximum.accumulate(np.where(rises >= 0, 0, positions))
     is_low = (rises[fall] < 0) & (rises >= 0) & (counts[:-1] < counts[fall])
     is_recent = positions - fall <= _MAX_DIP_POLLS
-    returns = is_low & (rises >= -rises[fall]) & (is_recent | (counts[:-1] == 0))
+    # After a wrap, or the restart of a small counter, an ordinary rise may undo the fall too.
+    before = pd.Series(np.where(rises >= 0, rises, np.nan)).groupby(columns[:-1]).ffill()
+    is_jump = (rises >= -rises[fall]) & ~(rises <= _MAX_ORDINARY_RISE * before.to_numpy()[fall])
+    returns = is_low & is_jump & (is_recent | (counts[:-1] == 0))
     is_last = np.isnan(np.append(rises[1:], np.nan))
     is_open = is_low & is_last & is_recent & (counts[1:] == 0)
     return np.asarray(is_low & np.isin(fall, fall[returns | is_open]))
