@@ -11,6 +11,8 @@ from browser import open_page
 from scenes import at, during, flows_from, flows_to, network, total
 from ticking import FIRST, SPIKE, STEP, Noc, traffic
 
+import tmanom
+
 ONSET = at(8, 14)
 SINCE = ("--since", at(7).isoformat())
 HOSTILE = "<b>[red]\x1b" + "long" * 12
@@ -75,7 +77,13 @@ def test_expected_stays_what_was_normal_through_a_long_outage(cli, tmp_path):
     frame, columns = network(days=12), flows_to(network(), "B")
     normal = frame[columns].sum(axis=1)
     frame.loc[during(frame, ONSET, "40h"), columns] = 0
-    _, [bins] = explained(cli, saved(frame, tmp_path), *SINCE, "--event", ONSET.isoformat())
+    source = saved(frame, tmp_path)
+    [drop] = [
+        each
+        for each in tmanom.detect(source, since=at(7)).events
+        if each.start == ONSET and each.where == "to B"
+    ]
+    _, [bins] = explained(cli, source, *SINCE, "--event", drop.id)
     assert (bins["expected_bps"] / normal[bins.index]).between(0.6, 1.6).all()
     dark = bins[during(bins, ONSET, "40h")]
     assert len(dark) > 16 and (dark["observed_bps"] < dark["lower_bps"]).all()

@@ -193,7 +193,7 @@ def test_detect_mutes_a_nightly_backup_and_not_the_outage_in_its_window(cli, tmp
     assert at(8, 1).isoformat() in starts and at(7, 1).isoformat() not in starts
     assert "as muted (backup: " in run.err
     found = tmanom.detect(source, rules=path, since=at(7), show_muted=True)
-    [backup] = [each for each in found.events if each.start == at(7, 1)]
-    assert (backup.muted, backup.rule) == (True, "backup")
+    backup = {(each.muted, each.rule) for each in found.events if each.start == at(7, 1)}
+    assert backup == {(True, "backup")}
     table = cli("detect", *flags, "--show-muted").out
     assert "rule 'backup'" in table and " muted " in table

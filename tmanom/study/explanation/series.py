@@ -1,7 +1,7 @@
 """The traffic of an event's place around it, against what was normal before it.
 
 The detector's forecast comes to follow a change that stays. So from an event's start on, the
-expected rate here is the one that the event itself states, carried along the place's usual day.
+expected rate here is carried along the place's usual day, through the one that the event states.
 """
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ from tmanom.traffic.matrix import Flow, TrafficMatrix
 
 PAST = pd.Timedelta(days=7)  # before the event: gives the usual day and the band
 _MARGIN, _SLOW_MARGIN = pd.Timedelta(hours=4), pd.Timedelta(hours=14)  # a slow change is found late
+_SLOW_HORIZON = "2h"  # the least that its band allows for: the last day is no close guide
 _MIN_MARGIN_BINS = 16
 _ROUNDING = 1e-3
 _MIN_ERRORS = 24  # for a band
@@ -133,12 +134,11 @@ class PlaceSeries:
         return self.shown.start if _is_slow(self.event) else start
 
     def _known_levels(self) -> dict[int, float]:
-        """The normal rate by row: the forecast as the event began, and its own at its peak."""
+        """The normal rate by row: the last forecast before the event, and its own at its peak."""
         event, levels = self.event, {}
-        start, peak = self.traffic.row_at(event.start), self.traffic.row_at(event.peak_time)
-        onset = _cell(self.forecast, start)
-        if not (_is_slow(event) or np.isnan(onset)):
-            levels[start] = onset
+        before, peak = self._held_from - 1, self.traffic.row_at(event.peak_time)
+        if not np.isnan(forecast := _cell(self.forecast, before)):
+            levels[before] = forecast
         observed, stated = _cell(self.observed, peak), event.expected_bps
         if self.change is not None and not np.isnan(observed):
             stated = max(observed + _cell(self.unmeasured, peak) - self.change, 0)
@@ -169,7 +169,10 @@ class PlaceSeries:
     def _edges(self, calm: Bools) -> Floats:
         """Below and above the root of each expected rate: how far such forecasts erred before."""
         whole = np.where(calm, self.observed + self.unmeasured, np.nan)
-        ahead = np.maximum(np.arange(len(whole)) - self._held_from + 1, 1)
+        since_start = np.arange(len(whole)) - self.traffic.row_at(self.event.start) + 1
+        ahead = np.maximum(
+            since_start, self.traffic.bins_in(_SLOW_HORIZON) if _is_slow(self.event) else 1
+        )
         horizons = np.unique(np.geomspace(1, ahead.max(initial=1), _HORIZONS).round().astype(int))
         recent = pd.Series(whole).rolling(self.traffic.bins_in("1h"), 1).median()
         usual = pd.Series(self._usual)
