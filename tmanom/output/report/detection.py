@@ -12,6 +12,7 @@ import pandas as pd
 from markupsafe import Markup
 from matplotlib.dates import AutoDateLocator, num2date
 
+from tmanom.arrays import Floats
 from tmanom.events.detection import Detection
 from tmanom.events.event import Event
 from tmanom.output.events import describe_fit
@@ -43,7 +44,7 @@ def write_detection_page(
         named = columns_of(traffic.flows, [each.flow for each in event.flows]) >= 0
         charts[number] = (
             curves(event, traffic, expected, zone),
-            heat_map(traffic.values[peak], expected[peak], named, groups),
+            heat_map(traffic.values[peak], _normal(event, traffic, expected), named, groups),
         )
     strongest = [each for each in ranked if each[1].peak_score][:_MOST_NUMBERED]
     write_page(
@@ -61,6 +62,20 @@ def write_detection_page(
         shades=SHADES,
         most_nodes=MOST_NODES,
     )
+
+
+def _normal(event: Event, traffic: TrafficMatrix, expected: Floats) -> Floats:
+    """Each flow's expected rate at the peak. At its place, the forecast has followed the event."""
+    before, peak = traffic.row_at(event.start) - 1, traffic.row_at(event.peak_time)
+    normal: Floats = expected[peak].copy()
+    if event.location is not None and before >= 0:
+        own = np.array(list(map(event.location.holds, traffic.flows)))
+        np.copyto(normal, expected[before], where=own & ~np.isnan(expected[before]))
+    stated = [each for each in event.flows if each.expected_bps is not None]
+    normal[columns_of([each.flow for each in stated], traffic.flows)] = [
+        each.expected_bps for each in stated
+    ]
+    return normal
 
 
 def _overview(
