@@ -25,6 +25,7 @@ def npy():
 
 WIDE = {"time": TIMES, "a->b": [1.0, 2.0]}
 LONG = {"time": TIMES, "from": ["a", "a"], "to": ["b", "b"], "value": [1, 2]}
+NOT_TEXT = pa.array([b"\xff", b"a"]).view(pa.string())
 FAR = pa.array([0, 2**62], pa.timestamp("us", "UTC"))
 CASES = {
     "an open bracket in an array's header": (npy().replace(b"}", b"("), "not a whole array"),
@@ -33,6 +34,8 @@ CASES = {
     "a column's name is not text": (parquet(WIDE).replace(b"a->b", b"\xc5->b"), "damaged"),
     "a step of 0": (parquet(WIDE, tmanom='{"version": 1, "step_seconds": 0}'), "damaged"),
     "a time of a far year": (parquet(WIDE | {"time": FAR}), "row 2"),
+    "a cell is not text": (parquet(LONG | {"from": NOT_TEXT}), "damaged"),
+    "a heading of many dashes": ("a-" * 20_000 + "a\n1\n", "names a flow"),
     "two arrows": ("a->b->\n1\n2\n", "names a flow"),
     "a long run of comments": ("# \n" * 300 + "x", "no rows"),
     "only an indented comment": (" # 1 2\n", "no rows"),

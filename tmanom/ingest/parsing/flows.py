@@ -24,12 +24,13 @@ _MARKS = (r"-+>", "\u2192|=>|>", r"(?i) to |_to_", " [-\u2013] ", "[-\u2013]", "
 _ARROWS = _MARKS[:2]
 _FORMULA_GUARD = re.compile(r"^'(?=\s*[=+\-@])")
 _LABEL = re.compile(r"""(?:^|[{,]) *([\w.-]+) *[=:] *(?:"([^"]*)"|((?:\\.|[^,}\\])*))""")
+_MAX_HEADING = 500  # characters; each way to cut a heading costs its length
 _MAX_LABELS = 5000  # characters
 _PORT_OR_LABELS = re.compile(r"->|\d/\d|\{|=(?!>)")
 # Words that name an interface, a direction or a measure.
 _NOT_A_NODE = re.compile(
     r"(?<![a-z])(?:"
-    r"[fgx]e|[gx]?et|xle|ae|lo|gr|lt|irb|fxp|br|bridge|v?eth|ether(?:net)?|\w*ethernet|bond|bundle"
+    r"[fgx]e|[gx]?et|xle|ae|lo|gr|lt|irb|fxp|br|bridge|v?eth|ether(?:net)?|[a-z]{0,20}ethernet|bond|bundle"
     r"|lag|port(?=\d)|(?:port)?channel|[vw]?lan|vxlan|wan|tun|tunnel|wg|ppp(?:oe)?|q?sfp|if|iface"
     r"|interface|(?:up|down)?link|in|out|inbound|outbound|ingress|egress|rx|tx|recv|received?"
     r"|sent|trans|transmit(?:ted)?|upload|download|traffic|total|sum|avg|average|mean|min|max|peak"
@@ -120,7 +121,7 @@ def _splits(headings: Sequence[str], mark: str) -> list[list[Flow]]:
     return [
         [
             flow
-            for cut in pattern.finditer(heading[:500])
+            for cut in pattern.finditer(heading if len(heading) <= _MAX_HEADING else "")
             if all(flow := Flow(heading[: cut.start()].strip(), heading[cut.end() :].strip()))
         ]
         for heading in headings

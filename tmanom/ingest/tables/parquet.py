@@ -65,7 +65,9 @@ class ParquetSource:
             options = ReadOptions()
         if not self._is_plain():
             with self._opened(self._metadata) as file:
-                frame = file.read().to_pandas()
+                table = file.read()
+                table.validate(full=True)  # its text is not checked as it is read
+                frame = table.to_pandas()
             return TableReader(options).read_frame(frame, name)
         check_size(self._metadata.num_rows, len(names) - 1)
         headings = read_headings(names, options, name)
