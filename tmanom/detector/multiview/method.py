@@ -60,7 +60,7 @@ class MultiView:
 
     def loadings(self, history: TrafficMatrix, settings: Settings, count: int) -> Floats:
         found = Decomposition(history, _series(history), settings, self.correlate)
-        return found.subspace(count).loadings[:, : len(history.flows)]
+        return found.subspace(count).loadings[:count, : len(history.flows)]
 
 
 def _series(history: TrafficMatrix) -> Series:

@@ -47,7 +47,7 @@ class MultiViewScorer:
 
     @property
     def components(self) -> int:
-        return len(self.subspace.correlations)
+        return self.subspace.components
 
     def with_flows(self, known: tuple[Flow, ...], wider: tuple[Flow, ...]) -> MultiViewScorer:
         flows = columns_of(wider, known)

@@ -29,6 +29,7 @@ _CAUCHY_WIDTH = 2.385  # the textbook value, 95% efficient on normal errors
 @dataclass(frozen=True, eq=False)
 class Subspace:
     method: str
+    components: int  # those in which the nodes vote
     second: SecondView
     standardiser: Standardiser  # of the flows
     weights: Floats  # of each flow in its nodes' moves
@@ -47,25 +48,26 @@ class Subspace:
 
     def prior(self, traffic: TrafficMatrix, zone: ZoneInfo) -> Floats:
         """Bins by components: where the second view puts each bin."""
-        return self.second.variates(traffic, zone)[:, : len(self.correlations)] * self.correlations
+        count = len(self.correlations)
+        trusted = np.arange(count) < tuning.COMPONENTS
+        return self.second.variates(traffic, zone)[:, :count] * self.correlations * trusted
 
     def correction(self, moves: Floats, prior: Floats) -> Floats:
         """Robust ridge regression of the nodes' `moves` on the loadings, with Cauchy weights.
 
         A late or weakly correlated component is held near its prior.
         """
-        count = len(self.correlations)
-        loadings = self.node_loadings / self.node_noise
-        left = moves / self.node_noise - prior @ loadings
+        count, loadings = self.components, self.node_loadings / self.node_noise
+        left, loadings = moves / self.node_noise - prior @ loadings, loadings[:count]
         known, left = ~np.isnan(left), np.nan_to_num(left)
-        penalty = np.diag(np.arange(1, count + 1) / (self.correlations**4 + 1e-9))
+        penalty = np.diag(np.arange(1, count + 1) / (self.correlations[:count] ** 4 + 1e-9))
         products = (loadings[:, None] * loadings).reshape(count**2, loadings.shape[1]).T
-        correction, weights = np.zeros_like(prior), known.astype(float)
+        correction, weights = np.zeros((len(prior), count)), known.astype(float)
         for _ in range(_VOTING_ROUNDS):
             gram = (weights @ products).reshape(len(left), count, count) + penalty
             correction = np.linalg.solve(gram, ((weights * left) @ loadings.T)[..., None])[..., 0]
             weights = known / (1 + np.square(left - correction @ loadings) / _CAUCHY_WIDTH**2)
-        return correction
+        return np.pad(correction, ((0, 0), (0, prior.shape[1] - count)))
 
 
 def node_moves(departures: Floats, weights: Floats, series: Series) -> Floats:
@@ -132,13 +134,15 @@ class Decomposition:
         return float(fit_cca(first, shuffled, ridge=tuning.RIDGE).correlations.max(initial=0))
 
     def subspace(self, count: int) -> Subspace:
-        variates = self._variates[:, :count]
+        count, kept = min(count, len(self.correlations)), self.chosen_components()
+        variates = self._variates[:, : max(count, kept)]
+        correlations = self.correlations[: variates.shape[1]]
         node_loadings = _regress(self._moves, variates)
         node_noise = robust_deviation(self._moves - variates @ node_loadings)
         # The network's series is made from the nodes', after their loadings have been applied.
         loadings = np.pad(_regress(self._departures, variates), ((0, 0), (0, 1)))
         return Subspace(
-            self.method, self.second, self.standardiser, self.weights, self.correlations[:count],
+            self.method, count, self.second, self.standardiser, self.weights, correlations,
             node_loadings, node_noise, loadings,
         )  # fmt: skip
 

@@ -41,6 +41,8 @@ def weight(term: Term) -> float:
 
     Healthy traffic often does the rest: it grows over a day, and dips as a transfer ends.
     """
+    if term.level == "network":
+        return 1.0 if term.span == SHORT else tuning.DRIFT_WEIGHT
     if term.level == "flow" and term.span == SHORT:
         return tuning.BURST_WEIGHT
     return 1.0 if term.rose == (term.span == SHORT) else tuning.DRIFT_WEIGHT
