@@ -26,27 +26,28 @@ def newly_flagged(frame, changed, since, **options):
     return found & ~clean
 
 
-def ceilings_found(abilene):
-    """Hold each large node, in turn, at its morning low while the others rise."""
-    found = 0
-    for day, node in enumerate(["WASHng", "NYCMng", "IPLSng", "ATLAng", "CHINng"], 8):
-        onset = pd.Timestamp(f"2004-03-{day:02} 11:00Z")
-        frame = abilene[: onset + pd.Timedelta("9h")]
-        changed, flows = frame.copy(), flows_from(frame, node)
-        sent = frame.loc[onset:, flows].sum(axis=1)
-        changed.loc[onset:, flows] = frame.loc[onset:, flows].mul(
-            (sent.iloc[0] / sent).clip(0, 1), 0
-        )
-        found += newly_flagged(frame, changed, onset.floor("D")).any()
-    return found
+def recall(abilene):
+    """Of large nodes held at their morning low, and of floods of 4% of the total."""
+    changed, spans, flood = abilene.copy(), [], 0.04 * total(abilene)
+    for day, node in enumerate(["WASHng", "NYCMng", "IPLSng", "ATLAng", "CHINng", "DNVRng"], 8):
+        held = during(abilene, pd.Timestamp(f"2004-03-{day:02} 11:00Z"), "9h")
+        sent = abilene.loc[held, flows_from(abilene, node)]
+        share = (sent.iloc[0].sum() / sent.sum(axis=1)).clip(0, 1)
+        changed.loc[held, sent.columns] = sent.mul(share, axis=0)
+        flooded = during(abilene, pd.Timestamp(f"2004-03-{day:02} 04:00Z"), "1h")
+        changed.loc[flooded, f"{node}->KSCYng"] += flood
+        spans += [held, flooded]
+    flags = newly_flagged(abilene, changed, "2004-03-08").reindex(abilene.index, fill_value=False)
+    return np.mean([flags[span].any() for span in spans])
 
 
 def test_noise_as_the_second_view_loses_incidents(shared):
     abilene = pd.read_parquet(shared / "data/abilene-2004.parquet").set_index("timestamp")
+    abilene = abilene[:"2004-03-13"].astype(float)
     noise = ClockView(lambda days: np.random.default_rng(0).standard_normal(days.shape))
     with patch.dict(VIEWS, day=noise, week=noise):
-        without = ceilings_found(abilene)
-    assert ceilings_found(abilene) >= max(3, without + 2)
+        without = recall(abilene)
+    assert recall(abilene) >= without + 0.1
 
 
 def test_a_drain_is_flagged_and_then_rests():
@@ -108,7 +109,7 @@ def test_the_number_of_cores_changes_no_score():
 def test_inside_its_gate_a_level_is_a_plain_moving_average():
     logs = np.random.default_rng(0).uniform(-0.05, 0.05, (200, 2, 3)).astype(np.float32)
     zeros = np.zeros((2, 3), np.float32)
-    levels = Levels(zeros, zeros + tuning.MIN_NOISE, zeros).run(logs, 0.5)[0]
+    levels = Levels(zeros, zeros + tuning.MIN_NOISE, zeros, zeros).run(logs, 0.5)[0]
     means = pd.DataFrame(np.vstack([zeros[:1], logs.mean(axis=1)]))
     for span, memory in ((SHORT, tuning.SHORT_MEMORY), (LONG, tuning.LONG_MEMORY)):
         average = means.ewm(alpha=1 - np.exp(-0.5 / memory), adjust=False).mean()

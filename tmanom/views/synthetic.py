@@ -9,7 +9,7 @@ _HARMONICS = np.arange(1.0, 4)
 
 def synthetic_view(days: Floats) -> Floats:
     """A function of the clock alone, so it holds no incident."""
-    cells = days.reshape(-1, days.shape[-1])
+    cells = days.reshape(days.shape[0] * days.shape[1], days.shape[2])
     time, known = np.arange(len(cells)) / days.shape[1], ~np.isnan(cells).any(axis=1)
     has_a_week = np.ptp(time[known]) > 6
     cycles_a_day = np.append(_HARMONICS, _HARMONICS / 7) if has_a_week else _HARMONICS

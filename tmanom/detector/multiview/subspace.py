@@ -60,7 +60,7 @@ class Subspace:
         count, loadings = self.components, self.node_loadings / self.node_noise
         left, loadings = moves / self.node_noise - prior @ loadings, loadings[:count]
         known, left = ~np.isnan(left), np.nan_to_num(left)
-        penalty = np.diag(np.arange(1, count + 1) / (self.correlations[:count] ** 4 + 1e-9))
+        penalty = np.diag(np.arange(1, count + 1) ** 2 / (self.correlations[:count] ** 4 + 1e-9))
         products = (loadings[:, None] * loadings).reshape(count**2, loadings.shape[1]).T
         correction, weights = np.zeros((len(prior), count)), known.astype(float)
         for _ in range(_VOTING_ROUNDS):
@@ -138,7 +138,7 @@ class Decomposition:
         variates = self._variates[:, : max(count, kept)]
         correlations = self.correlations[: variates.shape[1]]
         node_loadings = _regress(self._moves, variates)
-        node_noise = robust_deviation(self._moves - variates @ node_loadings)
+        node_noise = robust_deviation(self._moves - variates[:, :kept] @ node_loadings[:kept])
         # The network's series is made from the nodes', after their loadings have been applied.
         loadings = np.pad(_regress(self._departures, variates), ((0, 0), (0, 1)))
         return Subspace(

@@ -46,7 +46,7 @@ def fit_tail(peaks: Floats, hours: Ints) -> Floats:
 
     own = known_quantiles(peaks, 1 - tuning.TAIL_SHARE)[0]
     if days >= _WORST_DAYS:
-        worst = np.nan_to_num(np.fmax.reduce(table, axis=1), nan=-np.inf)
-        own = np.minimum(own, np.sort(worst, axis=0)[-_WORST_DAYS])
+        worst = -np.sort(-np.fmax.reduce(table, axis=1), axis=0)  # NaN goes last
+        own = np.fmin(own, worst[_WORST_DAYS - 1])
     tail: Floats = np.maximum(own.clip(0, tuning.GATE * pooled), tuning.CLIP * habit) + pooled
     return tail
