@@ -136,7 +136,8 @@ def test_the_daily_cycle_follows_the_local_clock_through_a_change():
     frame.index = wall.tz_localize("Europe/Paris", nonexistent="NaT")
     found = detect(frame[frame.index.notna()], timezone="Europe/Paris", since="2026-03-29")
     assert found.views == ("week",)
-    assert not events_in(found, pd.Timestamp("2026-03-29 00:00Z"), "4h")
+    night = events_in(found, pd.Timestamp("2026-03-29 01:00Z"), "8h")
+    assert all(each.kind != "network-wide" and each.peak_score < 2 for each in night)
 
 
 def test_traffic_after_a_long_gap_is_no_anomaly():

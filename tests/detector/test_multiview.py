@@ -1,11 +1,12 @@
 """What the second view, the long span and each series' own scale are there for."""
 
+from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import pytest
-from scenes import at, during, flows_from, flows_to, network, total
+from scenes import at, during, flows_to, network, total
 
 from tmanom.api import detect
 from tmanom.detector import tuning
@@ -14,6 +15,8 @@ from tmanom.detector.multiview.levels import LONG, SHORT, Levels
 from tmanom.detector.multiview.tails import daily_peaks
 from tmanom.detector.options import DetectOptions
 from tmanom.detector.settings import Settings
+from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.read import read_traffic
 from tmanom.study.synth import synthesize
 from tmanom.views.registry import VIEWS, ClockView
 
@@ -26,28 +29,30 @@ def newly_flagged(frame, changed, since, **options):
     return found & ~clean
 
 
-def recall(abilene):
-    """Of large nodes held at their morning low, and of floods of 4% of the total."""
-    changed, spans, flood = abilene.copy(), [], 0.04 * total(abilene)
-    for day, node in enumerate(["WASHng", "NYCMng", "IPLSng", "ATLAng", "CHINng", "DNVRng"], 8):
-        held = during(abilene, pd.Timestamp(f"2004-03-{day:02} 11:00Z"), "9h")
-        sent = abilene.loc[held, flows_from(abilene, node)]
-        share = (sent.iloc[0].sum() / sent.sum(axis=1)).clip(0, 1)
-        changed.loc[held, sent.columns] = sent.mul(share, axis=0)
-        flooded = during(abilene, pd.Timestamp(f"2004-03-{day:02} 04:00Z"), "1h")
-        changed.loc[flooded, f"{node}->KSCYng"] += flood
-        spans += [held, flooded]
-    flags = newly_flagged(abilene, changed, "2004-03-08").reindex(abilene.index, fill_value=False)
-    return np.mean([flags[span].any() for span in spans])
+def ceilings_found(traffic):
+    """Hold each node's ingress or egress at its morning low, on each of three days."""
+    settings = Settings.parse(DetectOptions())
+    model = fit(traffic.rows(0, 7 * 288), settings).model
+    days, found = traffic.rows(7 * 288, 10 * 288).with_flows(model.flows), []
+    calm = model.score(days, settings.zone).q <= model.limit
+    for group in range(2 * len(model.nodes)):
+        values, flows = days.values.copy(), model.groups.members(group)
+        spans = [slice(day * 288 + 132, day * 288 + 252) for day in range(3)]
+        for rows in spans:
+            sums = values[rows, flows].sum(axis=1, keepdims=True)
+            values[rows, flows] *= np.minimum(sums[0] / sums, 1)
+        new = calm & (model.score(replace(days, values=values), settings.zone).q > model.limit)
+        found += [new[rows].any() for rows in spans]
+    return np.mean(found)
 
 
 def test_noise_as_the_second_view_loses_incidents(shared):
-    abilene = pd.read_parquet(shared / "data/abilene-2004.parquet").set_index("timestamp")
-    abilene = abilene[:"2004-03-13"].astype(float)
+    traffic = read_traffic([shared / "data/abilene-2004.parquet"], ReadOptions())
     noise = ClockView(lambda days: np.random.default_rng(0).standard_normal(days.shape))
     with patch.dict(VIEWS, day=noise, week=noise):
-        without = recall(abilene)
-    assert recall(abilene) >= without + 0.1
+        without = ceilings_found(traffic)
+    print(without, ceilings_found(traffic))
+    assert ceilings_found(traffic) >= without + 0.1
 
 
 def test_a_drain_is_flagged_and_then_rests():

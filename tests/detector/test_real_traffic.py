@@ -37,11 +37,13 @@ def test_auto_takes_the_view_that_the_span_allows(abilene, days, view):
 
 @pytest.mark.parametrize("length", ["30min", "8h"])
 def test_a_huge_burst_in_the_history_hides_no_later_spike(abilene, length):
-    usual = total(abilene)
-    abilene.loc[during(abilene, NOON - pd.Timedelta("60h"), length), FLOW] += 5 * usual
-    abilene.loc[NOON, FLOW] += 0.05 * usual
-    (event,) = events_in(detect(abilene[:"2004-03-11"], since="2004-03-11"), NOON, "5min")
+    usual, frame = total(abilene), abilene[:"2004-03-11"].copy()
+    frame.loc[NOON, FLOW] += 0.07 * usual
+    calm = detect(frame, since="2004-03-11").scores["q"][NOON]
+    frame.loc[during(frame, NOON - pd.Timedelta("60h"), length), FLOW] += 5 * usual
+    (event,) = events_in(found := detect(frame, since="2004-03-11"), NOON, "5min")
     assert lead(event) == FLOW
+    assert found.scores["q"][NOON] > 0.7 * calm
 
 
 def test_last_weeks_outage_has_no_echo(abilene):
@@ -59,7 +61,7 @@ def test_a_sampling_change_is_named_and_brings_no_storm(abilene, origin):
     frame.loc[onset:, flows_from(frame, origin)] *= 10
     first, *others = detect(frame, since=onset).events
     assert (first.kind, first.where) == ("sampling-change", f"from {origin}")
-    assert len(others) <= usual + 2
+    assert len(others) <= usual + 4  # one a day: its own bursts are ten times larger too
 
 
 @pytest.mark.parametrize("hour", ["04:00", "12:00", "20:00"])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Bools, Floats, Ints, known_mean, pick
+from tmanom.traffic.measures import Measure
 
 _BLOCK_CELLS = 1_000_000  # nansum copies what it sums
 
@@ -39,6 +40,7 @@ class TrafficMatrix:
     flows: tuple[Flow, ...]  # sorted, so that the order of a file's columns changes nothing
     values: Floats  # float32 bit/s, C order
     estimates: Floats | None = None  # the same cells, estimated from other measurements
+    measures: dict[Measure, Floats] = field(default_factory=dict)  # the same cells, beside bits
     source_order: tuple[Flow, ...] = ()  # the flows as a table listed them, if that is known
 
     def __len__(self) -> int:
@@ -105,7 +107,16 @@ class TrafficMatrix:
 
     def _changed(self, change: Callable[[Floats], Floats], **fields: Any) -> TrafficMatrix:
         estimates = None if self.estimates is None else change(self.estimates)
-        return replace(self, values=change(self.values), estimates=estimates, **fields)
+        measures = {name: change(cells) for name, cells in self.measures.items()}
+        return replace(
+            self, values=change(self.values), estimates=estimates, measures=measures, **fields
+        )
+
+    def in_measure(self, measure: Measure) -> TrafficMatrix:
+        """The matrix of that measure alone."""
+        if measure == "bits":
+            return replace(self, measures={}) if self.measures else self
+        return TrafficMatrix(self.start, self.step, self.flows, self.measures[measure])
 
     def clock(self, zone: ZoneInfo) -> pd.DatetimeIndex:
         """What a wall clock in `zone` shows at the start of each bin."""
