@@ -36,12 +36,15 @@ CASES = {
     "a time of a far year": (parquet(WIDE | {"time": FAR}), "row 2"),
     "a cell is not text": (parquet(LONG | {"from": NOT_TEXT}), "damaged"),
     "a heading of many dashes": ("a-" * 20_000 + "a\n1\n", "names a flow"),
+    "a heading of many words": ("time,from,to," + "a " * 20_000 + "a\n", "no rows"),
+    "a number past float32": ("1e39" + " 1" * 719, "infinite"),
     "two arrows": ("a->b->\n1\n2\n", "names a flow"),
     "a long run of comments": ("# \n" * 300 + "x", "no rows"),
     "only an indented comment": (" # 1 2\n", "no rows"),
 }
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("case", CASES)
 def test_a_damaged_file_gets_a_message(read, case):
     content, message = CASES[case]

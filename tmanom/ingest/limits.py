@@ -8,6 +8,7 @@ MAX_CELLS = 1_500_000_000
 MAX_GAP_DAYS = 366
 MAX_BPS = 1e18
 MAX_COUNT = 1e20  # of a counter or a volume: 64 bits fit
+MAX_HEADING = 500  # characters; each way to cut a heading costs its length
 MAX_LINE_BYTES = 16 << 20
 MAX_TEXT_CELLS = 250_000_000
 MAX_ABSENT_CELLS = 10_000_000

@@ -7,7 +7,7 @@ from itertools import chain
 
 from tmanom.errors import InputError
 from tmanom.ingest.flags import use
-from tmanom.ingest.limits import check_size
+from tmanom.ingest.limits import MAX_HEADING, check_size
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.columns import find_column
 from tmanom.traffic.matrix import Flow
@@ -24,7 +24,6 @@ _MARKS = (r"-+>", "\u2192|=>|>", r"(?i) to |_to_", " [-\u2013] ", "[-\u2013]", "
 _ARROWS = _MARKS[:2]
 _FORMULA_GUARD = re.compile(r"^'(?=\s*[=+\-@])")
 _LABEL = re.compile(r"""(?:^|[{,]) *([\w.-]+) *[=:] *(?:"([^"]*)"|((?:\\.|[^,}\\])*))""")
-_MAX_HEADING = 500  # characters; each way to cut a heading costs its length
 _MAX_LABELS = 5000  # characters
 _PORT_OR_LABELS = re.compile(r"->|\d/\d|\{|=(?!>)")
 # Words that name an interface, a direction or a measure.
@@ -121,7 +120,7 @@ def _splits(headings: Sequence[str], mark: str) -> list[list[Flow]]:
     return [
         [
             flow
-            for cut in pattern.finditer(heading if len(heading) <= _MAX_HEADING else "")
+            for cut in pattern.finditer(heading if len(heading) <= MAX_HEADING else "")
             if all(flow := Flow(heading[: cut.start()].strip(), heading[cut.end() :].strip()))
         ]
         for heading in headings

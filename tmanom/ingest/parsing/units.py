@@ -7,6 +7,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from tmanom.errors import UsageError
+from tmanom.ingest.limits import MAX_HEADING
 
 _UNIT = re.compile(
     r"(?P<prefix>[kmgtp]i?|kilo|mega|giga|tera)?\s*(?P<word>bits?|bytes?|octets?|b)"
@@ -16,6 +17,7 @@ _UNIT = re.compile(
 _BRACKETED = re.compile(r"(.*)[(\[](?:in )?([^()\[\]]+)[)\]]")
 # Not a bare B or GB, which may end the name of a node.
 _APPENDED = re.compile(r"(.*[^\s_>-])[ _]+(\w+/\w+|[a-z]*(?:bps|bytes|octets))", re.IGNORECASE)
+_MAX_UNIT_WORDS = 4  # as in: mega bits per second
 _QUALIFIER = re.compile(r"[ _-](?:total|sum|count|in|out|avg|mean|max)$", re.IGNORECASE)
 
 
@@ -60,6 +62,8 @@ def parse_unit(text: str | None, default: Unit = BPS) -> Unit:
 
 def split_unit(heading: str) -> tuple[str, Unit | None]:
     """`A->B (Mb/s)` or `A->B_mbps` as the name and its unit."""
+    if len(heading) > MAX_HEADING:
+        return heading, None
     match = _BRACKETED.fullmatch(heading) or _APPENDED.fullmatch(heading)
     unit = find_unit(match[2]) if match else None
     return (match[1].strip(), unit) if match and unit else (heading, None)
@@ -68,6 +72,7 @@ def split_unit(heading: str) -> tuple[str, Unit | None]:
 def unit_in(heading: str) -> Unit | None:
     """The unit in a heading such as `bytes_total`, `rateMbps` or `Traffic (Gb/s)`."""
     words = re.split(r"[_ -]|(?<=[a-z]{2})(?=[A-Z])", _QUALIFIER.sub("", heading))
+    words = words[-_MAX_UNIT_WORDS:]
     endings = (" ".join(words[first:]) for first in range(len(words)))
     return next(filter(None, map(find_unit, endings)), None) or split_unit(heading)[1]
 

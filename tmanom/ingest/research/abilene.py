@@ -4,6 +4,7 @@ import re
 from pathlib import PurePath
 from typing import get_args
 
+import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Floats
@@ -47,10 +48,11 @@ def read_week(document: Document, cells: Floats, options: ReadOptions) -> Wide:
         unit = None if options.unit else _HUNDRED_BYTES  # extracts are sometimes rescaled
         return Wide(document.name, times, flows, cells, unit, _STEP)
     use("abilene_estimate")
-    measured, estimates = (
-        cells[:, _SERIES.index(series) :: len(_SERIES)].astype("float32")
-        for series in ("measured", options.abilene_estimate)
-    )
+    with np.errstate(over="ignore"):  # such a cell becomes infinite, and is refused as that
+        measured, estimates = (
+            cells[:, _SERIES.index(series) :: len(_SERIES)].astype("float32")
+            for series in ("measured", options.abilene_estimate)
+        )
     return Wide(document.name, times, flows, measured, _HUNDRED_BYTES, _STEP, estimates.clip(0))
 
 
