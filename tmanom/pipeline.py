@@ -21,6 +21,7 @@ from tmanom.events.faults import FaultWatch
 from tmanom.events.tracker import EventTracker
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import read_traffic
+from tmanom.subspace.svd import row_blocks
 from tmanom.traffic.matrix import TrafficMatrix, columns_of
 from tmanom.traffic.quantities import parse_time
 
@@ -127,7 +128,8 @@ def collect(
         components.add(model.scorer.components)
         if expected is not None:
             columns = columns_of(traffic.flows, model.flows)
-            expected[rows] = pick(scored.expected(slice(None))[0], columns, np.nan)
+            for block in row_blocks(len(scored.q), len(columns)):
+                expected[rows][block] = pick(scored.expected(block)[0], columns, np.nan)
         if on_scored is not None:
             on_scored(scored)
         del scored  # or it would outlive the making of the next part
