@@ -1,0 +1,196 @@
+"""An event from its opening to its end, on generated traffic."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scenes import at, during, events_in, flows_from, flows_to, lead, network, total
+
+from tmanom.api import detect
+from tmanom.detector.options import DetectOptions
+from tmanom.detector.rolling import RollingFit
+from tmanom.detector.settings import Settings
+from tmanom.events.escalation import has_escalated
+from tmanom.events.event import Event, fields_of
+from tmanom.events.location import Location
+from tmanom.events.tracker import EventTracker
+from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.read import read_traffic
+from tmanom.monitor import codec
+from tmanom.traffic.matrix import Flow
+
+ONSET = at(8, 14)
+QUIET = {"since": at(8), "min_size": "3%"}
+
+
+class Watch:
+    """Follows traffic as the monitor does, storing the tracker between steps."""
+
+    def __init__(self, frame):
+        self.traffic = read_traffic([frame], ReadOptions())
+        self.settings = Settings.parse(DetectOptions(min_size=QUIET["min_size"]))
+        self.rolling, self.tracker = RollingFit(at(8)), EventTracker()
+        self.told, self.notices, self.closed = {}, [], []
+
+    def until(self, end, every="15min"):
+        for now in pd.date_range(self.rolling.position, end, freq=every)[1:]:
+            so_far = self.traffic.rows(0, self.traffic.row_at(now))
+            for scored in self.rolling.advance(so_far, self.settings):
+                self.closed += self.tracker.update(scored, self.settings)[1]
+            self.tracker = codec.decode(codec.encode(self.tracker))
+            for event in self.tracker.open_events():
+                if event.id not in self.told or has_escalated(self.told[event.id], event):
+                    self.told[event.id] = event
+                    self.notices.append((now, event))
+        return self
+
+
+def outage(frame, length):
+    frame.loc[during(frame, ONSET, length), flows_to(frame, "C")] = 0
+    return frame
+
+
+def test_an_outage_that_outlasts_the_history_stays_open_until_it_is_back():
+    frame = outage(network(days=14, step="1h"), "4D")
+    (event,) = events_in(detect(frame, history="3d", **QUIET), ONSET, "5D")
+    assert (event.where, event.end, event.outcome) == ("to C", at(12, 14), "recovered")
+    assert event.severity == "critical"
+
+
+def test_an_outage_stays_open_through_a_gap():
+    frame = outage(network(), "24h")
+    frame = frame[~during(frame, at(8, 18), "12h")]
+    (event,) = events_in(detect(frame, **QUIET), ONSET, "30h")
+    assert (event.start, event.end) == (ONSET, at(9, 14))
+
+
+def test_a_silent_exporter_stays_open_until_it_is_accepted():
+    frame = network(days=11, step="1h")
+    frame.loc[ONSET:, flows_from(frame, "C") + flows_to(frame, "C")] = np.nan
+    watch = Watch(frame).until(at(10, 12), "12h")
+    (event,) = watch.tracker.open_events()
+    assert (event.kind, event.location) == ("retired-router", Location.router("C"))
+    assert watch.tracker.accept(event.id).outcome == "accepted"
+    assert watch.until(at(11), "12h").tracker.open_events() == []
+
+
+def test_a_change_that_stays_is_accepted_and_says_so():
+    frame = network()
+    frame.loc[ONSET:, "A->B"] += 0.2 * total(frame)
+    (event,) = events_in(detect(frame, **QUIET), ONSET, "34h")
+    assert (event.outcome, event.lasting, event.end) == ("accepted", True, at(8, 20.25))
+    assert "accepted" in event.summary
+    assert "recovered" not in event.summary
+
+
+def test_an_accepted_outage_is_not_told_again_and_nor_is_its_end():
+    watch = Watch(outage(network(), "8h")).until(at(8, 15), "1h")
+    (event,) = watch.tracker.open_events()
+    assert watch.tracker.accept("no such id") is None
+    closed = watch.tracker.accept(event.id)
+    assert (closed.id, closed.outcome, closed.ongoing) == (event.id, "accepted", False)
+    assert len(watch.until(at(9, 2), "1h").notices) == 1
+
+
+def test_a_change_that_was_accepted_and_ended_is_told_when_it_recurs():
+    frame = network()
+    size = 0.2 * total(frame)
+    frame.loc[during(frame, ONSET, "8h") | during(frame, at(9, 6), "1h"), "A->B"] += size
+    events = events_in(detect(frame, **QUIET), ONSET, "30h")
+    assert [(each.start, each.outcome) for each in events] == [(ONSET, "accepted"), (at(9, 6), "recovered"),]
+
+
+@pytest.mark.parametrize("later", [1, 4, 12])
+def test_a_rise_of_the_whole_network_hides_no_spike(later):
+    frame = network()
+    size = 0.3 * total(frame)
+    frame[ONSET:] *= 1.5
+    frame.loc[during(frame, at(8, 14 + later), "30min"), "E->F"] += size
+    rise, spike = events_in(detect(frame, **QUIET), ONSET, "14h")
+    assert (rise.kind, spike.where, spike.start) == ("network-wide", "E->F", at(8, 14 + later))
+
+
+def test_a_flood_hides_no_outage_of_its_own_flows():
+    frame = network()
+    frame.loc[ONSET:, flows_to(frame, "C")] *= 3
+    frame.loc[at(8, 17) :, flows_to(frame, "C")] = 0
+    flood, drop = events_in(detect(frame, **QUIET), ONSET, "12h")
+    assert (flood.kind, drop.kind, drop.start, drop.ongoing) == ("many-to-one", "drop", at(8, 17), True,)
+
+
+def test_resuming_after_a_gap_longer_than_the_history_is_no_event():
+    frame = network(days=30, step="1h")
+    frame = frame[~during(frame, at(8, 3), "20D12h")]
+    assert events_in(detect(frame, **QUIET), at(28, 15), "6h") == []
+
+
+def test_an_event_escalates_once_when_it_gets_much_worse():
+    frame = network()
+    size = 0.1 * total(frame)
+    frame.loc[during(frame, ONSET, "4h"), "A->B"] += size
+    for hour in (15, 16, 17):
+        frame.loc[at(8, hour), "A->B"] += 6 * size
+    notices = Watch(frame).until(at(8, 13), "13h").until(at(8, 19)).notices
+    assert [now for now, _ in notices] == [at(8, 14.25), at(8, 15.25)]
+    assert len({event.id for _, event in notices}) == 1
+
+
+def test_an_event_that_spreads_keeps_its_id_and_escalates():
+    frame = network()
+    size = 0.1 * total(frame)
+    frame.loc[during(frame, ONSET, "1h"), "A->C"] += size
+    frame.loc[during(frame, at(8, 14.25), "45min"), flows_to(frame, "C")] += size / 2
+    (_, first), (_, second) = Watch(frame).until(at(8, 13), "13h").until(at(8, 16)).notices
+    assert (first.kind, second.kind, second.id) == ("spike", "many-to-one", first.id)
+
+
+def test_a_fall_of_one_origin_by_one_factor_is_an_outage_first():
+    frame = network()
+    frame.loc[ONSET:, flows_from(frame, "B")] *= 0.1
+    watch = Watch(frame).until(at(9, 18), "6h")
+    assert [event.kind for _, event in watch.notices] == ["drop", "sampling-change"]
+    assert watch.closed == []
+
+
+def test_traffic_that_changes_its_ingress_is_one_shift():
+    frame = network()
+    rows = during(frame, ONSET, "1h")
+    moved = 0.8 * frame.loc[rows, flows_from(frame, "B")].to_numpy()
+    frame.loc[rows, flows_from(frame, "B")] -= moved
+    frame.loc[rows, flows_from(frame, "E")] += moved
+    (event,) = events_in(detect(frame, **QUIET), ONSET, "3h")
+    assert (event.kind, event.where) == ("shift", "from ingress B to ingress E")
+
+
+def test_pca_keeps_an_outage_open_too():
+    frame = network()
+    frame.loc[during(frame, ONSET, "20h"), frame.mean().idxmax()] = 0
+    found = detect(frame, method="pca", components=1, **QUIET)
+    (event,) = (each for each in found.events if lead(each) == frame.mean().idxmax())
+    assert (event.kind, event.start, event.end) == ("drop", ONSET, at(9, 10))
+
+
+def test_bin_by_bin_gives_the_events_of_one_pass():
+    frame = outage(network(), "3h")
+    frame.loc[during(frame, at(8, 15), "7h"), "A->B"] += 0.2 * total(frame)
+    frame[during(frame, at(8, 16), "15min")] *= 0.2
+    watch = Watch(frame).until(at(8, 13), "13h").until(at(9, 1))
+    whole = detect(frame[: at(9, 0.75)], **QUIET).events
+    assert len(whole) == 3
+    for one, other in zip(sorted(watch.closed, key=lambda each: each.start), whole, strict=True):
+        assert (one.id, one.end, one.summary) == (other.id, other.end, other.summary)
+
+
+def test_an_event_comes_back_whole_from_its_json_form():
+    (event,) = events_in(detect(outage(network(), "1h"), **QUIET), ONSET, "1h")
+    assert Event(**fields_of(event.record())) == event
+    assert event.trigger.place.holds(event.flows[0].flow)
+    assert "are 240 times" in replace(event, factor=243.0).summary
+
+
+def test_a_location_holds_the_flows_that_it_names():
+    move = Location.move((Location.between(None, "B"),), (Location.between(None, "C"),))
+    flows = [Flow(*ends) for ends in ("AB", "AC", "BA")]
+    assert [move.holds(flow) for flow in flows] == [True, True, False]
+    assert [Location.router("B").holds(flow) for flow in flows] == [True, False, True]

@@ -1,0 +1,208 @@
+"""Incidents that the public data sets hold, and some planted in them. Rates are in bit/s."""
+
+import json
+import re
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from scenes import flows_from, flows_to
+
+from tmanom.api import detect
+from tmanom.events.location import Location
+
+HOUR = pd.Timedelta("1h")
+OUTAGES = [
+    ("6", "2005-02-09 22:00", "2005-02-11 23:45"),
+    ("18", "2005-02-20 09:15", "2005-02-20 18:15"),
+    ("6", "2005-03-11 15:30", "2005-03-11 21:00"),
+]
+
+
+def at(text):
+    return pd.Timestamp(text, tz="UTC")
+
+
+@cache
+def table(path):
+    return pd.read_parquet(path).set_index("timestamp").astype(float)
+
+
+@cache
+def review(path):
+    return detect(table(path)).events
+
+
+@cache
+def replay(path, first, last):
+    """The events of `detect --since`, on those days."""
+    return detect(table(path)[:last], since=first).events
+
+
+@pytest.fixture(params=["review", "since"])
+def geant(request, shared):
+    """The events that overlap a span of GÉANT."""
+    path = shared / "data/geant-2005.parquet"
+
+    def events(start, end):
+        days = str((at(start) - 12 * HOUR).date()), str((at(end) + 12 * HOUR).date())
+        found = review(path) if request.param == "review" else replay(path, *days)
+        return overlapping(found, start, end)
+
+    return events
+
+
+@pytest.fixture
+def abilene(shared):
+    return table(shared / "data/abilene-2004.parquet").copy()
+
+
+def overlapping(events, start, end):
+    return [each for each in events if each.start < at(end) and each.end > at(start)]
+
+
+def placed(events, where):
+    return [each for each in events if each.where == where]
+
+
+def listing(events, flows):
+    return [each for each in events if str(each.flows[0].flow) in flows]
+
+
+def cover(event, start, end):
+    return (min(event.end, at(end)) - max(event.start, at(start))) / (at(end) - at(start))
+
+
+@pytest.mark.parametrize(("node", "start", "end"), OUTAGES)
+def test_an_outage_is_one_event_until_the_traffic_is_back(geant, node, start, end):
+    (event,) = placed(geant(start, str(at(end) + 3 * HOUR)[:16]), f"to {node}")
+    assert (event.kind, event.severity, event.outcome) == ("drop", "critical", "recovered")
+    assert cover(event, start, end) >= 0.9
+    assert event.end <= at(end) + HOUR
+
+
+@pytest.mark.parametrize(("node", "start", "end"), OUTAGES)
+def test_the_monitor_is_not_ok_during_an_outage(cli, shared, tmp_path, node, start, end):
+    source, state = tmp_path / "traffic.parquet", ("--state", tmp_path / "state")
+    table(shared / "data/geant-2005.parquet")[at(start) - pd.Timedelta("15D") : at(end) + 3 * HOUR].to_parquet(source)
+
+    def tick(now):
+        run = cli("monitor", source, *state, "--now", now.isoformat(), "--format", "json")
+        notices = json.loads(run.out)["events"] if run.out else []
+        return [each for each in notices if each["where"] == f"to {node}"]
+
+    tick(at(start) - HOUR)
+    opened = tick(at(start) + (at(end) - at(start)) / 10)[0]
+    assert "closed" not in [each["change"] for each in tick(at(end))]
+    assert cli("monitor", *state, "--status", "--nagios", "--now", at(end).isoformat()).status == 2
+    (closed,) = tick(at(end) + 2 * HOUR)
+    assert (closed["id"], closed["change"], closed["outcome"]) == (opened["id"], "closed", "recovered")
+
+
+def test_a_collapse_is_its_own_event_and_the_rise_beside_it_lasts(geant):
+    events = geant("2005-02-21 02:45", "2005-02-21 04:00")
+    (collapse,) = placed(events, "all nodes")
+    assert (collapse.start, collapse.direction) == (at("2005-02-21 03:00"), "down")
+    assert (collapse.severity, collapse.lasting) == ("critical", False)
+    assert collapse.observed_bps == pytest.approx(1.65e9, rel=0.05)
+    (rise,) = (each for each in events if "16" in each.location.nodes)
+    assert (rise.start, rise.lasting) == (at("2005-02-21 02:45"), True)
+
+
+def test_traffic_that_is_counted_a_bin_late_is_one_short_event(geant):
+    (event,) = placed(geant("2005-02-19 23:45", "2005-02-20 03:00"), "all nodes")
+    assert (event.end, event.direction, event.lasting) == (at("2005-02-20 00:15"), "down", False)
+
+
+def test_no_drop_expects_more_than_a_flow_has_ever_carried(geant):
+    events = listing(geant("2005-01-21 14:15", "2005-01-21 15:00"), ["11->12"])
+    assert [each for each in events if each.kind == "drop"] == []
+
+
+@pytest.mark.parametrize(("start", "end"), [("01:00", "01:30"), ("18:00", "18:45")])
+def test_a_flow_that_drops_and_comes_back_is_no_shift(geant, start, end):
+    start, end = f"2005-03-19 {start}", f"2005-03-19 {end}"
+    (event,) = listing(geant(start, str(at(end) + HOUR)[:16]), ["1->16"])
+    assert (event.kind, event.start, event.end) == ("drop", at(start), at(end))
+    assert event.outcome == "recovered"
+
+
+def test_a_flow_that_moves_is_a_shift(geant):
+    (event,) = listing(geant("2005-03-18 14:45", "2005-03-18 15:00"), ["1->12", "1->16"])
+    assert (event.kind, event.where) == ("shift", "from 1->12 to 1->16")
+    assert event.size_bps == pytest.approx(1.4e9, rel=0.15)
+
+
+def test_a_move_by_two_origins_is_one_shift(geant):
+    events = geant("2005-03-03 06:45", "2005-03-03 11:00")
+    (event,) = (each for each in events if {"11", "12"} & set(each.location.nodes))
+    assert event.location == Location.move(*((Location.between(None, n),) for n in ("12", "11")))
+    assert event.size_bps == pytest.approx(300e6, rel=0.2)
+    assert (event.end, event.outcome) == (at("2005-03-03 10:00"), "recovered")
+
+
+def test_no_summary_has_an_exponent(geant):
+    events = geant("2005-02-23 20:00", "2005-02-24 01:00")
+    assert events
+    assert [each for each in events if re.search(r"\de[+-]\d", each.summary)] == []
+
+
+@pytest.mark.parametrize("since", [None, "2004-03-13"])
+def test_a_move_of_egress_names_all_three_nodes_and_hides_no_outage(abilene, since):
+    events = overlapping(detect(abilene, since=since).events, "2004-03-14", "2004-03-15")
+    (move,) = (each for each in events if "HSTNng" in each.location.nodes)
+    assert (move.kind, move.start, move.outcome) == ("shift", at("2004-03-14"), "accepted")
+    assert move.where == "from egress LOSAng and CHINng to egress HSTNng"
+    (stop,) = placed(events, "to ATLAM5")
+    assert (stop.kind, stop.ongoing) == ("drop", True)
+
+
+def test_the_end_of_an_opening_burst_is_no_drop(shared):
+    events = overlapping(review(shared / "data/abilene-2004.parquet"), "2004-03-01", "2004-03-02")
+    assert [each for each in events if "ATLAM5" in each.where and each.direction != "up"] == []
+
+
+def planted(frame, flows, start, end, since):
+    """The events that tell of `flows` from `start` until three hours after `end`."""
+    events = detect(frame[: at(end) + 4 * HOUR], since=since).events
+    return listing(overlapping(events, start, str(at(end) + 3 * HOUR)[:16]), flows)
+
+
+def rows(frame, start, end):
+    return (frame.index >= at(start)) & (frame.index < at(end))
+
+
+@pytest.mark.parametrize("since", [None, "2004-03-10"])
+def test_one_bin_at_four_times_is_no_sampling_change(abilene, since):
+    flows, span = flows_from(abilene, "NYCMng"), ("2004-03-10 12:00", "2004-03-10 12:05")
+    abilene.loc[rows(abilene, *span), flows] *= 4
+    (event,) = planted(abilene, flows, *span, since)
+    assert (event.kind, event.where) == ("one-to-many", "from NYCMng")
+
+
+@pytest.mark.parametrize("since", [None, "2004-03-09"])
+def test_an_outage_of_twelve_hours_is_one_drop(abilene, since):
+    flows, span = flows_to(abilene, "IPLSng"), ("2004-03-09 06:00", "2004-03-09 18:00")
+    abilene.loc[rows(abilene, *span), flows] *= 0.02
+    (event,) = planted(abilene, flows, *span, since)
+    assert (event.kind, event.where) == ("drop", "to IPLSng")
+    assert (event.start, event.end) == tuple(map(at, span))
+
+
+@pytest.mark.parametrize("since", [None, "2004-03-11"])
+def test_a_drain_is_one_drop_that_closes_at_the_return(abilene, since):
+    flows, span = flows_from(abilene, "NYCMng"), ("2004-03-11 06:00", "2004-03-11 18:00")
+    abilene.loc[rows(abilene, *span), flows] *= np.geomspace(1, 0.15, 144)[:, None]
+    (event,) = planted(abilene, flows, *span, since)
+    assert (event.kind, event.where) == ("drop", "from NYCMng")
+    assert (event.end, event.outcome) == (at(span[1]), "recovered")
+
+
+@pytest.mark.parametrize("since", [None, "2004-03-11"])
+def test_a_creep_is_one_spike_that_closes_when_it_stops(abilene, since):
+    flow, span = "DNVRng->NYCMng", ("2004-03-11 06:00", "2004-03-11 18:00")
+    abilene.loc[rows(abilene, *span), flow] += np.linspace(0, 400e6, 144)
+    (event,) = planted(abilene, [flow], *span, since)
+    assert (event.kind, event.where) == ("spike", flow)
+    assert (event.end, event.outcome) == (at(span[1]), "recovered")
