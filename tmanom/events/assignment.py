@@ -26,14 +26,14 @@ class Assignment:
         self.is_large = not least_size  # whether any change reaches --min-size
         self._bounds = {each: each.bounds(now) for each in events}
         self._observed = np.nan_to_num(now.observed)
-        self._references: dict[str, Floats] = {}
+        self._references: dict[int, Floats] = {}  # by the id of an expectation, which causes share
         for cause in causes:
             self._take(cause)
 
     def _take(self, cause: Cause) -> None:
-        if cause.span not in self._references:
-            self._references[cause.span] = self._reference(cause)
-        reference = self._references[cause.span]
+        if id(cause.expected) not in self._references:
+            self._references[id(cause.expected)] = self._reference(cause)
+        reference = self._references[id(cause.expected)]
         rest = self._unexplained(cause, reference)
         if 2 * rest <= 1:
             change = np.where(np.isnan(self.now.observed), 0, self._observed - cause.expected)

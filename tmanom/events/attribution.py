@@ -124,11 +124,13 @@ class _Changes:
             return 0.0
         votes = (sign * self.scores[others]).clip(-tuning.SIGNIFICANT, tuning.SIGNIFICANT)
         support = float(votes.sum() / np.sqrt(len(votes)))
-        stands_out = any(
-            each.rose == (sign > 0) and np.array_equal(each.columns, members)
-            for each in self.causes
+        is_plain = support >= tuning.SIGNIFICANT or self._stands_out(members, sign)
+        return support if is_plain else 0.0
+
+    def _stands_out(self, columns: Ints, sign: int) -> bool:
+        return any(
+            each.rose == (sign > 0) and np.array_equal(each.columns, columns) for each in self.causes
         )
-        return support if stands_out or support >= tuning.SIGNIFICANT else 0.0
 
     def _move(self, place: Attribution) -> Attribution | None:
         """The larger move that `place` is one side of: between destinations, or between origins."""
@@ -152,7 +154,11 @@ class _Changes:
         partners = order[by_node[order] > tuning.MINOR * by_node.max()]
         across = np.isin(nodes, partners)
         by_peer = np.bincount(peers, matched * across)[peers[columns]]
-        if np.minimum(by_peer, np.abs(self.change[columns])).sum() <= tuning.MINOR * place.size:
+        moved = np.minimum(by_peer, np.abs(self.change[columns])).sum()
+        # Small changes at many nodes add up by chance, so the main partner must be plain itself.
+        if not self._stands_out(np.flatnonzero(nodes == order[0]), -sign):
+            moved = by_node.max()
+        if moved <= tuning.MINOR * place.size:
             return None
         if place.location.scope == "flow":  # other peers may have moved between the same nodes
             is_beside = (nodes == nodes[columns[0]]) & self._is_plain(sign)
