@@ -64,7 +64,11 @@ def stories(network, suite, seed, run=run):
             events, flags = run(injected)
             for incident in incidents:
                 if (flags & ~flagged_anyway)[incident.bins].any() and not skip[incident.bins].any():
-                    yield incident, times[incident.bins], told_of(incident, times, events, untouched)
+                    yield (
+                        incident,
+                        times[incident.bins],
+                        told_of(incident, times, events, untouched),
+                    )
 
 
 def verdict(incident, span, told):
@@ -86,7 +90,9 @@ def main(seeds):
             for story in stories(network, suite, seed)
         )
         table = pd.concat([table, table.assign(kind="all")]).groupby("kind", sort=False)
-        print(f"{network}\n{table.mean().round(3).assign(n=table.size()).to_string()}\n", flush=True)
+        print(
+            f"{network}\n{table.mean().round(3).assign(n=table.size()).to_string()}\n", flush=True
+        )
 
 
 if __name__ == "__main__":

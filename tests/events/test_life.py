@@ -98,7 +98,10 @@ def test_a_change_that_was_accepted_and_ended_is_told_when_it_recurs():
     size = 0.2 * total(frame)
     frame.loc[during(frame, ONSET, "8h") | during(frame, at(9, 6), "1h"), "A->B"] += size
     events = events_in(detect(frame, **QUIET), ONSET, "30h")
-    assert [(each.start, each.outcome) for each in events] == [(ONSET, "accepted"), (at(9, 6), "recovered"),]
+    assert [(each.start, each.outcome) for each in events] == [
+        (ONSET, "accepted"),
+        (at(9, 6), "recovered"),
+    ]
 
 
 @pytest.mark.parametrize("later", [1, 4, 12])
@@ -116,7 +119,12 @@ def test_a_flood_hides_no_outage_of_its_own_flows():
     frame.loc[ONSET:, flows_to(frame, "C")] *= 3
     frame.loc[at(8, 17) :, flows_to(frame, "C")] = 0
     flood, drop = events_in(detect(frame, **QUIET), ONSET, "12h")
-    assert (flood.kind, drop.kind, drop.start, drop.ongoing) == ("many-to-one", "drop", at(8, 17), True,)
+    assert (flood.kind, drop.kind, drop.start, drop.ongoing) == (
+        "many-to-one",
+        "drop",
+        at(8, 17),
+        True,
+    )
 
 
 def test_resuming_after_a_gap_longer_than_the_history_is_no_event():

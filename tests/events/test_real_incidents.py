@@ -85,7 +85,9 @@ def test_an_outage_is_one_event_until_the_traffic_is_back(geant, node, start, en
 @pytest.mark.parametrize(("node", "start", "end"), OUTAGES)
 def test_the_monitor_is_not_ok_during_an_outage(cli, shared, tmp_path, node, start, end):
     source, state = tmp_path / "traffic.parquet", ("--state", tmp_path / "state")
-    table(shared / "data/geant-2005.parquet")[at(start) - pd.Timedelta("15D") : at(end) + 3 * HOUR].to_parquet(source)
+    table(shared / "data/geant-2005.parquet")[
+        at(start) - pd.Timedelta("15D") : at(end) + 3 * HOUR
+    ].to_parquet(source)
 
     def tick(now):
         run = cli("monitor", source, *state, "--now", now.isoformat(), "--format", "json")
@@ -97,7 +99,11 @@ def test_the_monitor_is_not_ok_during_an_outage(cli, shared, tmp_path, node, sta
     assert "closed" not in [each["change"] for each in tick(at(end))]
     assert cli("monitor", *state, "--status", "--nagios", "--now", at(end).isoformat()).status == 2
     (closed,) = tick(at(end) + 2 * HOUR)
-    assert (closed["id"], closed["change"], closed["outcome"]) == (opened["id"], "closed", "recovered")
+    assert (closed["id"], closed["change"], closed["outcome"]) == (
+        opened["id"],
+        "closed",
+        "recovered",
+    )
 
 
 def test_a_collapse_is_its_own_event_and_the_rise_beside_it_lasts(geant):

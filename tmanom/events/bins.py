@@ -9,23 +9,47 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Floats, Ints
+from tmanom.arrays import Floats, Ints, known_median
 from tmanom.detector import tuning
 from tmanom.detector.model import Scored
 from tmanom.detector.thresholds import QUIET_GAP
-from tmanom.traffic.matrix import Flow
+from tmanom.traffic.matrix import Flow, TrafficMatrix
 
-HOLD = pd.Timedelta(hours=tuning.SAMPLING_AFTER)
+RECENT = pd.Timedelta(hours=tuning.SHORT_MEMORY)
 
 
 class Bins:
     """Consecutive scored bins, with what all of their bins share."""
 
-    def __init__(self, scored: Scored, zone: ZoneInfo) -> None:
+    def __init__(self, scored: Scored, zone: ZoneInfo, earlier: TrafficMatrix | None) -> None:
         self.scored, self.model, self.traffic = scored, scored.model, scored.traffic
         self.zone, self.step = zone, scored.traffic.step
         self.quiet_gap = self.traffic.bins_in(QUIET_GAP) * self.step
         self.negligible = tuning.NEGLIGIBLE * self.model.total  # bit/s
+        self._width = self.traffic.bins_in(RECENT)
+        self._earlier = np.full((self._width, len(self.model.flows)), np.nan, np.float32)
+        if earlier is not None and earlier.step == self.step:
+            rows = earlier.with_flows(self.model.flows).values[
+                max(0, -self.traffic.row_at(earlier.end)) :
+            ]
+            self._earlier[: len(rows)] = rows
+
+    def before(self, row: int) -> Floats:
+        """The observed rates of the recent bins before `row`, also from before these bins."""
+        return np.vstack(
+            [self._earlier[row:], self.scored.observed[max(0, row - self._width) : row]]
+        )
+
+    def last(self) -> TrafficMatrix:
+        """What the next bins need as `earlier`."""
+        start = self.traffic.time_of(len(self.traffic) - self._width)
+        return TrafficMatrix(start, self.step, self.model.flows, self.before(len(self.traffic)))
+
+    @cached_property
+    def usual_total(self) -> Floats:
+        """In each hour of the day."""
+        total: Floats = self.model.usual_day.sum(axis=1)
+        return total
 
     @cached_property
     def hours(self) -> Floats:
@@ -63,6 +87,17 @@ class Bin:
         self.start: pd.Timestamp = bins.traffic.time_of(row)
         self.end: pd.Timestamp = self.start + bins.step
         self.observed = bins.scored.observed[row]  # of the model's flows
+
+    @cached_property
+    def recent(self) -> Floats:
+        """Each flow's median over the bins just before; NaN where it was not measured."""
+        rates = self.bins.before(self.row)
+        return np.where(np.isnan(rates).all(axis=0), np.nan, known_median(rates))
+
+    def is_sudden(self, sides: dict[int, Ints], size: float) -> bool:
+        """Whether most of a change of this size came since the bins just before."""
+        steps = [(self.observed[own] - self.recent[own]) * sign for sign, own in sides.items()]
+        return all(np.isnan(step).all() or 2 * np.nansum(step) > size for step in steps)
 
     def on(self, day: Floats) -> Floats:
         """The value of a table of 24 hours at this time of day, between its two nearest rows."""

@@ -10,8 +10,8 @@ import numpy as np
 from tmanom.arrays import Bools, Floats, Ints, pick
 from tmanom.detector import tuning
 from tmanom.detector.cause import Cause
-from tmanom.events.attribution import Attribution
-from tmanom.events.bins import HOLD, Bin, Bins
+from tmanom.events.bins import RECENT, Bin, Bins
+from tmanom.events.changes import Attribution
 from tmanom.traffic.matrix import Flow
 
 
@@ -68,10 +68,14 @@ class Side:
         """The normal now, as a multiple of that at the opening."""
         return (float(now.on(self.day)) + self.unusual) * self.load / self.scale
 
+    def usual(self, now: Bin) -> float:
+        """What the history had for these flows, at this hour and this load of the network."""
+        return float(now.on(self.day)) * self.load
+
     def follow_load(self, now: Bin) -> None:
         """Slowly, so that a weekend moves the normal and a collapse of the network does not."""
         if load := now.load(now.observed, self.columns):
-            gain = min(now.bins.step / HOLD, 1)
+            gain = min(now.bins.step / RECENT, 1)
             self.load *= min(max(load / self.load, 0.5), 2) ** gain
 
     def read(self, now: Bin, taken: Bools | None = None) -> Reading | None:
@@ -82,7 +86,7 @@ class Side:
             counted = own
         if not counted.any():
             return None
-        usual, growth = float(now.on(self.day)) * self.load, self.growth(now)
+        usual, growth = self.usual(now), self.growth(now)
         observed, normal = np.where(counted, observed, 0), self.before * counted * growth
         seen, expected, whole = float(observed.sum()), float(normal.sum()), float(self.before.sum())
         usual *= expected / (whole * growth or 1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,8 @@ import pandas as pd
 from tmanom.arrays import Bools, Floats, Ints
 from tmanom.detector import tuning
 from tmanom.detector.cause import Cause
-from tmanom.events.attribution import Attribution
-from tmanom.events.bins import HOLD, Bin
+from tmanom.events.bins import RECENT, Bin
+from tmanom.events.changes import Attribution
 from tmanom.events.description import common_factor, described
 from tmanom.events.event import Event, Outcome, Trigger, event_id
 from tmanom.events.location import Location
@@ -21,7 +22,16 @@ from tmanom.events.trace import TraceSums
 
 DAY = pd.Timedelta(days=1)
 _ACCEPT_AFTER = pd.Timedelta(hours=tuning.ACCEPT_AFTER)
+_SAMPLING_AFTER = pd.Timedelta(hours=tuning.SAMPLING_AFTER)
 _MAX_SIZES = 256
+
+
+class Bounds(NamedTuple):
+    """The rates of a side's flows that an event explains. NaN is no bound."""
+
+    side: Side
+    lowest: Floats | float
+    highest: Floats | float
 
 
 @dataclass(eq=False)
@@ -34,7 +44,7 @@ class OpenEvent:
     sums: TraceSums | None  # None once closed
     grew_at: pd.Timestamp  # when it last grew by more than a minor part, or was an outage
     seen_until: pd.Timestamp  # the end of the last bin in which the change was there
-    is_slow: bool  # the long span found it
+    is_slow: bool  # it crept on, so its normal was taken when some of it was there already
     grown_to: float = 0.0  # its size then. Sizes here are at the scale of the opening
     peak_size: float = 0.0
     sizes: list[float] = field(default_factory=list)  # in the last bins that had the change
@@ -49,7 +59,7 @@ class OpenEvent:
             event_id(now.start, where), now.start, now.end, "", where, now.start, 0.0, 0.0, None,
             None, (), trigger=Trigger(cause.level, cause.span, _place_of(cause, now)),
         )  # fmt: skip
-        sums, is_slow = TraceSums.empty(now), cause.span == "long"
+        sums, is_slow = TraceSums.empty(now), not now.is_sudden(found.sides, found.size)
         sides = _sides(now, cause, found)
         return cls(event, found.location, sides, sums, now.start, now.end, is_slow)
 
@@ -74,17 +84,27 @@ class OpenEvent:
         """Go on as the wider change `found`, which was measured against this event's normal."""
         self.location, self.sides = found.location, _sides(now, cause, found)
         self.sizes, self.peak_size = [], 0.0
+        self.is_slow &= not now.is_sudden(found.sides, found.size)
+        if self.event.start == now.start:
+            self.event = replace(self.event, id=event_id(now.start, str(found.location)))
 
-    def bounds(self, now: Bin) -> list[tuple[Side, Floats, Floats]]:
-        """For each side, the rates from its normal to its level: those that the event explains."""
+    def extend(self, now: Bin) -> None:
+        self.event = replace(self.event, end=now.end)
+
+    def bounds(self, now: Bin) -> list[Bounds]:
+        """For each side, the rates from its normal to its level, if it still has that."""
         found, owed = [], 0.0
         for side in self.sides:
             growth = side.growth(now)
-            normal = side.before * growth
-            level = np.maximum(side.sign * side.level, 0) * self.is_followed
+            normal, level = side.before * growth, np.maximum(side.sign * side.level, 0)
             # What moved is lost, and not back, if it leaves its new place and is not at the old.
-            home = normal + level * min(owed / (level.sum() or 1), growth)
-            found.append((side, home, np.maximum(normal + side.sign * level * growth, 0)))
+            home = normal + level * min(owed / (level.sum() or 1), growth) * self.is_followed
+            if self.is_slow:
+                home = home * (min, max)[side.sign < 0](1, side.usual(now) / (normal.sum() or 1))
+            away = (
+                np.maximum(normal + side.sign * level * growth, 0) if self.is_followed else np.nan
+            )
+            found.append(Bounds(side, *(home, away)[:: side.sign]))
             if side is not self.sides[-1] and (reading := side.read(now)):
                 owed = reading.change * (reading.change > tuning.MINOR * level.sum() * growth)
         return found
@@ -120,7 +140,7 @@ class OpenEvent:
     def _is_there(self, size: float, readings: list[Reading], *, is_flagged: bool) -> bool:
         if not self.sizes:
             return True
-        if not is_flagged and not any(each.is_plain for each in readings):
+        if not (is_flagged or self.is_slow) and not any(each.is_plain for each in readings):
             return False
         usual = median(self.sizes)
         if is_flagged or not self.is_back:
@@ -142,7 +162,7 @@ class OpenEvent:
         is_grave = score >= tuning.CRITICAL_SCORE or (is_outage and length > now.bins.quiet_gap)
         severity = "critical" if is_grave else event.severity
         self.event = replace(event, end=now.end, peak_score=score, severity=severity)
-        if self.location.scope == "origin" and length >= (DAY if is_outage else HOLD):
+        if self.location.scope == "origin" and length >= (DAY if is_outage else _SAMPLING_AFTER):
             self._check_sampling()
         if cause and self.sums:
             position = (now.start - event.start) // now.bins.step
@@ -158,7 +178,11 @@ class OpenEvent:
     def outcome(self, now: Bin) -> Outcome | None:
         """How the event ends with this bin, if it does."""
         if self.is_back:
-            return "recovered" if now.end - self.event.end >= now.bins.quiet_gap else None
+            # A slow change that only fades may well go on, where one that ends in a step is over.
+            has_faded = self.is_slow and self.sizes[-1] <= max(self.sizes) * (1 - tuning.MINOR)
+            has_faded |= self.is_slow and self.event.end - self.event.start < RECENT
+            quiet = RECENT if has_faded else now.bins.quiet_gap
+            return "recovered" if now.end - self.event.end >= quiet else None
         is_settled = not self.is_outage and now.start - self.grew_at >= _ACCEPT_AFTER
         return "accepted" if is_settled else None
 
@@ -167,9 +191,9 @@ class OpenEvent:
             self.result(), ongoing=False, outcome=outcome, lasting=outcome == "accepted"
         )
         # The detector's idea of normal takes about as long to come back as it had to go astray.
-        kept = DAY if outcome == "accepted" else min(closed.end - closed.start, DAY)
+        kept = DAY if outcome == "accepted" or self.is_slow else min(closed.end - closed.start, DAY)
         self.event, self.sums = replace(closed, trace=None), None
-        self.forget_at = self.seen_until + kept + HOLD
+        self.forget_at = self.seen_until + kept + RECENT
         return closed
 
     def result(self) -> Event:

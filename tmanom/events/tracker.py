@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from tmanom.events.bins import Bin, Bins
 from tmanom.events.event import Event
 from tmanom.events.faults import FaultWatch
 from tmanom.events.open_event import OpenEvent
+from tmanom.traffic.matrix import TrafficMatrix
 
 
 @dataclass(eq=False)
@@ -23,6 +24,7 @@ class EventTracker:
 
     events: list[OpenEvent] = field(default_factory=list)  # also those that closed lately
     faults: FaultWatch = field(default_factory=FaultWatch)
+    earlier: TrafficMatrix | None = None  # the last bins
 
     def open_events(self) -> list[Event]:
         return [each.result() for each in self.events if each.is_open] + self.faults.open_events()
@@ -36,7 +38,7 @@ class EventTracker:
 
     def update(self, scored: Scored, settings: Settings) -> tuple[Bools, list[Event]]:
         """Take in the next bins. Return their flags, and the events that closed."""
-        bins, model = Bins(scored, settings.zone), scored.model
+        bins, model = Bins(scored, settings.zone, self.earlier), scored.model
         least_size = max(settings.min_rate, settings.min_share * model.total)
         for each in self.events:
             for side in each.sides:
@@ -51,11 +53,10 @@ class EventTracker:
             if flags[row]:
                 assigned = Assignment(now, _causes(scored, row), self.events, least_size)
                 flags[row], strongest = assigned.is_large, assigned.strongest
-                closed += [each.close("merged") for each in assigned.merged]
+                closed += [each.close("merged") for each in assigned.merged if each.sizes]
                 self.events = [each for each in self.events if each not in assigned.merged]
-                for each in assigned.caught_up:
-                    each.event = replace(each.event, end=now.end)
             closed += self._follow(now, strongest)
+        self.earlier = bins.last()
         return flags, closed
 
     def _follow(self, now: Bin, strongest: dict[OpenEvent, Cause]) -> list[Event]:

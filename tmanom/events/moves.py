@@ -1,0 +1,103 @@
+"""Traffic that moves: what one node gains, others lose, and of the same peers' traffic."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tmanom.arrays import Bools, Floats, Ints
+from tmanom.detector import tuning
+from tmanom.detector.cause import Cause
+from tmanom.events.changes import Attribution, Changes
+from tmanom.events.location import Location
+
+
+def move_with(
+    place: Attribution, cause: Cause, changes: Changes, recent: Floats
+) -> Attribution | None:
+    """The move, between destinations or between origins, that `place` is one side of."""
+    # The other side must differ from the recent rates too, or it is a drift that fits by chance.
+    observed = np.where(np.isnan(changes.now.observed), cause.expected, changes.now.observed)
+    nearer = observed.clip(np.minimum(cause.expected, recent), np.maximum(cause.expected, recent))
+    nearer[place.columns] = changes.reference[place.columns]
+    sudden = Changes(changes.now, nearer, changes.spread, changes.causes)
+    moves = [
+        _Search(sudden, end).move(place)
+        for end in ("destination", "origin")
+        if place.location.scope in ("flow", end)
+    ]
+    own = [move for move in moves if move and np.isin(cause.columns, move.columns).any()]
+    return max(own, key=lambda move: move.size, default=None)
+
+
+class _Search:
+    """For moves between the nodes at one `end` of the flows. Those at the other end are peers."""
+
+    def __init__(self, changes: Changes, end: str) -> None:
+        self.changes, self.change, self.end = changes, changes.change, end
+        ends = (changes.groups.origins.node, changes.groups.destinations.node)
+        self.peers, self.nodes = ends if end == "destination" else ends[::-1]
+        self.is_plain = np.abs(changes.change) >= tuning.SIGNIFICANT * changes.noise
+        for cause in changes.causes:
+            self.is_plain[cause.columns] |= cause.level in ("flow", "shift")
+
+    def move(self, place: Attribution) -> Attribution | None:
+        ((sign, columns),) = place.sides.items()
+        undone = self._undone(columns, sign)
+        if not undone.any():
+            return None
+        other = self.changes.place(int(undone.argmax()), -sign)
+        if other.location.scope in ("flow", self.end) and other.size > place.size:
+            place, sign, columns = other, -sign, other.columns
+        if not len(partners := self._partners(place, sign)):
+            return None
+        across = np.isin(self.nodes, partners)
+        columns = self._movers(place, sign, across)
+        opposite = np.flatnonzero(across & (self._undone(columns, sign) > 0))
+        peer = int(self.peers[columns[0]]) if len(columns) == 1 else None
+        parts = {
+            way: tuple(self._location(peer, node) for node in nodes.tolist())
+            for way, nodes in ((sign, self.nodes[columns[:1]]), (-sign, partners))
+        }
+        location = Location.move(parts[-1], parts[1])
+        return self.changes.found(location, {sign: columns, -sign: opposite})
+
+    def _partners(self, place: Attribution, sign: int) -> Ints:
+        """The nodes that made up for the change at `place`, largest first; none if too little."""
+        matched = self._matched(place.columns, sign)
+        by_node = np.bincount(self.nodes, matched)
+        order = np.argsort(-by_node, kind="stable")
+        main = np.flatnonzero(self.nodes == order[0])
+        lead = main[matched[main].argmax(keepdims=True)]
+        # Among many nodes some change fits by chance. So the main one must be an anomaly itself,
+        # or fit closely.
+        is_anomaly = self.changes.stands_out(main, -sign) or self.changes.stands_out(lead, -sign)
+        partners = order[by_node[order] > tuning.MINOR * by_node.max()]
+        if is_anomaly and by_node[partners].sum() > tuning.MINOR * place.size:
+            return partners
+        return partners if by_node.max() > (1 - tuning.MINOR) * place.size else partners[:0]
+
+    def _movers(self, place: Attribution, sign: int, across: Bools) -> Ints:
+        """The flows on the side of `place`: those of one peer, of a few, or of its whole node."""
+        own = np.flatnonzero(self.nodes == self.nodes[place.columns[0]])
+        own = np.union1d(place.columns, own[self.is_plain[own] & (sign * self.change[own] > 0)])
+        moved = np.bincount(self.peers, self._matched(own, sign) * across)[self.peers[own]]
+        if moved.max() / max(moved.sum(), place.size) > 1 - tuning.MINOR and moved.max() > 0:
+            return own[moved.argmax(keepdims=True)]
+        return own if len(place.columns) > 1 else own[moved > tuning.MINOR * moved.max()]
+
+    def _undone(self, columns: Ints, sign: int) -> Floats:
+        """How much of its peer's change in `columns` each flow plainly undoes."""
+        own = np.bincount(self.peers[columns], sign * self.change[columns], self.peers.max() + 1)
+        undone: Floats = np.minimum(own[self.peers], -sign * self.change * self.is_plain).clip(0)
+        return undone
+
+    def _matched(self, columns: Ints, sign: int) -> Floats:
+        """Likewise, but a flow that changed by far more has a reason of its own."""
+        undone = self._undone(columns, sign)
+        matched: Floats = undone * undone / np.where(undone > 0, np.abs(self.change), 1)
+        return matched
+
+    def _location(self, peer: int | None, node: int) -> Location:
+        names = self.changes.now.model.nodes
+        ends = (None if peer is None else names[peer], names[node])
+        return Location.between(*(ends if self.end == "destination" else ends[::-1]))
