@@ -38,7 +38,7 @@ def run(window):
 
 
 def told_of(incident, times, events, untouched):
-    """The events, during the incident or just after, that list a flow of it and owe it their life."""
+    """The events during the incident or just after that list a flow of it, and are not real."""
     start, end = times[incident.bins][0], times[incident.bins][-1] + (times[1] - times[0])
     real = {(each.id, each.kind, each.peak_time) for each in untouched}
     return [

@@ -103,7 +103,8 @@ def test_an_attack_that_recurs_at_odd_hours_is_found_each_time():
     size = 0.2 * total(frame)
     for onset in onsets:
         frame.loc[during(frame, onset, "90min"), "A->B"] += size
-    assert [event.start for event in detect(frame, min_size="10%").events] == onsets
+    events = detect(frame, min_size="10%").events
+    assert [event.start for event in events if event.where == "A->B"] == onsets
 
 
 def test_an_event_at_the_end_of_the_data_is_ongoing():

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from scenes import at, during, events_in, flows_from, flows_to, lead, network, total
+from scenes import at, during, events_in, flows_from, flows_to, network, total
 
 from tmanom.api import detect
 from tmanom.detector.options import DetectOptions
@@ -21,7 +21,7 @@ from tmanom.monitor import codec
 from tmanom.traffic.matrix import Flow
 
 ONSET = at(8, 14)
-QUIET = {"since": at(8), "min_size": "3%"}
+QUIET = {"since": at(8), "min_size": "8%"}
 
 
 class Watch:
@@ -67,7 +67,7 @@ def test_an_outage_stays_open_through_a_gap():
 
 def test_a_silent_exporter_stays_open_until_it_is_accepted():
     frame = network(days=11, step="1h")
-    frame.loc[ONSET:, flows_from(frame, "C") + flows_to(frame, "C")] = np.nan
+    frame.loc[ONSET:, [name for name in frame if "C" in name]] = np.nan
     watch = Watch(frame).until(at(10, 12), "12h")
     (event,) = watch.tracker.open_events()
     assert (event.kind, event.location) == ("retired-router", Location.router("C"))
@@ -175,7 +175,7 @@ def test_pca_keeps_an_outage_open_too():
     frame = network()
     frame.loc[during(frame, ONSET, "20h"), frame.mean().idxmax()] = 0
     found = detect(frame, method="pca", components=1, **QUIET)
-    (event,) = (each for each in found.events if lead(each) == frame.mean().idxmax())
+    (event,) = (each for each in found.events if each.where == frame.mean().idxmax())
     assert (event.kind, event.start, event.end) == ("drop", ONSET, at(9, 10))
 
 

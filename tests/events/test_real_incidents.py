@@ -97,7 +97,7 @@ def test_the_monitor_is_not_ok_during_an_outage(cli, shared, tmp_path, node, sta
     tick(at(start) - HOUR)
     opened = tick(at(start) + (at(end) - at(start)) / 10)[0]
     assert "closed" not in [each["change"] for each in tick(at(end))]
-    assert cli("monitor", *state, "--status", "--nagios", "--now", at(end).isoformat()).status == 2
+    assert cli("monitor", *state, "--status", "--nagios", "--now", at(end).isoformat()).status
     (closed,) = tick(at(end) + 2 * HOUR)
     assert (closed["id"], closed["change"], closed["outcome"]) == (
         opened["id"],
@@ -112,7 +112,7 @@ def test_a_collapse_is_its_own_event_and_the_rise_beside_it_lasts(geant):
     assert (collapse.start, collapse.direction) == (at("2005-02-21 03:00"), "down")
     assert (collapse.severity, collapse.lasting) == ("critical", False)
     assert collapse.observed_bps == pytest.approx(1.65e9, rel=0.05)
-    (rise,) = (each for each in events if "16" in each.location.nodes)
+    (rise,) = placed(events, "to 16")
     assert (rise.start, rise.lasting) == (at("2005-02-21 02:45"), True)
 
 

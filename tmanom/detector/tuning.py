@@ -37,7 +37,7 @@ SIGNIFICANT = 3.0
 MINOR = 1 / 3
 # Share of the network's usual traffic. So little may well have no sampled packet for a while.
 NEGLIGIBLE = 0.001
-# Multiple of the limit. Untouched traffic passes the limit daily, but seldom this far.
-CRITICAL_SCORE = 3.0
-# Multiple of an event's size. The daily cycle alone doubles a change, which is no news.
+# Share of a node's least recent rate. Keepalives and stray packets outlive an outage.
+DARK = 0.1
+# Multiple of the limit, or of an event's size. The daily cycle alone doubles a change.
 MUCH_WORSE = 3.0

@@ -7,52 +7,97 @@ from collections.abc import Sequence
 import numpy as np
 
 from tmanom.arrays import Floats, Ints
-from tmanom.detector.cause import Cause
+from tmanom.detector.cause import Cause, Level
 from tmanom.events.attribution import attribute, network_jump
 from tmanom.events.bins import Bin
-from tmanom.events.changes import Attribution, Changes, sides_of
+from tmanom.events.changes import Attribution, Changes, place_of, sides_of
 from tmanom.events.explained import Explained
+from tmanom.events.faults import least_silence
 from tmanom.events.open_event import Bounds, OpenEvent
 
 
 class Assignment:
-    """One flagged bin. It adds the events that open to `events`."""
+    """One bin that was flagged, or that shows a loss. It adds what opens to `events`."""
 
-    def __init__(
-        self, now: Bin, causes: Sequence[Cause], events: list[OpenEvent], least_size: float
-    ) -> None:
-        self.now, self.causes, self.events, self.least_size = now, causes, events, least_size
+    def __init__(self, now: Bin, events: list[OpenEvent], least_size: float) -> None:
+        self.now, self.events, self.least_size = now, events, least_size
+        self.causes: Sequence[Cause] = ()
         self.strongest: dict[OpenEvent, Cause] = {}  # of each event that the bin was flagged for
         self.merged: list[OpenEvent] = []
         self.is_large = not least_size  # whether any change reaches --min-size
         self._explained = Explained(now, events)
-        self._recent = np.where(np.isnan(now.recent), causes[0].expected, now.recent)
-        changes = self._changes(causes[0], self._explained.reference(self._recent))
-        if jump := network_jump(changes):
-            self._place(causes[0], jump)
-        for cause in causes:
+        self._expected, self._spread = (
+            each[0] for each in now.bins.scored.expected(slice(now.row, now.row + 1))
+        )
+        self._recent = np.where(np.isnan(now.recent), self._expected, now.recent)
+
+    def take_flagged(self) -> None:
+        strongest, *others = self.now.bins.scored.causes(self.now.row)
+        self.causes = [strongest._replace(score=self.now.score), *others]  # it stands for the bin
+        if jump := network_jump(self._sudden(self._explained.reference(self._recent))):
+            self._place(self.causes[0], jump)
+        for cause in self.causes:
             self._take(cause)
 
-    def _changes(self, cause: Cause, reference: Floats) -> Changes:
-        return Changes(self.now, reference, cause.spread, self.causes)
+    def take_dark(self, group: int) -> None:
+        groups, now = self.now.model.groups, self.now
+        level: Level = "origin" if groups.is_origin(group) else "destination"
+        cause = self._loss(level, groups.members(group))
+        place = place_of(cause, now)
+        known = [each for each in self.events if each.is_followed and each.is_loss_of(place)]
+        if not known:
+            changes, count = self._sudden(self._recent), len(self.events)
+            jump = network_jump(self._sudden(self._explained.reference(self._recent)))
+            self._place(cause, jump or changes.found(place, {-1: cause.columns}))
+            for opened in self.events[count:]:
+                opened.backdate(now.end - least_silence(now.bins.traffic) * now.bins.step)
+
+    def take_lost(self, move: OpenEvent) -> None:
+        """What `move` brought is gone. The detector takes that for a return, and is silent."""
+        columns = move.sides[-1].columns
+        cause = self._loss("flow", columns[columns >= 0])
+        changes, count = self._sudden(self._explained.reference(self._recent)), len(self.events)
+        if 2 * self._explained.rest(cause) > 1:
+            lead = cause.columns[changes.change[cause.columns].argmin()]
+            self._place(cause, network_jump(changes) or changes.place(int(lead), -1))
+            for opened in self.events[count:]:
+                opened.backdate(self.now.start)
+
+    def _loss(self, level: Level, columns: Ints) -> Cause:
+        return Cause(level, columns, False, "short", self.now.score, self._recent, self._spread)
+
+    def _sudden(self, reference: Floats) -> Changes:
+        return Changes(self.now, reference, self._spread, self.causes)
 
     def _attribute(self, cause: Cause, without: Sequence[OpenEvent] = ()) -> Attribution:
         """The change behind `cause`, as if the events `without` had not explained their part."""
         closed = [each for each in self.events if not each.is_open]
         reference = self._explained.without(without, cause.expected)
         recent = self._explained.without([*without, *closed], self._recent)
-        return attribute(cause, self._changes(cause, reference), recent)
+        changes = Changes(self.now, reference, cause.spread, self.causes)
+        # The detector moves what it expects with any change that many flows share, so the rates
+        # of just before tell the extent of a sudden one better.
+        sides = sides_of(cause)
+        if self.now.is_sudden(sides, changes.found(place_of(cause, self.now), sides).size):
+            changes = self._sudden(self._explained.without(without, self._recent))
+        return attribute(cause, changes, recent)
 
     def _take(self, cause: Cause) -> None:
         rest = self._explained.rest(cause)
         if 2 * rest > 1:
-            if cause is self.causes[0] or cause.score * rest**2 >= 1:
+            if cause is self.causes[0] or (cause.score * rest**2 >= 1 and self._is_own(cause)):
                 self._place(cause, self._attribute(cause))
             return
         change = np.nan_to_num(self.now.observed - cause.expected)
         self.is_large |= bool(np.abs(change[cause.columns]).sum() >= self.least_size)
         if host := self._host(sides_of(cause), change):
             self._join(host, cause)
+
+    def _is_own(self, cause: Cause) -> bool:
+        """Whether the series has changed, and not only what is expected of it beside another."""
+        sides, change = sides_of(cause), np.nan_to_num(self.now.observed - cause.expected)
+        size = min(sign * float(change[columns].sum()) for sign, columns in sides.items())
+        return self.now.step(sides) > tuning.MINOR * size
 
     def _place(self, cause: Cause, found: Attribution) -> None:
         """Open an event for a change that none explains, unless it belongs to one all the same."""
@@ -79,11 +124,14 @@ class Assignment:
         sizes = {sign: np.zeros(len(change) + 1) for sign in (-1, 1)}
         for sign, columns in sides.items():
             sizes[sign][columns] = np.maximum(sign * change[columns], 0)
-        whole = sum(float(each.sum()) for each in sizes.values())
         hosts = [
             event
             for event in self._open()
-            if 2 * sum(sizes[side.sign][side.columns].sum() for side in event.sides) > whole
+            if any(
+                2 * sizes[side.sign][side.columns].sum() > sizes[side.sign].sum()
+                for side in event.sides
+            )
+            and (len(sides) == 1 or len(event.sides) > 1 or event.is_young(self.now))
         ]
         return min(hosts, key=lambda event: len(event.columns), default=None)
 
@@ -92,7 +140,9 @@ class Assignment:
         is_corner = 2 * len(found.columns) <= len(event.columns) and self.now.is_sudden(
             found.sides, found.size
         )
-        return not is_corner or event.is_young(self.now) or event.location.scope == "move"
+        if event.location.scope == "move":
+            return found.location.scope in ("move", "flow") or found.location in event.location.parts
+        return not is_corner or event.is_young(self.now)
 
     def _late(self, found: Attribution) -> OpenEvent | None:
         """The fall whose traffic this rise is, counted late."""
@@ -120,9 +170,7 @@ class Assignment:
             for event in self._open()
             if (event.is_young(self.now) or (event.is_slow and is_slow))
             and len(event.columns) < len(found.columns)
-            and all(
-                np.isin(side.columns, found.sides.get(side.sign, [])).all() for side in event.sides
-            )
+            and all(side.is_within(found.sides.get(side.sign, ())) for side in event.sides)
         ]
 
     def _widen(self, inside: Sequence[OpenEvent], cause: Cause, found: Attribution) -> None:

@@ -18,6 +18,9 @@ from tmanom.traffic.matrix import Flow, TrafficMatrix
 RECENT = pd.Timedelta(hours=tuning.SHORT_MEMORY)
 
 
+_HOUR = pd.Timedelta(hours=1)
+
+
 class Bins:
     """Consecutive scored bins, with what all of their bins share."""
 
@@ -26,7 +29,7 @@ class Bins:
         self.zone, self.step = zone, scored.traffic.step
         self.quiet_gap = self.traffic.bins_in(QUIET_GAP) * self.step
         self.negligible = tuning.NEGLIGIBLE * self.model.total  # bit/s
-        self._width = self.traffic.bins_in(RECENT)
+        self._width = max(self.traffic.bins_in(RECENT), 3)  # so that a median outvotes one bin
         self._earlier = np.full((self._width, len(self.model.flows)), np.nan, np.float32)
         if earlier is not None and earlier.step == self.step:
             rows = earlier.with_flows(self.model.flows).values[
@@ -86,22 +89,31 @@ class Bin:
         self.bins, self.model, self.row = bins, bins.model, row
         self.start: pd.Timestamp = bins.traffic.time_of(row)
         self.end: pd.Timestamp = self.start + bins.step
+        self.score = float(bins.scored.q[row] / bins.model.limit)
         self.observed = bins.scored.observed[row]  # of the model's flows
 
     @cached_property
     def recent(self) -> Floats:
-        """Each flow's median over the bins just before; NaN where it was not measured."""
-        rates = self.bins.before(self.row)
-        return np.where(np.isnan(rates).all(axis=0), np.nan, known_median(rates))
+        """Each flow's median over the bins just before, carried on by the network's usual day.
+
+        NaN where it was not measured.
+        """
+        rates, usual = self.bins.before(self.row), self.bins.usual_total
+        then = self.on(usual, (len(rates) + 1) / 2 * (self.bins.step / _HOUR))
+        growth = (self.on(usual) + self.bins.negligible) / (then + self.bins.negligible)
+        return np.where(np.isnan(rates).all(axis=0), np.nan, known_median(rates) * growth)
+
+    def step(self, sides: dict[int, Ints]) -> float:
+        """How much of a change on these sides came since the bins just before; all, if unknown."""
+        steps = [(self.observed[own] - self.recent[own]) * sign for sign, own in sides.items()]
+        return min(np.inf if np.isnan(step).all() else float(np.nansum(step)) for step in steps)
 
     def is_sudden(self, sides: dict[int, Ints], size: float) -> bool:
-        """Whether most of a change of this size came since the bins just before."""
-        steps = [(self.observed[own] - self.recent[own]) * sign for sign, own in sides.items()]
-        return all(np.isnan(step).all() or 2 * np.nansum(step) > size for step in steps)
+        return self.step(sides) > (1 - tuning.MINOR) * size
 
-    def on(self, day: Floats) -> Floats:
+    def on(self, day: Floats, hours_ago: float = 0) -> Floats:
         """The value of a table of 24 hours at this time of day, between its two nearest rows."""
-        hour, part = divmod(float(self.bins.hours[self.row]) - 0.5, 1)
+        hour, part = divmod(float(self.bins.hours[self.row]) - hours_ago - 0.5, 1)
         value: Floats = (1 - part) * day[int(hour) % 24] + part * day[int(hour + 1) % 24]
         return value
 

@@ -111,3 +111,14 @@ def sides_of(cause: Cause) -> dict[int, Ints]:
 def log_change(observed: Floats | float, expected: Floats | float, negligible: float) -> float:
     """The change of a sum of known rates, in logs, so that its last tenth counts as well."""
     return float(np.log((np.sum(observed) + negligible) / (np.sum(expected) + negligible)))
+
+
+def place_of(cause: Cause, now: Bin) -> Location:
+    first, last = (now.model.flows[column] for column in cause.columns[[0, -1]].tolist())
+    return {
+        "flow": Location.between(*first),
+        "shift": Location.move((Location.between(*first),), (Location.between(*last),)),
+        "origin": Location.between(first.origin),
+        "destination": Location.between(None, first.destination),
+        "network": Location.between(),
+    }[cause.level]

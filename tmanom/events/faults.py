@@ -105,7 +105,7 @@ class FaultWatch:
                     closed.append(replace(silence.event, outcome="recovered"))
             elif silence := silence or self._begin(scored, node, row, gone=not received[row]):
                 silence.bins += 1
-                silence.announced = silence.bins >= max(2, traffic.bins_in(_SILENCE))
+                silence.announced = silence.bins >= least_silence(traffic)
                 silence.event = replace(silence.event, end=traffic.time_of(row + 1))
         return closed
 
@@ -129,6 +129,11 @@ class FaultWatch:
         )
         self.silences[node] = Silence(_fault(kind, where, scored, row, flows))
         return self.silences[node]
+
+
+def least_silence(traffic: TrafficMatrix) -> int:
+    """In bins, and two at least: one missed poll is only a gap."""
+    return max(2, traffic.bins_in(_SILENCE))
 
 
 def _fault(kind: str, where: Location, scored: Scored, row: int, flows: list[Culprit]) -> Event:

@@ -45,14 +45,24 @@ class _Search:
         undone = self._undone(columns, sign)
         if not undone.any():
             return None
-        other = self.changes.place(int(undone.argmax()), -sign)
+        main = self.nodes == np.bincount(self.nodes, undone).argmax()
+        other = self.changes.place(int((undone * main).argmax()), -sign)
+        # Among many flows some change fits by chance. So the other side must be an anomaly too, or
+        # fit closely where that would not explain away the loss of a node.
+        is_anomaly = self._is_anomaly(np.flatnonzero(main), undone, -sign)
+        if not is_anomaly and (self.end == "origin" or (sign < 0 and len(columns) > 1)):
+            return None
         if other.location.scope in ("flow", self.end) and other.size > place.size:
             place, sign, columns = other, -sign, other.columns
-        if not len(partners := self._partners(place, sign)):
+        partners, sizes = self._partners(place, sign)
+        moved = sizes.sum() if is_anomaly else sizes.max(initial=0)
+        if moved <= (tuning.MINOR if is_anomaly else 1 - tuning.MINOR) * place.size:
             return None
         across = np.isin(self.nodes, partners)
         columns = self._movers(place, sign, across)
-        opposite = np.flatnonzero(across & (self._undone(columns, sign) > 0))
+        # A reroute of a whole node also draws on nodes that are too small to name.
+        undone, is_whole = self._undone(columns, sign), len(columns) == len(place.columns) > 1
+        opposite = np.flatnonzero((undone > 0) & (across | (is_whole & (2 * undone > np.abs(self.change)))))
         peer = int(self.peers[columns[0]]) if len(columns) == 1 else None
         parts = {
             way: tuple(self._location(peer, node) for node in nodes.tolist())
@@ -61,20 +71,19 @@ class _Search:
         location = Location.move(parts[-1], parts[1])
         return self.changes.found(location, {sign: columns, -sign: opposite})
 
-    def _partners(self, place: Attribution, sign: int) -> Ints:
-        """The nodes that made up for the change at `place`, largest first; none if too little."""
-        matched = self._matched(place.columns, sign)
-        by_node = np.bincount(self.nodes, matched)
+    def _is_anomaly(self, members: Ints, undone: Floats, sign: int) -> bool:
+        """Whether the detector has named this node, or one of the flows there that fit."""
+        named = [members, *members[undone[members] > 0, None]]
+        return any(self.changes.stands_out(columns, sign) for columns in named)
+
+    def _partners(self, place: Attribution, sign: int) -> tuple[Ints, Floats]:
+        """The nodes that made up for most of the change at `place`, and by how much each."""
+        by_node = np.bincount(self.nodes, self._matched(place.columns, sign)).astype(float)
         order = np.argsort(-by_node, kind="stable")
-        main = np.flatnonzero(self.nodes == order[0])
-        lead = main[matched[main].argmax(keepdims=True)]
-        # Among many nodes some change fits by chance. So the main one must be an anomaly itself,
-        # or fit closely.
-        is_anomaly = self.changes.stands_out(main, -sign) or self.changes.stands_out(lead, -sign)
-        partners = order[by_node[order] > tuning.MINOR * by_node.max()]
-        if is_anomaly and by_node[partners].sum() > tuning.MINOR * place.size:
-            return partners
-        return partners if by_node.max() > (1 - tuning.MINOR) * place.size else partners[:0]
+        sizes = by_node[order]
+        is_needed = np.cumsum(sizes) - sizes < (1 - tuning.MINOR) * place.size
+        is_named = is_needed & (sizes > tuning.MINOR * sizes[0])
+        return order[is_named], sizes[is_named]
 
     def _movers(self, place: Attribution, sign: int, across: Bools) -> Ints:
         """The flows on the side of `place`: those of one peer, of a few, or of its whole node."""
@@ -82,7 +91,7 @@ class _Search:
         own = np.union1d(place.columns, own[self.is_plain[own] & (sign * self.change[own] > 0)])
         moved = np.bincount(self.peers, self._matched(own, sign) * across)[self.peers[own]]
         if moved.max() / max(moved.sum(), place.size) > 1 - tuning.MINOR and moved.max() > 0:
-            return own[moved.argmax(keepdims=True)]
+            return own[[moved.argmax()]]
         return own if len(place.columns) > 1 else own[moved > tuning.MINOR * moved.max()]
 
     def _undone(self, columns: Ints, sign: int) -> Floats:

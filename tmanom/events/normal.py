@@ -22,7 +22,7 @@ class Reading(NamedTuple):
     normal: Floats
     growth: float  # of the normal, since the event opened
     change: float  # in the side's own direction
-    is_plain: bool  # the change is beyond the noise
+    noise: float  # of their sum
     lost: float  # the share of steady traffic that is gone, against the normal and the usual
 
 
@@ -37,9 +37,9 @@ class Side:
     before: Floats  # each flow's expected rate when the event opened
     noise: Floats
     day: Floats  # their usual sum in each hour of the day, as the model had it then
-    unusual: float  # the part of `before` that does not follow the day
+    shape: Floats  # likewise for their normal: what is above the usual follows the whole network
     load: float  # how busy the rest of the network has lately been, against its usual
-    scale: float  # `_carried` at the opening
+    scale: float  # `shape` times `load` at the opening
     level: Floats  # each flow's recent change, at the scale of the opening
     is_steady: bool  # its loss would be an outage
 
@@ -49,24 +49,30 @@ class Side:
         flows = tuple(now.model.flows[column] for column in columns.tolist())
         day, before = now.model.usual_day[:, columns].sum(axis=1), found.expected[columns]
         unusual = max(float(before.sum() - now.on(day)), 0) + now.bins.negligible
-        noise = found.noise[columns]
+        whole = now.bins.usual_total + now.bins.negligible
+        shape, noise = day + unusual * whole / now.on(whole), found.noise[columns]
         is_steady = found.location.scope != "move" and (
             found.location.scope != "flow"
             or bool(day.min() > now.bins.negligible and tuning.SIGNIFICANT * noise[0] < before[0])
         )
-        load = now.load(cause.expected, columns) or 1.0
+        load = now.load(now.recent, columns) or now.load(cause.expected, columns) or 1.0
         return cls(
-            sign, flows, *now.bins.columns(flows), before, noise, day, unusual, load,
-            (float(now.on(day)) + unusual) * load, found.change[columns], is_steady,
+            sign, flows, *now.bins.columns(flows), before, noise, day, shape, load,
+            float(now.on(shape)) * load, found.change[columns], is_steady,
         )  # fmt: skip
 
     def find(self, bins: Bins) -> None:
         """Keep up with a model, or traffic, whose flows may have changed."""
         self.columns, self.sources = bins.columns(self.flows)
 
+    def is_within(self, columns: Ints | tuple[()]) -> bool:
+        """Whether all but a minor part of this side's change is on those flows."""
+        sizes = np.maximum(self.sign * self.level, 0)
+        return bool(sizes[np.isin(self.columns, columns)].sum() > (1 - tuning.MINOR) * sizes.sum())
+
     def growth(self, now: Bin) -> float:
         """The normal now, as a multiple of that at the opening."""
-        return (float(now.on(self.day)) + self.unusual) * self.load / self.scale
+        return float(now.on(self.shape)) * self.load / self.scale
 
     def usual(self, now: Bin) -> float:
         """What the history had for these flows, at this hour and this load of the network."""
@@ -90,10 +96,16 @@ class Side:
         observed, normal = np.where(counted, observed, 0), self.before * counted * growth
         seen, expected, whole = float(observed.sum()), float(normal.sum()), float(self.before.sum())
         usual *= expected / (whole * growth or 1)
-        due = min(expected, usual) if self.sign < 0 and self.is_steady else 0
+        # A history that holds an earlier outage may have nothing for the usual.
+        due = (
+            min(expected, max(usual, now.bins.negligible))
+            if self.sign < 0 and self.is_steady
+            else 0
+        )
         change, noise = self.sign * (seen - expected), np.linalg.norm(self.noise[counted]) * growth
-        is_plain = bool(change > tuning.SIGNIFICANT * noise)
-        return Reading(observed, normal, growth, change, is_plain, 1 - seen / due if due else 0.0)
+        return Reading(
+            observed, normal, growth, change, float(noise), 1 - seen / due if due else 0.0
+        )
 
     def learn(self, reading: Reading) -> None:
         self.level = (self.level + (reading.observed - reading.normal) / reading.growth) / 2

@@ -13,7 +13,7 @@ from tmanom.arrays import Bools, Floats, Ints
 from tmanom.detector import tuning
 from tmanom.detector.cause import Cause
 from tmanom.events.bins import RECENT, Bin
-from tmanom.events.changes import Attribution
+from tmanom.events.changes import Attribution, place_of
 from tmanom.events.description import common_factor, described
 from tmanom.events.event import Event, Outcome, Trigger, event_id
 from tmanom.events.location import Location
@@ -23,6 +23,7 @@ from tmanom.events.trace import TraceSums
 DAY = pd.Timedelta(days=1)
 _ACCEPT_AFTER = pd.Timedelta(hours=tuning.ACCEPT_AFTER)
 _SAMPLING_AFTER = pd.Timedelta(hours=tuning.SAMPLING_AFTER)
+_KEPT = 2 * pd.Timedelta(hours=tuning.LONG_MEMORY)  # once to learn a change, and once its end
 _MAX_SIZES = 256
 
 
@@ -50,6 +51,7 @@ class OpenEvent:
     sizes: list[float] = field(default_factory=list)  # in the last bins that had the change
     is_back: bool = False  # in the last bin that told
     is_outage: bool = False  # likewise
+    was_outage: bool = False  # for longer than the detector remembers what came before
     forget_at: pd.Timestamp | None = None
 
     @classmethod
@@ -57,7 +59,7 @@ class OpenEvent:
         where = str(found.location)
         event = Event(
             event_id(now.start, where), now.start, now.end, "", where, now.start, 0.0, 0.0, None,
-            None, (), trigger=Trigger(cause.level, cause.span, _place_of(cause, now)),
+            None, (), trigger=Trigger(cause.level, cause.span, place_of(cause, now)),
         )  # fmt: skip
         sums, is_slow = TraceSums.empty(now), not now.is_sudden(found.sides, found.size)
         sides = _sides(now, cause, found)
@@ -80,13 +82,38 @@ class OpenEvent:
         """Whether it began so lately that what else begins at its place has the same cause."""
         return now.start - self.event.start < now.bins.quiet_gap
 
+    def is_loss_of(self, place: Location) -> bool:
+        """Whether this event tells that the traffic at a node has gone."""
+        lost = self.location.left or (self.location,) * (self.sides[0].sign < 0)
+        return place in lost or Location.between() in lost
+
+    def has_lost_move(self, now: Bin) -> bool:
+        """Whether what moved has suddenly gone from its new place, and is not back at its old."""
+        if len(self.sides) < 2 or not self.is_followed:
+            return False
+        old, new = self.sides
+        columns = new.columns[new.columns >= 0]
+        gone, before = now.step({-1: columns}), float(np.nansum(now.recent[columns]))
+        if not 2 * gone > before or not before > now.bins.negligible or np.isinf(gone):
+            return False
+        reading = old.read(now)
+        is_owed = reading is not None and reading.change > (1 - tuning.MINOR) * gone
+        return is_owed and now.step({1: old.columns[old.columns >= 0]}) < tuning.MINOR * gone
+
     def widen(self, now: Bin, cause: Cause, found: Attribution) -> None:
         """Go on as the wider change `found`, which was measured against this event's normal."""
-        self.location, self.sides = found.location, _sides(now, cause, found)
+        if not set(found.location.parts) <= set(self.location.parts):
+            self.location = found.location
+        self.sides = _sides(now, cause, found)
         self.sizes, self.peak_size = [], 0.0
         self.is_slow &= not now.is_sudden(found.sides, found.size)
         if self.event.start == now.start:
             self.event = replace(self.event, id=event_id(now.start, str(found.location)))
+
+    def backdate(self, start: pd.Timestamp) -> None:
+        """For an event that no score opened, and that took some bins to be sure of."""
+        name = event_id(start, str(self.location))
+        self.event = replace(self.event, id=name, start=start, trigger=None)
 
     def extend(self, now: Bin) -> None:
         self.event = replace(self.event, end=now.end)
@@ -140,8 +167,12 @@ class OpenEvent:
     def _is_there(self, size: float, readings: list[Reading], *, is_flagged: bool) -> bool:
         if not self.sizes:
             return True
-        if not (is_flagged or self.is_slow) and not any(each.is_plain for each in readings):
+        least = 1 if self.is_slow else tuning.SIGNIFICANT
+        if not is_flagged and all(each.change < least * each.noise for each in readings):
             return False
+        if self.was_outage:
+            # After hours of outage the normal is only roughly known, and the usual has a say too.
+            return readings[0].change > (1 - tuning.MINOR) * float(readings[0].normal.sum())
         usual = median(self.sizes)
         if is_flagged or not self.is_back:
             return size > tuning.MINOR * usual or (is_flagged and size > 0)
@@ -158,8 +189,9 @@ class OpenEvent:
         if self.event.kind == "sampling-change":
             event = replace(event, kind=self.event.kind, factor=event.factor or self.event.factor)
         score, length = max(score, event.peak_score), now.end - event.start
+        self.was_outage |= self.is_outage and length > RECENT
         is_outage = self.is_outage
-        is_grave = score >= tuning.CRITICAL_SCORE or (is_outage and length > now.bins.quiet_gap)
+        is_grave = score >= tuning.MUCH_WORSE or (is_outage and length > now.bins.quiet_gap)
         severity = "critical" if is_grave else event.severity
         self.event = replace(event, end=now.end, peak_score=score, severity=severity)
         if self.location.scope == "origin" and length >= (DAY if is_outage else _SAMPLING_AFTER):
@@ -191,7 +223,11 @@ class OpenEvent:
             self.result(), ongoing=False, outcome=outcome, lasting=outcome == "accepted"
         )
         # The detector's idea of normal takes about as long to come back as it had to go astray.
-        kept = DAY if outcome == "accepted" or self.is_slow else min(closed.end - closed.start, DAY)
+        kept = (
+            _KEPT
+            if outcome == "accepted" or self.is_slow
+            else min(closed.end - closed.start, _KEPT)
+        )
         self.event, self.sums = replace(closed, trace=None), None
         self.forget_at = self.seen_until + kept + RECENT
         return closed
@@ -202,14 +238,3 @@ class OpenEvent:
 
 def _sides(now: Bin, cause: Cause, found: Attribution) -> list[Side]:
     return [Side.of(now, cause, found, sign) for sign in sorted(found.sides)]
-
-
-def _place_of(cause: Cause, now: Bin) -> Location:
-    first, last = (now.model.flows[column] for column in cause.columns[[0, -1]].tolist())
-    return {
-        "flow": Location.between(*first),
-        "shift": Location.move((Location.between(*first),), (Location.between(*last),)),
-        "origin": Location.between(first.origin),
-        "destination": Location.between(None, first.destination),
-        "network": Location.between(),
-    }[cause.level]

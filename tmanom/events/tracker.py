@@ -12,6 +12,7 @@ from tmanom.detector.model import Scored
 from tmanom.detector.settings import Settings
 from tmanom.events.assignment import Assignment
 from tmanom.events.bins import Bin, Bins
+from tmanom.events.dark import darkenings
 from tmanom.events.event import Event
 from tmanom.events.faults import FaultWatch
 from tmanom.events.open_event import OpenEvent
@@ -44,15 +45,24 @@ class EventTracker:
             for side in each.sides:
                 side.find(bins)
         flags, closed = scored.q > model.limit, self.faults.update(scored)
+        dark = darkenings(bins)
         for row in np.flatnonzero(~np.isnan(scored.q)).tolist():
-            if not flags[row] and not any(each.is_followed for each in self.events):
+            if not (flags[row] or row in dark) and not any(each.is_followed for each in self.events):
                 continue
             now = Bin(bins, row)
             self.events = [each for each in self.events if (each.forget_at or now.end) >= now.end]
             strongest: dict[OpenEvent, Cause] = {}
-            if flags[row]:
-                assigned = Assignment(now, _causes(scored, row), self.events, least_size)
-                flags[row], strongest = assigned.is_large, assigned.strongest
+            lost = [each for each in self.events if each.has_lost_move(now)]
+            if flags[row] or row in dark or lost:
+                assigned = Assignment(now, self.events, least_size)
+                if flags[row]:
+                    assigned.take_flagged()
+                flags[row] &= assigned.is_large
+                for group in dark.get(row, ()):
+                    assigned.take_dark(group)
+                for move in lost:
+                    assigned.take_lost(move)
+                strongest = assigned.strongest
                 closed += [each.close("merged") for each in assigned.merged if each.sizes]
                 self.events = [each for each in self.events if each not in assigned.merged]
             closed += self._follow(now, strongest)
@@ -71,10 +81,3 @@ class EventTracker:
             if each.is_open and (outcome := each.outcome(now)):
                 closed.append(each.close(outcome))
         return closed
-
-
-def _causes(scored: Scored, row: int) -> list[Cause]:
-    """The strongest cause stands for the bin, so it has the bin's score."""
-    causes = scored.causes(row)
-    score = float(scored.q[row] / scored.model.limit)
-    return [each._replace(score=score) for each in causes[:1]] + causes[1:]

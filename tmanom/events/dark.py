@@ -1,0 +1,38 @@
+"""Nodes that go dark. That is an outage however small the node, and whatever Q says of it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tmanom.arrays import Floats
+from tmanom.detector import tuning
+from tmanom.events.bins import Bins
+from tmanom.events.faults import least_silence
+from tmanom.subspace.svd import row_blocks
+
+
+def darkenings(bins: Bins) -> dict[int, list[int]]:
+    """For each row, the node groups that have by then been dark for longer than a missed poll."""
+    groups, observed = bins.model.groups, bins.scored.observed
+    earlier, length = bins.before(0), least_silence(bins.traffic)
+    blocks = [earlier, *(observed[rows] for rows in row_blocks(*observed.shape))]
+    sums = np.vstack([_sums(bins, block) for block in blocks])
+    windows = np.lib.stride_tricks.sliding_window_view(sums, len(earlier) + 1, axis=0)
+    # Against its least rate before, so that the end of a burst is not one, nor an idle spell.
+    before, since = windows[..., :-length].min(axis=-1), windows[..., -length:].max(axis=-1)
+    is_dark = (before > bins.negligible) & (since < tuning.DARK * before)
+    is_dark &= groups.sum(np.ones(observed.shape[1])) > 1
+    found: dict[int, list[int]] = {}
+    for row, group in np.argwhere(is_dark).tolist():
+        found.setdefault(row, []).append(group)
+    return found
+
+
+def _sums(bins: Bins, rates: Floats) -> Floats:
+    """NaN unless most of a group's flows were measured."""
+    groups = bins.model.groups
+    sums = groups.sum(rates)
+    if np.isnan(sums).any():
+        known = groups.sum(np.where(np.isnan(rates), -1.0, 1.0)) > 0
+        return np.where(known, groups.sum(np.nan_to_num(rates)), np.nan)
+    return sums
