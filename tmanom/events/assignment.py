@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from tmanom.arrays import Floats, Ints
+from tmanom.detector import tuning
 from tmanom.detector.cause import Cause, Level
 from tmanom.events.attribution import attribute, network_jump
 from tmanom.events.bins import Bin
@@ -44,9 +46,10 @@ class Assignment:
         level: Level = "origin" if groups.is_origin(group) else "destination"
         cause = self._loss(level, groups.members(group))
         place = place_of(cause, now)
-        known = [each for each in self.events if each.is_followed and each.is_loss_of(place)]
-        if not known:
-            changes, count = self._sudden(self._recent), len(self.events)
+        moves = [each for each in self.events if each.location.scope == "move"]
+        reference = self._explained.without(moves, self._recent)
+        if 2 * self._explained.rest(cause, reference) > 1:
+            changes, count = self._sudden(reference), len(self.events)
             jump = network_jump(self._sudden(self._explained.reference(self._recent)))
             self._place(cause, jump or changes.found(place, {-1: cause.columns}))
             for opened in self.events[count:]:
@@ -57,14 +60,14 @@ class Assignment:
         columns = move.sides[-1].columns
         cause = self._loss("flow", columns[columns >= 0])
         changes, count = self._sudden(self._explained.reference(self._recent)), len(self.events)
-        if 2 * self._explained.rest(cause) > 1:
+        if 2 * self._explained.rest(cause, changes.reference) > 1:
             lead = cause.columns[changes.change[cause.columns].argmin()]
             self._place(cause, network_jump(changes) or changes.place(int(lead), -1))
             for opened in self.events[count:]:
                 opened.backdate(self.now.start)
 
     def _loss(self, level: Level, columns: Ints) -> Cause:
-        return Cause(level, columns, False, "short", self.now.score, self._recent, self._spread)
+        return Cause(level, columns, False, "short", 0.0, self._recent, self._spread)
 
     def _sudden(self, reference: Floats) -> Changes:
         return Changes(self.now, reference, self._spread, self.causes)
@@ -83,31 +86,33 @@ class Assignment:
         return attribute(cause, changes, recent)
 
     def _take(self, cause: Cause) -> None:
-        rest = self._explained.rest(cause)
+        rest = self._explained.rest(cause, self._explained.reference(cause.expected))
         if 2 * rest > 1:
-            if cause is self.causes[0] or (cause.score * rest**2 >= 1 and self._is_own(cause)):
-                self._place(cause, self._attribute(cause))
+            self._take_new(cause, rest)
             return
         change = np.nan_to_num(self.now.observed - cause.expected)
         self.is_large |= bool(np.abs(change[cause.columns]).sum() >= self.least_size)
         if host := self._host(sides_of(cause), change):
             self._join(host, cause)
 
-    def _is_own(self, cause: Cause) -> bool:
-        """Whether the series has changed, and not only what is expected of it beside another."""
-        sides, change = sides_of(cause), np.nan_to_num(self.now.observed - cause.expected)
-        size = min(sign * float(change[columns].sum()) for sign, columns in sides.items())
-        return self.now.step(sides) > tuning.MINOR * size
+    def _take_new(self, cause: Cause, rest: float) -> None:
+        if cause is self.causes[0]:
+            self._place(cause, self._attribute(cause))
+        elif cause.score * rest**2 >= 1:
+            # Beside a stronger change, it may be only what is expected of this series that moved.
+            found = self._attribute(cause)
+            if self.now.step(found.sides) > tuning.MINOR * found.size:
+                self._place(cause, found)
 
     def _place(self, cause: Cause, found: Attribution) -> None:
         """Open an event for a change that none explains, unless it belongs to one all the same."""
         if found.size <= 0 or found.size < self.least_size:
             return
         self.is_large = True
-        host = self._host(found.sides, found.change)
+        twins = (each for each in self._open() if each.is_at(found))
+        host = next(twins, None) or self._host(found.sides, found.change)
         if inside := self._inside(found):
-            whole = self._attribute(cause, inside)
-            self._widen(inside, cause, whole if whole.location == found.location else found)
+            self._widen(inside, cause, found)
         elif host and self._is_part_of(host, found):
             self._join(host, cause)
         elif late := self._late(found):
@@ -141,7 +146,9 @@ class Assignment:
             found.sides, found.size
         )
         if event.location.scope == "move":
-            return found.location.scope in ("move", "flow") or found.location in event.location.parts
+            return (
+                found.location.scope in ("move", "flow") or found.location in event.location.parts
+            )
         return not is_corner or event.is_young(self.now)
 
     def _late(self, found: Attribution) -> OpenEvent | None:
@@ -175,7 +182,9 @@ class Assignment:
 
     def _widen(self, inside: Sequence[OpenEvent], cause: Cause, found: Attribution) -> None:
         first, *others = inside
-        first.widen(self.now, cause, found)
+        expected = self._explained.at_normal(inside, found.expected)
+        change = np.nan_to_num(self.now.observed - expected)
+        first.widen(self.now, cause, replace(found, expected=expected, change=change))
         self.strongest.setdefault(first, cause)
         self.merged += others
         self._explained.add(first, first.bounds(self.now))

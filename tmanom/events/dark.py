@@ -20,7 +20,8 @@ def darkenings(bins: Bins) -> dict[int, list[int]]:
     windows = np.lib.stride_tricks.sliding_window_view(sums, len(earlier) + 1, axis=0)
     # Against its least rate before, so that the end of a burst is not one, nor an idle spell.
     before, since = windows[..., :-length].min(axis=-1), windows[..., -length:].max(axis=-1)
-    is_dark = (before > bins.negligible) & (since < tuning.DARK * before)
+    usual = np.maximum(groups.sum(bins.model.usual_day), bins.negligible)[bins.hours.astype(int)]
+    is_dark = (before > bins.negligible) & (since < tuning.DARK * np.minimum(before, usual))
     is_dark &= groups.sum(np.ones(observed.shape[1])) > 1
     found: dict[int, list[int]] = {}
     for row, group in np.argwhere(is_dark).tolist():

@@ -36,14 +36,20 @@ class Explained:
             for side, lowest, highest in bounds if event not in events else ():
                 low[side.columns] = np.fmin(low[side.columns], lowest)
                 high[side.columns] = np.fmax(high[side.columns], highest)
-        for side in (side for event in events if event.is_open for side in event.sides):
-            low[side.columns] = high[side.columns] = side.before * side.growth(self.now)
         observed = self.now.observed
-        return np.where(np.isnan(observed), expected, observed.clip(low[:-1], high[:-1]))
+        reference = np.where(np.isnan(observed), expected, observed.clip(low[:-1], high[:-1]))
+        return self.at_normal([event for event in events if event.is_open], reference)
 
-    def rest(self, cause: Cause) -> float:
-        """The share of a cause's change that no event explains."""
-        observed, reference, rests = self.now.observed, self.reference(cause.expected), []
+    def at_normal(self, events: Iterable[OpenEvent], expected: Floats) -> Floats:
+        """`expected`, with the flows of these events at the normal before them."""
+        rates = np.append(expected, 0)
+        for side in (side for event in events for side in event.sides):
+            rates[side.columns] = side.before * side.growth(self.now)
+        return rates[:-1]
+
+    def rest(self, cause: Cause, reference: Floats) -> float:
+        """The share of a cause's change that is left against `reference`."""
+        observed, rests = self.now.observed, []
         for sign, columns in sides_of(cause).items():
             own = columns[~np.isnan(observed[columns])]
             before, after = (

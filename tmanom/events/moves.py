@@ -15,11 +15,10 @@ def move_with(
     place: Attribution, cause: Cause, changes: Changes, recent: Floats
 ) -> Attribution | None:
     """The move, between destinations or between origins, that `place` is one side of."""
-    # The other side must differ from the recent rates too, or it is a drift that fits by chance.
-    observed = np.where(np.isnan(changes.now.observed), cause.expected, changes.now.observed)
-    nearer = observed.clip(np.minimum(cause.expected, recent), np.maximum(cause.expected, recent))
-    nearer[place.columns] = changes.reference[place.columns]
-    sudden = Changes(changes.now, nearer, changes.spread, changes.causes)
+    # The other side is measured from the recent rates, or a drift might fit by chance.
+    reference = recent.copy()
+    reference[place.columns] = changes.reference[place.columns]
+    sudden = Changes(changes.now, reference, changes.spread, changes.causes)
     moves = [
         _Search(sudden, end).move(place)
         for end in ("destination", "origin")
@@ -47,22 +46,20 @@ class _Search:
             return None
         main = self.nodes == np.bincount(self.nodes, undone).argmax()
         other = self.changes.place(int((undone * main).argmax()), -sign)
-        # Among many flows some change fits by chance. So the other side must be an anomaly too, or
-        # fit closely where that would not explain away the loss of a node.
-        is_anomaly = self._is_anomaly(np.flatnonzero(main), undone, -sign)
-        if not is_anomaly and (self.end == "origin" or (sign < 0 and len(columns) > 1)):
-            return None
+        if not (self._is_anomaly(np.flatnonzero(main), undone, -sign) or self._is_twin(place, other)):
+            return None  # among many flows, some ordinary change always fits
         if other.location.scope in ("flow", self.end) and other.size > place.size:
             place, sign, columns = other, -sign, other.columns
         partners, sizes = self._partners(place, sign)
-        moved = sizes.sum() if is_anomaly else sizes.max(initial=0)
-        if moved <= (tuning.MINOR if is_anomaly else 1 - tuning.MINOR) * place.size:
+        if sizes.sum() <= tuning.MINOR * place.size:
             return None
         across = np.isin(self.nodes, partners)
         columns = self._movers(place, sign, across)
         # A reroute of a whole node also draws on nodes that are too small to name.
         undone, is_whole = self._undone(columns, sign), len(columns) == len(place.columns) > 1
-        opposite = np.flatnonzero((undone > 0) & (across | (is_whole & (2 * undone > np.abs(self.change)))))
+        opposite = np.flatnonzero(
+            (undone > 0) & (across | (is_whole & (2 * undone > np.abs(self.change))))
+        )
         peer = int(self.peers[columns[0]]) if len(columns) == 1 else None
         parts = {
             way: tuple(self._location(peer, node) for node in nodes.tolist())
@@ -75,6 +72,12 @@ class _Search:
         """Whether the detector has named this node, or one of the flows there that fit."""
         named = [members, *members[undone[members] > 0, None]]
         return any(self.changes.stands_out(columns, sign) for columns in named)
+
+    def _is_twin(self, place: Attribution, other: Attribution) -> bool:
+        """Whether `other` is far beyond its noise, and about as large as `place`."""
+        is_far = other.size > 2 * tuning.SIGNIFICANT * np.linalg.norm(other.noise[other.columns])
+        smaller, larger = sorted((place.size, other.size))
+        return bool(is_far) and smaller > (1 - tuning.MINOR) * larger
 
     def _partners(self, place: Attribution, sign: int) -> tuple[Ints, Floats]:
         """The nodes that made up for most of the change at `place`, and by how much each."""

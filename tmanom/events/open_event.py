@@ -82,10 +82,8 @@ class OpenEvent:
         """Whether it began so lately that what else begins at its place has the same cause."""
         return now.start - self.event.start < now.bins.quiet_gap
 
-    def is_loss_of(self, place: Location) -> bool:
-        """Whether this event tells that the traffic at a node has gone."""
-        lost = self.location.left or (self.location,) * (self.sides[0].sign < 0)
-        return place in lost or Location.between() in lost
+    def is_at(self, found: Attribution) -> bool:
+        return self.location == found.location and self.sides[0].sign == min(found.sides)
 
     def has_lost_move(self, now: Bin) -> bool:
         """Whether what moved has suddenly gone from its new place, and is not back at its old."""
@@ -93,11 +91,12 @@ class OpenEvent:
             return False
         old, new = self.sides
         columns = new.columns[new.columns >= 0]
-        gone, before = now.step({-1: columns}), float(np.nansum(now.recent[columns]))
-        if not 2 * gone > before or not before > now.bins.negligible or np.isinf(gone):
+        rates = np.nansum(now.bins.before(now.row)[:, columns], axis=1)
+        gone, left = now.step({-1: columns}), float(now.observed[columns].sum())
+        if not (left < tuning.MINOR * np.quantile(rates, tuning.MINOR) and 2 * gone > self.event.size_bps):
             return False
         reading = old.read(now)
-        is_owed = reading is not None and reading.change > (1 - tuning.MINOR) * gone
+        is_owed = reading is not None and reading.change > tuning.MINOR * gone
         return is_owed and now.step({1: old.columns[old.columns >= 0]}) < tuning.MINOR * gone
 
     def widen(self, now: Bin, cause: Cause, found: Attribution) -> None:

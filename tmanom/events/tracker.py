@@ -47,7 +47,9 @@ class EventTracker:
         flags, closed = scored.q > model.limit, self.faults.update(scored)
         dark = darkenings(bins)
         for row in np.flatnonzero(~np.isnan(scored.q)).tolist():
-            if not (flags[row] or row in dark) and not any(each.is_followed for each in self.events):
+            if not (flags[row] or row in dark) and not any(
+                each.is_followed for each in self.events
+            ):
                 continue
             now = Bin(bins, row)
             self.events = [each for each in self.events if (each.forget_at or now.end) >= now.end]
