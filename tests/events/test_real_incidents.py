@@ -46,7 +46,7 @@ def geant(request, shared):
     path = shared / "data/geant-2005.parquet"
 
     def events(start, end):
-        days = str((at(start) - 12 * HOUR).date()), str((at(end) + 12 * HOUR).date())
+        days = str((at(start) - 36 * HOUR).date()), str((at(end) + 12 * HOUR).date())
         found = review(path) if request.param == "review" else replay(path, *days)
         return overlapping(found, start, end)
 

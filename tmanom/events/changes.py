@@ -78,7 +78,9 @@ class Changes:
         others = members[members != lead]
         others = others[(self.expected[others] > 0) | (self.change[others] != 0)]
         own, theirs = sign * self.change[lead], sign * self.change[others].sum()
-        is_large = theirs > tuning.MINOR * (own + theirs)
+        # Over hours the other flows drift together, so beside a slow change they must add more.
+        is_sudden = self.now.is_sudden({sign: np.array([lead])}, own)
+        is_large = theirs > (tuning.MINOR if is_sudden else 1 / 2) * (own + theirs)
         is_alike = 2 * theirs * self.expected[lead] > own * self.expected[others].sum()
         if theirs <= 0 or own + theirs <= 0 or not (is_large or is_alike):
             return 0.0

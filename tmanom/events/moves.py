@@ -46,7 +46,9 @@ class _Search:
             return None
         main = self.nodes == np.bincount(self.nodes, undone).argmax()
         other = self.changes.place(int((undone * main).argmax()), -sign)
-        if not (self._is_anomaly(np.flatnonzero(main), undone, -sign) or self._is_twin(place, other)):
+        if not (
+            self._is_anomaly(np.flatnonzero(main), undone, -sign) or self._is_twin(place, other)
+        ):
             return None  # among many flows, some ordinary change always fits
         if other.location.scope in ("flow", self.end) and other.size > place.size:
             place, sign, columns = other, -sign, other.columns

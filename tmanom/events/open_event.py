@@ -93,7 +93,10 @@ class OpenEvent:
         columns = new.columns[new.columns >= 0]
         rates = np.nansum(now.bins.before(now.row)[:, columns], axis=1)
         gone, left = now.step({-1: columns}), float(now.observed[columns].sum())
-        if not (left < tuning.MINOR * np.quantile(rates, tuning.MINOR) and 2 * gone > self.event.size_bps):
+        if not (
+            left < tuning.MINOR * np.quantile(rates, tuning.MINOR)
+            and 2 * gone > self.event.size_bps
+        ):
             return False
         reading = old.read(now)
         is_owed = reading is not None and reading.change > tuning.MINOR * gone
@@ -166,16 +169,17 @@ class OpenEvent:
     def _is_there(self, size: float, readings: list[Reading], *, is_flagged: bool) -> bool:
         if not self.sizes:
             return True
-        least = 1 if self.is_slow else tuning.SIGNIFICANT
-        if not is_flagged and all(each.change < least * each.noise for each in readings):
-            return False
-        if self.was_outage:
-            # After hours of outage the normal is only roughly known, and the usual has a say too.
-            return readings[0].change > (1 - tuning.MINOR) * float(readings[0].normal.sum())
         usual = median(self.sizes)
-        if is_flagged or not self.is_back:
-            return size > tuning.MINOR * usual or (is_flagged and size > 0)
-        return size > (1 - tuning.MINOR) * usual  # once back, noise alone must not revive it
+        if self.was_outage:  # after hours the normal is only roughly known, and the usual has a say
+            return readings[0].change > (1 - tuning.MINOR) * float(readings[0].normal.sum())
+        if is_flagged:
+            return size > 0
+        # Noise alone must neither hold an event open nor revive it.
+        least = 1 if self.is_slow else tuning.SIGNIFICANT
+        is_plain = any(each.change > least * each.noise for each in readings)
+        if self.is_back:
+            return is_plain and size > (1 - tuning.MINOR) * usual
+        return size > (tuning.MINOR if is_plain else 1 - tuning.MINOR) * usual
 
     def _describe(
         self, now: Bin, readings: list[Reading], size: float, cause: Cause | None
