@@ -58,7 +58,7 @@ def test_constant_traffic_raises_nothing_until_it_changes(method):
 def test_a_flow_that_never_carried_anything_is_watched_too():
     frame = network().assign(**{"A->B": 0.0})
     frame.loc[at(9, 6), "A->B"] = 0.1 * total(frame)
-    (event,) = events_in(detect(frame, since=at(8)), at(9, 6), "15min")
+    (event,) = (each for each in detect(frame, since=at(8)).events if each.start == at(9, 6))
     assert (lead(event), event.expected_bps) == ("A->B", pytest.approx(0, abs=1))
 
 
@@ -82,7 +82,8 @@ def test_other_flows_are_scored_while_one_origin_is_missing():
     frame = network()
     frame.loc[during(frame, at(9), "12h"), flows_from(frame, "A")] = np.nan
     frame.loc[at(9, 6), "B->C"] += 0.2 * total(frame)
-    kinds = {event.kind for event in events_in(detect(frame, since=at(8)), at(9, 6), "15min")}
+    found = detect(frame, since=at(8), min_size="10%")
+    kinds = {event.kind for event in events_in(found, at(9, 6), "15min")}
     assert kinds == {"silent-exporter", "spike"}
 
 
