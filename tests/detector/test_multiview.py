@@ -51,7 +51,6 @@ def test_noise_as_the_second_view_loses_incidents(shared):
     noise = ClockView(lambda days: np.random.default_rng(0).standard_normal(days.shape))
     with patch.dict(VIEWS, day=noise, week=noise):
         without = ceilings_found(traffic)
-    print(without, ceilings_found(traffic))
     assert ceilings_found(traffic) >= without + 0.1
 
 
