@@ -89,13 +89,15 @@ def residuals(
 def terms_of(spans: list[Residuals], series: Series) -> dict[Term, Floats]:
     """Each term by its own series: flows, node groups, origins, or the one network."""
     terms, flows, groups = {}, series.flow_columns, series.groups
-    own = {"flow": flows, "node": series.node_columns, "network": slice(-1, None)}
+    # A node with one flow is that flow, and must not count again at a node's weight.
+    several = groups.sizes > 1
     for span, each in enumerate(spans):
-        for level, columns in own.items():
-            terms[Term(level, True, span)] = each.rise[..., columns]
-            terms[Term(level, False, span)] = each.fall[..., columns]
+        for rose, values in ((True, each.rise), (False, each.fall)):
+            terms[Term("flow", rose, span)] = values[..., flows]
+            terms[Term("node", rose, span)] = values[..., series.node_columns] * several
+            terms[Term("network", rose, span)] = values[..., -1:]
         votes = groups.sum(each.relative[..., flows].clip(-tuning.CLIP, tuning.CLIP))
-        votes /= np.sqrt(groups.sizes.clip(1), dtype=np.float32)
+        votes *= several / np.sqrt(groups.sizes.clip(1))
         terms[Term("consensus", True, span)], terms[Term("consensus", False, span)] = votes, -votes
     terms[Term("shift", True, SHORT)] = _shift(spans[SHORT], flows, groups.origins)
     return terms
