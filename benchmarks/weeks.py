@@ -80,7 +80,7 @@ def judge(weeks, terms, keep=lambda term: True):
     rows = []
     for week, runs in zip(weeks, terms, strict=True):
         clean, *injected = (
-            q_statistic({term: each for term, each in run.items() if keep(term)}) for run in runs
+            q_statistic((term, each) for term, each in run if keep(term)) for run in runs
         )
         judged = np.where(week.unjudged, np.nan, clean)
         days = (~week.unjudged).sum() / week.history.bins_in("1D")

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tmanom.arrays import Floats, known_median
+from tmanom.arrays import known_median
 from tmanom.detector.learnable import learnable_part
 from tmanom.detector.method import Fit
 from tmanom.detector.methods import METHODS
-from tmanom.detector.model import Model, Scored
+from tmanom.detector.model import Model, Scored, Usual
 from tmanom.detector.settings import Settings
 from tmanom.errors import UsageError
 from tmanom.traffic.matrix import TrafficMatrix
+from tmanom.traffic.measures import Measure
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,17 +43,20 @@ def fit_each(
         raise UsageError(
             f"--components must be below the number of flows with traffic, {len(learned.flows)}."
         )
-    day = _usual_day(learned, settings)
+    usual: dict[Measure, Usual] = {}
     for each in METHODS[settings.options.method].fit(learned, settings, counts):
+        usual = usual or {
+            name: _usual(learned.in_measure(name), settings) for name in each.scorer.measures
+        }
         limit = each.limit(settings.options)
-        model = Model(learned.nodes, learned.flows, learned.usual_total, day, each.scorer, limit)
+        model = Model(learned.nodes, learned.flows, usual, each.scorer, limit)
         yield Fitted(model, each, history, learned)
 
 
-def _usual_day(history: TrafficMatrix, settings: Settings) -> Floats:
+def _usual(history: TrafficMatrix, settings: Settings) -> Usual:
     """An hour that has no bin of its own takes the nearest earlier one that has."""
     rows = np.flatnonzero(history.present)[:: history.bins_in("30min")]
     hours = np.asarray(history.clock(settings.zone).hour)[rows]
     seen = np.unique(hours)
     medians = np.stack([known_median(history.values[rows[hours == hour]]) for hour in seen])
-    return medians[np.searchsorted(seen, np.arange(24), "right") - 1]
+    return Usual(history.usual_total, medians[np.searchsorted(seen, np.arange(24), "right") - 1])

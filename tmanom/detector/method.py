@@ -11,15 +11,16 @@ from tmanom.detector.cause import Cause
 from tmanom.detector.options import DetectOptions
 from tmanom.detector.settings import Settings
 from tmanom.traffic.matrix import Flow, TrafficMatrix
+from tmanom.traffic.measures import Measure
 
 
 class Scores(Protocol):
-    """Consecutive bins, judged. Rates are in bit/s, for the scorer's flows."""
+    """Consecutive bins, judged. Rates are for the scorer's flows."""
 
     @property
     def q(self) -> Floats: ...
 
-    def expected(self, rows: slice) -> tuple[Floats, Floats]:
+    def expected(self, rows: slice, measure: Measure) -> tuple[Floats, Floats]:
         """Each cell's expected rate, and its noise."""
 
     def causes(self, row: int, limit: float) -> list[Cause]:
@@ -38,6 +39,10 @@ class Scorer(Protocol):
 
     @property
     def components(self) -> int: ...
+
+    @property
+    def measures(self) -> tuple[Measure, ...]:
+        """Those that it scores, bits first."""
 
     def with_flows(self, known: tuple[Flow, ...], wider: tuple[Flow, ...]) -> Scorer:
         """The same for more flows between the same nodes; the new ones are expected idle."""

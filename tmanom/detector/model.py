@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -12,7 +13,15 @@ from tmanom.arrays import Floats, pick
 from tmanom.detector.cause import Cause
 from tmanom.detector.method import Scorer, Scores
 from tmanom.traffic.matrix import Flow, TrafficMatrix, columns_of
+from tmanom.traffic.measures import Measure
 from tmanom.traffic.nodes import NodeGroups
+
+
+class Usual(NamedTuple):
+    """The history's medians in one measure."""
+
+    total: float  # of the network
+    day: Floats  # hours of the local clock by flows
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,10 +30,18 @@ class Model:
 
     nodes: tuple[str, ...]  # those that have been learned
     flows: tuple[Flow, ...]
-    total: float  # the network's usual traffic, in bit/s
-    usual_day: Floats  # hours of the local clock by flows: the median rate of the history
+    usual: dict[Measure, Usual]
     scorer: Scorer
     limit: float
+    measure: Measure = "bits"  # which `total` and `usual_day` are in
+
+    @property
+    def total(self) -> float:
+        return self.usual[self.measure].total
+
+    @property
+    def usual_day(self) -> Floats:
+        return self.usual[self.measure].day
 
     @cached_property
     def groups(self) -> NodeGroups:
@@ -37,10 +54,14 @@ class Model:
         if not added:
             return self
         wider = tuple(sorted([*known, *added]))
+        columns = columns_of(wider, self.flows)
         return replace(
             self,
             flows=wider,
-            usual_day=pick(self.usual_day, columns_of(wider, self.flows), 0),
+            usual={
+                name: Usual(total, pick(day, columns, 0))
+                for name, (total, day) in self.usual.items()
+            },
             scorer=self.scorer.with_flows(self.flows, wider),
         )
 
@@ -53,7 +74,7 @@ class Model:
 
 @dataclass(frozen=True, eq=False)
 class Scored:
-    """Consecutive bins under one model. Rates are in bit/s."""
+    """Consecutive bins under one model. Rates are in the model's measure."""
 
     traffic: TrafficMatrix  # all flows, also those of nodes that are still being learned
     model: Model
@@ -71,8 +92,16 @@ class Scored:
     def expected(self, rows: slice) -> tuple[Floats, Floats]:
         """The expected rate of each cell of `rows`, and its noise."""
         first, stop, _ = rows.indices(len(self.q))
-        return self.scores.expected(slice(first, stop))
+        return self.scores.expected(slice(first, stop), self.model.measure)
 
     def causes(self, row: int) -> list[Cause]:
-        """The series that stand out in a flagged bin, strongest first."""
+        """The series of any measure that stand out in a flagged bin, strongest first."""
         return self.scores.causes(row, self.model.limit)
+
+    def in_measure(self, measure: Measure) -> Scored:
+        """The same bins and Q, with their rates in another of the scorer's measures."""
+        if measure == self.model.measure:
+            return self
+        traffic = self.traffic.in_measure(measure)
+        observed = traffic.with_flows(self.model.flows).values
+        return Scored(traffic, replace(self.model, measure=measure), observed, self.q, self.scores)

@@ -18,6 +18,7 @@ from tmanom.detector.thresholds import QUIET_GAP, limit_for_rate, nominal_limit
 from tmanom.subspace.pca import Pca, fit_pca
 from tmanom.subspace.svd import RANK_TOLERANCE, row_blocks
 from tmanom.traffic.matrix import Flow, TrafficMatrix, columns_of
+from tmanom.traffic.measures import Measure
 
 _FILLING_ROUNDS = 10
 _MIN_RANK = 64  # eigenvalues that are worked out singly, for the nominal limits
@@ -41,6 +42,8 @@ class TextbookPca:
             yield _fit(pca, history, PcaScores(projector, history.values, q))
 
     def warnings(self, traffic: TrafficMatrix) -> Iterator[str]:
+        if traffic.measures:
+            yield "pca scores bits alone. Use --method cca to see floods and scans."
         if len(traffic.flows) == 1:
             yield "pca can flag nothing in a single flow. Use --method cca."
 
@@ -82,6 +85,7 @@ class Projector:
     axes: Floats  # components by flows
     method: ClassVar[str] = "pca"
     view: ClassVar[None] = None
+    measures: ClassVar[tuple[Measure, ...]] = ("bits",)
 
     @property
     def components(self) -> int:
@@ -121,7 +125,7 @@ class PcaScores:
     def after(self, row: int) -> PcaScores:
         return PcaScores(self.projector, self.observed[row:], self.q[row:])
 
-    def expected(self, rows: slice) -> tuple[Floats, Floats]:
+    def expected(self, rows: slice, measure: Measure = "bits") -> tuple[Floats, Floats]:
         """With no noise: PCA weighs all flows alike."""
         expected = np.maximum(self.projector.project(self.observed[rows]), 0)
         return expected, np.zeros_like(expected)

@@ -13,6 +13,7 @@ SHORT_MEMORY = 1.5  # hours, and how long a step is flagged; longer, and real st
 LONG_MEMORY = 20.0  # hours; outlasts a drain over a shift, and a change this old is normal
 NOISE_MEMORY = 5.0  # hours; a series that was just bursty is likely still so
 CENTRE_DAYS = 3  # days whose median centres a view: past a weekend, yet near the present
+SMALL_PACKET = 500  # bytes; bits explain no smaller packets, as floods are made of those
 RIDGE = 0.1  # of a view's mean variance; same-time views are nearly collinear without it
 COMPONENTS = 8  # by default; later ones agree little better than chance
 TAIL_SHARE = 0.005  # of a term's half-hourly peaks that pass its tail: one in four days

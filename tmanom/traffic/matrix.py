@@ -113,10 +113,11 @@ class TrafficMatrix:
         )
 
     def in_measure(self, measure: Measure) -> TrafficMatrix:
-        """The matrix of that measure alone."""
+        """The matrix of that measure alone; missing throughout if there is none."""
         if measure == "bits":
             return replace(self, measures={}) if self.measures else self
-        return TrafficMatrix(self.start, self.step, self.flows, self.measures[measure])
+        absent = np.broadcast_to(np.float32(np.nan), self.values.shape)
+        return TrafficMatrix(self.start, self.step, self.flows, self.measures.get(measure, absent))
 
     def clock(self, zone: ZoneInfo) -> pd.DatetimeIndex:
         """What a wall clock in `zone` shows at the start of each bin."""

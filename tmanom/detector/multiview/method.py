@@ -1,7 +1,7 @@
 """Fit the multi-view detector, around a given way to correlate two views."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import ClassVar
 
@@ -11,16 +11,15 @@ import pandas as pd
 from tmanom.arrays import Floats
 from tmanom.detector import tuning
 from tmanom.detector.method import Fit
-from tmanom.detector.multiview.run import Run
+from tmanom.detector.multiview.measure import MeasureFit, fit_measure
 from tmanom.detector.multiview.scorer import MultiViewScorer, MultiViewScores, q_statistic
-from tmanom.detector.multiview.series import Series, network_noise
+from tmanom.detector.multiview.series import Series
 from tmanom.detector.multiview.subspace import Correlate, Decomposition, Subspace
-from tmanom.detector.multiview.tails import fit_tail
-from tmanom.detector.multiview.terms import TERMS
 from tmanom.detector.options import DetectOptions
 from tmanom.detector.settings import Settings
 from tmanom.detector.thresholds import limit_for_rate, matching_sums, nominal_limit
 from tmanom.traffic.matrix import TrafficMatrix
+from tmanom.traffic.measures import MEASURES, Measure
 from tmanom.traffic.quantities import format_duration
 
 _MAX_STEP = pd.Timedelta(hours=3)
@@ -35,14 +34,26 @@ class MultiView:
     def fit(
         self, history: TrafficMatrix, settings: Settings, counts: Sequence[int | None]
     ) -> Iterator[Fit]:
-        series = _series(history)
-        decomposition = Decomposition(history, series, settings, self.correlate)
-        subspaces = [
-            decomposition.subspace(count or decomposition.chosen_components()) for count in counts
-        ]
-        del decomposition  # it holds arrays as large as the history
-        for subspace in subspaces:
-            yield _fit(history, settings, series, subspace)
+        sizes: dict[Measure, list[Subspace]] = {}
+        series = {name: Series.fit(history, name) for name in _measures_to_learn(history)}
+        for name, each in series.items():
+            found = self._decomposed(history, each, settings)
+            sizes[name] = [found.subspace(count or found.chosen_components()) for count in counts]
+            del found  # it holds arrays as large as the history
+        for place in range(len(counts)):
+            parts = {
+                name: fit_measure(each.watched(history), settings.zone, each, sizes[name][place])
+                for name, each in series.items()
+            }
+            yield _fit(history, parts)
+
+    def _decomposed(
+        self, history: TrafficMatrix, series: Series, settings: Settings
+    ) -> Decomposition:
+        if series.measure != "bits":  # it may be younger than the bits, and has no link loads
+            options = replace(settings.options, views="auto")
+            settings = replace(settings, options=options, has_link_loads=False)
+        return Decomposition(series.watched(history), series, settings, self.correlate)
 
     def warnings(self, traffic: TrafficMatrix) -> Iterator[str]:
         if traffic.step > _MAX_STEP:
@@ -54,40 +65,35 @@ class MultiView:
     def spectrum(
         self, history: TrafficMatrix, settings: Settings, length: int
     ) -> dict[str, Floats]:
-        found = Decomposition(history, _series(history), settings, self.correlate)
+        found = self._decomposed(history, Series.fit(history, "bits"), settings)
         chance = np.full(len(found.correlations), found.chance())
         return {"correlation": found.correlations, "chance": chance}
 
     def loadings(self, history: TrafficMatrix, settings: Settings, count: int) -> Floats:
-        found = Decomposition(history, _series(history), settings, self.correlate)
+        found = self._decomposed(history, Series.fit(history, "bits"), settings)
         return found.subspace(count).loadings[:count, : len(history.flows)]
 
 
-def _series(history: TrafficMatrix) -> Series:
-    return Series(history.flows, history.nodes, network_noise(history))
+def _measures_to_learn(history: TrafficMatrix) -> Iterator[Measure]:
+    """Bits, and each other measure that has a day of traffic beside them."""
+    yield "bits"
+    for name in MEASURES:
+        if name in history.measures:
+            carried = np.fmax.reduce(history.measures[name], axis=1) > 0
+            if (carried & history.present).sum() >= max(history.bins_in("1D"), 2):
+                yield name
 
 
-def _fit(history: TrafficMatrix, settings: Settings, series: Series, subspace: Subspace) -> Fit:
-    """Follow the history, each bin forecast from earlier ones, and learn the tails from that."""
-    run = Run(history, settings.zone, series, subspace, None)
-    peaks = run.peaks()
-    rests, memory = run.rests(peaks)
-    tails, strongest = {}, {}
-    for term in TERMS:
-        each = peaks.pop(term)
-        unmeasured = each == 0
-        if term in rests:
-            each *= each > rests[term][: run.periods]
-        each[unmeasured] = np.nan
-        tails[term] = fit_tail(each, run.hours)
-        each /= tails[term][run.hours % 24]
-        strongest[term] = np.nan_to_num(np.fmax.reduce(each, axis=1))
+def _fit(history: TrafficMatrix, parts: dict[Measure, MeasureFit]) -> Fit:
+    run = parts["bits"].run
     measured = np.unique((run.lead + np.flatnonzero(history.present)) // run.width)
-    q = q_statistic(strongest)[measured]  # by half hours, which is enough to place a limit
+    # By half hours, which is enough to place a limit.
+    q = q_statistic(each for part in parts.values() for each in part.strongest.items())[measured]
 
     @cache
     def scores(first: int) -> MultiViewScores:
-        return MultiViewScores(run, tails, rests, first)
+        own = {name: part.scores(first) for name, part in parts.items()}
+        return MultiViewScores(own, history.values[first:])
 
     def limit(options: DetectOptions) -> float:
         if options.limit != "calibrated":
@@ -97,7 +103,7 @@ def _fit(history: TrafficMatrix, settings: Settings, series: Series, subspace: S
         # On noiseless traffic Q is rounding error. A lone burst within its tail is no alarm.
         return max(found, tuning.BURST_WEIGHT**2)
 
-    return Fit(MultiViewScorer(series, subspace, tails, memory), limit, scores)
+    return Fit(MultiViewScorer({name: part.scorer for name, part in parts.items()}), limit, scores)
 
 
 def _calibrated(q: Floats, aim: float, periods_a_day: float) -> float:

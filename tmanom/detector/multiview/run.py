@@ -15,7 +15,7 @@ from tmanom.detector.multiview.levels import LONG, SHORT, Levels
 from tmanom.detector.multiview.second_view import ByClock
 from tmanom.detector.multiview.series import Series
 from tmanom.detector.multiview.subspace import Subspace, node_moves
-from tmanom.detector.multiview.terms import TERMS, Residuals, Term, residuals, terms_of, width_of
+from tmanom.detector.multiview.terms import Residuals, Term, residuals, terms_in, terms_of, width_of
 from tmanom.parallel import in_parallel, runs
 from tmanom.traffic.matrix import TrafficMatrix
 
@@ -116,7 +116,7 @@ class Run:
         """Each term's highest value, as periods by series; 0 where nothing was measured."""
         peaks = {
             term: np.zeros((self.periods, width_of(term, self.series)), np.float32)
-            for term in TERMS
+            for term in terms_in(self.series.measure)
         }
 
         def note(periods: slice, terms: dict[Term, Floats]) -> None:

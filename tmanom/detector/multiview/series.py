@@ -1,5 +1,7 @@
 """The series that are watched, on one log scale: flows, node totals and the network."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,6 +10,7 @@ import numpy as np
 from tmanom.arrays import Floats, known_mean, known_median, known_quantiles
 from tmanom.detector import tuning
 from tmanom.traffic.matrix import Flow, TrafficMatrix
+from tmanom.traffic.measures import Measure
 from tmanom.traffic.nodes import NodeGroups
 
 
@@ -17,7 +20,31 @@ class Series:
 
     flows: tuple[Flow, ...]
     nodes: tuple[str, ...]
-    unit: float  # the network's noise, in bit/s
+    measure: Measure
+    unit: float  # the network's noise in that measure
+    per_bit: Floats  # how much of it each flow's bits explain; NaN where it was never measured
+
+    @classmethod
+    def fit(cls, history: TrafficMatrix, measure: Measure) -> Series:
+        own, per_bit = history.in_measure(measure), np.zeros(len(history.flows), np.float32)
+        if measure != "bits":
+            both = ~np.isnan(own.values + history.values)
+            if measure == "packets":
+                packets, bits = (each.values.sum(0, float, where=both) for each in (own, history))
+                # A flow of small packets must not explain a flood of them.
+                per_bit[:] = packets / np.maximum(bits, 8 * tuning.SMALL_PACKET * packets).clip(
+                    1e-30
+                )
+            per_bit[~both.any(axis=0)] = np.nan
+        return cls(history.flows, history.nodes, measure, network_noise(own), per_bit)
+
+    def watched(self, traffic: TrafficMatrix) -> TrafficMatrix:
+        """The measure, less what the same bins' bits explain of it."""
+        if self.measure == "bits":
+            return traffic.in_measure("bits")
+        left = traffic.values * -self.per_bit
+        left += traffic.measures.get(self.measure, np.nan)
+        return TrafficMatrix(traffic.start, traffic.step, traffic.flows, left.clip(0, out=left))
 
     @cached_property
     def groups(self) -> NodeGroups:
@@ -46,7 +73,7 @@ class Series:
 
 
 def network_noise(history: TrafficMatrix) -> float:
-    """The root sum of squares of the flows' usual steps between bins, in bit/s.
+    """The root sum of squares of the flows' usual steps between bins.
 
     The two noisiest flows count as the third, so that no giant sets the scale of the rest.
     """

@@ -1,5 +1,6 @@
 """The terms of Q: each series' residual in its own noise, by level, direction and span."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from tmanom.arrays import Floats, Ints
 from tmanom.detector import tuning
 from tmanom.detector.multiview.levels import LONG, SHORT
 from tmanom.detector.multiview.series import Series
+from tmanom.traffic.measures import Measure
 from tmanom.traffic.nodes import Ends
 
 _TINY = 1e-9
@@ -28,6 +30,14 @@ TERMS = (
     ),
     Term("shift", True, SHORT),
 )
+
+
+# Floods and scans are rises at a flow or a node. Whatever else happens shows in bits too.
+_FLOOD_TERMS = tuple(term for term in TERMS if term.rose and term.level in ("flow", "node"))
+
+
+def terms_in(measure: Measure) -> tuple[Term, ...]:
+    return TERMS if measure == "bits" else _FLOOD_TERMS
 
 
 def width_of(term: Term, series: Series) -> int:
@@ -88,19 +98,31 @@ def residuals(
 
 def terms_of(spans: list[Residuals], series: Series) -> dict[Term, Floats]:
     """Each term by its own series: flows, node groups, origins, or the one network."""
-    terms, flows, groups = {}, series.flow_columns, series.groups
+    flows, groups = series.flow_columns, series.groups
     # A node with one flow is that flow, and must not count again at a node's weight.
-    several = groups.sizes > 1
-    for span, each in enumerate(spans):
-        for rose, values in ((True, each.rise), (False, each.fall)):
-            terms[Term("flow", rose, span)] = values[..., flows]
-            terms[Term("node", rose, span)] = values[..., series.node_columns] * several
-            terms[Term("network", rose, span)] = values[..., -1:]
-        votes = groups.sum(each.relative[..., flows].clip(-tuning.CLIP, tuning.CLIP))
-        votes *= several / np.sqrt(groups.sizes.clip(1))
-        terms[Term("consensus", True, span)], terms[Term("consensus", False, span)] = votes, -votes
-    terms[Term("shift", True, SHORT)] = _shift(spans[SHORT], flows, groups.origins)
-    return terms
+    several = (groups.sizes > 1).astype(np.float32)
+
+    @cache
+    def votes(span: int) -> Floats:
+        clipped = spans[span].relative[..., flows].clip(-tuning.CLIP, tuning.CLIP)
+        summed: Floats = groups.sum(clipped) * (several / np.sqrt(groups.sizes.clip(1)))
+        return summed
+
+    def values_of(term: Term) -> Floats:
+        own = spans[term.span].rise if term.rose else spans[term.span].fall
+        match term.level:
+            case "flow":
+                return own[..., flows]
+            case "node":
+                return own[..., series.node_columns] * several
+            case "network":
+                return own[..., -1:]
+            case "consensus":
+                return votes(term.span) if term.rose else -votes(term.span)
+            case _:
+                return _shift(spans[term.span], flows, groups.origins)
+
+    return {term: values_of(term) for term in terms_in(series.measure)}
 
 
 def _shift(short: Residuals, flows: slice, origins: Ends) -> Floats:

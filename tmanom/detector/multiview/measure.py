@@ -1,0 +1,76 @@
+"""One measure's part of the detector: bits, packets or flows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from tmanom.arrays import Floats, Ints, pick
+from tmanom.detector.multiview.measure_scores import MeasureScores
+from tmanom.detector.multiview.run import Memory, Run
+from tmanom.detector.multiview.series import Series
+from tmanom.detector.multiview.subspace import Subspace
+from tmanom.detector.multiview.tails import fit_tail
+from tmanom.detector.multiview.terms import Term
+from tmanom.traffic.matrix import Flow, TrafficMatrix
+
+
+@dataclass(frozen=True, eq=False)
+class MeasureScorer:
+    series: Series
+    subspace: Subspace
+    tails: dict[Term, Floats]  # hours of the day by series
+    memory: Memory
+
+    def with_columns(self, wider: tuple[Flow, ...], flows: Ints) -> MeasureScorer:
+        series = np.append(flows, np.arange(len(self.series.flows), self.series.count))
+        tails = {
+            term: pick(tail, flows, float(tail.min())) if term.level == "flow" else tail
+            for term, tail in self.tails.items()
+        }
+        return MeasureScorer(
+            replace(self.series, flows=wider, per_bit=pick(self.series.per_bit, flows, 0)),
+            self.subspace.with_columns(flows, series),
+            tails,
+            self.memory.with_columns(flows, series),
+        )
+
+    def score(self, traffic: TrafficMatrix, zone: ZoneInfo) -> tuple[MeasureScores, MeasureScorer]:
+        """Bins that do not come after the last ones seen are followed afresh, as a history is."""
+        memory = self.memory if traffic.start >= self.memory.end else None
+        run = Run(self.series.watched(traffic), zone, self.series, self.subspace, memory)
+        rests, memory = run.rests(run.peaks())
+        return MeasureScores(run, self.tails, rests), replace(self, memory=memory)
+
+
+class MeasureFit(NamedTuple):
+    scorer: MeasureScorer
+    run: Run
+    rests: dict[Term, Floats]
+    strongest: dict[Term, Floats]  # each term's highest series in each period of the run
+
+    def scores(self, first: int) -> MeasureScores:
+        return MeasureScores(self.run, self.scorer.tails, self.rests, first)
+
+
+def fit_measure(
+    watched: TrafficMatrix, zone: ZoneInfo, series: Series, subspace: Subspace
+) -> MeasureFit:
+    """Follow the history, each bin forecast from earlier ones, and learn the tails from that."""
+    run = Run(watched, zone, series, subspace, None)
+    peaks = run.peaks()
+    rests, memory = run.rests(peaks)
+    tails, strongest = {}, {}
+    for term in list(peaks):
+        each = peaks.pop(term)
+        unmeasured = each == 0
+        if term in rests:
+            each *= each > rests[term][: run.periods]
+        each[unmeasured] = np.nan
+        tails[term] = fit_tail(each, run.hours)
+        each /= tails[term][run.hours % 24]
+        strongest[term] = np.nan_to_num(np.fmax.reduce(each, axis=1))
+    return MeasureFit(MeasureScorer(series, subspace, tails, memory), run, rests, strongest)

@@ -1,0 +1,100 @@
+"""One measure's terms on their scales, and the series that they came from."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tmanom.arrays import Floats, Ints, known_median
+from tmanom.detector.cause import Cause, Level, Span
+from tmanom.detector.multiview.levels import LONG, SHORT
+from tmanom.detector.multiview.run import Run
+from tmanom.detector.multiview.terms import Residuals, Term, shift_ends, terms_of, weight
+
+_MAX_CAUSES = 32
+_ROUNDING = 0.999  # one bin's terms, worked out again, may differ in their last digits
+
+
+class MeasureScores:
+    """The bins of a run, from its traffic's row `first` on."""
+
+    def __init__(
+        self, run: Run, tails: dict[Term, Floats], rests: dict[Term, Floats], first: int = 0
+    ) -> None:
+        self.run, self.tails, self._rests, self._lead = run, tails, rests, run.lead + first
+        strongest = {term: np.zeros((run.periods, run.width), np.float32) for term in tails}
+
+        def note(periods: slice, terms: dict[Term, Floats]) -> None:
+            for term, values in terms.items():
+                strongest[term][periods] = self._scaled(term, values, periods).max(axis=-1)
+
+        run.for_each_chunk(note, self._lead // run.width)
+        own = slice(self._lead, run.stop)
+        self.strongest = {term: each.ravel()[own] for term, each in strongest.items()}
+
+    def _scaled(self, term: Term, values: Floats, periods: slice) -> Floats:
+        scaled = values / self.tails[term][self.run.hours[periods] % 24, None]
+        if term.span == LONG:
+            scaled *= values > self._rests[term][periods, None]
+        return scaled
+
+    def expected(self, rows: slice, span: int = SHORT) -> tuple[Floats, Floats]:
+        run, flows = self.run, self.run.series.flow_columns
+        rows = slice(self._lead + rows.start, self._lead + rows.stop)
+        periods = np.arange(rows.start, rows.stop) // run.width - 1
+        logs = run.common(rows)[:, flows] + run.level[periods, span, flows]
+        spread = run.noise[periods, span, flows] * np.exp(logs) * run.series.unit
+        return run.series.rates(logs), spread
+
+    def top(self, row: int) -> float:
+        """The largest part that any one series has in a bin's Q."""
+        return (
+            max(0, *(weight(term) * float(each[row]) for term, each in self.strongest.items())) ** 2
+        )
+
+    def causes(self, row: int, limit: float, least: float) -> list[Cause]:
+        """The series whose own part of Q is `least` or more."""
+        run = self.run
+        period, place = divmod(self._lead + row, run.width)
+        spans = [
+            Residuals(*(each[:, place : place + 1] for each in span))
+            for span in run.residuals(period, period + 1)
+        ]
+        found = []
+        for term, values in terms_of(spans, run.series).items():
+            scaled = self._scaled(term, values, slice(period, period + 1)).ravel()
+            parts = np.square(weight(term) * scaled.clip(0))
+            passing = np.flatnonzero(parts >= _ROUNDING * least)
+            best = passing[np.argsort(-parts[passing], kind="stable")[:_MAX_CAUSES]]
+            found += [(float(parts[index] / limit), term, int(index)) for index in best]
+        short = Residuals(*(each.ravel() for each in spans[SHORT]))
+        rates = [
+            [each[0] for each in self.expected(slice(row, row + 1), span)] for span in (SHORT, LONG)
+        ]
+        causes = []
+        for score, term, index in sorted(found, key=lambda each: -each[0])[:_MAX_CAUSES]:
+            level, columns = self._located(term, index, short)
+            expected, spread = rates[term.span]
+            if level == "network":
+                expected = expected * self._network_factor(self._lead + row, term.span)
+            span: Span = "long" if term.span == LONG else "short"
+            causes.append(
+                Cause(level, columns, term.rose, span, score, expected, spread, run.series.measure)
+            )
+        return causes
+
+    def _located(self, term: Term, index: int, short: Residuals) -> tuple[Level, Ints]:
+        groups = self.run.series.groups
+        if term.level == "flow":
+            return "flow", np.array([index])
+        if term.level == "network":
+            return "network", np.arange(len(self.run.series.flows))
+        if term.level == "shift":
+            return "shift", shift_ends(short, groups.members(index))
+        return "origin" if groups.is_origin(index) else "destination", groups.members(index)
+
+    def _network_factor(self, row: int, span: int) -> float:
+        """Undoes as much of a network-wide change as the common move has taken for normal."""
+        run = self.run
+        residuals = run.logs[row] - run.level[row // run.width - 1, span]
+        nodes = residuals[run.series.node_columns]
+        return float(np.exp(known_median(nodes[:, None])[0] - residuals[-1]))
