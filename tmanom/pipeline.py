@@ -18,7 +18,7 @@ from tmanom.detector.settings import Settings
 from tmanom.errors import InputError, UsageError
 from tmanom.events.detection import Detection
 from tmanom.events.faults import FaultWatch
-from tmanom.events.tracker import EventTracker
+from tmanom.events.measures import MeasureTrackers
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import read_traffic
 from tmanom.subspace.svd import row_blocks
@@ -111,7 +111,7 @@ def collect(
     on_scored: Callable[[Scored], None] | None = None,
 ) -> Detection:
     """Gather consecutive scored parts of `traffic`, holding one at a time for `on_scored`."""
-    tracker, events = EventTracker(), []
+    tracker, events = MeasureTrackers(), []
     q, limit = np.full((2, len(traffic)), np.nan)
     flag = np.zeros(len(traffic), bool)
     expected = np.full_like(traffic.values, np.nan) if keep_expected else None
@@ -120,7 +120,7 @@ def collect(
         first, model = traffic.row_at(scored.traffic.start), scored.model
         rows = slice(first, first + len(scored.q))
         if first == 0:
-            tracker.faults = FaultWatch.from_the_start(traffic)
+            tracker.bits.faults = FaultWatch.from_the_start(traffic)
         flag[rows], closed = tracker.update(scored, settings)
         q[rows], limit[rows] = scored.q, model.limit
         events += closed

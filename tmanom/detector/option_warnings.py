@@ -19,8 +19,8 @@ def option_warnings(
         yield "--confidence applies only with --limit jackson-mudholkar or box."
     if options.limit != "calibrated" and options.alarms_per_day != usual.alarms_per_day:
         yield "--alarms-per-day applies only with --limit calibrated."
-    if 0 < settings.min_rate < _MIN_RATE:
-        yield f"--min-size is only {format_rate(settings.min_rate)}. Did you leave out M, G or %?"
+    if 0 < (least := settings.min_size.rates.get("bits", 0)) < _MIN_RATE:
+        yield f"--min-size is only {format_rate(least)}. Did you leave out M, G or %?"
     method = METHODS[options.method]
     if not method.has_views and options.views != usual.views:
         yield f"--views does not apply to {options.method}, which has one view."

@@ -35,7 +35,10 @@ class DetectOptions:
     alarms_per_day: float = option(2.0, "What the calibrated limit aims at.", "RATE")
     confidence: float = option(0.999, "Confidence of the other two limits.", "P")
     min_size: str | None = option(
-        None, "Ignore changes below a rate (200M) or a share of the usual total (2%).", "SIZE"
+        None,
+        "Ignore changes below a share of the usual total (2%), or a rate in each measure "
+        "(200M,50kpps,2kfps).",
+        "SIZE",
     )
     exclude: list[str] | None = option(
         None,

@@ -11,9 +11,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
+from tmanom.detector.min_size import MinSize
 from tmanom.detector.options import DetectOptions
 from tmanom.errors import UsageError
-from tmanom.ingest.parsing.units import parse_rate
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.quantities import parse_duration, parse_time, parse_zone
 from tmanom.traffic.routing import Routing
@@ -30,8 +30,7 @@ class Settings:
     history: pd.Timedelta
     refit: pd.Timedelta | None
     excluded: tuple[tuple[pd.Timestamp, pd.Timestamp], ...]
-    min_rate: float
-    min_share: float
+    min_size: MinSize
     routing: Routing | None
     has_link_loads: bool = False
 
@@ -53,7 +52,7 @@ class Settings:
             parse_duration(options.history or DEFAULT_HISTORY, "--history"),
             None if never else parse_duration(options.refit, "--refit"),
             tuple(_window(text, zone) for text in options.exclude or ()),
-            *parse_size(options.min_size or "0%", "--min-size"),
+            MinSize.parse(options.min_size or "0%", "--min-size"),
             routing,
         )
 
@@ -91,12 +90,3 @@ def _window(text: str, zone: ZoneInfo) -> tuple[pd.Timestamp, pd.Timestamp]:
         f"--exclude: {text!r} is not a window. Write a start and a later end or a length: "
         "2026-03-14T02:00/2026-03-14T04:00 or 2026-03-14T02:00/2h."
     )
-
-
-def parse_size(text: str, flag: str) -> tuple[float, float]:
-    """A rate in bit/s and a share of the usual total, one of them 0."""
-    if "%" not in text:
-        return parse_rate(text, flag), 0.0
-    if match := re.fullmatch(r"(\d*\.?\d+) *%", text.strip()):
-        return 0.0, float(match[1]) / 100
-    raise UsageError(f"{flag}: {text!r} is not a size. Write one such as 200M or 2.5%.")

@@ -11,7 +11,7 @@ def has_escalated(told: Event, event: Event) -> bool:
     Severity, size and place then only grow from notice to notice, so notices cannot flap.
     """
     is_graver = (told.severity, event.severity) == ("warning", "critical")
-    is_larger = event.size_bps > tuning.MUCH_WORSE * told.size_bps
+    is_larger = event.size > tuning.MUCH_WORSE * told.size
     return is_graver or is_larger or event.kind != told.kind or _has_spread(told, event)
 
 

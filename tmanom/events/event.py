@@ -13,6 +13,7 @@ from tmanom.arrays import Floats
 from tmanom.detector.cause import Level, Span
 from tmanom.events.location import Location
 from tmanom.traffic.matrix import Flow
+from tmanom.traffic.measures import Measure
 from tmanom.traffic.quantities import format_rate
 
 TRAFFIC_KINDS = ("spike", "many-to-one", "one-to-many", "shift", "drop", "network-wide")
@@ -40,6 +41,16 @@ class Culprit(NamedTuple):
     @property
     def flow(self) -> Flow:
         return Flow(self.origin, self.destination)
+
+
+class Rates(NamedTuple):
+    """An event's peak in packets or flows a second."""
+
+    size: float
+    observed: float
+    expected: float
+    packet_bytes: float | None  # the mean size of a packet there, if packets are counted
+    expected_packet_bytes: float | None
 
 
 class Trigger(NamedTuple):
@@ -95,6 +106,13 @@ class Event:
     trigger: Trigger | None = None  # None for a fault that Q does not measure
     rule: str | None = None  # the name of the operator's rule that touched it
     muted: bool = False
+    measure: Measure = "bits"  # where the change is plainest
+    rates: Rates | None = None  # in that measure, unless it is bits
+
+    @property
+    def size(self) -> float:
+        """What was gained, lost or moved at the peak, in the event's measure."""
+        return self.rates.size if self.rates else self.size_bps
 
     @property
     def summary(self) -> str:
@@ -110,13 +128,25 @@ class Event:
             "retired-router": f"No data from or to {self.where}: the router is gone",
             "new-router": f"{self.where} is new; its flows are scored once they have been learned",
         }.get(self.kind, f"Traffic {self.where} {way} to {observed}, expected {expected}")
-        if self.factor is not None:
+        if self.rates is not None:
+            text = self._flood_summary(self.rates)
+        elif self.factor is not None:
             times = np.format_float_positional(self.factor, 2, fractional=False, trim="-")
             text += f"; all its flows are {times} times their usual"
             text += ": a likely sampling change" if self.kind == "sampling-change" else ""
         if self.kind != "new-router":
             text += _ENDINGS.get(self.outcome or ("accepted" if self.lasting else ""), "")
         return text + "."
+
+    def _flood_summary(self, rates: Rates) -> str:
+        observed, expected = (
+            format_rate(rate, self.measure) for rate in (rates.observed, rates.expected)
+        )
+        text = f"{self.measure.capitalize()} {self.where} rose to {observed}, expected {expected}"
+        now, usual = (round(each or 0) for each in rates[3:])
+        if now and usual and now != usual:
+            text += f"; mean size {'fell' if now < usual else 'rose'} from {usual} to {now} bytes"
+        return text
 
     def record(self) -> dict[str, Any]:
         """The event's JSON form."""
@@ -144,6 +174,8 @@ class Event:
             "trigger": self.trigger and self.trigger.record(),
             "rule": self.rule,
             "muted": self.muted,
+            "measure": self.measure,
+            "rates": self.rates and self.rates._asdict(),
         }
 
 
@@ -154,6 +186,7 @@ def fields_of(record: dict[str, Any]) -> dict[str, Any]:
     plain["flows"] = tuple(Culprit(**flow) for flow in record["flows"])
     plain["location"] = record.get("location") and Location.of(record["location"])
     plain["trigger"] = record.get("trigger") and Trigger.of(record["trigger"])
+    plain["rates"] = record.get("rates") and Rates(**record["rates"])
     return plain
 
 

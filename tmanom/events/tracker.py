@@ -40,12 +40,13 @@ class EventTracker:
     def update(self, scored: Scored, settings: Settings) -> tuple[Bools, list[Event]]:
         """Take in the next bins. Return their flags, and the events that closed."""
         bins, model = Bins(scored, settings.zone, self.earlier), scored.model
-        least_size = max(settings.min_rate, settings.min_share * model.total)
+        least_size = settings.min_size.least(model.measure, model.total)
         for each in self.events:
             for side in each.sides:
                 side.find(bins)
-        flags, closed = scored.q > model.limit, self.faults.update(scored)
-        dark = darkenings(bins)
+        flags, tells_losses = scored.q > model.limit, model.measure == "bits"
+        closed = self.faults.update(scored) if tells_losses else []
+        dark = darkenings(bins) if tells_losses else {}
         for row in np.flatnonzero(~np.isnan(scored.q)).tolist():
             if not (flags[row] or row in dark) and not any(
                 each.is_followed for each in self.events

@@ -12,7 +12,7 @@ from tmanom.detector.rolling import RollingFit
 from tmanom.detector.settings import Settings
 from tmanom.errors import InputError
 from tmanom.events.event import Event
-from tmanom.events.tracker import EventTracker
+from tmanom.events.measures import MeasureTrackers
 from tmanom.ingest.collectors.bins import fill_zeros
 from tmanom.ingest.options import ReadOptions
 from tmanom.monitor.state.checkpoint import Checkpoint
@@ -45,7 +45,7 @@ class Inputs:
 @dataclass(eq=False)
 class Detector:
     rolling: RollingFit
-    tracker: EventTracker = field(default_factory=EventTracker)
+    tracker: MeasureTrackers = field(default_factory=MeasureTrackers)
 
     @classmethod
     def rebuilt(cls, inputs: Inputs, position: pd.Timestamp) -> tuple[Detector, list[Event]]:

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo, available_timezones
 import pandas as pd
 
 from tmanom.errors import UsageError
+from tmanom.traffic.measures import UNITS, Measure
 
 _SECONDS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
@@ -60,14 +61,14 @@ def parse_time(text: str, zone: ZoneInfo, flag: str) -> pd.Timestamp:
     )
 
 
-def format_rate(bps: float) -> str:
-    """Three significant digits with an SI prefix: `1.25 Gb/s`."""
-    size = float(f"{bps:.3g}")
+def format_rate(rate: float, measure: Measure = "bits") -> str:
+    """Three significant digits with an SI prefix: `1.25 Gb/s`, `80 kp/s` or `2.5 kflows/s`."""
+    size = float(f"{rate:.3g}")
     for prefix in ("", "k", "M", "G", "T"):
         if abs(size) < 1000:
-            return f"{size:.3g} {prefix}b/s"
+            return f"{size:.3g} {prefix}{UNITS[measure]}"
         size /= 1000
-    return f"{size:.3g} Pb/s"
+    return f"{size:.3g} P{UNITS[measure]}"
 
 
 def format_duration(span: pd.Timedelta) -> str:

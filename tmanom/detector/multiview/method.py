@@ -109,8 +109,8 @@ def _fit(history: TrafficMatrix, parts: dict[Measure, MeasureFit]) -> Fit:
 def _calibrated(q: Floats, aim: float, periods_a_day: float) -> float:
     """Q is on the history's own scale already, so a standing limit suits most networks.
 
-    It rises only where it would pass the aim by half: one bad week must not blind the next.
+    It rises only where it would pass the aim threefold: one bad week must not blind the next.
     """
-    lowest, highest = (limit_for_rate(q, rate, periods_a_day, 1) for rate in (aim + aim / 2, aim))
+    lowest, highest = (limit_for_rate(q, rate, periods_a_day, 1) for rate in (3 * aim, aim))
     standing = tuning.STANDING_LIMIT / aim**0.5
     return float(np.clip(standing, lowest, max(highest, lowest)))

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, get_args
 from zoneinfo import ZoneInfo
 
-from tmanom.detector.settings import parse_size
+from tmanom.detector.min_size import MinSize
 from tmanom.errors import UsageError
 from tmanom.events.event import Direction, Severity
 from tmanom.events.rules.places import Pattern, Places
@@ -83,7 +83,7 @@ def _rule(
 
 def _setting(key: str, value: Any, name: str) -> Any:
     if key == "min-size":
-        return parse_size(checked(value, str, name), name)
+        return MinSize.parse(checked(value, str, name), name)
     if key == "min-duration":
         return parse_duration(checked(value, str, name), name, allow_zero=True)
     return checked(value, bool if key == "mute" else Severity, name)

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from tmanom.detector.min_size import MinSize
 from tmanom.events.event import FAULT_KINDS, TRAFFIC_KINDS, Direction, Event, Severity
 from tmanom.events.rules.places import Places
 from tmanom.events.rules.schedule import Schedule
@@ -31,7 +32,7 @@ class Rule:
     directions: tuple[Direction, ...] = ()
     schedule: Schedule | None = None
     mute: bool | None = None
-    min_size: tuple[float, float] | None = None  # bit/s and a share of the usual total; one is 0
+    min_size: MinSize | None = None
     min_duration: pd.Timedelta | None = None
     severity: Severity | None = None
 
@@ -81,7 +82,7 @@ class Rules:
         )
         hidden_by = (
             (mute and muter)
-            or (size and _is_smaller(event, *size) and sizer)
+            or (size and _is_smaller(event, size) and sizer)
             or (duration and event.end - event.start < duration and timer)
         )
         return replace(
@@ -106,7 +107,7 @@ class Rules:
                 )
 
 
-def _is_smaller(event: Event, rate: float, share: float) -> bool:
+def _is_smaller(event: Event, size: MinSize) -> bool:
     """A data fault is never too small: its size says nothing of what cannot be seen."""
     total = event.trace.total if event.trace else 0.0
-    return event.kind not in FAULT_KINDS and event.size_bps < max(rate, share * total)
+    return event.kind not in FAULT_KINDS and event.size < size.least(event.measure, total)

@@ -12,7 +12,7 @@ from tmanom.detector.learnable import learnable_part
 from tmanom.detector.model import Scored
 from tmanom.detector.rolling import review_windows
 from tmanom.detector.settings import Settings
-from tmanom.events.tracker import EventTracker
+from tmanom.events.measures import MeasureTrackers
 from tmanom.progress import track
 from tmanom.study.variants import with_limit
 from tmanom.traffic.matrix import TrafficMatrix
@@ -33,7 +33,7 @@ class Verdict:
     components: int = 0  # the most that any window used
     views: dict[str, None] = field(default_factory=dict)
     closed_events: int = 0
-    tracker: EventTracker = field(default_factory=EventTracker)
+    tracker: MeasureTrackers = field(default_factory=MeasureTrackers)
 
     @property
     def events(self) -> int:
@@ -45,7 +45,7 @@ def review_each(
 ) -> list[Verdict]:
     """A verdict for each variant. Events are counted only with `injected`, as they cost most."""
     settings = variants[0].settings
-    explain = injected is not None or bool(settings.min_rate or settings.min_share)
+    explain = injected is not None or bool(settings.min_size)
     verdicts = [Verdict(*np.zeros((3, len(traffic)), bool)) for _ in variants]
     counts = list(dict.fromkeys(variant.components for variant in variants))
     for window, first in track(review_windows(traffic, settings), settings.options.method):
@@ -79,8 +79,8 @@ def _note(verdict: Verdict, rows: slice, scored: Scored, explain: Settings | Non
 
 
 def _flags(scored: Scored, limit: float, settings: Settings) -> Bools:
-    if settings.min_rate or settings.min_share:  # only an explained bin has a size
-        return EventTracker().update(with_limit(scored, limit), settings)[0]
+    if settings.min_size:  # only an explained bin has a size
+        return MeasureTrackers().update(with_limit(scored, limit), settings)[0]
     return scored.q > limit
 
 
