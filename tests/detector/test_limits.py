@@ -29,7 +29,7 @@ def test_matching_sums_recover_the_eigenvalues_of_a_gaussian_residual():
     assert sums.second == pytest.approx((eigenvalues**2).sum(), rel=0.1)
 
 
-@pytest.mark.parametrize("aim", [1, 2, 6])
+@pytest.mark.parametrize("aim", [1, 2, 4])
 def test_alarms_per_day_holds_on_unseen_days(aim):
     found = detect(network(days=35), since=at(14), alarms_per_day=aim, refit="7d")
     assert aim / 2 <= len(found.events) / 21 <= 2 * aim

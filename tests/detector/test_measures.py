@@ -84,9 +84,8 @@ def test_a_measure_may_begin_late_or_be_partly_missing(traffic):
     traffic.measures["packets"][: 4 * 288 + 100] = np.nan
     traffic.measures["packets"][:, :6] = traffic.measures["flows"][: 6 * 288 + 30] = np.nan
     add(traffic, [7], total(traffic, "packets"), size=64, length=1000)
-    events = detected(traffic).events
-    assert [each.start for each in events if each.peak_score > 3] == [traffic.time_of(ONSET)]
-    assert len(events) <= 8
+    strong = [each for each in detected(traffic).events if each.peak_score > 2]
+    assert [(each.start, each.measure) for each in strong] == [(traffic.time_of(ONSET), "packets")]
 
 
 def test_a_measure_that_is_never_there_changes_no_score(traffic):

@@ -142,7 +142,8 @@ class Event:
         observed, expected = (
             format_rate(rate, self.measure) for rate in (rates.observed, rates.expected)
         )
-        text = f"{self.measure.capitalize()} {self.where} rose to {observed}, expected {expected}"
+        where = f"of {self.where}" if self.kind == "network-wide" else self.where
+        text = f"{self.measure.capitalize()} {where} rose to {observed}, expected {expected}"
         now, usual = (round(each or 0) for each in rates[3:])
         if now and usual and now != usual:
             text += f"; mean size {'fell' if now < usual else 'rose'} from {usual} to {now} bytes"
