@@ -51,14 +51,12 @@ groups:
   - name: tmanom-events
     rules:
       - alert: TrafficAnomaly
-        expr: tmanom_event_size_bps{category="traffic"}
-        labels:
-          severity: warning
+        expr: >-
+          tmanom_event_size_bps{category="traffic"}
+          * ignoring (severity) group_left (severity) tmanom_event_severity
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.where }}: {{ $value | humanize }}b/s"
       - alert: TrafficDataFault
-        expr: tmanom_event_size_bps{category="data"}
-        labels:
-          severity: warning
+        expr: tmanom_event_severity{category="data"}
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.where }}"

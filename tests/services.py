@@ -137,9 +137,10 @@ def prometheus(folder, openmetrics=None, config=None):
     return _prometheus_family("prometheus", arguments, folder)
 
 
-def alertmanager(folder):
-    """Yield the address of a lone Alertmanager that notifies nobody."""
-    (folder / "alertmanager.yml").write_text("{route: {receiver: none}, receivers: [{name: none}]}")
+def alertmanager(folder, config=None):
+    """Yield the address of a lone Alertmanager that, without a `config`, notifies nobody."""
+    config = config or {"route": {"receiver": "none"}, "receivers": [{"name": "none"}]}
+    (folder / "alertmanager.yml").write_text(json.dumps(config))
     arguments = ["--config.file=alertmanager.yml", "--storage.path=data"]
     return _prometheus_family(
         "prometheus-alertmanager", [*arguments, "--cluster.listen-address="], folder

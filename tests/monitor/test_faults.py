@@ -4,6 +4,7 @@ import json
 import os
 import threading
 
+import numpy as np
 import pandas as pd
 import pytest
 import services
@@ -354,3 +355,54 @@ def test_an_infinite_sample_is_missing(noc):
         assert run.status == 0 and "pop03" in run.err
         assert told(noc.tick(LAST)) == SPIKED
     assert noc.listed("--status")["rejected"] == 1
+
+
+def _with_link_loads(noc, tmp_path):
+    """A full mesh, so that each link carries one flow. Return the file of loads."""
+    links, loads = tmp_path / "links.csv", tmp_path / "loads.parquet"
+    frame = traffic()
+    ends = [name.split("->") for name in frame.columns]
+    links.write_text("from,to,weight\n" + "".join(f"{a},{b},1\n" for a, b in ends if a != b))
+    (frame * np.random.default_rng(0).uniform(0.7, 1.3, frame.shape)).to_parquet(loads)
+    noc.flags += ["--routing", links, "--link-loads", loads]
+    return noc.save(frame[frame.index < LAST]), loads
+
+
+def test_link_loads_are_read_for_every_scored_bin(noc, tmp_path):
+    source, _ = _with_link_loads(noc, tmp_path)
+    noc.ticks(FIRST, SPIKE - STEP)
+    score = noc.listed("--status")["score"]
+    noc.cli("detect", source, "--since", FIRST, "--scores", tmp_path / "q.parquet", *noc.flags)
+    scores = pd.read_parquet(tmp_path / "q.parquet").set_index("timestamp")["score"]
+    assert score == pytest.approx(scores[SPIKE - 2 * STEP], rel=1e-4)
+
+
+@pytest.mark.parametrize(("until", "status"), [(FIRST, 0), (SPIKE, 0), (None, 1)])
+def test_late_or_unreadable_link_loads_hold_nothing_up(noc, tmp_path, until, status):
+    _, loads = _with_link_loads(noc, tmp_path)
+    noc.tick(FIRST)
+    if until is None:
+        loads.write_text("\0 core dump")
+        noc.sql("DELETE FROM cache")  # not even a fit
+    else:
+        between(pd.read_parquet(loads), FIRST - 9 * DAY, until).to_parquet(loads)
+    run = noc.run(SPIKE + STEP)
+    assert run.status == status and "loads.parquet" in run.err and "pop01->pop02" in run.out
+
+
+def test_an_unreadable_subfolder_is_named_and_skipped(noc, monkeypatch):
+    (locked := noc.folder / "locked").mkdir()
+    noc.save(traffic())
+    listdir = os.listdir
+
+    def refusing(folder):  # a mode would not stop root
+        if folder == locked:
+            raise PermissionError(13, "Permission denied")
+        return listdir(folder)
+
+    monkeypatch.setattr(os, "listdir", refusing)
+    assert f"{locked}: Permission denied" in noc.run(FIRST).err
+    run = noc.run(SPIKE + STEP)
+    assert run.status == 1 and "pop01->pop02" in run.out
+    assert str(locked) in noc.listed("--status")["problems"][0]
+    assert noc.cli("inspect", noc.folder).status == 1

@@ -11,6 +11,7 @@ from collections import Counter
 from contextlib import closing
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 import pytest
@@ -22,6 +23,7 @@ from tmanom.detector.options import DetectOptions
 from tmanom.detector.settings import Settings
 from tmanom.errors import InputError
 from tmanom.ingest.options import ReadOptions
+from tmanom.monitor.acceptance import accept_event
 from tmanom.monitor.feed import listing
 from tmanom.monitor.feed.readiness import BinReadiness
 from tmanom.monitor.scoring import Scoring
@@ -45,6 +47,13 @@ class Killed(BaseException):
     pass
 
 
+class Told(NamedTuple):
+    id: str
+    change: str
+    severity: str
+    escalations: str = "0"
+
+
 class Inbox:
     name, batch = "inbox", 3
 
@@ -54,7 +63,7 @@ class Inbox:
     def send(self, notices, status):
         if self.is_dead:
             raise InputError("the inbox is down.")
-        self.taken += [(each.event.id, each.change) for each in notices]
+        self.taken += [Told(each.event.id, each.change, *each.stage.values()) for each in notices]
 
 
 class Mishaps(RuleBasedStateMachine):
@@ -167,7 +176,7 @@ class Mishaps(RuleBasedStateMachine):
 
     @rule(
         bins=st.sampled_from([1, 1, 2, 5]),
-        surge=st.sampled_from([0, 0, 4e10]),
+        surge=st.sampled_from([0, 0, 4e10, 4e10, 2e11]),
         how=st.sampled_from(["new", "new", "growing", "late"]),
         then_tick=st.sampled_from([True, True, False]),
     )
@@ -233,6 +242,19 @@ class Mishaps(RuleBasedStateMachine):
         if who != "monitor":
             self.collector_skew = skew * STEP
 
+    @precondition(lambda self: self.status and self.status.firing)
+    @rule()
+    def accept(self):
+        self.commits_left = None
+        accept_event(self.monitor.state, self.status.firing[0].event.id, self.now, [self.inbox])
+        self._tick()
+
+    @precondition(lambda self: self.status)
+    @rule(table=st.sampled_from(["cache", "tracker"]))
+    def lose(self, table):
+        with closing(sqlite3.connect(self.root / "state/monitor.sqlite")) as database, database:
+            database.execute(f"DELETE FROM {table}")
+
     @rule()
     def toggle_sink(self):
         self.inbox.is_dead = not self.inbox.is_dead
@@ -261,6 +283,7 @@ class Mishaps(RuleBasedStateMachine):
     def every_opened_event_is_closed_once(self):
         taken = self.inbox.taken
         assert {each for each, n in Counter(taken).items() if n > 1} <= self.inbox.may_repeat
+        taken = [each[:2] for each in taken]
         opened = {key for key, change in taken if change == "opened"}
         closed = {key for key, change in taken if change == "closed"}
         assert closed <= opened
@@ -268,6 +291,20 @@ class Mishaps(RuleBasedStateMachine):
         if not self.status.undelivered:
             assert opened - closed == {each.event.id for each in self.status.firing}
         assert not self._count("events WHERE ongoing AND alias IS NULL")  # none would close it
+
+    @precondition(lambda self: self.status)
+    @invariant()
+    def an_event_escalates_only_while_open_and_only_upwards(self):
+        last = {}
+        for told in dict.fromkeys(self.inbox.taken):
+            before, last[told.id] = last.get(told.id), told
+            assert (before is None) == (told.change == "opened")
+            if before is not None:
+                assert before.change != "closed"
+                was, now = ((e.severity == "critical", int(e.escalations)) for e in (before, told))
+                assert now > was if told.change == "escalated" else now == was
+        for each in () if self.status.undelivered else self.status.firing:
+            assert each.severity == last[each.event.id].severity
 
     @precondition(lambda self: self.status)
     @invariant()

@@ -1,3 +1,4 @@
+import csv
 import io
 import json
 import os
@@ -17,6 +18,7 @@ from tmanom.cli.main import main
 from tmanom.monitor import codec
 from tmanom.monitor.state import journal, store
 from tmanom.monitor.state.ledger import Stamp
+from tmanom.output.events import CSV_COLUMNS
 
 HOUR = pd.Timedelta(hours=1)
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -46,8 +48,8 @@ def _status(child):
 
 
 def _announced(log):
-    rows = [line.split(",") for line in log.read_text().splitlines() if line.startswith("2026")]
-    return [(row[0], row[-1]) for row in rows]
+    rows = csv.reader(line for line in log.read_text().splitlines() if line.startswith("2026"))
+    return [(row[0], row[len(CSV_COLUMNS)]) for row in rows]
 
 
 def test_ticks_killed_at_random_moments_lose_nothing(noc, tmp_path):
@@ -72,7 +74,7 @@ def test_ticks_killed_at_random_moments_lose_nothing(noc, tmp_path):
     events = noc.listed()["events"]
     expected = {(each["id"], "opened") for each in events}
     expected |= {(each["id"], "closed") for each in events if not each["ongoing"]}
-    assert set(_announced(log)) == expected
+    assert {each for each in _announced(log) if each[1] != "escalated"} == expected
 
 
 def test_overlapping_ticks_announce_once(started, tmp_path):
@@ -109,10 +111,12 @@ def test_damaged_or_newer_state_is_left_alone(started, harm):
     assert path.read_bytes() == before
 
 
-def test_a_lost_cache_is_rebuilt_without_a_second_announcement(started):
+@pytest.mark.parametrize("lost", [["cache"], ["cache", "tracker"]])
+def test_a_lost_cache_is_rebuilt_without_a_second_announcement(started, lost):
     notices = []
     for now in pd.date_range(SPIKE, SPIKE + 2 * HOUR, freq=2 * STEP):
-        started.sql("UPDATE cache SET content = x'00' WHERE name = 'detector'")
+        for table in lost:
+            started.sql(f"UPDATE {table} SET content = x'00'")
         notices += started.tick(now)
     assert told(notices) == [("opened", "spike"), ("closed", "spike")]
     started.agrees_with_detect(started.save(traffic()[:now]))
@@ -124,7 +128,7 @@ def test_a_long_silence_keeps_its_id_through_a_rebuild(noc):
     noc.save(frame)
     [opened] = noc.tick(FIRST - HOUR) + noc.tick(FIRST + 4 * STEP)
     noc.tick(FIRST + 40 * HOUR)
-    noc.sql("DELETE FROM cache")
+    noc.sql("DELETE FROM tracker")
     [closed] = noc.tick(FIRST + 41 * HOUR) + noc.tick(FIRST + 47 * HOUR)
     assert (closed["change"], closed["id"], closed["start"]) == (
         "closed",

@@ -9,14 +9,15 @@ import typer
 
 from tmanom.cli.shared import Format, OutputFormat, Sources
 from tmanom.detector.options import DetectOptions
-from tmanom.errors import InputError, UsageError
+from tmanom.errors import InputError, TmanomError, UsageError
+from tmanom.events.rules.options import RuleOptions
 from tmanom.ingest.options import ReadOptions
 from tmanom.monitor.options import FeedOptions
 from tmanom.output.sinks.options import SinkOptions
 from tmanom.study.options_labels import LabelOptions
 
 if TYPE_CHECKING:
-    from tmanom.study.labelling import Labeller
+    from tmanom.study.triage import Triage
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ def _take_defaults(context: typer.Context, path: Path | None) -> Path | None:
     if path is not None:
         from tmanom.monitor.config import read_config
 
-        groups = [DetectOptions, ReadOptions, FeedOptions, SinkOptions, LabelOptions]
+        groups = [DetectOptions, ReadOptions, FeedOptions, SinkOptions, LabelOptions, RuleOptions]
         others = {"sources": list[str], "state": Path, "format": OutputFormat}
         context.default_map = values = read_config(path, groups, others)
         values["output_format"] = values.pop("format", "table")
@@ -57,7 +58,13 @@ ShowEvents = Annotated[bool, typer.Option("--events", help="Do not tick; list th
 Check = Annotated[
     bool, typer.Option("--nagios", help="Answer as a Nagios or Icinga check: a line, and 0 to 3.")
 ]
-Accept = Annotated[
+AcceptEvent = Annotated[
+    str | None,
+    typer.Option(
+        "--accept", metavar="ID", help="Do not tick; close this open event as the new normal."
+    ),
+]
+AcceptChanges = Annotated[
     bool, typer.Option("--accept-changes", help="Go on under changed settings. Events are kept.")
 ]
 
@@ -71,22 +78,26 @@ def command(
     feed: FeedOptions,
     sinks: SinkOptions,
     labels: LabelOptions,
+    rules: RuleOptions,
     config: Config = None,
     now: Now = None,
     output_format: Format = "table",
     status: ShowStatus = False,
     events: ShowEvents = False,
     nagios: Check = False,
-    accept_changes: Accept = False,
+    accept: AcceptEvent = None,
+    accept_changes: AcceptChanges = False,
 ) -> None:
-    """Run one tick from cron: score the new bins, and announce events as they open and close.
+    """Run one tick from cron: score the new bins, and announce what opens, escalates or closes.
 
     \b
     tmanom monitor /var/lib/traffic --state /var/lib/tmanom
     tmanom monitor --config /etc/tmanom.toml --alertmanager http://alerts:9093
     tmanom monitor --state /var/lib/tmanom --status
+    tmanom monitor --config /etc/tmanom.toml --accept 20260107T223000-5c1f09ab
     """
     from tmanom.detector.settings import Settings
+    from tmanom.monitor.acceptance import accept_event
     from tmanom.monitor.clock import wall_clock
     from tmanom.monitor.feed.readiness import BinReadiness
     from tmanom.monitor.state.journal import Journal
@@ -102,22 +113,28 @@ def command(
     settings = Settings.parse(options, reading.timezone)
     clock = None if now is None else parse_time(now, settings.zone, "--now")
     screen, check = Stdout(output_format, settings.zone), Nagios()
-    if events and (status or nagios):
-        raise UsageError("--events is a listing of its own. Leave out --status and --nagios.")
-    if events or status or (nagios and not sources):
+    _check_modes(events=events, status=status, nagios=nagios, accept=accept is not None)
+    if events or status or accept is not None or (nagios and not sources):
         with open_store(state, write=False) as store:  # let go before a pager holds up the ticks
             standing = Status.load(store, clock or wall_clock())
-            past = Journal(store, Outbox(store)).events() if events else []
+            listed = Journal(store, Outbox(store)).events(ongoing=not events)
             zone = reading.timezone or store.fact("settings").get("timezone")
         screen = Stdout(output_format, parse_zone(zone))
-        if nagios:
+        if accept is not None:
+            accept_event(state, accept, standing.now, [screen, *chosen_sinks(sinks)])
+        elif nagios:
             check.send([], standing)
             raise typer.Exit(check.state)
-        return screen.list_events(past) if events else screen.show_status(standing)
+        elif events:
+            screen.list_events(listed)
+        else:
+            screen.show_status(standing, [e for e in listed if rules.show_muted or not e.muted])
+        return None
     if not sources:
         raise UsageError("there is no source. Give a folder, a file or a server's address.")
 
-    labeller, problems = _labeller(labels)
+    triage, problems = _triage(labels, rules, reading.timezone)
+    own_files = (config, sinks.textfile, sinks.webhook_file, labels.model, rules.rules)
     monitor = Monitor(
         sources=sources,
         state=state,
@@ -125,11 +142,9 @@ def command(
         settings=settings,
         readiness=BinReadiness.parse(feed),
         sinks=[*chosen_sinks(sinks), check] if nagios else [screen, *chosen_sinks(sinks)],
-        labeller=labeller,
+        triage=triage,
         problems=problems,
-        own_files=[
-            each for each in (config, sinks.textfile, sinks.webhook_file, labels.model) if each
-        ],
+        own_files=[each for each in own_files if each],
     )
     try:
         outcome = monitor.tick(clock, accept_changes=accept_changes)
@@ -143,13 +158,28 @@ def command(
     raise typer.Exit(check.state if nagios else int(bool(outcome.status.problems)))
 
 
-def _labeller(options: LabelOptions) -> "tuple[Labeller | None, list[str]]":
-    """The labeller, or the reason why the tick has to do without it."""
-    if options == LabelOptions():
-        return None, []
-    from tmanom.study.labelling import Labeller
+def _check_modes(*, events: bool, status: bool, nagios: bool, accept: bool) -> None:
+    if events and (status or nagios):
+        raise UsageError("--events is a listing of its own. Leave out --status and --nagios.")
+    if accept and (events or status or nagios):
+        raise UsageError("--accept stands alone. Leave out --events, --status and --nagios.")
 
+
+def _triage(
+    labels: LabelOptions, options: RuleOptions, timezone: str | None
+) -> "tuple[Triage, list[str]]":
+    """The model and the rules, and the reasons why the tick has to do without either."""
+    from tmanom.events.rules.file import read_rules
+    from tmanom.events.rules.rule import Rules
+    from tmanom.study.triage import Triage
+
+    labeller, rules, problems = None, Rules(), []
     try:
-        return Labeller.load(options), []
+        labeller = Triage.load(labels, RuleOptions(), timezone).labeller
     except InputError as error:
-        return None, [f"Events are neither labelled nor muted: {error}"]
+        problems.append(f"Events are neither labelled nor muted: {error}")
+    try:
+        rules = read_rules(options.rules, timezone)
+    except TmanomError as error:
+        problems.append(f"No rule applies, so none mutes an event: {error}")
+    return Triage(labeller, rules), problems

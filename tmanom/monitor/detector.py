@@ -1,7 +1,9 @@
-"""The rolling fit and its open events between ticks: a cache, which the history can rebuild."""
+"""The rolling fit and the events that it follows, from tick to tick."""
 
 from __future__ import annotations
 
+import logging
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -14,13 +16,17 @@ from tmanom.errors import InputError
 from tmanom.events.event import Event
 from tmanom.events.measures import MeasureTrackers
 from tmanom.ingest.collectors.bins import fill_zeros
+from tmanom.ingest.files.documents import NoRowsError
 from tmanom.ingest.options import ReadOptions
 from tmanom.monitor.state.checkpoint import Checkpoint
 from tmanom.monitor.state.history import History
 from tmanom.pipeline import with_routing
 from tmanom.traffic.matrix import TrafficMatrix
 
-REPLAYED = pd.Timedelta(days=2)  # a rebuild scores at most this much again
+log = logging.getLogger(__name__)
+
+REPLAYED = pd.Timedelta(days=2)  # a lost model is made anew by scoring at most this much again
+_LEAD_IN = pd.Timedelta(hours=6)  # of normal traffic before an event that is to be found again
 
 
 @dataclass(frozen=True)
@@ -33,13 +39,25 @@ class Inputs:
     def load(
         self, since: pd.Timestamp, until: pd.Timestamp, *, to_fit: bool
     ) -> tuple[TrafficMatrix | None, Settings]:
-        """The bins of that span, and for a fit also the history before it and the routing."""
+        """The bins of that span with their link loads; for a fit also the history before it."""
         traffic = self.history.load(since - self.settings.history * int(to_fit), until)
-        if traffic is not None and self.checkpoint.summed:
+        if traffic is None:
+            return None, self.settings
+        if self.checkpoint.summed:
             fill_zeros(traffic)
-        if traffic is None or not to_fit:
+        if self.reading.link_loads is not None:
+            try:
+                return with_routing(traffic, self.settings, self.reading)
+            except NoRowsError:
+                log.warning(
+                    "%s: the link loads are late, so the new bins go without them.",
+                    self.reading.link_loads,
+                )
+            except InputError as error:
+                self.checkpoint.scoring_problem = f"Scored without the link loads: {error}"
+        if not to_fit:
             return traffic, self.settings
-        return with_routing(traffic, self.settings, self.reading)
+        return with_routing(traffic, self.settings, replace(self.reading, link_loads=None))
 
 
 @dataclass(eq=False)
@@ -48,11 +66,22 @@ class Detector:
     tracker: MeasureTrackers = field(default_factory=MeasureTrackers)
 
     @classmethod
-    def rebuilt(cls, inputs: Inputs, position: pd.Timestamp) -> tuple[Detector, list[Event]]:
-        """A detector that has come to `position`, and the events that it closed on the way."""
-        since = inputs.checkpoint.scored_since or position
-        detector = cls(RollingFit(max(since, (position - REPLAYED / 2).floor("D"))))
-        return detector, detector.advance(inputs, position)
+    def replayed(
+        cls, inputs: Inputs, position: pd.Timestamp, starts: Iterable[pd.Timestamp] = ()
+    ) -> tuple[Detector, list[Event]]:
+        """A new detector that has come to `position`, and the events that it closed on the way.
+
+        It begins before each of the `starts` that the history holds, to see the normal there.
+        """
+        checkpoint, since = inputs.checkpoint, inputs.checkpoint.scored_since
+        first = max(since or position, (position - REPLAYED / 2).floor("D"))
+        oldest = position - inputs.settings.history - REPLAYED
+        if (start := min((each for each in starts if each > oldest), default=position)) < position:
+            first = min(first, max(since or oldest, (start - _LEAD_IN).floor("D")))
+        detector = cls(RollingFit(first))
+        closed = detector.advance(inputs, position)
+        checkpoint.scored_since = since
+        return detector, closed
 
     def open_events(self) -> list[Event]:
         return self.tracker.open_events()
@@ -86,13 +115,13 @@ class Detector:
         return closed
 
     def _load(self, inputs: Inputs, until: pd.Timestamp) -> tuple[TrafficMatrix | None, Settings]:
-        """While the routing or the link loads cannot be read, the last model goes on."""
+        """While the routing cannot be read, the last model goes on."""
         to_fit = self.rolling.is_due(until - inputs.history.step, inputs.settings)
         try:
             return inputs.load(self.rolling.position, until, to_fit=to_fit)
         except InputError as error:
             if self.rolling.model is None:
                 raise
-            inputs.checkpoint.scoring_problem = f"No refit, so the last model goes on: {error}"
             traffic, settings = inputs.load(self.rolling.position, until, to_fit=False)
+            inputs.checkpoint.scoring_problem = f"No refit, so the last model goes on: {error}"
             return traffic, replace(settings, refit=None)

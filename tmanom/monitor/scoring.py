@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -16,9 +15,7 @@ from tmanom.monitor.clock import resume_at
 from tmanom.monitor.detector import REPLAYED, Detector, Inputs
 from tmanom.monitor.failures import describe
 from tmanom.monitor.state.state import State
-
-if TYPE_CHECKING:
-    from tmanom.study.labelling import Labeller
+from tmanom.study.triage import Triage
 
 log = logging.getLogger(__name__)
 
@@ -27,9 +24,9 @@ _DAY = pd.Timedelta(days=1)
 
 class Scoring:
     def __init__(
-        self, state: State, settings: Settings, reading: ReadOptions, labeller: Labeller | None
+        self, state: State, settings: Settings, reading: ReadOptions, triage: Triage
     ) -> None:
-        self._state, self._checkpoint, self._labeller = state, state.checkpoint, labeller
+        self._state, self._checkpoint, self._triage = state, state.checkpoint, triage
         self._inputs = Inputs(state.history, state.checkpoint, settings, reading)
         self._detector: Detector | None = None
 
@@ -62,16 +59,16 @@ class Scoring:
         checkpoint.scoring_problem = None
         try:
             detector = self._detector = self._detector or self._load(position)
-            moves = until > position or checkpoint.learning
-            closed = detector.advance(self._inputs, until) if moves else []
-            events = self._labelled([*closed, *detector.open_events()])
-            packed = codec.encode(detector)
+            closed = self._accepted(detector)
+            if until > position or checkpoint.learning:
+                closed += detector.advance(self._inputs, until)
+            events = self._judged([*closed, *detector.open_events()])
+            self._save(detector)
         except Exception as error:
             checkpoint.scoring_problem = describe(error, "scoring")
             return False
         for event in sorted(events, key=lambda each: (each.start, each.id)):
-            state.journal.note(event, muted=bool(self._labeller and self._labeller.is_muted(event)))
-        state.store.set_cached("detector", packed)
+            state.journal.note(event)
         checkpoint.position = checkpoint.detector_position = until
         # One bin more, to show that a gap at the edge is not the start of the traffic.
         state.history.forget(until, self._inputs.settings.history + REPLAYED + checkpoint.step)
@@ -79,20 +76,34 @@ class Scoring:
         return True
 
     def _load(self, position: pd.Timestamp) -> Detector:
-        """The cached detector, or else one that is rebuilt from the history."""
+        """The stored model and tracker. Either is made anew from the history if it is lost."""
         state, checkpoint = self._state, self._checkpoint
         went_back = (checkpoint.detector_position or position) > position
-        detector: Detector | None = codec.decode(state.store.cached("detector"))
-        if detector is not None and not went_back:
-            return detector
         if checkpoint.scored_since is not None and checkpoint.scored_since > position:
             checkpoint.scored_since = None
-        detector, closed = Detector.rebuilt(self._inputs, position)
-        found, packed = self._labelled([*closed, *detector.open_events()]), codec.encode(detector)
+        tracker = None if went_back else codec.decode(state.store.tracker())
+        if tracker is not None:
+            rolling = codec.decode(state.store.cached("detector"))
+            return Detector(
+                rolling or Detector.replayed(self._inputs, position)[0].rolling, tracker
+            )
+        starts = [each.start for each in state.journal.unrecovered()]
+        detector, closed = Detector.replayed(self._inputs, position, starts)
+        found = self._judged([*closed, *detector.open_events()])
+        self._save(detector)
         state.journal.reconcile(found, went_back_to=position if went_back else None)
-        state.store.set_cached("detector", packed)
         checkpoint.detector_position = position
         return detector
 
-    def _labelled(self, events: Iterable[Event]) -> list[Event]:
-        return list(events if self._labeller is None else map(self._labeller.label, events))
+    def _save(self, detector: Detector) -> None:
+        rolling, tracker = codec.encode(detector.rolling), codec.encode(detector.tracker)
+        self._state.store.set_cached("detector", rolling)
+        self._state.store.set_tracker(tracker)
+
+    def _accepted(self, detector: Detector) -> list[Event]:
+        """Have the tracker close what the journal has closed, as after --accept."""
+        aliases = (key for key, each in self._state.journal.followed().items() if not each.ongoing)
+        return list(filter(None, map(detector.tracker.accept, aliases)))
+
+    def _judged(self, events: Iterable[Event]) -> list[Event]:
+        return [self._triage.apply(event, self._checkpoint.step) for event in events]

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import pandas as pd
 
 from tmanom.errors import InputError
+from tmanom.events.event import Event
 from tmanom.monitor.state.checkpoint import Checkpoint, time_text
 from tmanom.monitor.state.journal import Journal
 from tmanom.monitor.state.notices import Notice
@@ -54,7 +55,7 @@ class Status:
             return f"No bin has been scored for {format_duration(lag)}."
         return None
 
-    def record(self) -> dict[str, Any]:
+    def record(self, events: Sequence[Event]) -> dict[str, Any]:
         checkpoint = self.checkpoint
         return {
             "last_tick": time_text(checkpoint.last_tick),
@@ -70,7 +71,7 @@ class Status:
             "rejected": checkpoint.rejected,
             "rejects": checkpoint.rejects,
             "undelivered": self.undelivered,
-            "events": [notice.event.record() for notice in self.firing],
+            "events": [event.record() for event in events],
         }
 
 

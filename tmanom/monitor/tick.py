@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
 from tmanom.detector.settings import Settings
 from tmanom.errors import InputError
+from tmanom.events.rules.rule import Rules
 from tmanom.ingest.options import ReadOptions
 from tmanom.monitor import clock
 from tmanom.monitor.delivery import deliver
@@ -28,13 +29,12 @@ from tmanom.monitor.state.state import State
 from tmanom.monitor.state.store import STATE_ERRORS, Store, open_store
 from tmanom.monitor.status import Sink, Status
 from tmanom.monitor.warnings import Message, held_back, unsaid
-
-if TYPE_CHECKING:
-    from tmanom.study.labelling import Labeller
+from tmanom.study.triage import Triage
 
 log = logging.getLogger(__name__)
 
 _SHOWN_REJECTS = 10
+_NO_TRIAGE = Triage(None, Rules())
 
 
 class Outcome(NamedTuple):
@@ -51,7 +51,7 @@ class Monitor:
     settings: Settings
     readiness: BinReadiness
     sinks: Sequence[Sink] = ()
-    labeller: Labeller | None = None
+    triage: Triage = _NO_TRIAGE
     own_files: Sequence[Path] = ()  # which are not traffic, wherever they lie
     problems: Sequence[str] = ()  # with those files, which the tick does without
 
@@ -110,7 +110,9 @@ class Monitor:
                 ahead.isoformat(),
             )
         until = self.readiness.finished_until(history, checkpoint, pulled.written)
-        Scoring(state, self.settings, self.reading, self.labeller).score(until)
+        Scoring(state, self.settings, self.reading, self.triage).score(until)
+        if self.triage.rules.rules and (flows := state.layouts.flows):
+            self.triage.rules.warn_of_unmatched(flows)
         watch_feed(state, is_stale=self.readiness.is_stale(checkpoint, zone))
 
         rejects = state.rejects.recent()

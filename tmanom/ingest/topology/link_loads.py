@@ -13,6 +13,7 @@ from tmanom.ingest.options import LINK_LOAD_FLAGS, ReadOptions
 from tmanom.ingest.parsing.nodes import node_speller
 from tmanom.ingest.read import read_traffic
 from tmanom.traffic.matrix import TrafficMatrix
+from tmanom.traffic.quantities import format_duration
 from tmanom.traffic.routing import Routing
 
 log = logging.getLogger(__name__)
@@ -45,4 +46,9 @@ def read_link_loads(
     loads[first : first + len(measured), columns >= 0] = measured.values[
         : len(matrix) - first, columns[columns >= 0]
     ]
+    if (lag := matrix.end - measured.end) > matrix.step / 2:
+        log.warning(
+            "%s: the link loads end %s before the traffic, so the last bins go without them.",
+            *(path, format_duration(lag)),
+        )
     return loads

@@ -36,6 +36,7 @@ class Listing:
         self._own = {path.name: path.resolve() for path in own_files}
         self.present: dict[str, Stamp] = {}
         self.failures: list[str] = []
+        self._skipped: dict[str, str] = {}  # why subfolders could not be read, by path
         old_names = ledger.old_names()
         self._is_sweep = (
             whole
@@ -51,8 +52,12 @@ class Listing:
         if self._is_sweep:
             self._list(sources, {})
             self._sweep()
-        if not self.failures:  # else they may only be out of sight
+        if self._sees_all:  # else they may only be out of sight
             ledger.remove(ledger.recent.keys() - self.present.keys())
+
+    @property
+    def _sees_all(self) -> bool:
+        return not self.failures and not self._skipped
 
     def changed(self) -> list[str]:
         """The files that have not been tried as they are now, oldest first."""
@@ -68,8 +73,8 @@ class Listing:
         return [name for name, entry in self._ledger.recent.items() if entry.problem]
 
     def problems(self) -> dict[str, str]:
-        """Why they failed. One that is being written is no problem for its first minute."""
-        return {
+        """Why files and subfolders failed. A file that is being written has a minute's grace."""
+        return self._skipped | {
             name: entry.problem
             for name, entry in sorted(self._ledger.recent.items())
             if entry.problem
@@ -121,10 +126,10 @@ class Listing:
         return sorted(names, key=age)
 
     def _list(self, sources: Sequence[str], without: Mapping[str, list[str]]) -> None:
-        self.failures = []
+        self.failures, self._skipped = [], {}
         for source in sources:
             try:
-                paths = expand_sources([source], without=without)
+                paths = expand_sources([source], without, self._skipped)
             except Exception as error:
                 self.failures.append(describe(error, f"listing {source}"))
                 continue
@@ -139,7 +144,7 @@ class Listing:
         self._old = {
             name: stamp
             for name, stamp in before.items()
-            if present.get(name, stamp if self.failures else None) == stamp
+            if present.get(name, None if self._sees_all else stamp) == stamp
         }
         if len(self._old) < len(before):
             self._ledger.set_old(self._old)

@@ -8,7 +8,7 @@ from tmanom.monitor.state.state import State
 
 
 def watch_feed(state: State, *, is_stale: bool) -> None:
-    starts = [each.start for each in state.journal.events(ongoing=True) if each.kind == STALE]
+    starts = [each.start for each in state.journal.followed().values() if each.kind == STALE]
     if is_stale and not starts:
         starts = [state.checkpoint.last_bin or state.checkpoint.first_tick]
     for start in starts:
@@ -30,6 +30,8 @@ def _event(start: pd.Timestamp, end: pd.Timestamp, *, ongoing: bool) -> Recorded
         expected_bps=None,
         flows=(),
         ongoing=ongoing,
+        severity="critical",
+        outcome=None if ongoing else "recovered",
         text=f"No new data since {last}: the collector or its export has stopped."
         if ongoing
         else f"Data arrives again, after a stop at {last}.",

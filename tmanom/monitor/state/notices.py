@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from tmanom.events.event import FAULT_KINDS, Event, fields_of
+from tmanom.events.event import FAULT_KINDS, Event, Severity, fields_of
 
 STALE = "stale-feed"
-Change = Literal["opened", "closed"]
+Change = Literal["opened", "escalated", "closed"]
+_CRITICAL_SCORE = 3  # by which release 1.0.0, which wrote down no severity, judged an event
 
 
 def is_fault(kind: str) -> bool:
@@ -27,6 +28,8 @@ class Recorded(Event):
 
     @classmethod
     def of(cls, record: dict[str, Any]) -> Recorded:
+        is_grave = record["kind"] == STALE or record["peak_score"] >= _CRITICAL_SCORE
+        record = {"severity": "critical" if is_grave else "warning"} | record
         return cls(**fields_of(record), text=record["summary"])
 
 
@@ -34,6 +37,13 @@ class Notice(NamedTuple):
     change: Change
     event: Event
     opening: dict[str, str]  # the kind and the place as first announced; a peak may change them
+    stage: dict[str, str]  # the labels that an escalation changes; none if 1.0.0 announced it
+    replaced: dict[str, str] | None = None  # of an escalation, the stage before it
+
+    @property
+    def severity(self) -> Severity:
+        """As announced. It does not fall while the event is open, even if a rule changes."""
+        return "critical" if self.stage.get("severity") == "critical" else self.event.severity
 
     @property
     def labels(self) -> dict[str, str]:

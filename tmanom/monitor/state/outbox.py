@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Sequence
+from typing import Any
 
 from tmanom.monitor.state.notices import Notice, Recorded
 from tmanom.monitor.state.store import Store
@@ -14,11 +15,12 @@ MAX_WAITING = 2_000  # notices for each sink
 
 class Outbox:
     def __init__(self, store: Store, sinks: Sequence[str] = ()) -> None:
-        self._sql, self._sinks = store.sql, sinks
+        self._store, self._sql, self._sinks = store, store.sql, sinks
 
     def queue(self, notice: Notice) -> None:
         record = {"change": notice.change, "event": notice.event.record()}
-        text = json.dumps(record | {"opening": notice.opening})
+        labels = {"opening": notice.opening, "stage": notice.stage, "replaced": notice.replaced}
+        text = json.dumps(record | labels)
         surplus = "SELECT id FROM outbox WHERE sink = ? ORDER BY id DESC LIMIT -1 OFFSET ?"
         for sink in self._sinks:
             self._sql("INSERT INTO outbox (sink, notice) VALUES (?, ?)", [sink, text])
@@ -31,11 +33,7 @@ class Outbox:
 
     def waiting(self, sink: str) -> list[tuple[int, Notice]]:
         rows = self._sql("SELECT id, notice FROM outbox WHERE sink = ? ORDER BY id", [sink])
-        records = ((key, json.loads(text)) for key, text in rows)
-        return [
-            (key, Notice(each["change"], Recorded.of(each["event"]), each["opening"]))
-            for key, each in records
-        ]
+        return [(key, _notice(json.loads(text))) for key, text in rows]
 
     def delivered(self, sink: str, last: int) -> None:
         self._sql("DELETE FROM outbox WHERE sink = ? AND id <= ?", [sink, last])
@@ -43,9 +41,19 @@ class Outbox:
     def undelivered(self) -> dict[str, int]:
         return dict(self._sql("SELECT sink, count(*) FROM outbox GROUP BY sink"))
 
+    def last_sinks(self) -> list[str]:
+        """Those of the last tick. Version 1 of the state knew them only by their queues."""
+        return [*self._store.fact("sinks").get("names", self.undelivered())]
+
     def drop_removed(self) -> dict[str, int]:
         """Drop the queues of sinks that are no longer set, and return their lengths."""
+        self._store.set_fact("sinks", {"names": list(self._sinks)})
         removed = {sink: n for sink, n in self.undelivered().items() if sink not in self._sinks}
         for sink in removed:
             self._sql("DELETE FROM outbox WHERE sink = ?", [sink])
         return removed
+
+
+def _notice(record: dict[str, Any]) -> Notice:
+    event, stage = Recorded.of(record["event"]), record.get("stage", {})
+    return Notice(record["change"], event, record["opening"], stage, record.get("replaced"))

@@ -24,6 +24,8 @@ VERSIONS = {
         "CREATE INDEX misdated_bins ON bins (start) WHERE misdated",
         "ALTER TABLE events ADD COLUMN alias TEXT",
         "CREATE UNIQUE INDEX event_aliases ON events (alias)",
+        "ALTER TABLE events ADD COLUMN announcement TEXT",
+        "CREATE TABLE tracker (content BLOB NOT NULL)",
         """CREATE TABLE files (
             id INTEGER PRIMARY KEY, path BLOB NOT NULL UNIQUE, modified REAL NOT NULL,
             size INTEGER NOT NULL, problem TEXT, writing_since REAL

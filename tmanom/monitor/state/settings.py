@@ -16,7 +16,9 @@ _MEANING = (
     "where", "origin_column", "destination_column", "value_column", "bytes_column", "node_names",
     "sample_time", "tenant",
 )  # fmt: skip
-_READ_FROM_SOURCES = ("bins", "layouts", "files", "old_files", "shares", "share_bins", "rejects")
+_READ_FROM_SOURCES = (
+    "bins", "layouts", "files", "old_files", "shares", "share_bins", "rejects", "tracker",
+)  # fmt: skip
 
 
 def check_settings(

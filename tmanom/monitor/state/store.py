@@ -79,6 +79,14 @@ class Store:
         if content is not None:
             self.sql("INSERT INTO cache VALUES (?, ?)", [name, content])
 
+    def tracker(self) -> bytes | None:
+        content: bytes | None = self.value("SELECT content FROM tracker")
+        return content
+
+    def set_tracker(self, content: bytes) -> None:
+        self.sql("DELETE FROM tracker")
+        self.sql("INSERT INTO tracker VALUES (?)", [content])
+
     def extend_schema(self) -> None:
         """Add the tables and columns of the versions after this file's."""
         for version in range(self.version + 1, FORMAT_VERSION + 1):

@@ -33,11 +33,20 @@ class Alertmanager:
         now = pd.Timestamp.now("UTC").floor("s")  # Alertmanager's clock, even in a replay
         lease = now + _PERIODS_AHEAD * max(_PERIOD, status.checkpoint.step)
         alerts = [_alert(notice, lease, now) for notice in status.firing]
-        unseen = {each.event.id for each in notices if each.change == "opened"}
-        for notice in (each for each in notices if each.change == "closed"):
-            # An alert that arrives already resolved reaches nobody, so it fires for a while.
-            end = now + _PERIOD if notice.event.id in unseen else min(notice.event.end, now)
-            alerts.append(_alert(notice, end, now))
+        unseen: set[str] = set()  # events whose present alert Alertmanager has never had
+        for notice in notices:
+            key = notice.event.id
+            if notice.change == "closed":
+                # An alert that arrives already resolved reaches nobody, so it fires for a while.
+                end = now + _PERIOD if key in unseen else min(notice.event.end, now)
+                alerts.append(_alert(notice, end, now))
+                continue
+            if notice.replaced is not None and key not in unseen:
+                # Other labels make another alert, so the one before it has to be ended.
+                earlier = _alert(notice._replace(stage=notice.replaced), now, now)
+                earlier["annotations"]["outcome"] = "escalated"
+                alerts.append(earlier)
+            unseen.add(key)
         if alerts:
             from tmanom import web
 
@@ -47,13 +56,14 @@ class Alertmanager:
 def _alert(notice: Notice, end: pd.Timestamp, now: pd.Timestamp) -> dict[str, Any]:
     from tmanom.output.events import largest_flows
 
-    event, labels = notice.event, notice.labels
+    event, labels = notice.event, notice.labels | notice.stage
     annotations = {
         "summary": event.summary,
         "flows": largest_flows(event),
         "size": format_rate(event.size_bps),
         "peak_score": f"{event.peak_score:.1f}",
         "label": event.label,
+        "outcome": event.outcome,
     }
     return {
         "labels": {"alertname": _NAMES[labels["category"]], "job": "tmanom", **labels},

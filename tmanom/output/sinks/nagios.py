@@ -12,7 +12,6 @@ from tmanom.traffic.quantities import format_duration
 
 OK, WARNING, CRITICAL, UNKNOWN = range(4)
 _STATES = ("OK", "WARNING", "CRITICAL", "UNKNOWN")
-_CRITICAL_SCORE = 3
 _STOPPED = pd.Timedelta(minutes=30)
 
 
@@ -43,15 +42,18 @@ def _verdict(notices: Sequence[Notice], status: Status) -> tuple[int, str]:
     if (idle := status.now - checkpoint.last_tick) > max(_STOPPED, 3 * checkpoint.step):
         cause = checkpoint.tick_failure or ""
         return CRITICAL, f"tmanom has stopped: no tick for {format_duration(idle)}. {cause}"
-    if events := [notice.event for notice in status.firing]:
-        worst = max(events, key=lambda event: (event.kind == STALE, event.peak_score))
-        grave = worst.kind == STALE or worst.peak_score >= _CRITICAL_SCORE
-        count = f"{len(events)} open events. " * (len(events) > 1)
-        return CRITICAL if grave else WARNING, count + worst.summary
-    if missed := [notice.event for notice in notices if notice.change == "opened"]:
-        return WARNING, f"Since the last check: {max(missed, key=lambda e: e.peak_score).summary}"
+    if firing := status.firing:
+        worst = max(firing, key=_gravity)
+        count = f"{len(firing)} open events. " * (len(firing) > 1)
+        return CRITICAL if worst.severity == "critical" else WARNING, count + worst.event.summary
+    if missed := [notice for notice in notices if notice.change != "closed"]:
+        return WARNING, f"Since the last check: {max(missed, key=_gravity).event.summary}"
     if causes := [*status.problems[:1], *filter(None, [status.not_scoring])]:
         return UNKNOWN, " ".join(causes)
     if checkpoint.refit_failure:
         return OK, f"No open events. The last refit failed: {checkpoint.refit_failure}"
     return OK, "No open events."
+
+
+def _gravity(notice: Notice) -> tuple[bool, bool, float]:
+    return notice.severity == "critical", notice.event.kind == STALE, notice.event.peak_score

@@ -12,10 +12,9 @@ from tmanom.events.event import Event
 from tmanom.monitor.state.notices import Notice
 from tmanom.monitor.state.outbox import MAX_WAITING
 from tmanom.monitor.status import Status
-from tmanom.output.records import csv_text, json_text
+from tmanom.output.records import json_text
 from tmanom.output.sinks.wording import latest
 from tmanom.output.terminal import console, discard_output, printable
-from tmanom.traffic.matrix import Flow
 
 
 class Stdout:
@@ -50,15 +49,15 @@ class Stdout:
         else:
             print("No events.")
 
-    def show_status(self, status: Status) -> None:
+    def show_status(self, status: Status, events: Sequence[Event]) -> None:
         if self._form == "json":
-            print(json_text(status.record()), end="")
+            print(json_text(status.record(events)), end="")
             return
         if self._form == "table":
             for name, value in self._lines(status):
                 print(f"{name:<13}{printable(value)}")
-        if status.firing or self._form == "csv":
-            self.list_events([notice.event for notice in status.firing])
+        if events or self._form == "csv":
+            self.list_events(events)
 
     def _lines(self, status: Status) -> list[tuple[str, object]]:
         def clock(time: pd.Timestamp | None) -> str:
@@ -92,9 +91,6 @@ class Stdout:
         if self._form == "json":
             print(json_text({"events": records}), end="")
             return
-        from tmanom.output.events import CSV_COLUMNS
+        from tmanom.output.events import records_csv
 
-        for record in records:
-            flows = (Flow(each["origin"], each["destination"]) for each in record["flows"])
-            record["flows"] = ";".join(map(str, flows))
-        print(csv_text((*CSV_COLUMNS, *more_columns), records), end="")
+        print(records_csv(records, *more_columns), end="")

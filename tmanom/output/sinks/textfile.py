@@ -68,3 +68,5 @@ def _metrics(status: Status) -> Iterator[tuple[str, str, Samples]]:
         yield name, meaning, [] if value is None else [({}, value)]
     sizes = [(notice.labels, notice.event.size_bps) for notice in status.firing]
     yield "event_size_bps", "Traffic gained, lost or moved at the peak of an open event.", sizes
+    severities: Samples = [(each.labels | {"severity": each.severity}, 1) for each in status.firing]
+    yield "event_severity", "1, with the severity of an open event as a label.", severities

@@ -18,7 +18,7 @@ from tmanom.output.sinks.wording import latest, one_line
 from tmanom.traffic.quantities import format_duration
 
 _VARIABLE = "TMANOM_WEBHOOK_URL"
-_CHAT_BATCH, _SUMMARY_CHARACTERS = 6, 380  # together under Slack's 3,000
+_CHAT_BATCH, _SUMMARY_CHARACTERS = 6, 360  # together under Slack's 3,000
 MAX_WAIT_SECONDS = 10
 
 
@@ -79,7 +79,9 @@ class Webhook:
         event = notice.event
         length = "" if event.ongoing else f" for {format_duration(event.end - event.start)}"
         label = f" ({event.label})" if event.label else ""
-        opening = f"{word}: {event.kind} from {event.start:%Y-%m-%d %H:%M} UTC{length}"
+        opening = (
+            f"{word}: {event.kind} from {event.start:%Y-%m-%d %H:%M} UTC{length}, {notice.severity}"
+        )
         # As code, a name can be neither markup, a link nor a mention.
         text = f"{event.summary}{label}".replace("`", "'").replace("@", "@\u200b")
         text = html.escape(text, quote=False) if self._form == "slack" else text

@@ -1,0 +1,54 @@
+"""Take an open event as the new normal, between two ticks."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from tmanom.errors import InputError
+from tmanom.events.event import Event
+from tmanom.monitor.delivery import deliver
+from tmanom.monitor.state.journal import Journal
+from tmanom.monitor.state.migration import migrate
+from tmanom.monitor.state.outbox import Outbox
+from tmanom.monitor.state.state import State
+from tmanom.monitor.state.store import open_store
+from tmanom.monitor.status import Sink
+
+log = logging.getLogger(__name__)
+
+_LISTED = 5
+
+
+def accept_event(folder: Path, wanted: str, now: pd.Timestamp, sinks: Sequence[Sink]) -> None:
+    """Close it and tell `sinks`; the ticks' other sinks hear in the next tick."""
+    with open_store(folder, write=False) as store:  # a mistake must neither make nor migrate state
+        key = _open_event(wanted, Journal(store, Outbox(store)).events()).id
+    with open_store(folder, write=True) as store:
+        migrate(store)
+        queues = {*Outbox(store).last_sinks(), *(sink.name for sink in sinks if sink.batch)}
+        state = State(store, now, sorted(queues))
+        state.journal.accept(_open_event(key, state.journal.events()))
+        store.commit()
+        for failure in deliver(state, sinks):
+            log.warning("%s", failure)
+
+
+def _open_event(text: str, events: Sequence[Event]) -> Event:
+    """By its id, or a start of it that no other open event has."""
+    wanted = text.strip().lower()
+    fitting = [each for each in events if wanted and each.id.lower().startswith(wanted)]
+    found = [each for each in fitting if each.ongoing]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        problem = f"--accept {text} fits {len(found)} events."
+    elif fitting:
+        problem = f"event {fitting[-1].id} has already closed."
+    else:
+        problem = f"there is no event {text!r}."
+    choices = found or [each for each in events if each.ongoing]
+    lines = [f"\n  {each.id}  {each.kind} {each.where}" for each in choices[:_LISTED]]
+    lines += ["\n  ... (--status lists all)"] * (len(choices) > _LISTED)
+    raise InputError(f"{problem} {'Choose one:' if lines else 'No event is open.'}{''.join(lines)}")
