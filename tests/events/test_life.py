@@ -17,7 +17,7 @@ from tmanom.events.location import Location
 from tmanom.events.tracker import EventTracker
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import read_traffic
-from tmanom.monitor import codec
+from tmanom.monitor.stored_names import TRACKER
 from tmanom.traffic.matrix import Flow
 
 ONSET = at(8, 14)
@@ -38,7 +38,7 @@ class Watch:
             so_far = self.traffic.rows(0, self.traffic.row_at(now))
             for scored in self.rolling.advance(so_far, self.settings):
                 self.closed += self.tracker.update(scored, self.settings)[1]
-            self.tracker = codec.decode(codec.encode(self.tracker))
+            self.tracker = TRACKER.decode(TRACKER.encode(self.tracker))
             for event in self.tracker.open_events():
                 if event.id not in self.told or has_escalated(self.told[event.id], event):
                     self.told[event.id] = event

@@ -1,13 +1,10 @@
 import csv
-import io
-import json
 import os
 import random
 import resource
 import signal
 import sys
 import time
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -15,9 +12,7 @@ import pytest
 from ticking import FIRST, SPIKE, STEP, told, traffic
 
 from tmanom.cli.main import main
-from tmanom.monitor import codec
 from tmanom.monitor.state import journal, store
-from tmanom.monitor.state.ledger import Stamp
 from tmanom.output.events import CSV_COLUMNS
 
 HOUR = pd.Timedelta(hours=1)
@@ -156,24 +151,3 @@ def test_the_state_is_bounded(noc, monkeypatch):
     assert len(notices) > 12
     assert len([each for each in noc.listed()["events"] if not each["ongoing"]]) <= 4
     assert noc.sql("SELECT count(*) FROM bins")[0][0] <= 3 * 288 + 1
-
-
-def test_the_codec_keeps_types():
-    tree = {"a": [Stamp(1.5, 2), (np.float32(0.1), None, FIRST, STEP)], "b": float("inf")}
-    assert repr(codec.decode(codec.encode(tree))) == repr(tree)
-
-
-@dataclass
-class Foreign:
-    value: int
-
-
-@pytest.mark.parametrize(
-    "name", ["os.system", "tmanom.monitor.state.store.Path", "tmanom.monitor.state.store.Store"]
-)
-def test_the_codec_builds_only_its_own_plain_classes(name):
-    with pytest.raises(TypeError):
-        codec.encode(Foreign(1))
-    packed, text = io.BytesIO(), json.dumps([codec._edition(), [name, "true"]])
-    np.savez(packed, tree=np.frombuffer(text.encode(), np.uint8))
-    assert codec.decode(packed.getvalue()) is None

@@ -1,91 +1,112 @@
-"""Trees of this package's dataclasses as JSON and arrays, for the cache. No code is loaded."""
+"""A tree of declared records as JSON and arrays, in an .npz file. No code is loaded.
+
+The array `tree` holds JSON: the version, the stored fields of each kind of record, and the root.
+There a plain value stands as it is, and any other as a list that starts with its kind.
+"""
 
 import io
 import json
-import sys
 import zipfile
 import zlib
-from dataclasses import fields, is_dataclass
-from functools import cache
-from pathlib import Path
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-_PACKAGES = ("traffic", "subspace", "detector", "events", "monitor")
 _SEQUENCES: dict[str, Any] = {"list": list, "tuple": tuple}
+_TIMES: dict[str, Any] = {"time": pd.Timestamp, "duration": pd.Timedelta}
+_NAMES = {kind: name for name, kind in (_SEQUENCES | _TIMES).items()}
+_DAMAGE = (
+    ArithmeticError, AttributeError, EOFError, LookupError, OSError, RuntimeError, TypeError,
+    ValueError, zipfile.BadZipFile, zlib.error,
+)  # fmt: skip
 
 
-def encode(tree: object) -> bytes:
-    arrays: dict[str, Any] = {}
-    text = json.dumps([_edition(), _flatten(tree, arrays)])
-    packed = io.BytesIO()
-    np.savez(packed, allow_pickle=False, tree=np.frombuffer(text.encode(), np.uint8), **arrays)
-    return packed.getvalue()
+@dataclass(frozen=True)
+class Record:
+    """How a dataclass or a named tuple is stored."""
+
+    name: str
+    kind: type
+    fields: str  # each `name` or `name=attribute`, with spaces between
+
+    @cached_property
+    def attributes(self) -> dict[str, str]:
+        """By stored name."""
+        return {each.partition("=")[0]: each.rpartition("=")[2] for each in self.fields.split()}
 
 
-def decode(packed: bytes | None) -> Any:
-    """The tree, or None if it is damaged or other code wrote it."""
-    try:
-        with np.load(io.BytesIO(packed or b""), allow_pickle=False) as arrays:
-            edition, tree = json.loads(arrays["tree"].tobytes())
-            return _build(tree, arrays) if edition == _edition() else None
-    except (
-        ArithmeticError, AttributeError, EOFError, LookupError, OSError, RuntimeError, TypeError,
-        ValueError, zipfile.BadZipFile, zlib.error,
-    ):  # fmt: skip
-        return None
+@dataclass(frozen=True)
+class Schema:
+    version: int
+    records: tuple[Record, ...]
 
+    def encode(self, root: object) -> bytes:
+        arrays: dict[str, Any] = {}
+        fields = {each.name: list(each.attributes) for each in self.records}
+        stored = {"version": self.version, "fields": fields, "root": self._flatten(root, arrays)}
+        packed, tree = io.BytesIO(), np.frombuffer(json.dumps(stored).encode(), np.uint8)
+        np.savez(packed, allow_pickle=False, tree=tree, **arrays)
+        return packed.getvalue()
 
-@cache
-def _edition() -> int:
-    """A checksum of the code, since a field may keep its name and change its meaning."""
-    root = Path(__file__).parents[1]
-    files = sorted(file for package in _PACKAGES for file in (root / package).rglob("*.py"))
-    return zlib.crc32(b"".join(file.read_bytes() for file in files))
+    def decode(self, packed: bytes | None) -> Any:
+        """The root, or None if it is damaged or of another version."""
+        try:
+            with np.load(io.BytesIO(packed or b""), allow_pickle=False) as arrays:
+                stored = json.loads(arrays["tree"].tobytes())
+                if stored["version"] != self.version:
+                    return None
+                return self._build(stored["root"], stored["fields"], arrays)
+        except _DAMAGE:
+            return None
 
+    @cached_property
+    def _by_kind(self) -> dict[type, Record]:
+        return {each.kind: each for each in self.records}
 
-def _flatten(value: Any, arrays: dict[str, Any]) -> Any:
-    """A plain value as it is, and any other as a list that starts with its kind."""
-    kind = type(value)
-    if value is None or kind in (str, int, float, bool):
-        return value
-    if isinstance(value, np.ndarray | np.generic):
-        arrays[name := str(len(arrays))] = value
-        return ["array" if kind is np.ndarray else "scalar", name]
-    if kind in (pd.Timestamp, pd.Timedelta):
-        return [kind.__name__, value.isoformat()]
-    if kind in (list, tuple):
-        return [kind.__name__, *(_flatten(each, arrays) for each in value)]
-    if kind is dict:
-        return ["dict", *(_flatten(each, arrays) for pair in value.items() for each in pair)]
-    name = f"{kind.__module__}.{kind.__name__}"
-    if is_dataclass(_allowed(name)):
-        value = [getattr(value, field.name) for field in fields(value)]
-    return [name, *(_flatten(each, arrays) for each in value)]
+    @cached_property
+    def _by_name(self) -> dict[str, Record]:
+        return {each.name: each for each in self.records}
 
+    def _flatten(self, value: Any, arrays: dict[str, Any]) -> Any:
+        kind = type(value)
+        if value is None or kind in (str, int, float, bool):
+            return value
+        if isinstance(value, np.ndarray | np.generic):
+            arrays[key := str(len(arrays))] = value
+            return ["array" if kind is np.ndarray else "scalar", key]
+        if kind in _TIMES.values():
+            return [_NAMES[kind], value.isoformat()]
+        if kind in _SEQUENCES.values():
+            name, parts = _NAMES[kind], value
+        elif kind is dict:
+            name, parts = "dict", [each for pair in value.items() for each in pair]
+        elif record := self._by_kind.get(kind):
+            name, parts = record.name, [getattr(value, each) for each in record.attributes.values()]
+        else:
+            raise TypeError(f"{kind.__name__} is not declared in monitor/stored_names.py")
+        return [name, *(self._flatten(each, arrays) for each in parts)]
 
-def _build(node: Any, arrays: Any) -> Any:
-    if not isinstance(node, list):
-        return node
-    kind, *parts = node
-    if kind in ("array", "scalar"):
-        return arrays[parts[0]] if kind == "array" else arrays[parts[0]][()]
-    if kind in ("Timestamp", "Timedelta"):
-        return getattr(pd, kind)(parts[0])
-    built = [_build(part, arrays) for part in parts]
-    if kind == "dict":
-        return dict(zip(built[::2], built[1::2], strict=True))
-    return _SEQUENCES[kind](built) if kind in _SEQUENCES else _allowed(kind)(*built)
-
-
-@cache
-def _allowed(name: str) -> Any:
-    """The dataclass or named tuple of that name, if one of the listed packages defines it."""
-    module, _, attribute = name.rpartition(".")
-    if module.startswith(tuple(f"tmanom.{package}." for package in _PACKAGES)):
-        kind = getattr(sys.modules[module], attribute)
-        if kind.__module__ == module and (is_dataclass(kind) or hasattr(kind, "_fields")):
-            return kind
-    raise TypeError(f"{name} cannot be stored")
+    def _build(self, node: Any, fields: dict[str, list[str]], arrays: Any) -> Any:
+        if not isinstance(node, list):
+            return node
+        name, *parts = node
+        if name in ("array", "scalar"):
+            return arrays[parts[0]] if name == "array" else arrays[parts[0]][()]
+        if name in _TIMES:
+            return _TIMES[name](parts[0])
+        if name in _SEQUENCES:
+            return _SEQUENCES[name](self._build(part, fields, arrays) for part in parts)
+        if name == "dict":
+            built = [self._build(part, fields, arrays) for part in parts]
+            return dict(zip(built[::2], built[1::2], strict=True))
+        record = self._by_name[name]
+        return record.kind(
+            **{
+                record.attributes[field]: self._build(part, fields, arrays)
+                for field, part in zip(fields[name], parts, strict=True)
+                if field in record.attributes
+            }
+        )

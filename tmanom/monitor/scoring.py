@@ -10,11 +10,11 @@ import pandas as pd
 from tmanom.detector.settings import Settings
 from tmanom.events.event import Event
 from tmanom.ingest.options import ReadOptions
-from tmanom.monitor import codec
 from tmanom.monitor.clock import resume_at
 from tmanom.monitor.detector import REPLAYED, Detector, Inputs
 from tmanom.monitor.failures import describe
 from tmanom.monitor.state.state import State
+from tmanom.monitor.stored_names import MODEL, TRACKER
 from tmanom.study.triage import Triage
 
 log = logging.getLogger(__name__)
@@ -81,9 +81,9 @@ class Scoring:
         went_back = (checkpoint.detector_position or position) > position
         if checkpoint.scored_since is not None and checkpoint.scored_since > position:
             checkpoint.scored_since = None
-        tracker = None if went_back else codec.decode(state.store.tracker())
+        tracker = None if went_back else TRACKER.decode(state.store.tracker())
         if tracker is not None:
-            rolling = codec.decode(state.store.cached("detector"))
+            rolling = MODEL.decode(state.store.cached("detector"))
             return Detector(
                 rolling or Detector.replayed(self._inputs, position)[0].rolling, tracker
             )
@@ -96,7 +96,7 @@ class Scoring:
         return detector
 
     def _save(self, detector: Detector) -> None:
-        rolling, tracker = codec.encode(detector.rolling), codec.encode(detector.tracker)
+        rolling, tracker = MODEL.encode(detector.rolling), TRACKER.encode(detector.tracker)
         self._state.store.set_cached("detector", rolling)
         self._state.store.set_tracker(tracker)
 

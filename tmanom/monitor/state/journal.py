@@ -98,10 +98,10 @@ class Journal:
                 candidates.remove(twin)
         closed = [each for each in replayed if not each.ongoing]
         for event in (each for each in known if each.ongoing):
-            if ending := next((each for each in closed if each.id == event.id), None):
-                self._update(event.id, ending)
-            elif went_back_to is not None and event.start >= went_back_to:
+            if went_back_to is not None and event.start >= went_back_to:
                 self._update(event.id, replace(event, ongoing=False))
+            elif endings := [e for e in closed if e.end > event.start and _is_same(event, e)]:
+                self._update(event.id, max(endings, key=lambda e: (e.id == event.id, e.end)))
             else:  # the new model sees nothing wrong there
                 self.accept(event)
 
