@@ -98,9 +98,11 @@ class Run:
         logs, common = self.logs[rows].reshape(shape), self.common(rows).reshape(shape)
         level, noise = (each[first - 1 : stop - 1, :, None] for each in (self.level, self.noise))
         recent = _moving_mean(self.logs[rows.start - width + 1 : rows.stop], width).reshape(shape)
+        short, long = level[:, SHORT], level[:, LONG]
+        away = logs - long
         return [
-            residuals(signal, logs, common, level[:, span], noise[:, span], level[:, LONG])
-            for span, signal in ((SHORT, logs), (LONG, recent))
+            residuals(logs - short, tuning.CLIP * away, common + short, noise[:, SHORT]),
+            residuals(recent - long, away, common + long, noise[:, LONG]),
         ]
 
     def for_each_chunk(

@@ -67,22 +67,16 @@ class Residuals(NamedTuple):
     fall: Floats  # in logs, so that a series' last tenth counts as its first nine do
 
 
-def residuals(
-    signal: Floats, logs: Floats, common: Floats, level: Floats, noise: Floats, long: Floats
-) -> Residuals:
-    """`signal` against `level`, as far as the bin's own `logs` also depart from the `long` level.
+def residuals(error: Floats, bound: Floats, logs: Floats, noise: Floats) -> Residuals:
+    """Of an `error` about the expected `logs`, as far as it lies between 0 and `bound`.
 
-    That bound keeps the end of an incident from looking like another.
+    The bound keeps the end of an incident from looking like another. Both arrays are used up.
     """
-    bound = logs - long
-    bound *= tuning.CLIP
-    error = signal - level
-    np.abs(bound, out=bound)
-    np.minimum(error, bound, out=error)
-    np.maximum(error, np.negative(bound, out=bound), out=error)
+    np.minimum(error, np.maximum(bound, 0), out=error)
+    np.maximum(error, np.minimum(bound, 0, out=bound), out=error)
     if np.isnan(error.sum()):
         np.nan_to_num(error, copy=False)
-    expected = np.exp(np.add(common, level, out=bound), out=bound)
+    expected = np.exp(logs, out=bound)
     change = np.exp(error)
     change -= 1
     change *= expected
