@@ -25,15 +25,16 @@ class Levels:
     stale: Floats  # from 0 to 1: how much of the level a gap has outdated
 
     @classmethod
-    def starting(cls, logs: Floats, first_day: Ints) -> Levels:
-        """From the medians of each series' first day, so that an opening burst sets no level."""
+    def starting(cls, logs: Floats, first_day: Ints, hours_a_bin: float) -> Levels:
+        """From medians of each series' first hours and day: an opening burst sets no level."""
         every, logs = logs, logs[first_day]
         for late in np.flatnonzero(np.isnan(logs).all(axis=0)):
             known = every[~np.isnan(every[:, late]), late][: len(logs)]
             logs[: len(known), late] = known
         level = known_median(logs)
         noise = [known_median(np.abs(each)) for each in (np.diff(logs, axis=0), logs - level)]
-        levels = np.stack([level, level])
+        opening = logs[: round(2 * tuning.SHORT_MEMORY / hours_a_bin) + 1]
+        levels = np.stack([known_median(np.where(np.isnan(opening), level, opening)), level])
         return cls(
             levels, np.stack(noise) + tuning.MIN_NOISE, *np.zeros((2, *levels.shape), np.float32)
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tmanom.arrays import Floats, Ints, known_median
+from tmanom.detector import tuning
 from tmanom.detector.cause import Cause, Level, Span
 from tmanom.detector.multiview.levels import LONG, SHORT
 from tmanom.detector.multiview.run import Run
@@ -42,6 +43,7 @@ class MeasureScores:
         rows = slice(self._lead + rows.start, self._lead + rows.stop)
         periods = np.arange(rows.start, rows.stop) // run.width - 1
         logs = run.common(rows)[:, flows] + run.level[periods, span, flows]
+        logs += self._followed(rows, periods, span)[:, None]
         spread = run.noise[periods, span, flows] * np.exp(logs) * run.series.unit
         return run.series.rates(logs), spread
 
@@ -74,8 +76,6 @@ class MeasureScores:
         for score, term, index in sorted(found, key=lambda each: -each[0])[:_MAX_CAUSES]:
             level, columns = self._located(term, index, short)
             expected, spread = rates[term.span]
-            if level == "network":
-                expected = expected * self._network_factor(self._lead + row, term.span)
             span: Span = "long" if term.span == LONG else "short"
             causes.append(
                 Cause(level, columns, term.rose, span, score, expected, spread, run.series.measure)
@@ -92,9 +92,16 @@ class MeasureScores:
             return "shift", shift_ends(short, groups.members(index))
         return "origin" if groups.is_origin(index) else "destination", groups.members(index)
 
-    def _network_factor(self, row: int, span: int) -> float:
-        """Undoes as much of a network-wide change as the common move has taken for normal."""
-        run = self.run
-        residuals = run.logs[row] - run.level[row // run.width - 1, span]
-        nodes = residuals[run.series.node_columns]
-        return float(np.exp(known_median(nodes[:, None])[0] - residuals[-1]))
+    def _followed(self, rows: slice, periods: Ints, span: int) -> Floats:
+        """In logs, what undoes a change of the whole network that the common move has followed.
+
+        A sway within the network's noise is left to it.
+        """
+        run, nodes = self.run, self.run.series.node_columns
+        network = run.logs[rows, -1] - run.level[periods, span, -1]
+        changed = np.flatnonzero(np.abs(network) > tuning.CLIP * run.noise[periods, span, -1])
+        left = run.logs[rows, nodes][changed] - run.level[periods[changed], span, nodes]
+        undone = np.zeros_like(network)
+        undone[changed] = known_median(np.where(run.series.groups.sizes > 0, left, np.nan).T)
+        undone[changed] -= network[changed]
+        return undone

@@ -107,10 +107,10 @@ def _fit(history: TrafficMatrix, parts: dict[Measure, MeasureFit]) -> Fit:
 
 
 def _calibrated(q: Floats, aim: float, periods_a_day: float) -> float:
-    """Q is on the history's own scale already, so a standing limit suits most networks.
+    """A standing limit follows the median Q, which grows with the terms and ignores incidents.
 
     It rises only where it would pass the aim threefold: one bad week must not blind the next.
     """
     lowest, highest = (limit_for_rate(q, rate, periods_a_day, 1) for rate in (3 * aim, aim))
-    standing = tuning.STANDING_LIMIT / aim**0.5
+    standing = tuning.STANDING_LIMIT * (np.median(q) / aim) ** 0.5
     return float(np.clip(standing, lowest, max(highest, lowest)))

@@ -74,7 +74,7 @@ class Run:
         _remove_common_move(traffic, zone, series, subspace, self.logs[own], self.factors[own])
         if memory is None:
             first_day = np.flatnonzero(traffic.present)[: traffic.bins_in("1D")]
-            levels, rests = Levels.starting(self.logs[own], first_day), {}
+            levels, rests = Levels.starting(self.logs[own], first_day, traffic.step / _HOUR), {}
         else:
             self.logs[: len(memory.logs)] = memory.logs
             self.factors[: len(memory.logs)] = memory.factors
