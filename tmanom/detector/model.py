@@ -78,7 +78,7 @@ class Scored:
 
     traffic: TrafficMatrix  # all flows, also those of nodes that are still being learned
     model: Model
-    observed: Floats  # bins by the model's flows; NaN where not measured
+    modelled: TrafficMatrix  # the model's flows alone
     q: Floats  # NaN where nothing was measured
     scores: Scores
 
@@ -87,7 +87,12 @@ class Scored:
         cls, traffic: TrafficMatrix, model: Model, observed: TrafficMatrix, scores: Scores
     ) -> Scored:
         q = np.where(observed.present, scores.q, np.nan)
-        return cls(traffic, model, observed.values, q, scores)
+        return cls(traffic, model, observed, q, scores)
+
+    @property
+    def observed(self) -> Floats:
+        """Bins by the model's flows; NaN where not measured."""
+        return self.modelled.values
 
     def expected(self, rows: slice) -> tuple[Floats, Floats]:
         """The expected rate of each cell of `rows`, and its noise."""
@@ -102,6 +107,5 @@ class Scored:
         """The same bins and Q, with their rates in another of the scorer's measures."""
         if measure == self.model.measure:
             return self
-        traffic = self.traffic.in_measure(measure)
-        observed = traffic.with_flows(self.model.flows).values
-        return Scored(traffic, replace(self.model, measure=measure), observed, self.q, self.scores)
+        traffic, modelled = self.traffic.in_measure(measure), self.modelled.in_measure(measure)
+        return Scored(traffic, replace(self.model, measure=measure), modelled, self.q, self.scores)

@@ -33,7 +33,7 @@ class MeasureScores:
         self.strongest = {term: each.ravel()[own] for term, each in strongest.items()}
 
     def _scaled(self, term: Term, values: Floats, periods: slice) -> Floats:
-        scaled = values / self.tails[term][self.run.hours[periods] % 24, None]
+        scaled: Floats = values / self.tails[term][self.run.hours[periods] % 24, None]
         if term.span == LONG:
             scaled *= values > self._rests[term][periods, None]
         return scaled
@@ -57,24 +57,20 @@ class MeasureScores:
         """The series whose own part of Q is `least` or more."""
         run = self.run
         period, place = divmod(self._lead + row, run.width)
-        spans = [
-            Residuals(*(each[:, place : place + 1] for each in span))
-            for span in run.residuals(period, period + 1)
-        ]
+        spans = run.residuals(period, period + 1)
         found = []
         for term, values in terms_of(spans, run.series).items():
-            scaled = self._scaled(term, values, slice(period, period + 1)).ravel()
+            scaled = self._scaled(term, values, slice(period, period + 1))[0, place]
             parts = np.square(weight(term) * scaled.clip(0))
             passing = np.flatnonzero(parts >= _ROUNDING * least)
             best = passing[np.argsort(-parts[passing], kind="stable")[:_MAX_CAUSES]]
             found += [(float(parts[index] / limit), term, int(index)) for index in best]
-        short = Residuals(*(each.ravel() for each in spans[SHORT]))
         rates = [
             [each[0] for each in self.expected(slice(row, row + 1), span)] for span in (SHORT, LONG)
         ]
         causes = []
         for score, term, index in sorted(found, key=lambda each: -each[0])[:_MAX_CAUSES]:
-            level, columns = self._located(term, index, short)
+            level, columns = self._located(term, index, spans[SHORT], place)
             expected, spread = rates[term.span]
             span: Span = "long" if term.span == LONG else "short"
             causes.append(
@@ -82,14 +78,14 @@ class MeasureScores:
             )
         return causes
 
-    def _located(self, term: Term, index: int, short: Residuals) -> tuple[Level, Ints]:
+    def _located(self, term: Term, index: int, short: Residuals, place: int) -> tuple[Level, Ints]:
         groups = self.run.series.groups
         if term.level == "flow":
             return "flow", np.array([index])
         if term.level == "network":
             return "network", np.arange(len(self.run.series.flows))
         if term.level == "shift":
-            return "shift", shift_ends(short, groups.members(index))
+            return "shift", shift_ends(short, place, groups.members(index))
         return "origin" if groups.is_origin(index) else "destination", groups.members(index)
 
     def _followed(self, rows: slice, periods: Ints, span: int) -> Floats:

@@ -15,7 +15,7 @@ from tmanom.detector.multiview.levels import LONG, SHORT, Levels
 from tmanom.detector.multiview.second_view import ByClock
 from tmanom.detector.multiview.series import Series
 from tmanom.detector.multiview.subspace import Subspace, node_moves
-from tmanom.detector.multiview.terms import Residuals, Term, residuals, terms_in, terms_of, width_of
+from tmanom.detector.multiview.terms import Residuals, Term, terms_in, terms_of, width_of
 from tmanom.parallel import in_parallel, runs
 from tmanom.traffic.matrix import TrafficMatrix
 
@@ -101,8 +101,8 @@ class Run:
         short, long = level[:, SHORT], level[:, LONG]
         away = logs - long
         return [
-            residuals(logs - short, tuning.CLIP * away, common + short, noise[:, SHORT]),
-            residuals(recent - long, away, common + long, noise[:, LONG]),
+            Residuals(logs - short, tuning.CLIP * away, common + short, noise[:, SHORT]),
+            Residuals(recent - long, away, common + long, noise[:, LONG]),
         ]
 
     def for_each_chunk(

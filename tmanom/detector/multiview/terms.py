@@ -1,6 +1,6 @@
 """The terms of Q: each series' residual in its own noise, by level, direction and span."""
 
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -58,36 +58,42 @@ def weight(term: Term) -> float:
     return 1.0 if term.rose == (term.span == SHORT) else tuning.DRIFT_WEIGHT
 
 
-class Residuals(NamedTuple):
+class Residuals:
     """Of one span, with series on the last axis. A cell that was not measured is 0."""
 
-    change: Floats  # in noise units
-    relative: Floats  # the change over the series' own spread
-    rise: Floats  # likewise, but a small series must also gain enough to matter
-    fall: Floats  # in logs, so that a series' last tenth counts as its first nine do
+    def __init__(self, error: Floats, bound: Floats, logs: Floats, noise: Floats) -> None:
+        """Of an `error` about the expected `logs`, as far as it lies between 0 and `bound`.
 
+        The bound keeps the end of an incident from looking like another. The arrays are used up.
+        """
+        np.minimum(error, np.maximum(bound, 0), out=error)
+        np.maximum(error, np.minimum(bound, 0, out=bound), out=error)
+        self._error = np.nan_to_num(error, copy=False) if np.isnan(error.sum()) else error
+        self._expected = np.exp(logs, out=logs)
+        self._spread = np.multiply(noise, self._expected, out=bound)
+        self.change: Floats = np.exp(error)  # in noise units
+        self.change -= 1
+        self.change *= self._expected
 
-def residuals(error: Floats, bound: Floats, logs: Floats, noise: Floats) -> Residuals:
-    """Of an `error` about the expected `logs`, as far as it lies between 0 and `bound`.
+    @cached_property
+    def rise(self) -> Floats:
+        """The change over the series' spread; a small series must also gain enough to matter."""
+        return self._over_spread(self.change, tuning.RISE_FLOOR)
 
-    The bound keeps the end of an incident from looking like another. Both arrays are used up.
-    """
-    np.minimum(error, np.maximum(bound, 0), out=error)
-    np.maximum(error, np.minimum(bound, 0, out=bound), out=error)
-    if np.isnan(error.sum()):
-        np.nan_to_num(error, copy=False)
-    expected = np.exp(logs, out=bound)
-    change = np.exp(error)
-    change -= 1
-    change *= expected
-    spread = noise * expected
-    rise = change / (spread + tuning.RISE_FLOOR)
-    spread += tuning.LOG_OFFSET
-    error *= expected
-    error /= spread
-    return Residuals(
-        change, np.divide(change, spread, out=spread), rise, np.negative(error, out=error)
-    )
+    @cached_property
+    def relative(self) -> Floats:
+        return self._over_spread(self.change, tuning.LOG_OFFSET)
+
+    @cached_property
+    def fall(self) -> Floats:
+        """In logs, so that a series' last tenth counts as its first nine do."""
+        fall = self._over_spread(self._error, tuning.LOG_OFFSET)
+        fall *= self._expected
+        return np.negative(fall, out=fall)
+
+    def _over_spread(self, cells: Floats, floor: float) -> Floats:
+        scale = self._spread + floor
+        return np.divide(cells, scale, out=scale)
 
 
 def terms_of(spans: list[Residuals], series: Series) -> dict[Term, Floats]:
@@ -137,8 +143,10 @@ def _matches(rise: Floats, gained: Floats, lost: Floats) -> Floats:
     return matches
 
 
-def shift_ends(short: Residuals, members: Ints) -> Ints:
-    """Of one origin's flows in one bin, the one that fell and the one that rose."""
-    old = members[short.fall[members].argmax()]
-    matches = _matches(short.relative[members], short.change[members], -short.change[old])
-    return np.array([old, members[matches.argmax()]])
+def shift_ends(short: Residuals, place: int, members: Ints) -> Ints:
+    """Of one origin's flows in one bin of a period, the one that fell and the one that rose."""
+    fall, rise, change = (
+        each[0, place, members] for each in (short.fall, short.relative, short.change)
+    )
+    old = fall.argmax()
+    return members[[old, _matches(rise, change, -change[old]).argmax()]]
