@@ -97,7 +97,7 @@ class MeasureScores:
         network = run.logs[rows, -1] - run.level[periods, span, -1]
         changed = np.flatnonzero(np.abs(network) > tuning.CLIP * run.noise[periods, span, -1])
         left = run.logs[rows, nodes][changed] - run.level[periods[changed], span, nodes]
-        undone = np.zeros_like(network)
+        undone: Floats = np.zeros_like(network)
         undone[changed] = known_median(np.where(run.series.groups.sizes > 0, left, np.nan).T)
         undone[changed] -= network[changed]
         return undone
