@@ -91,3 +91,10 @@ def test_a_measure_may_begin_late_or_be_partly_missing(traffic):
 def test_a_measure_that_is_never_there_changes_no_score(traffic):
     empty = replace(traffic, measures={"packets": traffic.values * np.nan})
     assert detected(empty).scores.equals(detected(traffic.in_measure("bits")).scores)
+
+
+def test_a_growing_flood_is_not_told_again_in_bits(traffic):
+    rate = total(traffic, "packets")
+    for step in range(18):
+        add(traffic, [7], rate * 1.4**step / 100, size=64, length=1000, rows=ONSET + step)
+    assert [event.measure for event in at_onset(traffic)] == ["packets"]

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Floats
+from tmanom.detector import tuning
 from tmanom.detector.cause import Level, Span
 from tmanom.events.location import Location
 from tmanom.traffic.matrix import Flow
@@ -145,7 +146,7 @@ class Event:
         where = f"of {self.where}" if self.kind == "network-wide" else self.where
         text = f"{self.measure.capitalize()} {where} rose to {observed}, expected {expected}"
         now, usual = (round(each or 0) for each in rates[3:])
-        if now and usual and now != usual:
+        if now and usual and abs(now - usual) > tuning.MINOR * min(now, usual):
             text += f"; mean size {'fell' if now < usual else 'rose'} from {usual} to {now} bytes"
         return text
 

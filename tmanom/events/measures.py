@@ -44,13 +44,13 @@ class MeasureTrackers:
             tracker = self.others.setdefault(measure, EventTracker())
             own_flags, ended = tracker.update(view, settings)
             flags |= own_flags
-            closed += [self._restate(each, measure, scored) for each in ended]
+            closed += [self._restate(each, measure, scored) for each in _rises(ended)]
             self.restated = {
                 name: each for name, each in self.restated.items() if each.measure != measure
             } | {
                 event.id: event
                 for event in [
-                    self._restate(each, measure, scored) for each in tracker.open_events()
+                    self._restate(each, measure, scored) for each in _rises(tracker.open_events())
                 ]
             }
         # An event cannot be seen to recover once its measure is no longer reported.
@@ -63,6 +63,11 @@ class MeasureTrackers:
         if event.peak_time < scored.traffic.start:
             return as_at_peak(event, self.restated[name])
         return replace(with_bits(event, measure, scored), id=name)
+
+
+def _rises(events: list[Event]) -> list[Event]:
+    """Traffic that falls or moves is told in bits."""
+    return [each for each in events if each.direction == "up"]
 
 
 def _own_id(event: Event) -> str:

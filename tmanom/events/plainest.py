@@ -64,9 +64,11 @@ class PlainestMeasure:
         self.claims = [each for each in self.claims if start - each.end < lapse]
         for claim in self.claims:
             is_with = cause.measure in (claim.measure, *claim.shared)
-            if (is_with or start - claim.start < together) and not set(flows).isdisjoint(
-                claim.flows
-            ):
+            # A growing flood may pass the limit in bits only later, while it is still the plainer.
+            is_lesser = claim.measure != "bits" and claim.end == end
+            if (is_with or is_lesser or start - claim.start < together) and not set(
+                flows
+            ).isdisjoint(claim.flows):
                 claim.end = end
                 claim.shared += [cause.measure] * (not is_with)
                 return claim.measure != cause.measure
