@@ -17,6 +17,7 @@ from tmanom.events.event import Culprit, Event
 from tmanom.events.rules.options import RuleOptions
 from tmanom.files import check_outputs
 from tmanom.ingest.flags import reporting_unused
+from tmanom.ingest.measures import FIELDS, only_if_asked
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import read_traffic
 from tmanom.option_values import checked, suggestion
@@ -48,10 +49,13 @@ Source: TypeAlias = pd.DataFrame | str | Path | Sequence[str | Path]
 
 
 def read(source: Source, **options: Any) -> pd.DataFrame:
-    """Any source as the canonical table: a UTC index, and bit/s for each `ORIGIN->DESTINATION`."""
+    """Any source as the canonical table: a UTC index, and bit/s for each `ORIGIN->DESTINATION`.
+
+    Only a keyword that asks for other measures adds their columns, such as `A->B (packets/s)`.
+    """
     [reading] = _grouped(options, ReadOptions)
     with reporting_unused(reading):
-        return read_traffic(_listed(source), reading).to_frame()
+        return read_traffic(_listed(source), only_if_asked(reading)).to_frame(with_measures=True)
 
 
 def detect(
@@ -170,5 +174,6 @@ def _grouped(options: dict[str, Any], *groups: Any) -> list[Any]:
             raise UsageError(f"there is no option {name!r}. {suggestion(name, known)}")
         if value is not None:
             group, kind = known[name]
-            given[group][name] = checked(value, kind, name)
+            is_source = name in FIELDS.values() and _listed(value)
+            given[group][name] = value if is_source else checked(value, kind, name)
     return [group(**values) for group, values in given.items()]

@@ -25,8 +25,10 @@ def command(
     \b
     tmanom convert 'abilene/X*.gz' -o traffic.parquet
     tmanom convert export.csv --unit Mb/s --step 15min -o traffic.csv
+    tmanom convert /var/lib/traffic --measures all -o traffic.parquet
     """
     from tmanom.ingest.flags import reporting_unused
+    from tmanom.ingest.measures import only_if_asked
     from tmanom.ingest.read import read_traffic
     from tmanom.ingest.summary import stored_notes
     from tmanom.output.canonical import check_target, write_traffic
@@ -35,13 +37,14 @@ def command(
     check_target(output)
     check_outputs({"-o": output}, [*sources, *vars(reading).values()])
     with reporting_unused(reading):
-        matrix = read_traffic(sources, reading)
+        matrix = read_traffic(sources, only_if_asked(reading))
     note = "; ".join(stored_notes(sources)) or None
     write_traffic(matrix, output, note=note)
     log.info(
-        "Wrote %s: %d bins of %s, %d flow%s.",
+        "Wrote %s: %d bins of %s, %d flow%s%s.",
         *(output, matrix.present.sum(), format_duration(matrix.step)),
         *(len(matrix.flows), "s" * (len(matrix.flows) != 1)),
+        f", with {' and '.join(matrix.measures)}" if matrix.measures else "",
     )
     if matrix.estimates is not None:
         log.info("The source's estimates are not kept; to use them, give detect the source.")

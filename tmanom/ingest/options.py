@@ -34,6 +34,22 @@ class ReadOptions(CollectorOptions):
         "Default: bit/s, or bytes for counters.",
         "UNIT",
     )
+    packets: str | None = option(
+        None, "Packets a second of the same flows, as any source: shows floods.", "SOURCE"
+    )
+    flow_counts: str | None = option(
+        None, "Flows a second between the same nodes, as any source: shows scans.", "SOURCE"
+    )
+    measures: list[str] | None = option(
+        None,
+        "Read only these of bits, packets and flows. Default: all, but bits for convert.",
+        "A,B,...",
+    )
+    counts_per: Literal["second", "bin"] | None = option(
+        None,
+        "What bare packet and flow counts are per. Default: bin if the traffic is a volume.",
+        "second|bin",
+    )
     timezone: str | None = option(
         None, "Zone of times without an offset, and of the daily cycle. Default: UTC.", "ZONE"
     )
@@ -72,6 +88,12 @@ class ReadOptions(CollectorOptions):
         None, "The column of destinations in a long table.", "NAME"
     )
     value_column: str | None = option(None, "The column of values in a long table.", "NAME")
+    packets_column: str | None = option(
+        None, "The column of packets in a long table or in flow records.", "NAME"
+    )
+    flow_counts_column: str | None = option(
+        None, "The column of flow counts in a long table or in summed flow records.", "NAME"
+    )
     node_names: str | None = option(
         None, "Names of the nodes of a matrix that has no header, in its order.", "A,B,..."
     )

@@ -4,27 +4,32 @@ import logging
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
 
 import pandas as pd
 
-from tmanom.errors import UsageError
+from tmanom.errors import InputError, UsageError
 from tmanom.ingest.files.documents import Document, NoRowsError
 from tmanom.ingest.files.paths import expand_sources
-from tmanom.ingest.flags import reporting_unused
+from tmanom.ingest.flags import reporting_unused, use
 from tmanom.ingest.formats import FileReader, RoutingOnlyError
 from tmanom.ingest.grid.assemble import to_matrix
+from tmanom.ingest.grid.counts import for_counts, to_counts, with_counts_beside
+from tmanom.ingest.grid.matching import with_measure
+from tmanom.ingest.measures import FIELDS, flag_of, given, own_sources, settled_flags
 from tmanom.ingest.notes import noting_once
 from tmanom.ingest.options import LINK_LOAD_FLAGS, ReadOptions
-from tmanom.ingest.parsing.units import parse_unit
+from tmanom.ingest.parsing.units import counted, counting, parse_unit
 from tmanom.ingest.readings import Readings, Wide
 from tmanom.progress import track
 from tmanom.traffic.matrix import TrafficMatrix
+from tmanom.traffic.measures import Measure
 
-__all__ = ["NoRowsError", "expand_sources", "read_traffic"]
+__all__ = ["NoRowsError", "expand_sources", "read_counts", "read_traffic"]
 
 log = logging.getLogger(__name__)
 
@@ -36,20 +41,73 @@ def read_traffic(
     since: pd.Timestamp | None = None,
     until: pd.Timestamp | None = None,
     whole_bins: bool = False,
+    with_own_sources: bool = True,
 ) -> TrafficMatrix:
     """The traffic in `sources`, in the bins that start at or after `since` and before `until`.
 
     A source is a DataFrame, a file, folder, glob or archive, a server's address, or `-` for
     standard input. Raises `NoRowsError` if there is nothing in that span. With `whole_bins`,
     the bins at either end that flow records may cover only in part are left out.
+    The measures in `sources` come along and, `with_own_sources`, --packets and --flow-counts.
     """
     if not sources:
         raise UsageError("there is no source. Give a file, a folder or a server's address.")
     parse_unit(options.unit)  # so that a typo fails before anything is read
+    apart = own_sources(options)
     with reporting_unused(options, besides=_flags_used_later(options)), noting_once():
-        return to_matrix(
-            _readings(sources, options, since, until, whole_bins), options, since, until
+        use(*settled_flags(options))
+        parts = _readings(sources, options, since, until, whole_bins)
+        traffic = with_counts_beside(to_matrix(parts, options, since, until), parts, options)
+        del parts  # before the next source is read
+        for measure, own in apart.items() if with_own_sources else ():
+            traffic = _with_source(traffic, measure, own, options, is_cut=bool(since or until))
+        return traffic
+
+
+def read_counts(
+    sources: Sequence[str | Path | pd.DataFrame],
+    measure: Measure,
+    options: ReadOptions,
+    step: pd.Timedelta,
+    span: tuple[pd.Timestamp | None, pd.Timestamp | None],
+    *,
+    of_volumes: bool,
+) -> TrafficMatrix:
+    """The matrix of packets or flows a second in `sources`, for traffic of that `step`."""
+    with reporting_unused(options, besides=vars(options)), noting_once(), counting(measure):
+        options = replace(
+            for_counts(options, of_volumes=of_volumes),
+            measures=[measure],
+            query=given(options, measure, "_query"),
+            packets=None,
+            flow_counts=None,
+            packets_query=None,
+            flow_counts_query=None,
         )
+        return to_counts(_readings(sources, options, *span, False), measure, options, step, span)
+
+
+def _with_source(
+    traffic: TrafficMatrix,
+    measure: Measure,
+    sources: Sequence[str | Path | pd.DataFrame],
+    options: ReadOptions,
+    *,
+    is_cut: bool,
+) -> TrafficMatrix:
+    """If the traffic `is_cut` to a span, the measure may well begin after it."""
+    flag, span = flag_of(measure), (traffic.start, traffic.end)
+    try:
+        counts = read_counts(
+            sources, measure, options, traffic.step, span, of_volumes=traffic.of_volumes
+        )
+    except NoRowsError as error:
+        problem = f"{flag} has nothing from {span[0].isoformat()} to {span[1].isoformat()}"
+        if not is_cut:
+            raise InputError(f"{problem}, the traffic's span. {error}") from None
+        log.warning("%s, so there are no %s.", problem, measure)
+        return traffic
+    return with_measure(traffic, measure, counts, flag)
 
 
 def _flags_used_later(options: ReadOptions) -> Iterator[str]:
@@ -103,6 +161,10 @@ def _documents(names: Sequence[str], options: ReadOptions, scratch: ExitStack) -
     others = {
         each.resolve() for each in (options.routing, options.link_loads, options.node_map) if each
     }
+    for source in (given(options, measure) for measure in FIELDS):
+        if isinstance(source, str | Path) and source != "-":
+            with suppress(InputError):  # said when it is read
+                others.update(each.resolve() for each in expand_sources([source]))
     for path in expand_sources(name for name in names if name != "-"):
         if path.is_fifo():
             with path.open("rb") as pipe:
@@ -138,11 +200,22 @@ def _collected(
 
     # A server is not named by its address, which may hold a password.
     parts: list[Readings] = [
-        Wide.of("the server", read_server(server, options, since, until)) for server in servers
+        _part("the server", read_server(server, options, since, until), is_own=bool(options.query))
+        for server in servers
     ]
     if record_files:
         traffic = read_files(record_files, options)
-        if whole_bins and holds_records(record_files[0], options):
+        are_records = holds_records(record_files[0], options)
+        if whole_bins and are_records:
             traffic = bins.whole_bins(traffic)
-        parts.append(Wide.of(str(record_files[0]), traffic))
+        parts.append(_part(str(record_files[0]), traffic, is_own=not are_records))
     return parts
+
+
+def _part(name: str, traffic: TrafficMatrix, *, is_own: bool) -> Readings:
+    """A query's answer `is_own`: in the measure that is being read. Records hold several."""
+    if is_own or counted() == "bits":
+        return Wide.of(name, traffic)
+    if counted() not in traffic.measures:
+        raise InputError(f"{name}: its records count no {counted()}. Give another source.")
+    return Wide.of(name, traffic.in_measure(counted()))

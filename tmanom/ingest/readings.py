@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ import pandas as pd
 from tmanom.arrays import Bools, Floats, Ints
 from tmanom.ingest.parsing.units import BPS, Unit
 from tmanom.traffic.matrix import Flow, TrafficMatrix
+from tmanom.traffic.measures import Measure
 
 Tile = tuple[slice, slice, Floats]  # rows, columns, and the values there
 
@@ -26,12 +27,15 @@ class Wide:
     unit: Unit | None = None  # None for bare numbers, which are in --unit
     step: pd.Timedelta | None = None  # when the source states it
     estimates: Floats | None = None
+    measures: dict[Measure, Readings] = field(default_factory=dict)  # that stand beside these
 
     @classmethod
     def of(cls, name: str, matrix: TrafficMatrix) -> Wide:
-        return cls(
-            name, matrix.times, matrix.flows, matrix.values, BPS, matrix.step, matrix.estimates
-        )
+        wide = cls(name, matrix.times, matrix.flows, matrix.values, BPS, matrix.step)
+        measures: dict[Measure, Readings] = {
+            measure: replace(wide, values=cells) for measure, cells in matrix.measures.items()
+        }
+        return replace(wide, estimates=matrix.estimates, measures=measures)
 
     def tiles(self) -> Iterable[Tile]:
         return self.values() if callable(self.values) else [(slice(None), slice(None), self.values)]
@@ -70,6 +74,7 @@ class Long:
     values: Floats
     unit: Unit | None = None
     step: pd.Timedelta | None = None
+    measures: dict[Measure, Readings] = field(default_factory=dict)
 
     def rows(self, kept: Bools) -> Long:
         """Those rows, without the flows that only the others name."""

@@ -33,6 +33,20 @@ def collecting_rejects() -> Iterator[list[Reject]]:
         _collected.reset(token)
 
 
+@contextmanager
+def leaving_out(source: str) -> Iterator[None]:
+    """For a part of `source` that the rest can do without: no fault within stops anything."""
+    with collecting_rejects() as rejects:
+        try:
+            yield
+        except InputError as error:
+            rejects.append(Reject(source, str(error), 1))
+    known = _collected.get() or []
+    for each in rejects:
+        if each not in known:
+            leave_out(*each)
+
+
 def refuse(source: str, message: str, pieces: int = 1) -> None:
     """For what the user can correct, such as a cell. If this returns, leave the pieces out."""
     if (rejects := _collected.get()) is None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from tmanom.errors import UsageError
 from tmanom.ingest.files.toml import read_toml
+from tmanom.ingest.measures import FIELDS
 from tmanom.option_values import checked, suggestion
 
 
@@ -26,11 +27,12 @@ def read_config(path: Path, groups: list[Any], others: dict[str, Any]) -> dict[s
         setting = checked(value, kinds[name], f"{path}: {key}")
         values[name] = _beside(path, value) if isinstance(setting, Path) else setting
     if "sources" in values:
-        values["sources"] = [
-            each if "://" in each or each == "-" else _beside(path, each)
-            for each in values["sources"]
-        ]
-    return values
+        values["sources"] = [_source(path, each) for each in values["sources"]]
+    return values | {name: _source(path, values[name]) for name in values.keys() & FIELDS.values()}
+
+
+def _source(config: Path, name: str) -> str:
+    return name if "://" in name or name == "-" else _beside(config, name)
 
 
 def _beside(config: Path, name: str) -> str:

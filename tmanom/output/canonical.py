@@ -1,4 +1,7 @@
-"""The canonical file: `timestamp` (bin start, UTC), then `ORIGIN->DESTINATION` in bit/s."""
+"""The canonical file: `timestamp` (bin start, UTC), then `ORIGIN->DESTINATION` in bit/s.
+
+Any other measures follow, as `ORIGIN->DESTINATION (packets/s)` and `... (flows/s)`.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +13,7 @@ from pyarrow import csv
 
 from tmanom.errors import UsageError
 from tmanom.files import atomic_path
-from tmanom.ingest.tables.parquet import Stamp
+from tmanom.ingest.tables.parquet import FORMAT_VERSION, Stamp
 from tmanom.output.records import csv_text
 from tmanom.traffic.matrix import TrafficMatrix
 
@@ -30,7 +33,8 @@ def write_traffic(matrix: TrafficMatrix, path: Path, *, note: str | None = None)
     A missing cell is null, and a bin that is wholly missing has no row.
     """
     check_target(path)
-    names = [str(flow) for flow in matrix.flows]
+    names = [name for each in matrix.columns().values() for name in each]
+    stamp = Stamp(matrix.step.total_seconds(), note, FORMAT_VERSION if matrix.measures else 1)
     schema = pa.schema(
         [pa.field("timestamp", pa.timestamp("us", "UTC"))]
         + [pa.field(name, pa.float32()) for name in names]
@@ -46,7 +50,7 @@ def write_traffic(matrix: TrafficMatrix, path: Path, *, note: str | None = None)
             write_statistics=["timestamp"],
             store_schema=False,
         ) as writer:
-            writer.add_key_value_metadata(Stamp(matrix.step.total_seconds(), note).as_metadata())
+            writer.add_key_value_metadata(stamp.as_metadata())
             for group in _row_groups(matrix, schema):
                 writer.write_table(group)
 
@@ -65,6 +69,9 @@ def _row_groups(matrix: TrafficMatrix, schema: pa.Schema) -> Iterator[pa.Table]:
     height = max(_MIN_GROUP_ROWS, _GROUP_CELLS // len(matrix.flows))
     for first in range(0, len(present), height):
         rows = present[first : first + height]
-        columns = np.asfortranarray(matrix.values[rows]).T
-        cells = [pa.array(column, from_pandas=True) for column in columns]
+        cells = [
+            pa.array(column, from_pandas=True)
+            for measure in matrix.columns()
+            for column in np.asfortranarray(matrix.in_measure(measure).values[rows]).T
+        ]
         yield pa.table([pa.array(matrix.times[rows]), *cells], schema=schema)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Bools, Floats, Ints, known_mean, pick
-from tmanom.traffic.measures import Measure
+from tmanom.traffic.measures import MEASURES, Measure
 
 _BLOCK_CELLS = 1_000_000  # nansum copies what it sums
 
@@ -42,6 +42,7 @@ class TrafficMatrix:
     estimates: Floats | None = None  # the same cells, estimated from other measurements
     measures: dict[Measure, Floats] = field(default_factory=dict)  # the same cells, beside bits
     source_order: tuple[Flow, ...] = ()  # the flows as a table listed them, if that is known
+    of_volumes: bool = False  # its source gave so much a bin, and not a second
 
     def __len__(self) -> int:
         return len(self.values)
@@ -123,7 +124,19 @@ class TrafficMatrix:
         """What a wall clock in `zone` shows at the start of each bin."""
         return self.times.tz_convert(zone).tz_localize(None)
 
-    def to_frame(self) -> pd.DataFrame:
+    def columns(self) -> dict[Measure, list[str]]:
+        """The headings of the canonical table, for each measure that there is."""
+        return {
+            measure: [f"{flow}" + f" ({measure}/s)" * (measure != "bits") for flow in self.flows]
+            for measure in MEASURES
+            if measure == "bits" or measure in self.measures
+        }
+
+    def to_frame(self, *, with_measures: bool = False) -> pd.DataFrame:
         """The canonical wide table, indexed by time, without the bins that are wholly missing."""
-        names = [str(flow) for flow in self.flows]
-        return pd.DataFrame(self.values, self.times, names)[self.present]
+        columns = (self if with_measures else self.in_measure("bits")).columns()
+        frames = [
+            pd.DataFrame(self.in_measure(measure).values, self.times, names)[self.present]
+            for measure, names in columns.items()
+        ]
+        return pd.concat(frames, axis=1) if frames[1:] else frames[0]

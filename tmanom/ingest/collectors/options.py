@@ -32,6 +32,8 @@ class CollectorOptions:
     query: str | None = option(
         None, "Ask a Prometheus server for this, one series a flow.", "PROMQL"
     )
+    packets_query: str | None = option(None, "Likewise, for packets a second.", "PROMQL")
+    flow_counts_query: str | None = option(None, "Likewise, for flows a second.", "PROMQL")
     series_labels: str = option(
         "origin,destination", "The Prometheus labels that name a flow's two ends.", "FROM,TO"
     )

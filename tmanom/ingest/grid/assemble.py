@@ -30,14 +30,13 @@ from tmanom.ingest.grid.steps import (
 )
 from tmanom.ingest.grid.strays import without_strays
 from tmanom.ingest.limits import check_size
+from tmanom.ingest.notes import note_once
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.nodes import with_one_spelling
 from tmanom.ingest.parsing.units import BPS, BYTES, parse_unit
 from tmanom.ingest.readings import Long, Readings, Wide, flow_lists, name_of
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.quantities import format_duration, parse_duration
-
-log = logging.getLogger(__name__)
 
 _TOTALS = {"total", "grand total", "subtotal", "sum"}
 
@@ -95,7 +94,10 @@ def to_matrix(
     ]
     estimates = filler.fill(*zip(*estimated, strict=True), quiet=True) if estimated else None
     start, length = timestamp(starts[0]), step * MICROSECOND
-    return TrafficMatrix(start, length, flows, values, estimates, source_order=listed)
+    of_volumes = not any((table.unit or BPS).is_rate for table in tables)
+    return TrafficMatrix(
+        start, length, flows, values, estimates, source_order=listed, of_volumes=of_volumes
+    )
 
 
 def _as_wide(parts: Sequence[Readings], options: ReadOptions, asked: int | None) -> list[Wide]:
@@ -120,7 +122,9 @@ def _as_wide(parts: Sequence[Readings], options: ReadOptions, asked: int | None)
 def _report_totals(flows: Sequence[Flow], name: str) -> None:
     if totals := {node for node in set(chain(*flows)) if node.lower() in _TOTALS}:
         flow = next(flow for flow in flows if totals.intersection(flow))
-        log.warning("%s: %s is read as a flow. If it sums others, remove it.", name, flow)
+        note_once(
+            logging.WARNING, "%s: %s is read as a flow. If it sums others, remove it.", name, flow
+        )
 
 
 def _own_steps(tables: Sequence[Wide], asked: int | None) -> list[int]:
@@ -151,11 +155,16 @@ def _own_steps(tables: Sequence[Wide], asked: int | None) -> list[int]:
 def _bin_starts(times: Ints, finest: int, step: int) -> Ints:
     starts = snap(times, finest)
     if moved := np.count_nonzero(starts != times):
-        log.info(
+        note_once(
+            logging.INFO,
             "Moved %d times by up to %.3g s onto a grid of %s.",
             *(moved, abs(starts - times).max() / 1e6, format_duration(finest * MICROSECOND)),
         )
     if step > finest:
-        log.info("Averaged the readings into bins of %s.", format_duration(step * MICROSECOND))
+        note_once(
+            logging.INFO,
+            "Averaged the readings into bins of %s.",
+            format_duration(step * MICROSECOND),
+        )
         return starts // step * step
     return starts

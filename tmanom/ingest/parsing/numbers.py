@@ -181,4 +181,6 @@ def _in_one_unit(
     }
     require((kinds == usual) | ~matters, f"{problems[usual]} Give every cell a unit, or none.")
     bits = np.array([unit.bits if unit else 1.0 for unit in units])
-    return values * bits[codes], Unit(1.0, bool(usual == rate))
+    return values * bits[codes], Unit(
+        1.0, bool(usual == rate), any(unit.is_foreign for unit in units if unit)
+    )

@@ -1,6 +1,9 @@
 """Units of traffic. A small b is a bit, a capital B a byte."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -8,15 +11,21 @@ import pandas as pd
 
 from tmanom.errors import UsageError
 from tmanom.ingest.limits import MAX_HEADING
+from tmanom.traffic.measures import Measure
 
 _UNIT = re.compile(
     r"(?P<prefix>[kmgtp]i?|kilo|mega|giga|tera)?\s*(?P<word>bits?|bytes?|octets?|b)"
     r"(?P<rate>[\s_]*(?:/|per|p|[\s_])[\s_]*s(?:ec(?:ond)?)?)?",
     re.IGNORECASE,
 )
+_COUNT_UNIT = re.compile(
+    r"(?P<prefix>[kmg])?\s*(?:(?P<packets>packets?|pkts?|p)|flows?|fl?)"
+    r"[\s_]*(?:/|per|p|[\s_])[\s_]*s(?:ec(?:ond)?)?",
+    re.IGNORECASE,
+)
 _BRACKETED = re.compile(r"(.*)[(\[](?:in )?([^()\[\]]+)[)\]]")
 # Not a bare B or GB, which may end the name of a node.
-_APPENDED = re.compile(r"(.*[^\s_>-])[ _]+(\w+/\w+|[a-z]*(?:bps|bytes|octets))", re.IGNORECASE)
+_APPENDED = re.compile(r"(.*[^\s_>-])[ _]+(\w+/\w+|[a-z]*(?:[bpf]ps|bytes|octets))", re.IGNORECASE)
 _MAX_UNIT_WORDS = 4  # as in: mega bits per second
 _QUALIFIER = re.compile(r"[ _-](?:total|sum|count|in|out|avg|mean|max)$", re.IGNORECASE)
 
@@ -24,6 +33,7 @@ _QUALIFIER = re.compile(r"[ _-](?:total|sum|count|in|out|avg|mean|max)$", re.IGN
 class Unit(NamedTuple):
     bits: float
     is_rate: bool = True  # otherwise a volume: so much in one bin
+    is_foreign: bool = False  # it counts something other than the measure that is being read
 
     def to_bps(self, step: pd.Timedelta) -> float:
         """The factor that turns numbers in this unit, in bins of `step`, into bit/s."""
@@ -34,9 +44,36 @@ BPS = Unit(1.0)
 BYTES = Unit(8.0, is_rate=False)
 
 
-@lru_cache(maxsize=256)
+_measure: ContextVar[Measure] = ContextVar("measure", default="bits")
+
+
+@contextmanager
+def counting(measure: Measure) -> Iterator[None]:
+    """Within this block, units are those of `measure`, and `Unit.bits` is a number of those."""
+    token = _measure.set(measure)
+    try:
+        yield
+    finally:
+        _measure.reset(token)
+
+
+def counted() -> Measure:
+    return _measure.get()
+
+
 def find_unit(text: str) -> Unit | None:
     """The unit that `text` spells, such as `Mb/s`, `kbps`, `GiB` or `bytes`, if any."""
+    if counted() == "bits":
+        return _unit_of_bits(text)
+    if match := _COUNT_UNIT.fullmatch(text.strip()):
+        scale = 1000.0 ** ("kmg".index(match["prefix"].lower()) + 1) if match["prefix"] else 1.0
+        return Unit(scale, is_foreign=bool(match["packets"]) != (counted() == "packets"))
+    unit = _unit_of_bits(text)
+    return unit and unit._replace(is_foreign=True)
+
+
+@lru_cache(maxsize=256)
+def _unit_of_bits(text: str) -> Unit | None:
     match = _UNIT.fullmatch(text.strip())
     if not match:
         return None
@@ -52,7 +89,7 @@ def parse_unit(text: str | None, default: Unit = BPS) -> Unit:
     """The value of --unit."""
     if text is None:
         return default
-    if unit := find_unit(text):
+    if unit := _unit_of_bits(text):
         return unit
     raise UsageError(
         f"--unit: {text!r} is not a unit of traffic. "

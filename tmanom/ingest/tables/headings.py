@@ -4,12 +4,13 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from tmanom.errors import InputError
 from tmanom.ingest.flags import use
 from tmanom.ingest.limits import check_size
+from tmanom.ingest.measures import FIELDS, beside_bits, flag_of, given
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.columns import column_key, find_column
 from tmanom.ingest.parsing.flows import (
@@ -20,8 +21,10 @@ from tmanom.ingest.parsing.flows import (
     parse_flows,
     two_way_nodes,
 )
-from tmanom.ingest.parsing.units import Unit, split_unit, unit_in
+from tmanom.ingest.parsing.units import Unit, counted, counting, split_unit, unit_in
+from tmanom.ingest.tables.count_columns import count_column, count_series
 from tmanom.traffic.matrix import Flow
+from tmanom.traffic.measures import Measure
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +55,7 @@ class Headings:
     units: list[Unit | None]  # that the headings of `values` state
     flows: Sequence[Flow] = ()  # in a wide table, those of `values`
     unused: Sequence[int] = ()  # in a wide table, the columns that name no flow
+    measures: dict[Measure, "Headings"] = field(default_factory=dict)  # beside `values`
 
 
 def header_tests(options: ReadOptions) -> list[Callable[[list[str]], bool]]:
@@ -107,11 +111,60 @@ def read_headings(names: Sequence[str], options: ReadOptions, name: str) -> Head
     if len(keys) == 2:
         use("origin_column", "destination_column")
     if keys:
-        use("value_column")
-        value = _value(names, others, options, name)
+        headings = _long(names, Headings(times, keys, [], []), others, options, name)
         if not times:
             raise _no_times(names, name)
-        return Headings(times, keys, [value], [unit_in(names[value])])
+        return headings
+    counts = {measure: count_series(names, others, measure) for measure in FIELDS}
+    rest = sorted(set(others).difference(*counts.values()))
+    if counts.get(counted()) or not any(may_name_flow(names[each]) for each in rest):
+        return _wide(names, times, counts.get(counted()) or others, options, name)
+    headings = _wide(names, times, rest, options, name)
+    for measure in filter(counts.get, _sought(options)):
+        with counting(measure):
+            headings.measures[measure] = _wide(
+                names, headings.times, counts[measure], options, name
+            )
+    return headings
+
+
+def _sought(options: ReadOptions) -> list[Measure]:
+    return beside_bits(options) if counted() == "bits" else []
+
+
+def _long(
+    names: Sequence[str], shared: Headings, others: list[int], options: ReadOptions, name: str
+) -> Headings:
+    def column(measure: Measure, among: list[int]) -> int | None:
+        use(f"{FIELDS[measure]}_column")
+        if named := given(options, measure, "_column"):
+            return _position(names, named, (), flag_of(measure, "_column"), name)
+        return count_column(names, among, measure)
+
+    def headed(position: int) -> Headings:
+        return replace(shared, values=[position], units=[unit_in(names[position])], measures={})
+
+    use("value_column")
+    value = None if counted() == "bits" else column(counted(), others)
+    if value is None:
+        named = {column_key(given(options, measure, "_column")) for measure in FIELDS}
+        counts = {count_column(names, others, measure) for measure in FIELDS}
+        rest = [
+            each for each in others if each not in counts and column_key(names[each]) not in named
+        ]
+        is_alone = all(column_key(names[each]) in _NOT_VALUES for each in rest)
+        value = _value(names, others if is_alone else rest, options, name)
+    headings = headed(value)
+    for measure in _sought(options):
+        if (position := column(measure, [each for each in others if each != value])) is not None:
+            with counting(measure):
+                headings.measures[measure] = headed(position)
+    return headings
+
+
+def _wide(
+    names: Sequence[str], times: list[int], others: list[int], options: ReadOptions, name: str
+) -> Headings:
     stems, units = (
         zip(*(split_unit(names[position]) for position in others), strict=True)
         if others

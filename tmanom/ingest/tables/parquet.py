@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -15,14 +15,15 @@ import pyarrow.parquet as pq
 
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.limits import check_size
+from tmanom.ingest.measures import beside_bits
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.times import read_times
 from tmanom.ingest.parsing.units import BPS, split_unit
 from tmanom.ingest.readings import Readings, Tile, Wide
-from tmanom.ingest.tables.headings import read_headings
+from tmanom.ingest.tables.headings import Headings, read_headings
 from tmanom.ingest.tables.traffic import TableReader
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # adds packets and flows; a file of bits alone is still written as 1
 _KEY = "tmanom"
 # Damage to the description that pandas keeps in the metadata shows as any of the built-in ones.
 _FAULTS = (pa.ArrowException, OSError, ValueError, LookupError, TypeError, AttributeError)
@@ -36,10 +37,14 @@ class Stamp:
 
     step_seconds: float
     note: str | None = None
-    version: int = FORMAT_VERSION
+    version: int = 1
 
     def as_metadata(self) -> dict[str, str]:
         return {_KEY: json.dumps(asdict(self))}
+
+
+def _states_unit(heading: str) -> bool:
+    return heading.endswith((")", "]", "pps", "fps", "/s")) or bool(split_unit(heading)[1])
 
 
 class ParquetSource:
@@ -62,7 +67,7 @@ class ParquetSource:
         """Of a wide file, the row groups far from `since` to `until` are not read."""
         name, names = self._document.name, self._schema.names
         if self.stamp:  # the flags that describe other sources do not apply
-            options = ReadOptions()
+            options = ReadOptions(measures=["bits", *beside_bits(options)])
         if not self._is_plain():
             with self._opened(self._metadata) as file:
                 table = file.read()
@@ -80,11 +85,14 @@ class ParquetSource:
             wanted &= times >= since - margin
         if until is not None:
             wanted &= times < until + margin
-        tiles = partial(self._tiles, [names[position] for position in headings.values], wanted)
-        if self.stamp:
-            step = pd.Timedelta(seconds=self.stamp.step_seconds)
-            return Wide(name, times, headings.flows, tiles, BPS, step)
-        return Wide(name, times, headings.flows, tiles)
+        step = pd.Timedelta(seconds=self.stamp.step_seconds) if self.stamp else None
+
+        def wide(own: Headings) -> Wide:
+            tiles = partial(self._tiles, [names[position] for position in own.values], wanted)
+            return Wide(name, times, own.flows, tiles, BPS if self.stamp else own.units[0], step)
+
+        beside = headings.measures.items()
+        return replace(wide(headings), measures={measure: wide(own) for measure, own in beside})
 
     def _is_plain(self) -> bool:
         """One column of times, and the rest bare numbers under `A->B`."""
@@ -93,7 +101,7 @@ class ParquetSource:
         others = [
             kind
             for name, kind in kinds
-            if "->" not in name or split_unit(name)[1] or kind not in numbers
+            if "->" not in name or kind not in numbers or (not self.stamp and _states_unit(name))
         ]
         return self.names_flows and len(others) == 1 and pa.types.is_timestamp(others[0])
 

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from dataclasses import replace
 
 import pandas as pd
 
@@ -12,8 +13,9 @@ from tmanom.ingest.notes import note_once
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.columns import find_column
 from tmanom.ingest.parsing.numbers import parse_numbers
-from tmanom.ingest.parsing.units import Unit
+from tmanom.ingest.parsing.units import Unit, counted, counting
 from tmanom.ingest.readings import Long, Readings, Wide
+from tmanom.ingest.rejects import leaving_out
 from tmanom.ingest.tables import prtg, rrdtool
 from tmanom.ingest.tables.delimited import read_text_table
 from tmanom.ingest.tables.headings import (
@@ -63,7 +65,8 @@ class TableReader:
             table = without_footer(table, headings.times[0])
         readings = self._readings(table, headings)
         if export:
-            return export.apply(readings, options)
+            beside = {m: export.apply(each, options) for m, each in readings.measures.items()}
+            return replace(export.apply(readings, options), measures=beside)
         if not (readings.unit or options.unit):
             report_titled_unit(table)
         return readings
@@ -90,20 +93,34 @@ class TableReader:
         return headings
 
     def _readings(self, table: Table, headings: Headings) -> Readings:
+        found = self._first_measure(table, headings)
+        for measure, own in headings.measures.items():
+            with counting(measure), leaving_out(table.source):
+                values, unit = _read_values(table, own, self._options, is_beside=True)
+                found.measures[measure] = (
+                    replace(found, values=values[:, 0], unit=unit, measures={})
+                    if isinstance(found, Long)
+                    else replace(found, flows=own.flows, values=values, unit=unit, measures={})
+                )
+        if isinstance(found, Wide):
+            return found
+        named = found.columns >= 0
+        beside = {measure: each.rows(named) for measure, each in found.measures.items()}
+        return replace(found.rows(named), measures=beside)
+
+    def _first_measure(self, table: Table, headings: Headings) -> Readings:
         options, name = self._options, table.source
         values, unit = _read_values(table, headings, options)
         if not headings.keys:
             times = times_of_rows(table, headings.times, options)
             return Wide(name, times.starts, headings.flows, values, unit, times.step)
         heading = table.names[headings.values[0]]
-        if not (unit or options.unit) and re.search(_PACKETS, heading):
+        if counted() == "bits" and not (unit or options.unit) and re.search(_PACKETS, heading):
             note = "%s: %s is read as bit/s. Rates and sizes will be wrong."
             note_once(logging.WARNING, note, name, heading)
         flows, columns = flows_of_rows(table, headings.keys, options)
         times = times_of_rows(table, headings.times, options, columns)
-        return Long(name, times.starts, flows, columns, values[:, 0], unit, times.step).rows(
-            columns >= 0
-        )
+        return Long(name, times.starts, flows, columns, values[:, 0], unit, times.step)
 
 
 def _report_unused(table: Table, headings: Headings) -> None:
@@ -132,9 +149,10 @@ def _holds_numbers(table: Table, position: int) -> bool:
 
 
 def _read_values(
-    table: Table, headings: Headings, options: ReadOptions
+    table: Table, headings: Headings, options: ReadOptions, *, is_beside: bool = False
 ) -> tuple[Floats, Unit | None]:
-    if headings.keys and (column := find_column(table.names, "unit", "units")):
+    """A column of units speaks of the first measure, and not of one that `is_beside` it."""
+    if headings.keys and not is_beside and (column := find_column(table.names, "unit", "units")):
         cells = table.column(headings.values[0])
         numbers = cells.astype("str")
         words = table.column(table.names.index(column)).astype("str").fillna("")
@@ -153,4 +171,6 @@ def _read_values(
         raise InputError(
             f"{table.source}: only some columns are headed with a rate. Give all one unit."
         )
-    return values * [each.bits for each in headings.units if each], Unit(1.0, bool(kinds.pop()))
+    stated = [each for each in headings.units if each]
+    unit = Unit(1.0, bool(kinds.pop()), any(each.is_foreign for each in stated))
+    return values * [each.bits for each in stated], unit

@@ -25,7 +25,7 @@ def read_link_loads(
     """Bit/s on each of `routing.links` in each bin of `matrix`; NaN where it is not known."""
     use("link_loads")
     shared = {name: getattr(options, name) for name in LINK_LOAD_FLAGS}
-    spelling = ReadOptions(step=f"{matrix.step.total_seconds():.0f}s", **shared)
+    spelling = ReadOptions(step=f"{matrix.step.total_seconds():.0f}s", measures=["bits"], **shared)
     since, until = (time - matrix.step / 2 for time in (matrix.start, matrix.end))
     with reporting_unused(spelling, besides=shared):  # they may be meant for the traffic alone
         measured = read_traffic([path], spelling, since=since, until=until)
