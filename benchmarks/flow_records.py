@@ -5,6 +5,7 @@
 Each side is a whole process on the same file. The bare query only sums bytes by bin, exporter and
 next hop; tmanom also checks each cell, spreads flows over bins and names nodes.
 "start only" does not spread, and so gives the same sums as the bare query.
+"three measures" also keeps packets and flows.
 """
 
 import argparse
@@ -56,14 +57,16 @@ def main() -> None:
         print(f"{given.records:,} records, {records.stat().st_size / 2**20:,.0f} MiB")
         convert = ["-m", "tmanom", "convert", records, "-o", Path(folder, "traffic.parquet")]
         convert += ["--node-map", nodes, "--timezone", given.timezone, "--bytes-column", "BYTES"]
-        bare, spread, start_only = side_by_side(
+        bare, spread, start_only, three = side_by_side(
             ("-c", BARE, records, Path(folder, "bare.parquet")),
             convert,
             (*convert, "--time-column", "TIMESTAMP_START"),
+            (*convert, "--measures", "all"),
             repeats=given.repeats,
         )
     report("convert / a bare GROUP BY", spread.seconds, bare.seconds, 1.5)
     report("  start only", start_only.seconds, bare.seconds, 1.5)
+    report("three measures / bits alone", three.seconds, spread.seconds, 1.2)
     print(f"  peak memory: {spread.mebibytes:.0f} MiB (at most 1024)")
 
 

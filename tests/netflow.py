@@ -18,6 +18,7 @@ class Record(NamedTuple):
     end: int
     next_hop: str
     sampled_bytes: int
+    sampled_packets: int = 1
 
 
 def _flowset(number, body):
@@ -36,7 +37,7 @@ def export(records, exporter, port, sampling_rate):
     def pack(record):
         addresses = b"".join(map(socket.inet_aton, ["192.0.2.1", "192.0.2.2", record.next_hop]))
         uptimes = [(UPTIME_SECONDS - now + moment) * 1000 for moment in (record.start, record.end)]
-        return addresses + struct.pack("!4I2B", record.sampled_bytes, 1, *uptimes, 17, 1)
+        return addresses + struct.pack("!4I2B", *record[3:], *uptimes, 17, 1)
 
     template = _shorts(FLOWS, len(FLOW_FIELDS), *(n for field in FLOW_FIELDS for n in field))
     # Scope: the whole system. Options: the sampler, its mode and its interval.

@@ -15,19 +15,23 @@ from tmanom.errors import InputError
 ROUTERS = {"AMS": "127.0.0.11", "LON": "127.0.0.12", "PAR": "127.0.0.13"}
 NEXT_HOPS = {"AMS": "10.0.1.9", "LON": "10.0.2.9", "PAR": "10.0.3.9"}
 BINS = 6
+LENGTHS = np.random.default_rng(2).choice([20, 150, 700], (3, 3, BINS * 3))
+# No flow starts on the edge of a bin: pmacct would count it in the bin before.
+STARTS = np.arange(7, BINS * 300, 100)
+LENGTHS = np.minimum(LENGTHS, BINS * 300 - STARTS)
 
 
 def send(port, sampling_rates):
     """Export random flows, and return their true bytes by flow and bin."""
-    rng, sent = np.random.default_rng(1), []
+    rng, sent, lengths = np.random.default_rng(1), [], iter(LENGTHS.reshape(9, -1).tolist())
     for (origin, address), rate in zip(ROUTERS.items(), sampling_rates, strict=True):
         records = []
         for destination, hop in NEXT_HOPS.items():
-            # No flow starts on the edge of a bin: pmacct would count it in the bin before.
-            for start in range(7, BINS * 300, 100):
-                length = min(int(rng.choice([20, 150, 700])), BINS * 300 - start)
+            for start, length in zip(STARTS.tolist(), next(lengths), strict=True):
                 size = length * int(rng.integers(1000, 9000))
-                records.append(Record(MIDNIGHT + start, MIDNIGHT + start + length, hop, size))
+                records.append(
+                    Record(MIDNIGHT + start, MIDNIGHT + start + length, hop, size, length)
+                )
                 sent.append((f"{origin}->{destination}", start, start + length, size * rate))
         export(records, address, port, rate)
     return spread_by_second(sent, BINS)
@@ -39,6 +43,16 @@ def assert_reads_as(source, sent, folder, rtol=1e-6):
     traffic = read(source, node_map=write(folder / "nodes.csv", *lines))
     assert (traffic.start.timestamp(), list(map(str, traffic.flows))) == (MIDNIGHT, list(sent))
     np.testing.assert_allclose(traffic.values.T * 300 / 8, list(sent.values()), rtol=rtol)
+    return traffic
+
+
+def assert_counts(traffic, sampling_rates, *, has_flows):
+    """Each record had a sampled packet a second, and three records began in each bin."""
+    packets = traffic.measures["packets"].sum(axis=0) * 300 / np.repeat(sampling_rates, 3)
+    assert packets == pytest.approx(LENGTHS.sum(axis=2).ravel(), rel=0.01)
+    assert ("flows" in traffic.measures) == has_flows
+    if has_flows:
+        np.testing.assert_allclose(traffic.measures["flows"] * 300, 3, rtol=1e-6)
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +98,8 @@ def nfacctd(tmp_path_factory):
 def test_nfacctd(nfacctd, output):
     folder, sent = nfacctd
     # pmacct rounds each share of a flow down to whole bytes.
-    assert_reads_as(folder / output, sent, folder, rtol=1e-5)
+    traffic = assert_reads_as(folder / output, sent, folder, rtol=1e-5)
+    assert_counts(traffic, [1, 100, 1000], has_flows=output == "flows.csv")
 
 
 def test_nfcapd_and_nfdump(tmp_path):
@@ -99,7 +114,11 @@ def test_nfcapd_and_nfdump(tmp_path):
         with (tmp_path / f"flows.{output}").open("w") as file:
             command = [program("nfdump"), "-R", tmp_path / "captures", "-o", output]
             subprocess.run(command, stdout=file, check=True, env=os.environ | {"TZ": "UTC"})
-        assert_reads_as(tmp_path / f"flows.{output}", sent, tmp_path)
+        traffic = assert_reads_as(tmp_path / f"flows.{output}", sent, tmp_path)
+        assert_counts(traffic, [100, 100, 100], has_flows=True)
+    command = [program("nfdump"), "-R", tmp_path / "captures", "-A", "router,bgpnext", "-o", "csv"]
+    (tmp_path / "sums.csv").write_bytes(subprocess.check_output(command))
+    assert list(read(tmp_path / "sums.csv").measures) == ["packets"]
     for flags in (["-q", "-o", "csv"], [], ["-q"], ["-o", "long"], ["-A", "proto"], ["-s", "ip"]):
         command = [program("nfdump"), "-R", tmp_path / "captures", *flags]
         (tmp_path / "other").write_bytes(subprocess.check_output(command))

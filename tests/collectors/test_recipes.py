@@ -23,6 +23,7 @@ HISTORY = 2 * 288  # bins before the first tick
 TICKS = [HISTORY + bins for bins in (0, 2, 4, 9)]
 SPIKE = range(HISTORY + 4, HISTORY + 9)
 SAMPLING = 100
+PACKET_BYTES = 800
 
 
 def section(heading):
@@ -49,7 +50,8 @@ def sampled():
         size[SPIKE] += 2e8 * ((origin, destination) == ("LON", "PAR"))
         columns = {"bin": bins, "start": MIDNIGHT + bins * 300, "size": size.astype(int)}
         tables.append(pd.DataFrame(columns).assign(origin=origin, destination=destination))
-    return pd.concat(tables).sort_values("bin")
+    records = pd.concat(tables).sort_values("bin")
+    return records.assign(packets=records["size"] // PACKET_BYTES)
 
 
 RECORDS = sampled()
@@ -112,7 +114,13 @@ def assert_is_the_spike(notices):
 def send_netflow(records, port):
     for origin, own in records.groupby("origin"):
         flows = [
-            Record(row.start + 10, row.start + 290, f"10.0.0.{NODES[row.destination]}", row.size)
+            Record(
+                row.start + 10,
+                row.start + 290,
+                f"10.0.0.{NODES[row.destination]}",
+                row.size,
+                row.packets,
+            )
             for row in own.itertuples()
         ]
         export(flows, f"127.0.0.{NODES[origin]}", port, SAMPLING)
@@ -127,7 +135,9 @@ def wait_for_records(folder, pattern, marker, bins):
     wait_until(lambda: count() >= expected, lambda: f"{count()} of {expected} records came")
 
 
-def test_pmacct(tmp_path, folder, node_map, announces_the_spike):
+@contextmanager
+def nfacctd(tmp_path, folder):
+    """Yield a function that sends it records, and waits until they are in `folder`."""
     port = free_port(socket.SOCK_DGRAM)
     settings = block("pmacct").replace("/var/lib/traffic", str(folder))
     settings = settings.replace("print_refresh_time: 300", "print_refresh_time: 1")
@@ -138,7 +148,38 @@ def test_pmacct(tmp_path, folder, node_map, announces_the_spike):
         wait_for_records(folder, "*.csv", "127.0.0.", records["bin"])
 
     with running("nfacctd", ["-f", "nfacctd.conf"], tmp_path, lambda: listens_for_udp(port)):
+        yield collect
+
+
+def test_pmacct(tmp_path, folder, node_map, announces_the_spike):
+    with nfacctd(tmp_path, folder) as collect:
         announces_the_spike(folder, *node_map, collect=collect)
+
+
+def flooded():
+    """No spike, but 40-byte packets to PAR: twice its usual packets, and a tenth more bytes."""
+    records, rng = RECORDS.reset_index(drop=True), np.random.default_rng(4)
+    during = records["bin"].isin(SPIKE)
+    records.loc[during & (records["size"] > 2e8), "size"] -= int(2e8)
+    packets = records["size"] / rng.normal(PACKET_BYTES, 0.02 * PACKET_BYTES, len(records))
+    flood = 2 * packets * (during & (records["destination"] == "PAR"))
+    size = records["size"] + 40 * flood
+    return records.assign(size=size.astype(int), packets=(packets + flood).astype(int))
+
+
+def test_a_flood_of_small_packets_ends_as_one_notice(tmp_path, folder, node_map, tick):
+    records, notices = flooded(), []
+    with nfacctd(tmp_path, folder) as collect:
+        for earlier, bins in zip([0, *TICKS], TICKS, strict=False):
+            collect(records[records["bin"].between(earlier, bins - 1)])
+            run = tick(bins, folder, *node_map)
+            assert run.status == 0, run.err
+            notices += notices_of(run)
+    [notice] = notices
+    assert (notice["change"], notice["measure"]) == ("opened", "packets")
+    assert pd.Timestamp(notice["start"]).timestamp() == MIDNIGHT + SPIKE[0] * 300
+    assert {flow["destination"] for flow in notice["flows"]} == {"PAR"}
+    assert "PAR" in notice["where"]
 
 
 def test_nfdump(tmp_path, folder, node_map, announces_the_spike):

@@ -49,6 +49,7 @@ def test_a_canonical_file_uses_no_flag_but_step(tmp_path, caplog, cli):
     (tmp_path / "t.csv").write_text(WIDE)
     cli("convert", tmp_path / "t.csv", "-o", path)
     texts = {each.name: "1" for each in fields(ReadOptions) if each.type == str | None}
+    del texts["packets"], texts["flow_counts"]  # sources of their own
     given = texts | {"unit": "Mb/s", "step": "10min", "encoding": "cp1252", "counters": True}
     tmanom.read(path, **given)
     assert unused(caplog.text) == {name.replace("_", "-") for name in given} - {"step"}

@@ -32,6 +32,18 @@ def test_a_converted_file_reads_as_it_did(cli):
     assert holds(summary, json.loads((V1 / "inspect.json").read_text()))
 
 
+def test_a_converted_file_keeps_its_packets_and_flows():
+    table = tmanom.read(V1.with_name("v2") / "traffic.parquet", measures="all")
+    assert table.fillna(-1).to_dict("list") == {
+        "A->B": [8000, 16000, 24000],
+        "B->A": [4000, 4000, 4000],
+        "A->B (packets/s)": [-1, 2, 3],
+        "B->A (packets/s)": [-1, 1, 1],
+        "A->B (flows/s)": [0.5, 0.25, 1],
+        "B->A (flows/s)": [-1, -1, -1],
+    }
+
+
 def test_a_model_still_labels():
     found = tmanom.detect(V1 / "traffic.parquet", model=V1 / "model.json", min_size="20%")
     assert [event.label for event in found.events] == ["spike", "spike"]
@@ -61,3 +73,4 @@ def test_a_state_adds_new_flow_records_to_its_unfinished_bins(monitor, cli, tmp_
     with open_store(tmp_path, write=False) as store:
         bins = State(store, now, ()).history.load(now.floor("D"), now)
     assert bins.values.tolist() == [[1000], [1000], [3000]]
+    assert not bins.measures  # the late record is only a part of its bin

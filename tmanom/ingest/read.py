@@ -199,12 +199,13 @@ def _collected(
     from tmanom.ingest.collectors.read import holds_records, read_files, read_server
 
     # A server is not named by its address, which may hold a password.
-    parts: list[Readings] = [
+    parts = [
         _part("the server", read_server(server, options, since, until), is_own=bool(options.query))
         for server in servers
     ]
     if record_files:
-        traffic = read_files(record_files, options)
+        with counting("bits"):  # the sizes of records are bytes, whichever measure is wanted
+            traffic = read_files(record_files, options)
         are_records = holds_records(record_files[0], options)
         if whole_bins and are_records:
             traffic = bins.whole_bins(traffic)

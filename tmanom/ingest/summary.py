@@ -11,6 +11,7 @@ from tmanom.ingest.files.documents import Document
 from tmanom.ingest.files.paths import expand_sources
 from tmanom.ingest.tables.parquet import ParquetSource
 from tmanom.traffic.matrix import Flow, TrafficMatrix
+from tmanom.traffic.measures import MEASURES, Measure
 
 _BLOCK_CELLS = 4_000_000
 
@@ -25,6 +26,7 @@ class Summary:
     median_total: float
     peak_total: float
     peak_time: pd.Timestamp
+    measures: dict[Measure, "Summary"]  # of the packets and flows, a second
 
 
 def summarise(matrix: TrafficMatrix) -> Summary:
@@ -54,6 +56,11 @@ def summarise(matrix: TrafficMatrix) -> Summary:
         median_total=float(np.median(totals[matrix.present])),
         peak_total=float(totals.max()),
         peak_time=matrix.time_of(int(totals.argmax())),
+        measures={
+            each: summarise(matrix.in_measure(each))
+            for each in MEASURES
+            if each in matrix.measures and matrix.in_measure(each).present.any()
+        },
     )
 
 

@@ -110,6 +110,7 @@ class Monitor:
                 ahead.isoformat(),
             )
         until = self.readiness.finished_until(history, checkpoint, pulled.written)
+        until = self.readiness.counted_until(history, checkpoint, until, pulled.awaited)
         Scoring(state, self.settings, self.reading, self.triage).score(until)
         if self.triage.rules.rules and (flows := state.layouts.flows):
             self.triage.rules.warn_of_unmatched(flows)
@@ -119,7 +120,7 @@ class Monitor:
         checkpoint.rejected = sum(each.pieces for each in rejects)
         checkpoint.rejects = [each.message for each in rejects[-_SHOWN_REJECTS:]]
         failures = [*pulled.failed_sources, *pulled.failed_files.values(), *self.problems]
-        checkpoint.source_problems = failures
+        checkpoint.source_problems = [*failures, *pulled.failed_counts]
         checkpoint.max_lag_seconds = int(self.readiness.max_lag(checkpoint, zone).total_seconds())
         checkpoint.last_tick, checkpoint.tick_failure = now, None
         return pulled

@@ -8,6 +8,7 @@ from rich.table import Table
 
 from tmanom.ingest.summary import Summary
 from tmanom.output.terminal import printable
+from tmanom.traffic.measures import Measure
 from tmanom.traffic.quantities import format_duration, format_rate
 from tmanom.traffic.routing import Routing
 
@@ -37,10 +38,30 @@ def inspection_record(
         "largest_flows": [
             {**flow._asdict(), "mean_bps": round(mean, 3)} for flow, mean in summary.largest_flows
         ],
+        "measures": ["bits", *summary.measures],
+        "counts": {name: _count_record(each) for name, each in summary.measures.items()},
         "has_estimates": matrix.estimates is not None,
         "links": len(routing.links) if routing else None,
         "notes": list(notes),
     }
+
+
+def _count_record(summary: Summary) -> dict[str, object]:
+    start, end = _measured_span(summary)
+    return {
+        "start": start.isoformat(),
+        "end": end.isoformat(),
+        "measured_bins": int(summary.matrix.present.sum()),
+        "missing_cells": summary.missing_cells,
+        "median_total": round(summary.median_total, 3),
+        "peak_total": round(summary.peak_total, 3),
+        "peak_time": summary.peak_time.isoformat(),
+    }
+
+
+def _measured_span(summary: Summary) -> tuple[pd.Timestamp, pd.Timestamp]:
+    times = summary.matrix.times[summary.matrix.present]
+    return times[0], times[-1] + summary.matrix.step
 
 
 def inspection_table(
@@ -50,6 +71,15 @@ def inspection_table(
 
     def clock(time: pd.Timestamp) -> str:
         return f"{time.tz_convert(zone):%Y-%m-%d %H:%M}"
+
+    def counts(measure: Measure, own: Summary) -> str:
+        text = (
+            f"median {format_rate(own.median_total, measure)}, "
+            f"peak {format_rate(own.peak_total, measure)} at {clock(own.peak_time)}"
+        )
+        if (bins := own.matrix.present.sum()) < matrix.present.sum():
+            text += f"; in {bins:,} bins from {' to '.join(map(clock, _measured_span(own)))}"
+        return text + f"; {own.missing_cells:,} cells missing" * bool(own.missing_cells)
 
     longest = sorted(summary.gaps, key=lambda gap: gap[0] - gap[1])
     gaps = [f"{format_duration(end - start)} from {clock(start)}" for start, end in longest]
@@ -63,8 +93,10 @@ def inspection_table(
         "Nodes": _counted(matrix.nodes, _SHOWN_NODES),
         "Flows": f"{len(matrix.flows):,}",
         "Unit": "Shown in bit/s. If the rates below look wrong, check --unit",
+        "Measures": ", ".join(["bits", *summary.measures]),
         "Total traffic": f"median {format_rate(summary.median_total)}, "
         f"peak {format_rate(summary.peak_total)} at {clock(summary.peak_time)}",
+        **{f"Total {name}": counts(name, own) for name, own in summary.measures.items()},
         "Largest flows": "\n".join(
             f"{flow}  {format_rate(mean)}" for flow, mean in summary.largest_flows
         ),

@@ -11,7 +11,9 @@ from tmanom.ingest.collectors.records.columns import JSON_START, collector_of
 from tmanom.ingest.collectors.records.nfdump import other_output
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.flags import use
+from tmanom.ingest.measures import flag_of
 from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.parsing.units import counted
 from tmanom.traffic.matrix import TrafficMatrix
 
 # What nfdump and pmacct write for an interval without traffic.
@@ -20,7 +22,7 @@ NO_RECORDS = re.compile(
 )
 _RECORD_FLAGS = (
     *("time_column", "end_column", "origin_column", "destination_column", "bytes_column"),
-    *("sampling_column", "sampling_rate", "where"),
+    *("sampling_column", "sampling_rate", "where", "packets_column", "flow_counts_column"),
 )
 
 
@@ -32,6 +34,8 @@ def read_server(
     source: str, options: ReadOptions, since: pd.Timestamp | None, until: pd.Timestamp | None
 ) -> TrafficMatrix:
     """The whole bins from `since` to `until`; --span and --start stand in for either."""
+    if counted() != "bits" and not (options.query or options.table or options.preset):
+        raise UsageError(f"{flag_of(counted())}: a server needs {flag_of(counted(), '_query')}.")
     if bool(options.query) == bool(options.table or options.preset):
         raise UsageError(
             "a server needs either --query (Prometheus), or --table or --preset (ClickHouse)."
@@ -40,7 +44,7 @@ def read_server(
     if options.query:
         from tmanom.ingest.collectors.servers.prometheus import read_prometheus
 
-        use("query", "series_labels", "sample_time", "tenant")
+        use("query", "packets_query", "flow_counts_query", "series_labels", "sample_time", "tenant")
         return read_prometheus(source, options, since, until)
     from tmanom.ingest.collectors.servers.clickhouse import read_clickhouse
 

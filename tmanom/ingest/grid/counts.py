@@ -54,6 +54,7 @@ def with_counts_beside(
         reading = for_counts(options, of_volumes=traffic.of_volumes)
         if not options.counters:  # else one poll more than there are bins shows the step
             own = [replace(part, step=part.step or _own_step(traffic, options)) for part in own]
+        is_stated = all(part.unit for part in own)
         with leaving_out(name):
             try:
                 counts = to_counts(
@@ -61,7 +62,7 @@ def with_counts_beside(
                 )
             except NoRowsError:
                 continue
-            traffic = with_measure(traffic, measure, counts, name)
+            traffic = with_measure(traffic, measure, counts, name, is_unit_sure=is_stated)
     return traffic
 
 

@@ -8,14 +8,14 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
+from tmanom.arrays import Floats
 from tmanom.errors import InputError
+from tmanom.ingest.notes import note_once
 from tmanom.ingest.parsing.nodes import node_speller
 from tmanom.ingest.rejects import refuse
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.measures import Measure
 from tmanom.traffic.quantities import format_duration
-
-log = logging.getLogger(__name__)
 
 _BINS_TO_SHOW_STEP = 4
 _PACKET_BYTES = (20, 65_535)  # an IP header, and the most that its length field holds
@@ -23,7 +23,12 @@ _SAMPLE_BINS = 200
 
 
 def with_measure(
-    traffic: TrafficMatrix, measure: Measure, counts: TrafficMatrix, name: str
+    traffic: TrafficMatrix,
+    measure: Measure,
+    counts: TrafficMatrix,
+    name: str,
+    *,
+    is_unit_sure: bool = False,
 ) -> TrafficMatrix:
     """`traffic` with `counts`, from the source `name`, as that measure. Other bins are cut."""
     check_step(counts, max(traffic.step, spacing(traffic)), name, traffic.step)
@@ -39,10 +44,9 @@ def with_measure(
         padded = np.full_like(traffic.values, np.nan)
         padded[max(traffic.row_at(counts.start), 0) :][: len(counts)] = cells
         cells = padded
-    traffic = replace(traffic, measures=traffic.measures | {measure: cells})
-    if measure == "packets":
-        _check_packet_size(traffic, name)
-    return traffic
+    if measure == "packets" and not is_unit_sure:
+        check_packet_size(traffic.values, cells, name)
+    return replace(traffic, measures=traffic.measures | {measure: cells})
 
 
 def spacing(matrix: TrafficMatrix) -> pd.Timedelta:
@@ -81,15 +85,16 @@ def of_known_flows(counts: TrafficMatrix, flows: Sequence[Flow], name: str) -> T
     return counts.with_flows(sorted(known.intersection(counts.flows)))
 
 
-def _check_packet_size(traffic: TrafficMatrix, name: str) -> None:
+def check_packet_size(bits: Floats, packets: Floats, name: str) -> None:
     """Counts a bin that are read as counts a second, or the reverse, show in the mean size."""
-    rows = slice(None, None, 1 + len(traffic) // _SAMPLE_BINS)
-    bits, packets = traffic.values[rows], traffic.measures["packets"][rows]
+    rows = slice(None, None, 1 + len(bits) // _SAMPLE_BINS)
+    bits, packets = bits[rows], packets[rows]
     both = (bits > 0) & (packets > 0)
     if both.any():
         size = float(np.median(bits[both] / packets[both])) / 8
         if not _PACKET_BYTES[0] <= size <= _PACKET_BYTES[1]:
-            log.warning(
+            note_once(
+                logging.WARNING,
                 "%s: a packet would usually have %.3g bytes. Check --unit and --counts-per.",
                 *(name, size),
             )

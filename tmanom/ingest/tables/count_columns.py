@@ -8,18 +8,16 @@ from tmanom.traffic.measures import Measure
 
 _ENDING = r"(?:[ _-]?(?:total|sum|count|counts|in|out|avg|rate))?(?: ?[(\[].{1,20}[)\]])?"
 _RATE = r"(?:[ _]?(?:/|per)[ _]?s(?:ec(?:ond)?)?|[ _](?:s|[kmg]?[pf]ps))?"
-_HEADINGS: dict[Measure, re.Pattern[str]] = {
-    measure: re.compile(rf"(?i)(?:(?:n|num|in|total|sum|rate)[ _-]?)?(?:{words}){_ENDING}")
-    for measure, words in (
-        ("packets", rf"(?:packets?|i?pkts?){_RATE}|[kmg]?pps|[kmg]?p/s"),
-        ("flows", rf"(?:flows|flow[ _-]?(?:counts?|rate)){_RATE}|[kmg]?fps"),
-    )
+_OPENING = r"(?i)(?:(?:n|num|in|total|sum|rate)[ _-]?)?"
+_HEADINGS: dict[Measure, str] = {
+    "packets": rf"{_OPENING}(?:(?:packets?|i?pkts?){_RATE}|[kmg]?pps|[kmg]?p/s){_ENDING}",
+    "flows": rf"{_OPENING}(?:(?:flows|flow[ _-]?(?:counts?|rate)){_RATE}|[kmg]?fps){_ENDING}",
 }
 
 
 def count_column(names: Sequence[str], among: Sequence[int], measure: Measure) -> int | None:
     """In a long table, the one column that is headed as that measure."""
-    found = [each for each in among if _HEADINGS[measure].fullmatch(names[each])]
+    found = [each for each in among if re.fullmatch(_HEADINGS[measure], names[each])]
     return found[0] if len(found) == 1 else None
 
 

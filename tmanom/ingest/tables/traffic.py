@@ -171,6 +171,6 @@ def _read_values(
         raise InputError(
             f"{table.source}: only some columns are headed with a rate. Give all one unit."
         )
-    stated = [each for each in headings.units if each]
-    unit = Unit(1.0, bool(kinds.pop()), any(each.is_foreign for each in stated))
-    return values * [each.bits for each in stated], unit
+    headed = [each for each in headings.units if each]
+    unit = Unit(1.0, bool(kinds.pop()), any(each.is_foreign for each in headed))
+    return values * [each.bits for each in headed], unit

@@ -10,12 +10,13 @@ import pandas as pd
 
 from tmanom.errors import UsageError
 from tmanom.ingest.collectors.read import holds_records
-from tmanom.ingest.read import NoRowsError, read_traffic
+from tmanom.ingest.read import NoRowsError
 from tmanom.monitor.failures import describe
 from tmanom.monitor.feed.intake import Intake
 from tmanom.monitor.feed.listing import Listing
 from tmanom.monitor.feed.records import RecordFiles
 from tmanom.traffic.matrix import TrafficMatrix
+from tmanom.traffic.measures import MEASURES, Measure
 
 T = TypeVar("T")
 BATCH = 256  # files that are read, and then kept, together
@@ -70,7 +71,8 @@ class FileFeed:
     def _read(self, names: list[str]) -> None:
         """`names` are oldest first."""
         records, tables = list[str](), list[str]()
-        for name in names:
+        measures_of = self._listing.measures_of
+        for name in (name for name in names if "bits" in measures_of(name)):
             try:
                 is_records = holds_records(Path(name), self._intake.options)
             except Exception as error:
@@ -80,7 +82,11 @@ class FileFeed:
         if records:
             self._read_records(records)
         if tables:
-            self._read_tables(tables)
+            self._read_tables(tables, "bits")
+        # Until there are bits, the step and the flows are unknown, and these files stay unread.
+        for measure in MEASURES[1:] if self._state.layouts.flows else ():
+            if own := [name for name in names if measure in measures_of(name)]:
+                self._read_tables(own, measure)
 
     def _read_records(self, names: list[str]) -> None:
         names = [*self._records.read_with(names), *names]
@@ -93,33 +99,40 @@ class FileFeed:
             self._records.store_sums()
             self._state.keep_progress()
 
-    def _read_tables(self, names: list[str]) -> None:
+    def _read_tables(self, names: list[str], measure: Measure) -> None:
         intake, checkpoint, listing = self._intake, self._checkpoint, self._listing
         since = checkpoint.position
         if since is not None and (checkpoint.learning or any(map(listing.is_new, names))):
             since -= intake.reach
+        reader = partial(self._table, measure, since)
+        add = intake.add if measure == "bits" else partial(intake.add_counts, measure)
         neighbours: list[str] = []
         # A bin is then made of several readings, and the earlier ones may be in other files.
         needs_neighbours = bool(intake.options.counters or intake.options.step)
         if needs_neighbours:
-            neighbours = listing.latest(max(_MIN_NEIGHBOURS, 3 * len(names)), 3 * checkpoint.step)
+            neighbours = listing.latest(
+                measure, max(_MIN_NEIGHBOURS, 3 * len(names)), 3 * checkpoint.step
+            )
         for batch in [names] if intake.options.start else _batches(names):
             earlier = [name for name in neighbours if name not in batch]
-            for read, traffic in self._readable([*earlier, *batch], partial(self._table, since)):
+            for read, traffic in self._readable([*earlier, *batch], reader):
                 if traffic is not None:
-                    intake.add(traffic)
+                    add(traffic)
                 listing.note_read(set(read).intersection(batch))
             if needs_neighbours:
                 neighbours = [name for name in batch[-BATCH // 4 :] if not listing.is_new(name)]
             self._state.keep_progress()
 
-    def _table(self, since: pd.Timestamp | None, names: Sequence[str]) -> TrafficMatrix:
+    def _table(
+        self, measure: Measure, since: pd.Timestamp | None, names: Sequence[str]
+    ) -> TrafficMatrix:
         """Of times that lie far apart, a reader believes the more; a tick believes the present."""
-        read = partial(read_traffic, names, self._intake.stepped_options, since=since)
-        traffic = read()
+        intake = self._intake
+        read = intake.read_traffic if measure == "bits" else partial(intake.read_counts, measure)
+        traffic = read(names, since)
         if since is not None and traffic.start > self._state.now:
             with suppress(NoRowsError):
-                return read(until=self._state.now)
+                return read(names, since, self._state.now)
         return traffic
 
     def _readable(

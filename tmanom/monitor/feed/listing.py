@@ -11,6 +11,7 @@ from tmanom.ingest.files.paths import expand_sources
 from tmanom.monitor.failures import describe
 from tmanom.monitor.state.ledger import Entry, Ledger, Stamp
 from tmanom.monitor.state.state import State
+from tmanom.traffic.measures import Measure
 
 WATCHED = 600  # the newest files, whose size and time are looked at in every tick
 _SWEEP_SECONDS = 3600
@@ -25,6 +26,7 @@ class Listing:
         self,
         state: State,
         sources: Sequence[str],
+        count_sources: Mapping[Measure, str],
         own_files: Sequence[Path],
         *,
         thorough: bool,
@@ -37,6 +39,8 @@ class Listing:
         self.present: dict[str, Stamp] = {}
         self.failures: list[str] = []
         self._skipped: dict[str, str] = {}  # why subfolders could not be read, by path
+        self.count_failures: list[str] = []  # of --packets and --flow-counts
+        self._count_sources, self._measures = count_sources, dict[str, list[Measure]]()
         old_names = ledger.old_names()
         self._is_sweep = (
             whole
@@ -58,6 +62,10 @@ class Listing:
     @property
     def _sees_all(self) -> bool:
         return not self.failures and not self._skipped
+
+    def measures_of(self, name: str) -> list[Measure]:
+        """What the file is read for. One of --packets may lie among the traffic, and is none."""
+        return self._measures.get(name, ["bits"])
 
     def changed(self) -> list[str]:
         """The files that have not been tried as they are now, oldest first."""
@@ -84,9 +92,10 @@ class Listing:
     def is_new(self, name: str) -> bool:
         return name not in self._ledger.recent or bool(self._ledger.recent[name].problem)
 
-    def latest(self, count: int, span: pd.Timedelta) -> list[str]:
+    def latest(self, measure: Measure, count: int, span: pd.Timedelta) -> list[str]:
         """Up to `count` files that have been read, and were written within `span` of the last."""
-        names = self.by_age(name for name in self.present if not self.is_new(name))[-count:]
+        own = (name for name in self.present if measure in self.measures_of(name))
+        names = self.by_age(name for name in own if not self.is_new(name))[-count:]
         if not names:
             return []
         since = min(self.present[names[-1]].modified, self._now) - span.total_seconds()
@@ -126,13 +135,19 @@ class Listing:
         return sorted(names, key=age)
 
     def _list(self, sources: Sequence[str], without: Mapping[str, list[str]]) -> None:
-        self.failures, self._skipped = [], {}
-        for source in sources:
+        self._skipped = {}
+        self.failures, self.count_failures, self._measures = [], [], {}
+        listed: list[tuple[Measure, str]] = [("bits", source) for source in sources]
+        for measure, source in [*listed, *self._count_sources.items()]:
             try:
                 paths = expand_sources([source], without, self._skipped)
             except Exception as error:
-                self.failures.append(describe(error, f"listing {source}"))
+                failures = self.failures if measure == "bits" else self.count_failures
+                failures.append(describe(error, f"listing {source}"))
                 continue
+            if measure != "bits":
+                for path in paths:
+                    self._measures.setdefault(str(path), []).append(measure)
             for path in filter(self._is_traffic, paths):
                 with suppress(FileNotFoundError):  # rotated away since it was listed
                     found = path.stat()

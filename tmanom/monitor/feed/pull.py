@@ -9,18 +9,24 @@ import numpy as np
 import pandas as pd
 
 from tmanom.ingest.collectors.read import is_server
+from tmanom.ingest.measures import own_sources, wanted
 from tmanom.ingest.options import ReadOptions
 from tmanom.monitor.feed.files import FileFeed
 from tmanom.monitor.feed.intake import Intake
 from tmanom.monitor.feed.listing import Listing
-from tmanom.monitor.feed.streams import pull_pipes, pull_servers
+from tmanom.monitor.feed.streams import pull_counts, pull_pipes, pull_servers
 from tmanom.monitor.state.state import State
+from tmanom.traffic.measures import Measure
 
 
 class Pulled(NamedTuple):
     written: float  # the Unix time of the newest file; infinite for other kinds of source
     failed_sources: list[str]  # why a whole folder or server could not be read
     failed_files: dict[str, str]  # likewise, by path
+    failed_counts: list[
+        str
+    ]  # likewise for --packets and --flow-counts, which scoring can do without
+    awaited: list[Measure]  # the measures that come apart from the bits
 
 
 def pull(
@@ -38,17 +44,29 @@ def pull(
     pipes = [each for each in sources if each == "-" or _is_pipe(each)]
     folders = [each for each in sources if each not in (*servers, *pipes)]
     others = (options.routing, options.link_loads, options.node_map, options.credentials)
+    state.history.counts.keep_to(wanted(options))
+    apart = {measure: str(source) for measure, [source] in own_sources(options).items()}
+    streams = {
+        m: each for m, each in apart.items() if each == "-" or is_server(each) or _is_pipe(each)
+    }
     listing = Listing(
         state,
         folders,
+        {measure: source for measure, source in apart.items() if measure not in streams},
         [*filter(None, others), *own_files, state.store.path],
         thorough=is_stale,
         whole=bool(options.start),
     )
     FileFeed(intake, listing).pull()
     failures = [*listing.failures, *pull_pipes(intake, pipes), *pull_servers(intake, servers)]
-    written = max((each.modified for each in listing.present.values()), default=np.inf)
-    return Pulled(np.inf if servers or pipes else written, failures, listing.problems())
+    failed_counts = [*listing.count_failures]
+    for measure, source in streams.items():
+        failed_counts += pull_counts(intake, measure, source)
+    stamps = (each for name, each in listing.present.items() if "bits" in listing.measures_of(name))
+    written = (
+        np.inf if servers or pipes else max((each.modified for each in stamps), default=np.inf)
+    )
+    return Pulled(written, failures, listing.problems(), failed_counts, list(apart))
 
 
 def _is_pipe(source: str) -> bool:

@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 
+from tmanom.ingest.measures import flag_of
 from tmanom.monitor.options import FeedOptions
 from tmanom.monitor.state.checkpoint import Checkpoint
 from tmanom.monitor.state.history import History
+from tmanom.traffic.measures import Measure
 from tmanom.traffic.quantities import parse_duration
+
+log = logging.getLogger(__name__)
 
 _EXPORT_DELAY = pd.Timedelta(minutes=10)  # routers export a flow once it has timed out
 MIN_OVERDUE = pd.Timedelta(minutes=30)
+_COUNTS_WAIT = pd.Timedelta(minutes=15)  # well below MIN_OVERDUE, so that waiting is no fault
 _THIN = 0.75  # of the bin before
 
 
@@ -44,6 +51,30 @@ class BinReadiness:
         if unsure or written < end.timestamp() or _looks_unfinished(history, end):
             return history.end(before=end - step)
         return end
+
+    def counted_until(
+        self,
+        history: History,
+        checkpoint: Checkpoint,
+        until: pd.Timestamp | None,
+        awaited: Sequence[Measure],
+    ) -> pd.Timestamp | None:
+        """`until`, or a little before it if packets or flows are only just behind their bits."""
+        if until is None:
+            return None
+        step, ends = history.step, [until]
+        overdue = checkpoint.clock - self._delay(checkpoint) - max(_COUNTS_WAIT, step)
+        for measure in awaited:
+            end = history.counts.end(measure, until, step)
+            if end is not None and end + step > overdue:
+                ends.append(end)
+            elif end != until:
+                log.warning(
+                    "%s has nothing for the newest bins, so they are scored without %s. "
+                    "Check its export.",
+                    *(flag_of(measure), measure),
+                )
+        return min(ends)
 
     def is_stale(self, checkpoint: Checkpoint, zone: ZoneInfo) -> bool:
         last = checkpoint.last_bin or checkpoint.first_tick

@@ -6,9 +6,9 @@ from functools import partial
 import pandas as pd
 
 from tmanom.errors import UsageError
-from tmanom.ingest.read import read_traffic
 from tmanom.monitor.failures import describe
 from tmanom.monitor.feed.intake import DAY, Intake
+from tmanom.traffic.measures import Measure
 from tmanom.traffic.quantities import parse_duration
 
 
@@ -42,10 +42,27 @@ def pull_servers(intake: Intake, servers: Sequence[str]) -> list[str]:
     return list(failures.values())
 
 
+def pull_counts(intake: Intake, measure: Measure, source: str) -> list[str]:
+    """Read --packets or --flow-counts from a server or a pipe. Return why that failed."""
+    state, checkpoint = intake.state, intake.state.checkpoint
+    if not state.layouts.flows:
+        return []
+    earliest = state.now - intake.reach
+    counted = state.history.counts.end(measure, checkpoint.position or state.now, checkpoint.step)
+    since = max(counted or earliest, earliest)
+    try:
+        counts = intake.read(partial(intake.read_counts, measure, [source], since, state.now))
+    except Exception as error:
+        return [describe(error, f"reading the {measure}")]
+    if counts is not None:
+        intake.add_counts(measure, counts)
+    return []
+
+
 def _pull(
     intake: Intake, sources: Sequence[str], since: pd.Timestamp, until: pd.Timestamp
 ) -> str | None:
-    reader = partial(read_traffic, sources, intake.stepped_options, since=since, until=until)
+    reader = partial(intake.read_traffic, sources, since, until)
     try:
         traffic = intake.read(reader)
     except Exception as error:

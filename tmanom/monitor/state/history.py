@@ -11,9 +11,11 @@ import numpy as np
 import pandas as pd
 
 from tmanom.ingest.limits import check_size
+from tmanom.monitor.state.counts import Counts
 from tmanom.monitor.state.layouts import Layouts
 from tmanom.monitor.state.store import Store, seconds, timestamp
 from tmanom.traffic.matrix import TrafficMatrix
+from tmanom.traffic.measures import Measure
 
 _FILL_GAP = "INSERT OR IGNORE INTO bins (start, layout, rates) VALUES (?, ?, ?)"
 _REPLACE = """
@@ -27,6 +29,7 @@ class History:
     def __init__(self, store: Store, layouts: Layouts, step: pd.Timedelta) -> None:
         self._store, self._layouts = store, layouts
         self.step, self._seconds = step, int(step.total_seconds())
+        self.counts = Counts(store, layouts)
 
     def end(self, before: pd.Timestamp) -> pd.Timestamp | None:
         """The end of the last bin that has ended by then."""
@@ -39,15 +42,51 @@ class History:
 
     def add(self, traffic: TrafficMatrix, final_until: pd.Timestamp | None) -> None:
         """Lay `traffic` over the bins from `final_until` on. Before that, it only fills gaps."""
+        final, fresh = self._split(traffic.in_measure("bits"), final_until)
+        self._store.sql_many(_FILL_GAP, (each[:3] for each in self._layouts.pack(final)))
+        if len(fresh) and (held := self._load_bits(fresh.start, fresh.end)) is not None:
+            fresh = _laid_over(fresh, held)
+        self._store.sql_many(_REPLACE, (each[:3] for each in self._layouts.pack(fresh)))
+        for measure in traffic.measures:
+            self.add_counts(measure, traffic.in_measure(measure), final_until, traffic)
+
+    def add_counts(
+        self,
+        measure: Measure,
+        counts: TrafficMatrix,
+        final_until: pd.Timestamp | None,
+        beside: TrafficMatrix | None = None,
+    ) -> None:
+        """As `add`. If they came `beside` bits, older counts of those cells no longer hold."""
+        final, fresh = self._split(counts, final_until)
+        final_bins, bins = self._split(beside or counts, final_until)
+        self.counts.fill_gaps(measure, self._agreeing(final, final_bins) if beside else final)
+        if not len(fresh):
+            return
+        cells = self.counts.load(measure, fresh.start, self.step, len(fresh))
+        held = TrafficMatrix(fresh.start, self.step, self._layouts.flows, cells)
+        cells[~np.isnan(bins.with_flows(held.flows).values)] = np.nan
+        self.counts.replace(measure, _laid_over(fresh, held) if held.present.any() else fresh, bins)
+
+    def _agreeing(self, counts: TrafficMatrix, bits: TrafficMatrix) -> TrafficMatrix:
+        """The counts whose `bits` are the stored ones. Late records are only a part of a bin."""
+        cells = np.full_like(counts.values, np.nan)
+        if len(bits) and (held := self._load_bits(bits.start, bits.end)) is not None:
+            rows = slice(first := bits.row_at(held.start), first + len(held))
+            same = np.isclose(bits.values[rows], held.with_flows(bits.flows).values)
+            same &= (same | np.isnan(bits.values[rows])).all(axis=1, keepdims=True)
+            cells[rows][same] = counts.values[rows][same]
+        return replace(counts, values=cells)
+
+    def _split(
+        self, traffic: TrafficMatrix, final_until: pd.Timestamp | None
+    ) -> tuple[TrafficMatrix, TrafficMatrix]:
+        """On the grid of the stored bins: those before that time, and the rest."""
         if (anchor := self._store.value("SELECT start FROM bins LIMIT 1")) is not None:
             bins = round((seconds(traffic.start) - anchor) / self._seconds)
             traffic = replace(traffic, start=timestamp(anchor + bins * self._seconds))
         final = 0 if final_until is None else max(traffic.row_at(final_until), 0)
-        self._store.sql_many(_FILL_GAP, self._layouts.pack(traffic.rows(0, final)))
-        fresh = traffic.rows(final, len(traffic))
-        if len(fresh) and (held := self.load(fresh.start, fresh.end)) is not None:
-            fresh = _laid_over(fresh, held)
-        self._store.sql_many(_REPLACE, self._layouts.pack(fresh))
+        return traffic.rows(0, final), traffic.rows(final, len(traffic))
 
     def lacks(self, traffic: TrafficMatrix) -> list[pd.Timestamp]:
         """The bins measured in `traffic` that are not stored."""
@@ -61,6 +100,15 @@ class History:
 
     def load(self, since: pd.Timestamp, until: pd.Timestamp) -> TrafficMatrix | None:
         """The bins in that span, from the first ever stored, with every flow that is known."""
+        if (traffic := self._load_bits(since, until)) is None:
+            return None
+        for measure in self.counts.stored():
+            cells = self.counts.load(measure, traffic.start, self.step, len(traffic))
+            cells[np.isnan(traffic.values).all(axis=1)] = np.nan  # a gap, or a misdated bin
+            traffic.measures[measure] = cells
+        return traffic
+
+    def _load_bits(self, since: pd.Timestamp, until: pd.Timestamp) -> TrafficMatrix | None:
         step, span = self._seconds, (seconds(since), seconds(until))
         inside = "start >= ? AND start < ?"
         if (last := self._start(f"{inside} ORDER BY start DESC", *span)) is None:
@@ -103,6 +151,7 @@ class History:
             self._store.sql(
                 f"DELETE FROM bins WHERE start IN ({surplus})", [*values, keep // self.step]
             )
+        self.counts.forget()
         self._layouts.forget_unused()
 
     def forget_before(self, time: pd.Timestamp) -> None:

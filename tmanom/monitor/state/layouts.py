@@ -11,6 +11,7 @@ import numpy as np
 from tmanom.arrays import Floats, Ints
 from tmanom.monitor.state.store import Store, seconds
 from tmanom.traffic.matrix import Flow, TrafficMatrix, columns_of
+from tmanom.traffic.measures import Measure
 
 _CELL = "<f4"
 
@@ -19,6 +20,11 @@ class PackedBin(NamedTuple):
     start: int
     layout: int
     rates: bytes  # compressed: a rate for each flow of the layout, then any estimates likewise
+    measures: dict[Measure, bytes]  # likewise
+
+
+def _packed(rows: list[Floats]) -> bytes:
+    return zlib.compress(np.array(rows, _CELL).tobytes(), 1)
 
 
 class Layouts:
@@ -47,11 +53,13 @@ class Layouts:
         layout = self._layout_for(traffic.flows)
         traffic = traffic.with_flows(self._layouts[layout])
         sheets = [each for each in (traffic.values, traffic.estimates) if each is not None]
+        measures = traffic.measures
         return (
             PackedBin(
                 seconds(traffic.time_of(row)),
                 layout,
-                zlib.compress(np.array([each[row] for each in sheets], _CELL).tobytes(), 1),
+                _packed([each[row] for each in sheets]),
+                {measure: _packed([cells[row]]) for measure, cells in measures.items()},
             )
             for row in np.flatnonzero(traffic.present).tolist()
         )
@@ -64,7 +72,9 @@ class Layouts:
         return columns, np.frombuffer(zlib.decompress(rates), _CELL).reshape(-1, len(columns))
 
     def forget_unused(self) -> None:
-        used = "SELECT layout FROM bins UNION SELECT layout FROM share_bins"
+        used = " UNION ".join(
+            f"SELECT layout FROM {each}" for each in ("bins", "share_bins", "counts")
+        )
         if self._store.sql(f"DELETE FROM layouts WHERE id NOT IN ({used})").rowcount:
             self._load()
 

@@ -39,7 +39,12 @@ VERSIONS = {
         )""",
         """CREATE TABLE share_bins (
             share INTEGER NOT NULL, start INTEGER NOT NULL, layout INTEGER NOT NULL,
-            rates BLOB NOT NULL, PRIMARY KEY (start, share)
+            rates BLOB NOT NULL, packets BLOB, flows BLOB, PRIMARY KEY (start, share)
+        )""",
+        # Apart from the bins, since packets and flows may come before their bits or after.
+        """CREATE TABLE counts (
+            measure TEXT NOT NULL, start INTEGER NOT NULL, layout INTEGER NOT NULL,
+            rates BLOB NOT NULL, PRIMARY KEY (measure, start)
         )""",
         "CREATE INDEX bins_of_share ON share_bins (share)",
         """CREATE TABLE rejects (

@@ -17,7 +17,8 @@ _MEANING = (
     "sample_time", "tenant",
 )  # fmt: skip
 _READ_FROM_SOURCES = (
-    "bins", "layouts", "files", "old_files", "shares", "share_bins", "rejects", "tracker",
+    "bins", "counts", "layouts", "files", "old_files", "shares", "share_bins", "rejects",
+    "tracker",
 )  # fmt: skip
 
 

@@ -10,11 +10,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from tmanom.ingest.collectors.bins import add_cells
 from tmanom.monitor.state.layouts import Layouts
 from tmanom.monitor.state.store import Store, seconds, timestamp
 from tmanom.traffic.matrix import TrafficMatrix
+from tmanom.traffic.measures import Measure
 
 _DAY_SECONDS = 86_400
+_COUNTED: tuple[Measure, ...] = ("packets", "flows")  # as the table has them
 
 
 class Share(NamedTuple):
@@ -44,8 +47,12 @@ class Shares:
             [json.dumps(share.files), share.head, seconds(share.start), share.total],
         ).lastrowid
         self._sql_many(
-            "INSERT INTO share_bins (share, start, layout, rates) VALUES (?, ?, ?, ?)",
-            ((key, *packed) for packed in self._layouts.pack(traffic)),
+            "INSERT INTO share_bins (share, start, layout, rates, packets, flows) "
+            "VALUES (?, ?, ?, ?, ?, ?)",
+            (
+                (key, each.start, each.layout, each.rates, *map(each.measures.get, _COUNTED))
+                for each in self._layouts.pack(traffic)
+            ),
         )
         self._mark_unsummed(key)
 
@@ -78,13 +85,19 @@ class Shares:
     def _sum(self, starts: list[int], step: pd.Timedelta) -> TrafficMatrix:
         flows, length = self._layouts.flows, int(step.total_seconds())
         values = np.full(((starts[-1] - starts[0]) // length + 1, len(flows)), np.nan, np.float32)
+        measures = {measure: values.copy() for measure in _COUNTED}
+        total = TrafficMatrix(timestamp(starts[0]), step, flows, values, measures=measures)
+        query = "SELECT layout, rates, packets, flows FROM share_bins WHERE start = ?"
         for start in starts:
-            row = values[(start - starts[0]) // length]
-            for share in self._sql("SELECT layout, rates FROM share_bins WHERE start = ?", [start]):
-                columns, [rates, *_] = self._layouts.unpack(*share)
-                so_far = row[columns]
-                row[columns] = np.where(np.isnan(so_far), rates, so_far + np.nan_to_num(rates))
-        return TrafficMatrix(timestamp(starts[0]), step, flows, values)
+            for layout, rates, *packed in self._sql(query, [start]):
+                columns, [bits, *_] = self._layouts.unpack(layout, rates)
+                counts = {
+                    measure: self._layouts.unpack(layout, each)[1][0]
+                    for measure, each in zip(_COUNTED, packed, strict=True)
+                    if each is not None
+                }
+                add_cells(total, ((start - starts[0]) // length, columns), bits, counts)
+        return total
 
     def _mark_unsummed(self, key: int | None) -> None:
         rows = self._sql("SELECT start FROM share_bins WHERE share = ?", [key])

@@ -1,16 +1,20 @@
 """Which column of a flow record holds what: each collector's own names, or the user's."""
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from tmanom.errors import InputError
 from tmanom.ingest.collectors.conditions import Condition, conditions
 from tmanom.ingest.collectors.records.nfdump import HOW_TO_EXPORT
+from tmanom.ingest.collectors.sums.counted import FLOW_COLUMNS, PACKET_COLUMNS, has_ports
+from tmanom.ingest.measures import beside_bits, flag_of, given
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.columns import column_key, find_column
 from tmanom.ingest.parsing.units import BYTES, unit_in
+from tmanom.traffic.measures import Measure
 
+SAMPLE_ROWS = 50
 JSON_START = re.compile(r'(?m)^[ \t\r\[]*\{\s*"')
 # nfdump's JSON has only the keys that a record has, so the first records may not show these.
 _NFDUMP_KEYS = ("ip4_router", "bgp4_next_hop", "ip4_next_hop", "src4_addr", "dst4_addr")
@@ -21,6 +25,8 @@ _FALLBACKS = {
     "timeflowendms": "timeflowend",
     **{column_key(key): key.replace("4", "6") for key in _NFDUMP_KEYS},
 }
+# nfdump -A leaves 0 in what it did not aggregate by.
+_NFDUMP_FLOW_KEYS = ("sa srcaddr src4addr", "da dstaddr dst4addr", "pr proto")
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,18 @@ class Columns:
     sampling: str | None
     conditions: tuple[Condition, ...]
     fallbacks: tuple[tuple[str, str], ...]  # a column, and the one to read where it is not set
+    packets: str | None = None
+    flows: str | None = None  # how many flows a record sums
+    are_flows: bool = False  # without that column: each record is one flow
+    protocol: str | None = None  # of export. A record of sFlow is one packet, and no flow
+
+    @property
+    def measures(self) -> list[Measure]:
+        told: dict[Measure, object] = {
+            "packets": self.packets,
+            "flows": self.flows or self.are_flows,
+        }
+        return [measure for measure in told if told[measure]]
 
     def with_fallback(self, column: str | None) -> list[str]:
         return [each for each in (column, dict(self.fallbacks).get(column or "")) if each]
@@ -47,7 +65,14 @@ class Columns:
 
     @property
     def all(self) -> set[str]:
-        parts = (self.start, self.end, self.duration, self.size, self.sampling)
+        parts: tuple[str | None, ...] = (
+            self.start,
+            self.end,
+            self.duration,
+            self.size,
+            self.sampling,
+        )
+        parts += (self.packets, self.flows, self.protocol)
         keys = (self.exporter, self.origin, self.destination)
         tested = (each.column for each in self.conditions)
         return {name for each in (*parts, *keys, *tested) for name in self.with_fallback(each)}
@@ -158,7 +183,7 @@ def columns_of(header: Sequence[str], options: ReadOptions, name: str) -> Column
         raise InputError(f"{name}: {size!r} is not in bytes. Give a --bytes-column that is.")
     find_start = optional if collector is PMACCT else needed
     origin = needed("origin", options.origin_column, f"{collector.exporter} {collector.origin}")
-    return Columns(
+    columns = Columns(
         start=find_start("time", options.time_column, collector.start),
         # The collector's end does not belong with another start, such as the time of arrival.
         end=optional("end", options.end_column, "" if options.time_column else collector.end),
@@ -177,6 +202,44 @@ def columns_of(header: Sequence[str], options: ReadOptions, name: str) -> Column
             if (first := _first(key, header)) and (second := _first(other, header))
         ),
     )
+    return _with_counts(columns, collector, header, options, named)
+
+
+def _with_counts(
+    columns: Columns,
+    collector: Collector,
+    header: Sequence[str],
+    options: ReadOptions,
+    named: Callable[[str, str], str],
+) -> Columns:
+    def column(measure: Measure, usual: Sequence[str]) -> str | None:
+        name = given(options, measure, "_column")
+        return named(name, flag_of(measure, "_column")) if name else find_column(header, *usual)
+
+    if "packets" in beside_bits(options):
+        columns = replace(columns, packets=column("packets", PACKET_COLUMNS))
+    if "flows" in beside_bits(options):
+        # A sum over an interval has no start and end of its own.
+        own_times = {PMACCT: _first("timestampstart", header), ANY_TABLE: columns.end}
+        columns = replace(
+            columns,
+            flows=column("flows", FLOW_COLUMNS),
+            are_flows=bool(own_times.get(collector, True)) or has_ports(header),
+            protocol=_first("type", header) if collector is GOFLOW2 else None,
+        )
+    return columns
+
+
+def checked_for_sums(
+    columns: Columns, rows: Sequence[Mapping[str, object]], options: ReadOptions
+) -> Columns:
+    """`columns`, which count no flows if the first `rows` show nfdump to have aggregated them."""
+    if not (rows and columns.are_flows) or collector_of(list(rows[0]), options) is not NFDUMP:
+        return columns
+    keys = filter(None, (_first(names, rows[0]) for names in _NFDUMP_FLOW_KEYS))
+    unset = ("0", "0.0.0.0", "::")
+    are_sums = any(all(str(row.get(key)).strip() in unset for row in rows) for key in keys)
+    return replace(columns, are_flows=not are_sums)
 
 
 def _first(names: str, header: Iterable[str]) -> str | None:

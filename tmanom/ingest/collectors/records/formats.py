@@ -15,7 +15,9 @@ from tmanom.ingest.collectors.records import nfdump
 from tmanom.ingest.collectors.records.clocks import Clocks, clocks_of, is_plain
 from tmanom.ingest.collectors.records.columns import (
     JSON_START,
+    SAMPLE_ROWS,
     Columns,
+    checked_for_sums,
     columns_of,
     is_header,
     with_absent_keys,
@@ -33,7 +35,6 @@ from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.zones import stated_zone
 from tmanom.traffic.quantities import parse_zone
 
-_SAMPLE_ROWS = 50
 _TAIL_BYTES = 8192
 _GZIP = b"\x1f\x8b\x08"
 _MARKER = re.compile(r"--(START|END) \(|No matching flows|[\s\[\]]*$")
@@ -90,7 +91,7 @@ def _allowing_offsets(found: FileFormat, path: Path, options: ReadOptions) -> Fi
 def _parquet_format(document: Document, path: Path, options: ReadOptions) -> FileFormat | None:
     try:
         with pq.ParquetFile(path) as file:
-            batch = next(file.iter_batches(_SAMPLE_ROWS), None)
+            batch = next(file.iter_batches(SAMPLE_ROWS), None)
         if batch is None:
             return None
         columns = columns_of(batch.schema.names, options, document.name)
@@ -110,13 +111,13 @@ def _json_format(document: Document, options: ReadOptions) -> FileFormat | None:
     with open_leniently(document) as text:
         whole = (json.loads(record) for record in json_records(text) if record != BROKEN)
         records = (row for row in whole if not str(row.get("event_type")).startswith("purge_"))
-        rows = list(islice(records, _SAMPLE_ROWS))
+        rows = list(islice(records, SAMPLE_ROWS))
     if not rows and "purge_" not in document.opening:
         raise document.damaged("it holds no whole JSON record")
     if not rows:
         return None
     header = with_absent_keys([*{key: None for row in rows for key in row}], options)
-    columns = columns_of(header, options, document.name)
+    columns = checked_for_sums(columns_of(header, options, document.name), rows, options)
     return FileFormat("json", columns, clocks_of(columns.times, rows, document.name))
 
 
@@ -124,7 +125,7 @@ def _first_lines(document: Document) -> list[str]:
     """Without the collectors' markers. There are none if nfdump's summary comes first."""
     with open_leniently(document) as text:
         lines = iter(lambda: text.readline(MAX_RECORD_CHARACTERS), "")
-        first = list(islice((line for line in lines if not _MARKER.match(line)), _SAMPLE_ROWS))
+        first = list(islice((line for line in lines if not _MARKER.match(line)), SAMPLE_ROWS))
     return [] if "Summary\n" in first[:2] else first
 
 
@@ -140,6 +141,7 @@ def _csv_format(lines: list[str], options: ReadOptions, name: str) -> FileFormat
     columns = columns_of(header, options, name)
     rows = [dict(zip(header, cells, strict=False)) for cells in body if cells != header]
     rows = [row for row in rows if row.get(columns.size)]
+    columns = checked_for_sums(columns, rows, options)
     numbers = (
         row.get(each or "") or "0" for row in rows for each in (columns.size, columns.sampling)
     )

@@ -5,12 +5,19 @@ from pathlib import Path
 import pandas as pd
 
 from tmanom.ingest.collectors.records.clocks import NO_TIME
-from tmanom.ingest.collectors.records.columns import Columns, columns_of, is_header
+from tmanom.ingest.collectors.records.columns import (
+    SAMPLE_ROWS,
+    Columns,
+    checked_for_sums,
+    columns_of,
+    is_header,
+)
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.numbers import parse_numbers
 from tmanom.ingest.parsing.times import parse_times
 from tmanom.ingest.parsing.units import BYTES, find_unit
+from tmanom.ingest.rejects import leaving_out
 from tmanom.ingest.tables.delimited import read_table
 
 
@@ -39,6 +46,9 @@ def save_as_parquet(document: Document, target: Path, options: ReadOptions) -> C
     if unit:
         raise has_unit
     table[numbers] = values
+    for count in {columns.packets, columns.flows}.intersection(table.columns).difference(numbers):
+        with leaving_out(document.name):
+            table[count] = parse_numbers(table[[count]], options.decimal, document.name)[0][:, 0]
     for name in dict.fromkeys(columns.times):
         # The end is on the clock that the heading of the start names.
         cells = table[name][~table[name].str.fullmatch(NO_TIME)].rename(columns.start)
@@ -46,4 +56,6 @@ def save_as_parquet(document: Document, target: Path, options: ReadOptions) -> C
         table[name] = times
         table = table.drop(times.index[times.isna()])  # these have been named already
     table.to_parquet(target, index=False)
-    return columns
+    return checked_for_sums(
+        columns, [dict(row) for _, row in table.head(SAMPLE_ROWS).iterrows()], options
+    )

@@ -12,6 +12,7 @@ import pandas as pd
 from tmanom.ingest.collectors.bins import add_up, fill_zeros
 from tmanom.ingest.collectors.records.formats import FileFormat, format_of
 from tmanom.ingest.collectors.records.summing import Files, sum_files
+from tmanom.ingest.collectors.sums.counted import report_uncounted
 from tmanom.ingest.collectors.sums.database import open_sums
 from tmanom.ingest.collectors.sums.matrix import MatrixBuilder
 from tmanom.ingest.collectors.sums.query import step_of
@@ -46,10 +47,12 @@ def read_records(
         columns = [file_format.columns for file_format in groups]
         traffic = builder.build(
             sums,
+            {measure for each in columns for measure in each.measures},
             has_rates=any(each.sampling for each in columns),
             may_be_binned=earlier is None
             and not any(each.end or each.duration for each in columns),
         )
+        report_uncounted(traffic, options, sums.name)
     traffic = traffic if earlier is None else add_up([earlier, traffic])
     fill_zeros(traffic, origins_report=all(each.exporter == each.origin for each in columns))
     if any("local" in file_format.clocks for file_format in groups):
@@ -62,7 +65,8 @@ def _blank_repeated_hour(traffic: TrafficMatrix, zone: ZoneInfo) -> None:
     clock = traffic.clock(zone)
     repeated = np.flatnonzero(clock.tz_localize(zone, ambiguous="NaT").isna())
     if not np.isnan(traffic.values[repeated]).all():
-        traffic.values[repeated] = np.nan
+        for cells in (traffic.values, *traffic.measures.values()):
+            cells[repeated] = np.nan
         log.warning(
             "%s came twice as the clocks went back, and local times do not tell the two hours "
             "apart; both count as missing. Have the collector write UTC or Unix times.",

@@ -31,7 +31,8 @@ class Scan:
         return f"""
             SELECT *, if({is_whole}, greatest(began, stop), error('not a record')) AS ended
             FROM (
-                SELECT {self._keys()}, {self._cell(columns.size)}::DOUBLE AS size,
+                SELECT {self._keys()}, {self._counts()},
+                    {self._cell(columns.size)}::DOUBLE AS size,
                     {sampling} AS sampling, {self._seconds(columns.start)} AS began,
                     {self._seconds(columns.end or columns.start)} AS stop
                 FROM {self._source(is_strict=True)} source WHERE {self._is_wanted()}
@@ -49,6 +50,7 @@ class Scan:
         no_time = f"'{NO_TIME}'"
         return f"""
             SELECT file, exporter, origin, destination, size, coalesce(sampling, 0) AS sampling,
+                packet_count, flow_count,
                 coalesce(start, 0) AS began, greatest(began, stop) AS ended,
                 CASE WHEN ({IS_SIZE}) IS NOT TRUE THEN if({_is_like("size_cell", "' *'")},
                         '{CUT_SHORT}', {_is_not("size_cell", "a byte count")})
@@ -61,7 +63,7 @@ class Scan:
                     ELSE ''
                 END AS fault
             FROM (
-                SELECT {self._keys()},
+                SELECT {self._keys()}, {self._counts()},
                     {self._cell(columns.size)} AS size_cell,
                     {self._cell(columns.sampling)} AS rate_cell,
                     {self._cell(columns.start)} AS start_cell,
@@ -76,6 +78,15 @@ class Scan:
         keys = ("exporter", "origin", "destination")
         texts = (f"{self._text(getattr(self._columns, key))} AS {key}" for key in keys)
         return f"file_index::INTEGER AS file, {', '.join(texts)}"
+
+    def _counts(self) -> str:
+        """A cell that is no number costs its own measure, and not the record's bytes."""
+        columns = self._columns
+        flows = self._number(columns.flows)
+        if columns.are_flows and not columns.flows:
+            is_sample = f"{self._cell(columns.protocol)}::VARCHAR IN ('SFLOW_5', '1')"
+            flows = f"if({is_sample}, NULL, 1)::DOUBLE"
+        return f"{self._number(columns.packets)} AS packet_count, {flows} AS flow_count"
 
     def _is_wanted(self) -> str:
         tests = filters(
@@ -128,7 +139,9 @@ class Scan:
     def _csv_types(self) -> dict[str | None, str]:
         """What the CSV parser itself can convert, which is quicker than a cast."""
         columns = self._columns
-        kinds: dict[str | None, str] = {columns.size: "DOUBLE", columns.sampling: "DOUBLE"}
+        kinds: dict[str | None, str] = dict.fromkeys(
+            (columns.size, columns.sampling, columns.packets, columns.flows), "DOUBLE"
+        )
         kinds |= {name: self._time_type(clock) for name, clock in self._clocks.items()}
         texts = {columns.origin, columns.destination, *(each.column for each in columns.conditions)}
         return {

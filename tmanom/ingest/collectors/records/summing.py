@@ -64,7 +64,8 @@ def _insert(
     if columns.start is None:
         values["stamps"] = [time_in_name(Path(name), zone) for name in names]
     varies = {"file": len(files) > 1, "exporter": columns.exporter != columns.origin}
-    query = sum_query(records, sums.step_seconds, [*keys, *filter(varies.get, varies)])
+    keys = [*keys, *filter(varies.get, varies)]
+    query = sum_query(records, sums.step_seconds, keys, columns.measures)
     try:
         sums.database.execute(
             f"INSERT INTO sums SELECT * REPLACE ($numbers[file + 1] AS file) FROM ({query})", values

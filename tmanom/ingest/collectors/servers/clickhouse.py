@@ -1,6 +1,7 @@
 """Flow records in ClickHouse, summed by the server through its HTTP interface."""
 
 import glob
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,12 @@ from tmanom.errors import InputError, UsageError
 from tmanom.ingest.collectors.bins import fill_zeros
 from tmanom.ingest.collectors.conditions import conditions, filters
 from tmanom.ingest.collectors.servers.server import Server, span_to_ask
+from tmanom.ingest.collectors.sums.counted import (
+    FLOW_COLUMNS,
+    PACKET_COLUMNS,
+    has_ports,
+    report_uncounted,
+)
 from tmanom.ingest.collectors.sums.database import Sums, open_sums
 from tmanom.ingest.collectors.sums.matrix import MatrixBuilder
 from tmanom.ingest.collectors.sums.query import (
@@ -24,8 +31,11 @@ from tmanom.ingest.collectors.sums.query import (
     sum_query,
 )
 from tmanom.ingest.collectors.sums.strays import leave_out_strays
+from tmanom.ingest.measures import FIELDS, beside_bits
 from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.parsing.columns import find_column
 from tmanom.traffic.matrix import TrafficMatrix
+from tmanom.traffic.measures import Measure
 
 AKVORADO = {
     "table": "flows_5m0s",
@@ -37,6 +47,7 @@ AKVORADO = {
 }
 _ENTERS_THE_NETWORK = "InIfBoundary=external"  # so that traffic counts once, at its first router
 _DIRECTION = "FlowDirection"  # from Akvorado 2.1
+_NUMBER = re.compile(r"^(?!Agg|Array|Map|Tuple).*\b(?:U?Int|Float)\d+\)*$")
 _EXPORTERS = ("ExporterAddress", "ExporterName")
 
 
@@ -48,7 +59,9 @@ def read_clickhouse(
     step = step_of(options)
     starts = span_to_ask(options, step, since, until)
     builder = MatrixBuilder(options)
-    query = query_for(options, starts, _exporter_with_directions(server, options))
+    types = _column_types(server, options) if options.preset or beside_bits(options) else {}
+    counts = _counts(types, options)
+    query = query_for(options, starts, _exporter_with_directions(types, options), counts)
     # Unless it waits, the server reports a late failure at the end of a successful reply.
     request = {"query": query, "wait_end_of_query": 1}
     with open_sums([server.name], step) as sums:
@@ -61,7 +74,8 @@ def read_clickhouse(
             )
         sums.leave_out("isnan(first_bin)", "with an impossible size or sampling rate.")
         leave_out_strays(sums, until)
-        traffic = builder.build(sums, has_rates=bool(options.sampling_column))
+        traffic = builder.build(sums, counts, has_rates=bool(options.sampling_column))
+    report_uncounted(traffic, options, server.name)
     fill_zeros(traffic)
     first, stop = (pd.Timestamp(each, unit="s", tz="UTC") for each in (starts.start, starts.stop))
     return traffic.rows(traffic.row_at(first), traffic.row_at(stop))
@@ -86,18 +100,38 @@ def _loads(sums: Sums, reply: Path) -> bool:
     """)
 
 
-def _exporter_with_directions(server: Server, options: ReadOptions) -> str | None:
+def _column_types(server: Server, options: ReadOptions) -> dict[str, str]:
+    if not options.table:
+        return {}
+    reply = server.get("/", {"query": f"DESCRIBE TABLE {_table(options)} FORMAT TabSeparated"})
+    rows = (line.split("\t") for line in reply.content.decode(errors="replace").splitlines())
+    return {row[0]: row[1] for row in rows if row[1:]}
+
+
+def _counts(types: dict[str, str], options: ReadOptions) -> dict[Measure, str]:
+    """A row's packets and flows in SQL. Roll-ups have neither source ports nor end times."""
+    numbers = [name for name, kind in types.items() if _NUMBER.search(kind)]
+    columns: dict[Measure, str | None] = {
+        "packets": options.packets_column or find_column(numbers, *PACKET_COLUMNS),
+        "flows": options.flow_counts_column or find_column(numbers, *FLOW_COLUMNS),
+    }
+    counts: dict[Measure, str] = {"flows": "1"} if options.end_column or has_ports([*types]) else {}
+    counts |= {each: _quoted(name, "`") for each, name in columns.items() if name}
+    return {each: counts[each] for each in beside_bits(options) if each in counts}
+
+
+def _exporter_with_directions(names: dict[str, str], options: ReadOptions) -> str | None:
     """The column of exporters, if Akvorado may hold traffic both as it came and as it left."""
     if not options.preset or any(each.column == _DIRECTION for each in conditions(options)):
         return None
-    reply = server.get("/", {"query": f"DESCRIBE TABLE {_table(options)} FORMAT TabSeparated"})
-    names = {line.split("\t")[0] for line in reply.content.decode(errors="replace").splitlines()}
     if _DIRECTION not in names:
         return None
     return next(filter(names.__contains__, _EXPORTERS), options.origin_column)
 
 
-def query_for(options: ReadOptions, starts: range, exporter: str | None = None) -> str:
+def query_for(
+    options: ReadOptions, starts: range, exporter: str | None, counts: dict[Measure, str]
+) -> str:
     """With the column of an `exporter`, its egress records count only where it sent no others."""
 
     def column(part: str) -> str:
@@ -118,6 +152,7 @@ def query_for(options: ReadOptions, starts: range, exporter: str | None = None) 
         lambda v: _quoted(v, "'"),
     )
     table = _table(options)
+    packets, flows = (f"coalesce(toFloat64({counts.get(each, 0)}), nan)" for each in FIELDS)
     if exporter:
         key = f"toString({_quoted(exporter, '`')}), intDiv(toUInt32({start}), {starts.step})"
         is_egress = f"toString({_DIRECTION}) = 'egress'"
@@ -127,14 +162,16 @@ def query_for(options: ReadOptions, starts: range, exporter: str | None = None) 
     records = f"""
         SELECT tm_from AS origin, tm_to AS destination, tm_size AS size,
             tm_rate AS sampling, tm_end AS ended,
+            tm_packets AS packet_count, tm_flows AS flow_count,
             if({IS_SIZE} AND {IS_SAMPLING}, tm_start, nan) AS began
         FROM (
             SELECT {text("origin")} AS tm_from, {text("destination")} AS tm_to,
                 toFloat64(coalesce({column("bytes")}, 0)) AS tm_size, {sampling} AS tm_rate,
+                {packets} AS tm_packets, {flows} AS tm_flows,
                 toFloat64(toDateTime({start})) AS tm_start, toFloat64(toDateTime({end})) AS tm_end
             FROM {table} WHERE {" AND ".join(tests)}
         )"""
-    return f"{sum_query(records, starts.step)} FORMAT CSV"
+    return f"{sum_query(records, starts.step, measures=counts)} FORMAT CSV"
 
 
 def _with_preset(options: ReadOptions) -> ReadOptions:

@@ -18,7 +18,10 @@ from tmanom.ingest.collectors.servers.server import Server, span_to_ask
 from tmanom.ingest.collectors.sums.query import step_of
 from tmanom.ingest.files.documents import Document, NoRowsError
 from tmanom.ingest.grid.assemble import to_matrix
+from tmanom.ingest.grid.counts import for_counts
+from tmanom.ingest.grid.matching import with_measure
 from tmanom.ingest.limits import check_size
+from tmanom.ingest.measures import beside_bits, flag_of, given
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.readings import Long
 from tmanom.ingest.rejects import refuse
@@ -37,13 +40,31 @@ _FALSE = {"0", "f", "false", "no"}
 def read_prometheus(
     address: str, options: ReadOptions, since: pd.Timestamp | None, until: pd.Timestamp | None
 ) -> TrafficMatrix:
-    server, query = Server("Prometheus", address, options), str(options.query)
+    """The answer to --query, with those to --packets-query and --flow-counts-query."""
+    server = Server("Prometheus", address, options)
     starts = span_to_ask(options, step_of(options), since, until)
+    traffic = _answer(server, options, starts)
+    for measure in beside_bits(options):
+        if not (query := given(options, measure, "_query")):
+            continue
+        flag, own = flag_of(measure, "_query"), for_counts(options, of_volumes=traffic.of_volumes)
+        try:
+            counts = _answer(server, replace(own, query=query), starts)
+            traffic = with_measure(traffic, measure, counts, flag)
+        except NoRowsError:
+            log.warning("%s found no series, so there are no %s.", flag, measure)
+        except InputError as error:
+            refuse(flag, f"{flag}: {error}")
+    return traffic
+
+
+def _answer(server: Server, options: ReadOptions, starts: range) -> TrafficMatrix:
+    query = str(options.query)
     step, lag = starts.step, starts.step * _looks_back(query, options)
     # A counter needs one more reading, at the end of the last bin.
     points = range(starts.start + lag, starts.stop + lag + step * options.counters, step)
-    given = {name: values[-1].lower() for name, values in server.parameters.items()}
-    wishes = _WHOLE_REPLIES | given
+    own = {name: values[-1].lower() for name, values in server.parameters.items()}
+    wishes = _WHOLE_REPLIES | own
     allows_partial = (
         wishes["partial_response"] not in _FALSE or wishes["deny_partial_response"] in _FALSE
     )

@@ -1,6 +1,7 @@
 """From the table `sums` to a traffic matrix."""
 
 import logging
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from tmanom.ingest.files.documents import NoRowsError
 from tmanom.ingest.limits import check_size
 from tmanom.ingest.options import ReadOptions
 from tmanom.traffic.matrix import Flow, TrafficMatrix
+from tmanom.traffic.measures import Measure
 from tmanom.traffic.quantities import format_duration
 
 log = logging.getLogger(__name__)
@@ -31,7 +33,14 @@ class MatrixBuilder:
         self._nodes, self._rates = NodeMap(options.node_map, options.encoding), given_rates(options)
         self._has_step = bool(options.step)
 
-    def build(self, sums: Sums, *, has_rates: bool, may_be_binned: bool = False) -> TrafficMatrix:
+    def build(
+        self,
+        sums: Sums,
+        measures: Collection[Measure],
+        *,
+        has_rates: bool,
+        may_be_binned: bool = False,
+    ) -> TrafficMatrix:
         """A cell without a record is missing.
 
         `has_rates`: the records have a column for their sampling rate.
@@ -46,6 +55,7 @@ class MatrixBuilder:
         sums.database.execute("""
             CREATE TABLE named AS
             SELECT origin, destination, first_bin, last_bin, head, middle, tail,
+                packets, packet_paces, packet_opening, flows AS flow_count,
                 if(states_rate, 1, coalesce(rate, 1)) AS factor,
                 one.node AS from_node, other.node AS to_node
             FROM sums LEFT JOIN rates ON coalesce(exporter, '') = sender
@@ -54,8 +64,12 @@ class MatrixBuilder:
             DROP TABLE sums; DROP TABLE nodes
         """)
         _report_unmapped(sums)
-        traffic = _spread(sums, bins, self._width(sums, bins) if may_be_binned else 1)
+        traffic = _spread(sums, bins, measures, self._width(sums, bins) if may_be_binned else 1)
         _blank_uncollected(sums, traffic)
+        for measure in measures:
+            traffic.measures[measure][np.isnan(traffic.values)] = np.nan
+            if np.isnan(traffic.measures[measure]).all():
+                del traffic.measures[measure]
         return traffic
 
     def _width(self, sums: Sums, bins: Ints) -> int:
@@ -85,7 +99,7 @@ def _report_unmapped(sums: Sums) -> None:
     report_unmapped(unmapped, total, [key for key, *_ in largest if key])
 
 
-def _spread(sums: Sums, bins: Ints, width: int) -> TrafficMatrix:
+def _spread(sums: Sums, bins: Ints, measures: Collection[Measure], width: int) -> TrafficMatrix:
     """The rate of each flow of the table `named`, in bins of `width` steps."""
     sums.database.execute("""
         CREATE TABLE flows AS
@@ -96,21 +110,33 @@ def _spread(sums: Sums, bins: Ints, width: int) -> TrafficMatrix:
     check_size(*size)
     flows = sums.rows("SELECT from_node, to_node FROM flows ORDER BY flow")
     seconds = sums.step_seconds * width
+    pace = f"packet_paces * {sums.step_seconds}"
+    shares: dict[Measure, str] = {
+        "bits": "8 * factor * CASE bin WHEN first_bin THEN head WHEN last_bin THEN tail "
+        "ELSE middle END",
+        "packets": f"""factor * CASE WHEN first_bin = last_bin THEN packets
+            WHEN bin = first_bin THEN packet_opening WHEN bin < last_bin THEN {pace}
+            ELSE greatest(packets - packet_opening - {pace} * (last_bin - first_bin - 1), 0) END""",
+        "flows": "flow_count * (bin = first_bin)::INTEGER",  # a flow counts where it begins
+    }
+    sheets = {
+        each: np.full(size, np.nan, np.float32) for each in shares if each in {"bits", *measures}
+    }
     cells = sums.database.sql(f"""
-        SELECT (bin - {bins[0]}) // {width} * {size[1]} + flow, sum(
-            factor * CASE bin WHEN first_bin THEN head WHEN last_bin THEN tail ELSE middle END
-        )
+        SELECT (bin - {bins[0]}) // {width} * {size[1]} + flow,
+            {", ".join(f"sum({shares[each]})" for each in sheets)}
         FROM (
             SELECT *, unnest(generate_series(first_bin::BIGINT, last_bin::BIGINT)) AS bin
             FROM named JOIN flows USING (from_node, to_node)
         ) GROUP BY 1
     """)
-    values = np.full(size, np.nan, dtype=np.float32)
     for batch in cells.to_arrow_reader(_BATCH_ROWS):
-        values.flat[batch[0].to_numpy()] = batch[1].to_numpy() * 8 / seconds
+        for column, sheet in enumerate(sheets.values(), 1):
+            sheet.flat[batch[0].to_numpy()] = batch[column].to_numpy() / seconds
     start = pd.Timestamp(int(bins[0]) * sums.step_seconds, unit="s", tz="UTC").as_unit("us")
     step = pd.Timedelta(seconds=seconds)
-    return TrafficMatrix(start, step, tuple(Flow(*flow) for flow in flows), values)
+    values = sheets.pop("bits")
+    return TrafficMatrix(start, step, tuple(map(Flow._make, flows)), values, measures=sheets)
 
 
 def _blank_uncollected(sums: Sums, traffic: TrafficMatrix) -> None:
