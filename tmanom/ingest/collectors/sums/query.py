@@ -10,13 +10,14 @@ from tmanom.traffic.quantities import parse_duration
 
 MAX_BYTES = 1e18
 MAX_SAMPLING_RATE = 1e10
+_COUNTS = ("packets", "packet_paces", "packet_opening", "flows")
 SUMS = {
     "file": "INTEGER",
     **dict.fromkeys(("fault", "exporter", "origin", "destination"), "VARCHAR"),
     "states_rate": "BOOLEAN",
     **dict.fromkeys(("first_bin", "last_bin", "head", "middle", "tail", "records"), "DOUBLE"),
     # NaN where any of the records does not tell.
-    **dict.fromkeys(("packets", "packet_paces", "packet_opening", "flows"), "DOUBLE"),
+    **dict.fromkeys(_COUNTS, "DOUBLE"),
 }
 BYTES = "(head + middle * greatest(last_bin - first_bin - 1, 0) + tail)"  # of a row of SUMS
 IS_SIZE = f"size BETWEEN 0 AND {MAX_BYTES}"
@@ -46,8 +47,7 @@ def sum_query(
     """
     step, more = int(step_seconds), "".join(f"{key}, " for key in keys)
     optional = (key if key in keys else f"{sql} AS {key}" for key, sql in _OPTIONAL_KEYS.items())
-    counts = dict.fromkeys(("packets", "packet_paces", "packet_opening", "flows"), _UNKNOWN)
-    parts = ""
+    counts, parts = dict[str, str](), ""
     if "packets" in measures:
         counts["packets"], counts["packet_paces"] = "sum(scaled_packets)", "sum(packet_pace)"
         counts["packet_opening"] = f"sum(packet_pace * ((first_bin + 1) * {step} - began))"
@@ -61,6 +61,7 @@ def sum_query(
     if "flows" in measures:
         counts["flows"] = "sum(told_flows)"
         parts += f", if(flow_count BETWEEN 0 AND {MAX_BYTES}, flow_count, {_UNKNOWN}) AS told_flows"
+    totals = (name if name in counts else f"{_UNKNOWN} AS {name}" for name in _COUNTS)
     # The cases are told apart once a group, which is quicker than once a record.
     return f"""
         SELECT {", ".join(optional)}, {_KEYS},
@@ -68,11 +69,11 @@ def sum_query(
             if(last_bin > first_bin + 1, paces * {step}, 0),
             if(last_bin > first_bin,
                 greatest(whole - opening - paces * {step} * (last_bin - first_bin - 1), 0), 0),
-            records, {", ".join(counts)}
+            records, {", ".join(totals)}
         FROM (
             SELECT {more}{_KEYS}, count(*) AS records, sum(scaled) AS whole, sum(pace) AS paces,
-                sum(pace * ((first_bin + 1) * {step} - began)) AS opening,
-                {", ".join(f"{sql} AS {name}" for name, sql in counts.items())}
+                sum(pace * ((first_bin + 1) * {step} - began)) AS opening
+                {"".join(f", {sql} AS {name}" for name, sql in counts.items())}
             FROM (
                 SELECT {more}origin, destination, began,
                     sampling > 0 AS states_rate,
