@@ -13,7 +13,7 @@ from ticking import FIRST, SPIKE, STEP, between, told, traffic
 from tmanom import web
 from tmanom.errors import InputError
 from tmanom.monitor import delivery
-from tmanom.monitor.feed import files
+from tmanom.monitor.feed import files, intake
 from tmanom.monitor.state import state, store
 
 HOUR, DAY = pd.Timedelta(hours=1), pd.Timedelta(days=1)
@@ -222,7 +222,7 @@ def test_no_delay_in_any_unit(started, zero):
 
 
 def test_a_killed_catch_up_keeps_what_it_has_done(noc, monkeypatch):
-    frame, read, reader = traffic(), [], files.read_traffic
+    frame, read, reader = traffic(), [], intake.read_traffic
     for hour in pd.date_range(end=FIRST - 4 * HOUR, periods=8, freq=4 * HOUR):
         noc.save(between(frame, hour, hour + 4 * HOUR), f"{hour:%d%H}.parquet")
 
@@ -232,7 +232,7 @@ def test_a_killed_catch_up_keeps_what_it_has_done(noc, monkeypatch):
             raise SystemExit(9)
         return reader(names, *arguments, **options)
 
-    monkeypatch.setattr(files, "read_traffic", mortal)
+    monkeypatch.setattr(intake, "read_traffic", mortal)
     monkeypatch.setattr(files, "BATCH", 2)
     monkeypatch.setattr(state, "COMMIT_SECONDS", 0)
     assert noc.run(FIRST).status == 9 and _nagios(noc, FIRST).status == 3
