@@ -52,10 +52,12 @@ groups:
     rules:
       - alert: TrafficAnomaly
         expr: >-
-          tmanom_event_size_bps{category="traffic"}
-          * ignoring (severity) group_left (severity) tmanom_event_severity
+          tmanom_event_size{category="traffic"}
+          * ignoring (severity, measure) group_left (severity) tmanom_event_severity
         annotations:
-          summary: "{{ $labels.kind }} {{ $labels.where }}: {{ $value | humanize }}b/s"
+          summary: >-
+            {{ $labels.kind }} {{ $labels.where }}: {{ $value | humanize }}
+            {{- if eq $labels.measure "bits" }}b{{ else }} {{ $labels.measure }}{{ end }}/s
       - alert: TrafficDataFault
         expr: tmanom_event_severity{category="data"}
         annotations:

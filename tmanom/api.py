@@ -25,7 +25,7 @@ from tmanom.output.expected import writing_expected
 from tmanom.pipeline import detect_events, load
 from tmanom.study.classify import Classification, train_classifier
 from tmanom.study.evaluation.job import Evaluation, evaluate_methods
-from tmanom.study.incidents import TRUTH_COLUMNS
+from tmanom.study.incidents import truth_columns
 from tmanom.study.label_file import read_labels
 from tmanom.study.options import (
     EvaluateDetector,
@@ -33,6 +33,7 @@ from tmanom.study.options import (
     SweepDetector,
     SweepOptions,
     parse_kinds,
+    parse_measures,
 )
 from tmanom.study.options_labels import Discriminant, LabelOptions
 from tmanom.study.sweep.job import Sweep, sweep_components
@@ -136,19 +137,23 @@ def synth(
     seed: int = 0,
     incidents: int | None = None,
     kinds: str | Sequence[str] | None = None,
+    measures: str | Sequence[str] | None = None,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Synthetic traffic as the canonical table, and a row for each incident planted in it."""
     length = parse_duration(checked(step, str, "step"), "step")
+    counted = parse_measures(checked(measures or [], list[str], "measures"))
     traffic, planted = synthesize(
         nodes=nodes,
         days=days,
         step=length,
         seed=seed,
         incidents=incidents,
-        kinds=parse_kinds(checked(kinds or [], list[str], "kinds")),
+        kinds=parse_kinds(checked(kinds or [], list[str], "kinds"), counted),
+        measures=counted,
     )
     truth = [each.record() | {"start": each.start, "end": each.end} for each in planted]
-    return traffic.to_frame(), pd.DataFrame(truth, columns=list(TRUTH_COLUMNS))
+    columns = list(truth_columns(traffic))
+    return traffic.to_frame(with_measures=True), pd.DataFrame(truth, columns=columns)
 
 
 def _listed(source: Source) -> Sequence[pd.DataFrame | str | Path]:

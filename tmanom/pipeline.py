@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import pick
+from tmanom.arrays import Floats, pick
 from tmanom.detector.model import Scored
 from tmanom.detector.option_warnings import option_warnings
 from tmanom.detector.options import DetectOptions
@@ -23,6 +23,7 @@ from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import read_traffic
 from tmanom.subspace.svd import row_blocks
 from tmanom.traffic.matrix import TrafficMatrix, columns_of
+from tmanom.traffic.measures import MEASURES, Measure
 from tmanom.traffic.quantities import parse_time
 
 log = logging.getLogger(__name__)
@@ -114,7 +115,10 @@ def collect(
     tracker, events = MeasureTrackers(), []
     q, limit = np.full((2, len(traffic)), np.nan)
     flag = np.zeros(len(traffic), bool)
-    expected = np.full_like(traffic.values, np.nan) if keep_expected else None
+    expected: dict[Measure, Floats] = {
+        name: np.full_like(traffic.values, np.nan) for name in traffic.columns() if keep_expected
+    }
+    measures: set[Measure] = {"bits"}
     views, methods, components = {}, {}, set()
     for scored in parts:
         first, model = traffic.row_at(scored.traffic.start), scored.model
@@ -126,10 +130,9 @@ def collect(
         events += closed
         views[model.scorer.view] = methods[model.scorer.method] = True
         components.add(model.scorer.components)
-        if expected is not None:
-            columns = columns_of(traffic.flows, model.flows)
-            for block in row_blocks(len(scored.q), len(columns)):
-                expected[rows][block] = pick(scored.expected(block)[0], columns, np.nan)
+        measures.update(model.scorer.measures)
+        for name in expected.keys() & model.scorer.measures:
+            _copy_expected(scored.in_measure(name), traffic, expected[name][rows])
         if on_scored is not None:
             on_scored(scored)
         del scored  # or it would outlive the making of the next part
@@ -143,9 +146,17 @@ def collect(
         settings.options.method,
         tuple(view for view in views if view),
         tuple(sorted(components)),
-        expected,
+        expected.pop("bits", None),
         tuple(methods),
+        tuple(name for name in MEASURES if name in measures),
+        expected,
     )
+
+
+def _copy_expected(scored: Scored, traffic: TrafficMatrix, target: Floats) -> None:
+    columns = columns_of(traffic.flows, scored.model.flows)
+    for block in row_blocks(len(scored.q), len(columns)):
+        target[block] = pick(scored.expected(block)[0], columns, np.nan)
 
 
 def _warn_of_fits(options: DetectOptions, methods: tuple[str, ...], components: set[int]) -> None:

@@ -100,7 +100,7 @@ def test_a_known_incident_gives_its_delay_cover_and_culprit(tmp_path):
 @pytest.mark.parametrize("name", BASELINES)
 def test_baselines_do_not_see_the_future(name):
     whole, part = (
-        score_baseline(name, each, SETTINGS.zone, 1e10)[0]
+        score_baseline(name, each, SETTINGS.zone, each.time_of(100))[0]
         for each in (TRAFFIC, TRAFFIC.rows(0, 500))
     )
     assert part.max() > 1

@@ -8,7 +8,7 @@ import typer
 
 from tmanom.cli.shared import Seed
 from tmanom.files import atomic_path, check_outputs
-from tmanom.study.options import KINDS_HELP, parse_kinds
+from tmanom.study.options import KINDS_HELP, parse_kinds, parse_measures
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +30,10 @@ def command(
         typer.Option(metavar="N", min=0, help="Incidents to plant. Default: one every two days."),
     ] = None,
     kinds: Annotated[list[str] | None, typer.Option(metavar="NAME,...", help=KINDS_HELP)] = None,
+    measures: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B,...", help="Also write packets, flows or all. Default: bits."),
+    ] = None,
     truth: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="Also list the planted incidents.")
     ] = None,
@@ -39,29 +43,32 @@ def command(
     \b
     tmanom synth -o traffic.parquet --truth incidents.csv
     tmanom synth -o slow.parquet --kinds creep,drain --truth incidents.csv
+    tmanom synth -o floods.parquet --measures all --kinds floods
     tmanom synth -o carrier.parquet --nodes 100 --days 21 --incidents 0
     """
     from tmanom.output.canonical import check_target, write_traffic
     from tmanom.output.records import csv_text
-    from tmanom.study.incidents import TRUTH_COLUMNS
+    from tmanom.study.incidents import truth_columns
     from tmanom.study.synth import synthesize
     from tmanom.traffic.quantities import parse_duration
 
     check_target(output)
     check_outputs({"-o": output, "--truth": truth})
+    counted = parse_measures(measures)
     matrix, planted = synthesize(
         nodes=nodes,
         days=days,
         step=parse_duration(step, "--step"),
         seed=seed,
         incidents=incidents,
-        kinds=parse_kinds(kinds),
+        kinds=parse_kinds(kinds, counted),
+        measures=counted,
     )
     write_traffic(matrix, output, note=f"Synthetic traffic from tmanom synth, seed {seed}")
     if truth:
         with atomic_path(truth) as partial:
             rows = (incident.record() for incident in planted)
-            partial.write_text(csv_text(TRUTH_COLUMNS, rows), encoding="utf-8")
+            partial.write_text(csv_text(truth_columns(matrix), rows), encoding="utf-8")
     log.info(
         f"Wrote {output}: {len(matrix):,} bins of {len(matrix.flows):,} synthetic flows; "
         f"incidents planted: {len(planted)}."

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from zoneinfo import ZoneInfo
 
+from tmanom.output.events import list_measures
 from tmanom.output.sheets import Panel, Sheet, describe_span, figure
 from tmanom.study.evaluation.job import Evaluation
 from tmanom.study.evaluation.outcomes import RELIABLE
@@ -22,6 +23,10 @@ def evaluation_sheets(found: Evaluation, zone: ZoneInfo) -> dict[str, Sheet]:
         "bins flagged. Delay (the mean) and culprit (named first) are of those caught. "
         f"From its reliable size up, a method catches {RELIABLE:.0%}."
     )
+    sizes = f"Sizes are shares of the usual total, {format_rate(found.usual_total_bps)}."
+    if found.measures[1:]:
+        note += f" The traffic has {list_measures(found.measures)}; pca reads bits alone."
+        sizes += " That of a packet flood or a scan is a share of the usual packets or flows."
     sheets = {
         "rows": Sheet(
             "Methods at an equal alarm budget",
@@ -32,8 +37,7 @@ def evaluation_sheets(found: Evaluation, zone: ZoneInfo) -> dict[str, Sheet]:
             *_recalls(found.kinds, methods, lambda row: row["kind"]),
         ),
         "sizes": Sheet(
-            "Recall by size",
-            f"Sizes are shares of the usual total, {format_rate(found.usual_total_bps)}.", "Size",
+            "Recall by size", sizes, "Size",
             *_recalls(found.sizes, methods, size_name),
         ),
     }  # fmt: skip

@@ -18,6 +18,7 @@ from tmanom.output.plots import ASCII, UNICODE, score_bar
 from tmanom.output.records import csv_text
 from tmanom.output.terminal import console, printable
 from tmanom.traffic.matrix import Flow
+from tmanom.traffic.measures import Measure
 from tmanom.traffic.quantities import format_duration, format_rate
 
 CSV_COLUMNS = (
@@ -26,7 +27,8 @@ CSV_COLUMNS = (
 )  # fmt: skip
 _LATER_COLUMNS = (
     "severity", "direction", "outcome", "rule", "muted", "scope", "origin", "destination",
-    "trigger_level", "trigger_span",
+    "trigger_level", "trigger_span", "measure", "size", "observed", "expected", "packet_bytes",
+    "expected_packet_bytes",
 )  # fmt: skip
 SEVERITY_STYLES = {"critical": "bold red", "warning": "yellow", "muted": "dim"}
 _NARROW, _START_WIDTH = 80, 16  # columns
@@ -49,6 +51,8 @@ def _flat(record: Mapping[str, Any]) -> dict[str, Any]:
         **record,
         **{name: place.get(name) for name in ("scope", "origin", "destination")},
         **{f"trigger_{name}": trigger.get(name) for name in ("level", "span")},
+        **{name: record[f"{name}_bps"] for name in ("size", "observed", "expected")},
+        **(record["rates"] or {}),
         "flows": ";".join(map(str, flows)),
     }
 
@@ -74,7 +78,13 @@ def describe_fit(found: Detection) -> str:
         if found.views
         else ""
     )
-    return f"{found.method} with {views}{count} component{'s' * (most != 1)}"
+    measures = f", on {list_measures(found.measures)}" * (len(found.measures) > 1)
+    return f"{found.method} with {views}{count} component{'s' * (most != 1)}{measures}"
+
+
+def list_measures(measures: Sequence[Measure]) -> str:
+    """Such as `bits, packets and flows`."""
+    return " and ".join(filter(None, [", ".join(measures[:-1]), measures[-1]]))
 
 
 def print_detection(found: Detection, zone: ZoneInfo) -> None:
@@ -109,6 +119,10 @@ def events_table(events: Sequence[Event], zone: ZoneInfo) -> Group:
         for each in events
     ]
     widths = [max(map(len, column)) for column in zip(heading, *rows, strict=True)]
+    # The id of a flood is longer, and may leave no room for a column of ids.
+    if is_crowded := sum(widths) + len(widths) - 1 > max(_NARROW, console().width):
+        heading, *rows = (each[:-1] for each in (heading, *rows))
+        widths.pop()
     gap = " " * (2 if sum(widths) + 2 * (len(widths) - 1) <= _NARROW else 1)
 
     def line(cells: Sequence[str], *styles: str) -> Text:
@@ -118,7 +132,7 @@ def events_table(events: Sequence[Event], zone: ZoneInfo) -> Group:
     parts: list[RenderableType] = [Text(""), line(heading, *["bold underline"] * len(heading))]
     for event, cells in zip(events, rows, strict=True):
         parts.append(line(cells, "bold", "", SEVERITY_STYLES[standing(event)], "", "dim"))
-        parts.append(Indented("  ", _story(event)))
+        parts.append(Indented("  ", _story(event, with_id=is_crowded)))
     return Group(*parts, Text(""))
 
 
@@ -141,9 +155,9 @@ def remarks(event: Event) -> list[str]:
     ]
 
 
-def _story(event: Event) -> Text:
+def _story(event: Event, *, with_id: bool) -> Text:
     story = Text(printable(event.summary), overflow="fold")
-    notes = remarks(event)
+    notes = [f"id {event.id}"] * with_id + remarks(event)
     if len(event.flows) > 1 and event.kind != "shift":
         notes.append(largest_flows(event, _TABLE_FLOWS))
     if notes:
@@ -152,13 +166,14 @@ def _story(event: Event) -> Text:
 
 
 def largest_flows(event: Event, count: int = 3) -> str:
-    """Such as `A->B +1.2 Gb/s, C->B +310 Mb/s and 4 more`."""
+    """Such as `A->B +1.2 Gb/s, C->B +310 Mb/s and 4 more`. Of a flood, the names alone."""
     changes = (
         (each.flow, (each.observed_bps or 0) - (each.expected_bps or 0))
         for each in event.flows[:count]
     )
     text = ", ".join(
-        f"{flow} {'+' * (change > 0)}{format_rate(change)}" for flow, change in changes
+        str(flow) if event.rates else f"{flow} {'+' * (change > 0)}{format_rate(change)}"
+        for flow, change in changes
     )
     more = len(event.flows) - count
     cut_short = len(event.flows) == MOST_CULPRITS

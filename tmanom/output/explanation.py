@@ -16,9 +16,10 @@ from tmanom.output.terminal import console, printable
 from tmanom.study.band import COVERAGE
 from tmanom.study.explanation.job import Explanation
 from tmanom.study.explanation.series import describe_place
+from tmanom.traffic.measures import Measure
 from tmanom.traffic.quantities import format_duration, format_rate
 
-EARLIER = {"day_before_bps": "day before", "week_before_bps": "week before"}
+EARLIER = {"day_before": "day before", "week_before": "week before"}
 _DAY = pd.Timedelta(days=1)
 _SPANS = {"short": "its level of the last hours", "long": "its level of the last day"}
 _TERMINAL_FLOWS, _TERMINAL_EVENTS = 8, 5
@@ -47,17 +48,32 @@ def describe_trigger(found: Explanation, zone: ZoneInfo) -> str:
         name = describe_place(trigger.place)
         text = f"At {start}, traffic {name} departed from {_SPANS[trigger.span]}"
         if name in found.places and event.start in (table := found.places[name]).index:
-            observed, expected = (
-                table[key][event.start] for key in ("observed_bps", "expected_bps")
-            )
-            text += f": {_rate(observed)}, expected {_rate(expected)}"
+            observed, expected = (table[key][event.start] for key in ("observed", "expected"))
+            text += f": {_rate(observed, found.measure)}, expected {_rate(expected, found.measure)}"
     score = found.scores.get(event.start, np.nan)
     grew = score > 1 and event.peak_time != event.start
     return f"{text}. " + (f"That bin scored {format_score(score)}. " if grew else "") + top
 
 
-def comparison(table: pd.DataFrame, event: Event) -> Cells:
+def describe_plot(found: Explanation, place: str) -> str:
+    return f"{'Traffic' if found.measure == 'bits' else found.measure.capitalize()} {place}"
+
+
+def beside(found: Explanation, place: str) -> dict[str, pd.Series]:
+    """What a flood or a scan did to the place's bits and to its mean packet size."""
+    if found.measure == "bits":
+        return {}
+    sizes = {"packet size": found.packet_bytes[place]} if place in found.packet_bytes else {}
+    return {"bits": found.bits[place]["observed"]} | sizes
+
+
+def format_beside(name: str, value: float) -> str:
+    return _rate(value, "bits") if name == "bits" or np.isnan(value) else f"{value:.0f} B"
+
+
+def comparison(found: Explanation, place: str) -> Cells:
     """Mean rates. Of a long event only the first day, or a day earlier would be the event too."""
+    event, table = found.event, found.places[place]
     times = table.index
     rest = "its first day" if event.end - event.start > _DAY else "during"
     spans = {
@@ -66,18 +82,27 @@ def comparison(table: pd.DataFrame, event: Event) -> Cells:
         "at its peak": times == event.peak_time,
         "after": times >= event.end,
     }
+    others = beside(found, place)
+    earlier = list(EARLIER)[: 1 if others else None]  # or the table would pass 80 columns
     rows = [
-        ["Mean rate", "Observed", "Expected", *(name.capitalize() for name in EARLIER.values())]
+        [
+            "Mean rate",
+            "Observed",
+            "Expected",
+            *map(str.capitalize, [*map(EARLIER.__getitem__, earlier), *others]),
+        ]
     ]
     for name, inside in spans.items():
         if inside.any():
-            means = table.loc[inside, ["observed_bps", "expected_bps", *EARLIER]].mean()
-            rows.append([name, *map(_rate, means)])
+            means = table.loc[inside, ["observed", "expected", *earlier]].mean()
+            more = (format_beside(key, each[inside].mean()) for key, each in others.items())
+            rows.append([name, *(_rate(each, found.measure) for each in means), *more])
     return rows
 
 
-def flow_changes(event: Event, most: int) -> Cells:
+def flow_changes(found: Explanation, most: int) -> Cells:
     """The largest changes at the peak, each as a share of the event or its side of a move."""
+    event, measure = found.restated or found.event, found.measure
     changes = np.array([(each.observed_bps, each.expected_bps) for each in event.flows], float)
     changes = changes.reshape(-1, 2) @ [1, -1]
     whole = (event.observed_bps or 0) - (event.expected_bps or 0)
@@ -86,11 +111,11 @@ def flow_changes(event: Event, most: int) -> Cells:
         side = changes[changes * change > 0].sum() if event.kind == "shift" else whole
         if np.isnan(change) or not side:
             return ["-", "-"]
-        return ["+" * (change > 0) + format_rate(change), f"{round(100 * change / side)}%"]
+        return ["+" * (change > 0) + format_rate(change, measure), f"{round(100 * change / side)}%"]
 
     rows = [["Flow", "Observed", "Expected", "Change", "Share"]]
     for each, change in zip(event.flows[:most], changes.tolist(), strict=False):
-        rates = _rate(each.observed_bps), _rate(each.expected_bps)
+        rates = _rate(each.observed_bps, measure), _rate(each.expected_bps, measure)
         rows.append([str(each.flow), *rates, *change_cells(change)])
     rest = change_cells(whole - float(changes[:most].sum()))
     if event.kind != "shift" and rest[1] not in ("0%", "-"):
@@ -100,8 +125,8 @@ def flow_changes(event: Event, most: int) -> Cells:
     return rows
 
 
-def _rate(bps: float | None) -> str:
-    return "-" if bps is None or np.isnan(bps) else format_rate(bps)
+def _rate(rate: float | None, measure: Measure) -> str:
+    return "-" if rate is None or np.isnan(rate) else format_rate(rate, measure)
 
 
 def print_explanation(found: Explanation, zone: ZoneInfo) -> None:
@@ -114,18 +139,18 @@ def print_explanation(found: Explanation, zone: ZoneInfo) -> None:
     )
     _say(screen, event.summary, "")
     _say(screen, "; ".join([describe_time(event, zone), *remarks(event)]) + ".", "")
-    for name, table in found.places.items():
-        _title(screen, f"Traffic {name}")
-        for line in _plot(screen, found, table, zone):
+    for name in found.places:
+        _title(screen, describe_plot(found, name))
+        for line in _plot(screen, found, name, zone):
             line.rstrip()
             screen.print(line, no_wrap=True, overflow="crop")
         screen.print()
-        _print_cells(screen, comparison(table, event))
+        _print_cells(screen, comparison(found, name))
     if event.flows:
         _title(
             screen, f"Flows that make up the change, at {event.peak_time.tz_convert(zone):%H:%M}"
         )
-        _print_cells(screen, flow_changes(event, _TERMINAL_FLOWS))
+        _print_cells(screen, flow_changes(found, _TERMINAL_FLOWS))
     _title(screen, "What tripped the limit")
     _say(screen, describe_trigger(found, zone))
     if found.meanwhile:
@@ -135,15 +160,14 @@ def print_explanation(found: Explanation, zone: ZoneInfo) -> None:
     _print_events(screen, "Earlier events at this place", last, len(found.earlier), zone)
 
 
-def _plot(
-    screen: Console, found: Explanation, table: pd.DataFrame, zone: ZoneInfo
-) -> Iterator[Text]:
+def _plot(screen: Console, found: Explanation, place: str, zone: ZoneInfo) -> Iterator[Text]:
     glyphs = ASCII if screen.options.ascii_only else UNICODE
-    plot = Plot(table, found.step, screen.width, glyphs)
+    table = found.places[place]
+    plot = Plot(table, found.step, screen.width, glyphs, found.measure)
     keys = {
-        "observed_bps": f"{glyphs.observed} observed",
-        "expected_bps": f"{glyphs.expected} expected",
-        "lower_bps": f"{glyphs.band} band of {COVERAGE:.0%}",
+        "observed": f"{glyphs.observed} observed",
+        "expected": f"{glyphs.expected} expected",
+        "lower": f"{glyphs.band} band of {COVERAGE:.0%}",
     }
     drawn = [key for column, key in keys.items() if table[column].count()]
     yield Text("  " + "   ".join([*drawn, f"{glyphs.event} the event"]), "dim")
@@ -154,6 +178,8 @@ def _plot(
     for column, name in EARLIER.items():
         if table[column].count():
             yield from plot.bars(name, column)
+    for name, series in beside(found, place).items():
+        yield from plot.beside(name, series)
 
 
 def _title(screen: Console, text: str) -> None:

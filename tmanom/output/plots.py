@@ -11,9 +11,10 @@ import pandas as pd
 from rich.text import Text
 
 from tmanom.arrays import Floats
+from tmanom.traffic.measures import Measure
 from tmanom.traffic.quantities import format_rate
 
-_LABEL_WIDTH = 11
+_LABEL_WIDTH = 13  # as of `12.5 kflows/s`
 _HEIGHT, _LABEL_EVERY = 13, 3  # lines
 _MIN_WIDTH, _MAX_WIDTH = 20, 140  # of the plot itself
 _HEADROOM = 1.5  # times the highest rate: a wider band is cut, or it would flatten the curves
@@ -48,35 +49,38 @@ def score_bar(score: float, glyphs: Glyphs, *, is_flagged: bool) -> Text:
 
 def rate_range(table: pd.DataFrame) -> tuple[float, float]:
     """The ends of the axis. It starts at 0, unless that would hide a small change."""
-    curves = table[["observed_bps", "expected_bps"]].max().max()
-    high = min(np.fmax(table["upper_bps"].max(), curves), _HEADROOM * curves)
-    low = table[["observed_bps", "expected_bps", "lower_bps"]].min().min()
+    curves = table[["observed", "expected"]].max().max()
+    high = min(np.fmax(table["upper"].max(), curves), _HEADROOM * curves)
+    low = table[["observed", "expected", "lower"]].min().min()
     return (float(low) if high / 2 < low < high else 0.0), float(high) or 1.0
 
 
 class Plot:
     """Where bins share a column, the one furthest from what was expected is drawn."""
 
-    def __init__(self, table: pd.DataFrame, step: pd.Timedelta, width: int, glyphs: Glyphs) -> None:
+    def __init__(
+        self, table: pd.DataFrame, step: pd.Timedelta, width: int, glyphs: Glyphs, measure: Measure
+    ) -> None:
+        self._measure = measure
         self._table, self._step, self._glyphs = table, step, glyphs
         self._width = min(max(width - _LABEL_WIDTH - 1, _MIN_WIDTH), _MAX_WIDTH)
         edges = np.arange(self._width + 1) * len(table) // self._width
         self._blocks = [slice(a, max(b, a + 1)) for a, b in pairwise(edges)]
-        observed = table["observed_bps"]
-        apart = (observed - table["expected_bps"].fillna(0)).abs().fillna(-1).to_numpy()
+        observed = table["observed"]
+        apart = (observed - table["expected"].fillna(0)).abs().fillna(-1).to_numpy()
         self._shown = table.iloc[[int(each.start + apart[each].argmax()) for each in self._blocks]]
         self._low, self._high = rate_range(table)
 
     def curves(self) -> Iterator[Text]:
         glyphs = self._glyphs
         observed, expected, lower, upper = (
-            np.rint(self._shares(self._shown[f"{name}_bps"].to_numpy()) * (_HEIGHT - 1))
+            np.rint(self._shares(self._shown[f"{name}"].to_numpy()) * (_HEIGHT - 1))
             for name in ("observed", "expected", "lower", "upper")
         )
         before = np.array([np.nan, *observed[:-1]])
         for level in reversed(range(_HEIGHT)):
             rate = self._low + (self._high - self._low) * level / (_HEIGHT - 1)
-            line = self._lead("" if level % _LABEL_EVERY else format_rate(rate))
+            line = self._lead("" if level % _LABEL_EVERY else format_rate(rate, self._measure))
             line.append(glyphs.link if level % _LABEL_EVERY else glyphs.axis, "dim")
             marks = [
                 (observed == level, glyphs.observed, "bold cyan"),
@@ -115,7 +119,16 @@ class Plot:
     def bars(self, name: str, column: str) -> Iterator[Text]:
         """Two lines on the scale of the curves."""
         rates = self._table[column]
-        shares = self._shares(np.array([rates.iloc[block].mean() for block in self._blocks]))
+        yield from self._bars(
+            name, self._shares(np.array([rates.iloc[block].mean() for block in self._blocks]))
+        )
+
+    def beside(self, name: str, series: pd.Series) -> Iterator[Text]:
+        """Two lines of another series in the bins of the curves, from 0 to its own highest."""
+        shown = series.reindex(self._shown.index)
+        yield from self._bars(name, shown.to_numpy() / (shown.max() or 1))
+
+    def _bars(self, name: str, shares: Floats) -> Iterator[Text]:
         steps = len(self._glyphs.bars) - 1
         heights = np.nan_to_num(np.maximum(np.rint(2 * steps * shares), 1)).astype(int)
         for label, part in (("", heights - steps), (name, heights)):

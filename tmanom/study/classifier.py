@@ -15,7 +15,7 @@ import numpy as np
 from tmanom.arrays import Floats, Ints
 from tmanom.errors import InputError
 from tmanom.files import atomic_path
-from tmanom.study.features import GROWING, UNSETTLED, VIEWS, Features, is_place, view_of
+from tmanom.study.features import COUNTED, GROWING, UNSETTLED, VIEWS, Features, is_place, view_of
 from tmanom.study.options_labels import Discriminant
 from tmanom.subspace.lda import Lda, fit_lda
 from tmanom.subspace.mvda import fit_mvda
@@ -47,6 +47,8 @@ class Classifier:
 
     def predict(self, features: Features, *, ongoing: bool = False) -> tuple[str, float | None]:
         """The likeliest label and its probability, or `unknown` and None."""
+        if any(name in features and name not in self.features for name in COUNTED.values()):
+            return UNKNOWN, None  # it has never seen an event in that measure
         rows = np.repeat(_table([features], self.features), len(self.labels), axis=0)
         if ongoing:  # each label gets the benefit of the doubt over what is still to come
             growing, unsettled = (np.isin(self.features, each) for each in (GROWING, UNSETTLED))

@@ -11,12 +11,13 @@ from tmanom.detector.settings import Settings
 from tmanom.events.event import Event
 from tmanom.pipeline import detect_events
 from tmanom.progress import track
-from tmanom.study.incidents import Incident, inject
+from tmanom.study.incidents import KINDS, Incident, inject, possible_kinds
 from tmanom.traffic.matrix import TrafficMatrix
 
 _INCIDENTS = 400
 _MOST_ROUNDS = 20
 _SPACING = pd.Timedelta(hours=4)
+_KINDS = (*KINDS, "packet-flood", "scan")  # the event of a bulk transfer is that of a spike
 
 
 def injected_examples(
@@ -33,9 +34,11 @@ def injected_examples(
     budget = settings.options.alarms_per_day + pd.Timedelta(days=1) / spacing
     settings = replace(settings, options=replace(settings.options, alarms_per_day=budget))
     rounds = min(math.ceil(_INCIDENTS * spacing / (len(measured) * traffic.step)), _MOST_ROUNDS)
-    examples, injected = [], 0
+    examples, injected, kinds = [], 0, possible_kinds(_KINDS, traffic.measures)
     for draw in track(range(rounds), "Injecting"):
-        changed, incidents = inject(recent, seed=seed * _MOST_ROUNDS + draw, spacing=spacing)
+        changed, incidents = inject(
+            recent, seed=seed * _MOST_ROUNDS + draw, spacing=spacing, kinds=kinds
+        )
         examples += events_of(incidents, detect_events(changed, settings).events)
         injected += len(incidents)
     return examples, injected

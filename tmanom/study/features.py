@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Floats, Ints
+from tmanom.arrays import Floats, Ints, pick
 from tmanom.events.event import Event, Trace
 from tmanom.traffic.matrix import columns_of
 
@@ -20,6 +20,7 @@ Features = dict[str, float]
 VIEWS = ("flow", "ingress", "egress", "time")
 GROWING = ("time.length", "time.size")  # while an event is open these can only rise,
 UNSETTLED = ("time.fill", "time.centre")  # and these are not known at all
+COUNTED = {"packets": "flow.in_packets", "flows": "flow.in_flows"}  # 1 for an event in that measure
 _LEAST_SHARE = 0.05  # of the change, for a flow or node to count as one of its places
 _BYSTANDERS = 0.25
 _TINY = 1e-12
@@ -50,12 +51,12 @@ def describe(event: Event, trace: Trace, zone: ZoneInfo) -> Features:
     own = np.isin(np.arange(len(clear)), columns_of([c.flow for c in event.flows], trace.flows))
     change = residual * clear * np.where(own, 1, _BYSTANDERS)
     features = _flow_view(change, residual, expected) | _time_view(event, trace, zone)
-    features |= _peak(event) | _places("flow", trace.flows, np.abs(change))
+    features |= _peak(event, trace) | _places("flow", trace.flows, np.abs(change))
     for view, ends in zip(("ingress", "egress"), zip(*trace.flows, strict=True), strict=True):
         nodes, groups = np.unique(ends, return_inverse=True)
         features |= _node_view(view, groups, change, residual, expected, clear)
         features |= _places(view, nodes.tolist(), _by(groups, np.abs(change)))
-    return features
+    return features | ({COUNTED[event.measure]: 1.0} if event.measure in COUNTED else {})
 
 
 def _flow_view(change: Floats, residual: Floats, expected: Floats) -> Features:
@@ -100,9 +101,11 @@ def _node_view(
     )
 
 
-def _peak(event: Event) -> Features:
+def _peak(event: Event, trace: Trace) -> Features:
     """The event's own flows in its strongest bin, which a weak tail does not blur."""
     change = np.array([(each.observed_bps or 0) - (each.expected_bps or 0) for each in event.flows])
+    if event.rates:  # their bits hardly changed, and only the trace is in the event's measure
+        change = pick(trace.residual, columns_of([c.flow for c in event.flows], trace.flows), 0)
     shares = _shares(np.abs(change))
     up, down = shares[change > 0].sum(), shares[change < 0].sum()
     features = _named(
@@ -123,7 +126,7 @@ def _time_view(event: Event, trace: Trace, zone: ZoneInfo) -> Features:
     return _named(
         "time",
         length=np.log10((event.end - event.start) / pd.Timedelta(hours=1)),
-        size=np.log10(max(event.size_bps / trace.total, 1e-6)),
+        size=np.log10(max(event.size / trace.total, 1e-6)),
         fill=sizes.mean() / (sizes.max() + _TINY),
         centre=_shares(sizes) @ (np.arange(len(sizes)) + 0.5) / len(sizes),
         clock_sine=np.sin(angle),

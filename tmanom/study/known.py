@@ -19,6 +19,7 @@ from tmanom.ingest.parsing.times import parse_times
 from tmanom.ingest.tables.delimited import read_table
 from tmanom.study.incidents import Incident
 from tmanom.traffic.matrix import Flow, TrafficMatrix
+from tmanom.traffic.measures import MEASURES
 from tmanom.traffic.quantities import parse_duration, parse_zone
 
 log = logging.getLogger(__name__)
@@ -34,7 +35,9 @@ _HEADINGS = {
     "duration": ("duration", "length"),
     "kind": ("kind", "type"),
     "flows": ("flows", "flow"),
-    "size": ("size_bps",),
+    "size_bps": ("size_bps",),
+    "measure": ("measure",),
+    "size": ("size",),
 }  # fmt: skip
 _CLOCK_ALONE = r"(?i)\d\d?:\d\d(?::\d\d)? ?(?:[AP]M)?"
 
@@ -44,10 +47,18 @@ def read_incidents(path: Path, reading: ReadOptions, traffic: TrafficMatrix) -> 
     name, columns = str(path), _columns(path, reading)
     starts, ends = _spans(columns, reading, name)
     blank = pd.Series("", columns.index)
-    sizes = parse_numbers(columns.get("size", blank).to_frame("size_bps"), reading.decimal, name)[0]
+    measures = columns.get("measure", blank).str.lower()
+    counted = measures.isin(MEASURES[1:])  # elsewhere, a column named size may hold anything
+    bits = columns.get("size_bps", blank)
+    cells = pd.DataFrame(
+        {"size_bps": bits, "size": columns.get("size", blank).where(counted, bits)}
+    )
+    bps, sizes = parse_numbers(cells, reading.decimal, name)[0].T.tolist()
     flows = _flows(columns.get("flows", blank), traffic, name)
     kinds = columns.get("kind", blank).str.lower()
-    incidents = map(Incident, kinds, starts, ends, flows, sizes[:, 0].tolist())
+    incidents = map(
+        Incident, kinds, starts, ends, flows, bps, measures.where(counted, "bits"), sizes
+    )
     return sorted(incidents, key=lambda incident: incident.start)
 
 

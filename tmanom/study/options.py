@@ -1,17 +1,18 @@
 """The options of `sweep-pcs` and `evaluate`, as users give them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields, make_dataclass
 from pathlib import Path
 
 from tmanom.detector.options import DetectOptions
 from tmanom.errors import UsageError
 from tmanom.options import option
+from tmanom.traffic.measures import MEASURES, Measure
 
 KINDS_HELP = (
-    "Incidents to inject: abrupt (the default), subtle (slow and small ones), all, "
-    "or single kinds such as drain."
+    "Incidents to inject: abrupt, subtle (slow and small ones), floods, all, or single kinds "
+    "such as drain. Default: abrupt, and floods if there are packets or flow counts."
 )
 
 
@@ -79,22 +80,47 @@ EvaluateDetector = _detector_without("method", "limit", "confidence", "min_size"
 
 def parse_names(given: Sequence[str], known: Sequence[str], flag: str) -> list[str]:
     """Names from a repeated or comma-separated flag. `all` is each of `known` but `auto`."""
-    text = given if isinstance(given, str) else ",".join(given)
     names: list[str] = []
-    for name in re.split(r"[,\s]+", text.strip(", ").lower()):
+    for name in _split(given):
         if name not in (*known, "all"):
             raise UsageError(f"{flag}: {name!r} is not one of {', '.join(known)} or all.")
         names += [each for each in known if each != "auto"] if name == "all" else [name]
     return list(dict.fromkeys(names))
 
 
-def parse_kinds(given: Sequence[str] | None) -> list[str]:
-    """The kinds of incident that --kinds names, singly or by suite, in their usual order."""
-    from tmanom.study.incidents import ALL_KINDS, SUITES
+def _split(given: Sequence[str]) -> list[str]:
+    text = given if isinstance(given, str) else ",".join(given)
+    return re.split(r"[,\s]+", text.strip(", ").lower())
 
-    names = parse_names(given or ["abrupt"], [*SUITES, *ALL_KINDS], "--kinds")
-    chosen = {kind for name in names for kind in SUITES.get(name, [name])}
+
+def parse_kinds(
+    given: Sequence[str] | None,
+    measures: Collection[Measure] = (),
+    fix: str = "Add --measures all.",
+) -> list[str]:
+    """The kinds of incident that --kinds names, singly or by suite, in their usual order.
+
+    A suite stands for those that traffic with these `measures` can hold.
+    """
+    from tmanom.study.incidents import ALL_KINDS, NEEDS, SUITES, possible_kinds
+
+    everything = {"all": ALL_KINDS, "default": (*SUITES["abrupt"], *SUITES["floods"])}
+    parse_names(given or ["all"], [*SUITES, *ALL_KINDS], "--kinds")
+    chosen: set[str] = set()
+    for name in _split(given) if given else ["default"]:
+        kinds = (SUITES | everything).get(name, (name,))
+        if not (possible := possible_kinds(kinds, measures)):
+            raise UsageError(
+                f"--kinds {name} needs traffic with counts of {NEEDS[kinds[0]]}. {fix}"
+            )
+        chosen.update(possible)
     return [kind for kind in ALL_KINDS if kind in chosen]
+
+
+def parse_measures(given: Sequence[str] | None) -> list[Measure]:
+    """Those that --measures asks `synth` for, beside bits."""
+    names = parse_names(given or ["bits"], MEASURES, "--measures")
+    return [name for name in MEASURES[1:] if name in names]
 
 
 def parse_counts(text: str, most: int) -> list[int]:

@@ -1,6 +1,7 @@
 """Synthetic traffic with the habits of a real backbone, and known incidents in it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from tmanom.arrays import Floats
 from tmanom.errors import UsageError
 from tmanom.study.incidents import KINDS, Incident, inject
 from tmanom.traffic.matrix import Flow, TrafficMatrix
+from tmanom.traffic.measures import Measure
 
 MAX_NODES = 1000
 MAX_CELLS = 1_000_000_000
@@ -20,6 +22,12 @@ _BPS_A_NODE = 2e9
 _DEAD_SHARE = 0.04
 _BURSTS_A_DAY = 0.5  # on each flow
 _LARGEST_BURST = 0.005  # of the total: far below an incident, so that the truth stays whole
+_PACKET_BYTES = (500, 1100)  # a flow's mean: from mostly requests to mostly downloads
+_FULL_PACKET_BYTES = 1500
+_FLOW_PACKETS = (20, 120)  # likewise
+# Users, and so flows, vary less than the bits that they move: the power of bits that each follows.
+_FOLLOWS_BITS: dict[Measure, float] = {"packets": 0.9, "flows": 0.6}
+_COUNT_NOISE: dict[Measure, float] = {"packets": 0.03, "flows": 0.06}
 _INCIDENT_SIZES = (0.05, 0.25)
 
 
@@ -32,14 +40,16 @@ def synthesize(
     incidents: int | None = None,
     kinds: Sequence[str] = KINDS,
     start: pd.Timestamp = _MONDAY,
+    measures: Sequence[Measure] = (),
 ) -> tuple[TrafficMatrix, list[Incident]]:
     """All `nodes` x `nodes` flows, with `incidents` incidents (by default one every two days).
 
     A flow is its gravity share, times the cycles and drift of both its ends, times its own
-    noise, plus bursts. The same seed gives the same traffic under any number of incidents.
+    noise, plus bursts. The same seed gives the same traffic under any number of incidents,
+    and the same bits beside any other `measures`.
     """
     bins = round(days * 24 * (_HOUR / step))
-    _check_size(nodes, bins)
+    _check_size(nodes, bins, 1 + len(measures))
     rng = np.random.default_rng([seed, 1])
     rates, bin_hours = _gravity(rng, nodes), step / _HOUR
     hours = (
@@ -62,8 +72,9 @@ def synthesize(
     names = [f"pop{number:0{max(2, len(str(nodes)))}}" for number in range(1, nodes + 1)]
     pairs = tuple(Flow(origin, destination) for origin in names for destination in names)
     matrix = TrafficMatrix(start, step, pairs, values.reshape(bins, -1))
+    counts = {name: _counts(matrix.values, rates, name, seed, bin_hours) for name in measures}
     return inject(
-        matrix,
+        replace(matrix, measures=counts),
         seed=seed,
         sizes=_INCIDENT_SIZES,
         kinds=kinds,
@@ -73,15 +84,34 @@ def synthesize(
     )
 
 
-def _check_size(nodes: int, bins: int) -> None:
+def _counts(bits: Floats, rates: Floats, measure: Measure, seed: int, bin_hours: float) -> Floats:
+    """Packets or flows a second, bins by flows. `rates` are the typical bit/s of `_gravity`."""
+    mix = np.random.default_rng([seed, 2])
+    usual = rates / 8 / mix.uniform(*_PACKET_BYTES, rates.shape)
+    if measure == "flows":
+        usual /= mix.uniform(*_FLOW_PACKETS, rates.shape)
+    rng, noise = np.random.default_rng([seed, 3, *measure.encode()]), _COUNT_NOISE[measure]
+    counts = np.empty_like(bits)
+    for origin, typical in enumerate(np.maximum(rates, 1)):
+        columns = slice(origin * len(rates), (origin + 1) * len(rates))
+        logs = _wander(rng, (len(rates), len(bits)), bin_hours, {0.1: noise, 6: noise}).T
+        activity = (bits[:, columns] / typical) ** _FOLLOWS_BITS[measure]
+        counts[:, columns] = usual[origin] * activity * np.exp(logs)
+    if measure == "packets":
+        np.maximum(counts, bits / (8 * _FULL_PACKET_BYTES), out=counts)
+    return counts
+
+
+def _check_size(nodes: int, bins: int, measures: int) -> None:
     if not 2 <= nodes <= MAX_NODES:
         raise UsageError(f"--nodes must be between 2 and {MAX_NODES}.")
     if bins < 2:
         raise UsageError("That span holds under two bins. Raise --days or shorten --step.")
-    if bins > MAX_BINS or bins * nodes**2 > MAX_CELLS:
+    if bins > MAX_BINS or bins * nodes**2 * measures > MAX_CELLS:
         raise UsageError(
             f"{bins:,} bins of {nodes**2:,} flows pass the limit of {MAX_BINS:,} bins or "
-            f"{MAX_CELLS:,} cells. Lower --nodes or --days, or lengthen --step."
+            f"{MAX_CELLS:,} cells{' in all measures' * (measures > 1)}. "
+            "Lower --nodes or --days, or lengthen --step."
         )
 
 

@@ -21,6 +21,7 @@ from tmanom.output.report.curves import curves
 from tmanom.output.report.figures import BLUE, INK, RED, drawing, inline_svg
 from tmanom.output.report.heat_map import MOST_NODES, SHADES, heat_map
 from tmanom.output.report.page import write_page
+from tmanom.study.explanation.measure import in_measure
 from tmanom.traffic.matrix import TrafficMatrix, columns_of
 from tmanom.traffic.nodes import NodeGroups
 
@@ -33,8 +34,8 @@ def write_detection_page(
     path: Path, found: Detection, traffic: TrafficMatrix, zone: ZoneInfo, *, muted: int = 0
 ) -> None:
     """`found` must come from `detect_events(traffic, ..., keep_expected=True)`."""
-    expected, groups = found.expected, NodeGroups(traffic.flows, traffic.nodes)
-    if expected is None:
+    groups = NodeGroups(traffic.flows, traffic.nodes)
+    if found.expected is None:
         raise ValueError("a page needs the expected traffic: detect with keep_expected=True")
     # A fault that Q does not measure has no score, and matters no less for that.
     ranked = sorted(enumerate(found.events, 1), key=lambda each: -(each[1].peak_score or np.inf))
@@ -42,9 +43,11 @@ def write_detection_page(
     for number, event in ranked[:MOST_CHARTED]:
         peak = traffic.row_at(event.peak_time)
         named = columns_of(traffic.flows, [each.flow for each in event.flows]) >= 0
+        own = in_measure(event.measure, event, traffic, found)
         charts[number] = (
-            curves(event, traffic, expected, zone),
-            heat_map(traffic.values[peak], _normal(event, traffic, expected), named, groups),
+            own.event,
+            curves(*own, zone),
+            heat_map(own.traffic.values[peak], _normal(*own), named, groups),
         )
     strongest = [each for each in ranked if each[1].peak_score][:_MOST_NUMBERED]
     write_page(

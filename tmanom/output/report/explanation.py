@@ -7,7 +7,6 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import numpy as np
-import pandas as pd
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, date2num, num2date
@@ -37,17 +36,23 @@ def write_explanation_page(path: Path, found: Explanation, zone: ZoneInfo) -> No
         span=words.describe_time(event, zone),
         trigger=words.describe_trigger(found, zone),
         places=[
-            (name, _rates(found, table, number, zone), words.comparison(table, event))
-            for number, (name, table) in enumerate(found.places.items(), 1)
+            (
+                words.describe_plot(found, name),
+                _rates(found, name, number, zone),
+                _beside(found, name, zone),
+                words.comparison(found, name),
+            )
+            for number, name in enumerate(found.places, 1)
         ],
-        flows=words.flow_changes(event, MOST_CULPRITS),
+        flows=words.flow_changes(found, MOST_CULPRITS),
         scores=_scores(found, zone) if found.scores.count() else None,
         most_events=_MOST_EVENTS,
     )
 
 
-def _rates(found: Explanation, table: pd.DataFrame, number: int, zone: ZoneInfo) -> Markup:
+def _rates(found: Explanation, place: str, number: int, zone: ZoneInfo) -> Markup:
     """Against what was expected, and under that against the earlier days."""
+    table, measure = found.places[place], found.measure
     edges, (low, high) = _edges(found), rate_range(table)
     rates = {name: np.append(table[name], table[name].iloc[-1]) for name in table}
     earlier = [name for name in words.EARLIER if table[name].count()]
@@ -57,17 +62,17 @@ def _rates(found: Explanation, table: pd.DataFrame, number: int, zone: ZoneInfo)
         )[:, 0]
         for axes in panels:
             axes.step(
-                edges, rates["observed_bps"], where="post", color=BLUE, label="observed", zorder=3
+                edges, rates["observed"], where="post", color=BLUE, label="observed", zorder=3
             )
-            axes.yaxis.set_major_formatter(lambda bps, _: format_rate(bps) if bps >= 0 else "")
+            axes.yaxis.set_major_formatter(
+                lambda rate, _: format_rate(rate, measure) if rate >= 0 else ""
+            )
             axes.set_ylim(low - 0.03 * (high - low), high + 0.05 * (high - low))
             _time_axis(axes, found, zone)
         top, bottom = panels[0], panels[-1]
-        top.step(
-            edges, rates["expected_bps"], "--", where="post", color=INK, lw=1, label="expected"
-        )
+        top.step(edges, rates["expected"], "--", where="post", color=INK, lw=1, label="expected")
         top.fill_between(
-            edges, rates["lower_bps"], rates["upper_bps"],
+            edges, rates["lower"], rates["upper"],
             step="post", color=GREY, alpha=0.2, lw=0, label=f"band of {COVERAGE:.0%}",
         )  # fmt: skip
         for name, colour in zip(words.EARLIER, (AMBER, GREEN), strict=True):
@@ -77,6 +82,24 @@ def _rates(found: Explanation, table: pd.DataFrame, number: int, zone: ZoneInfo)
         for axes in panels:
             axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, borderaxespad=0.1)
         return inline_svg(figure, f"Observed and expected traffic of place {number}")
+
+
+def _beside(found: Explanation, place: str, zone: ZoneInfo) -> Markup | None:
+    if not (others := words.beside(found, place)):
+        return None
+    with drawing(1.7 * len(others)) as figure:
+        panels = figure.subplots(len(others), squeeze=False)[:, 0]
+        for axes, (name, series) in zip(panels, others.items(), strict=True):
+            axes.step(
+                _edges(found), [*series, series.iloc[-1]], where="post", color=BLUE, label=name
+            )
+            axes.yaxis.set_major_formatter(
+                lambda value, _, name=name: words.format_beside(name, value)
+            )
+            axes.set_ylim(bottom=0)
+            _time_axis(axes, found, zone)
+            axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0.1)
+        return inline_svg(figure, "Bits and the mean packet size at that place")
 
 
 def _scores(found: Explanation, zone: ZoneInfo) -> Markup:

@@ -20,7 +20,7 @@ class HeatMap(NamedTuple):
     cells: dict[str, str]  # an SVG path of unit squares for each colour
     missing: str  # likewise, of the flows that were expected and not measured
     named: str  # a dot on each of the event's own flows
-    largest: float  # bit/s at either end of the scale
+    largest: float  # the rate at either end of the scale
 
 
 def heat_map(observed: Floats, expected: Floats, named: Bools, groups: NodeGroups) -> HeatMap:

@@ -57,10 +57,12 @@ def _alert(notice: Notice, end: pd.Timestamp, now: pd.Timestamp) -> dict[str, An
     from tmanom.output.events import largest_flows
 
     event, labels = notice.event, notice.labels | notice.stage
+    if event.measure != "bits":  # another label would end the alerts that are open in an upgrade
+        labels["measure"] = event.measure
     annotations = {
         "summary": event.summary,
         "flows": largest_flows(event),
-        "size": format_rate(event.size_bps),
+        "size": format_rate(event.size, event.measure),
         "peak_score": f"{event.peak_score:.1f}",
         "label": event.label,
         "outcome": event.outcome,

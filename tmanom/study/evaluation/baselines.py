@@ -21,9 +21,28 @@ _FLOOR = 0.0005  # of the usual total; without one, tiny flows would spend the w
 
 
 def score_baseline(
+    name: str, traffic: TrafficMatrix, zone: ZoneInfo, since: pd.Timestamp
+) -> tuple[Floats, Ints | None]:
+    """Each bin's top score in any measure, and the column to blame if the baseline can tell."""
+
+    def score(one: TrafficMatrix) -> tuple[Floats, Ints | None]:
+        total = one.rows(0, one.row_at(since)).usual_total or one.usual_total
+        return _score_measure(name, one, zone, total)
+
+    bits = traffic.in_measure("bits")
+    scores, blamed = score(bits)
+    for counts in (each for each in traffic.measures.values() if (each > 0).any()):
+        # A cell without bits, such as an excluded one, is no more scored here than by our methods.
+        own, columns = score(replace(bits, values=np.where(np.isnan(bits.values), np.nan, counts)))
+        if blamed is not None and columns is not None:
+            blamed = np.where(own > scores, columns, blamed)
+        scores = np.fmax(scores, own)
+    return scores, blamed
+
+
+def _score_measure(
     name: str, traffic: TrafficMatrix, zone: ZoneInfo, total: float
 ) -> tuple[Floats, Ints | None]:
-    """Each bin's score, and the column to blame for it if the baseline can tell."""
     if name == "total-band":
         sums = np.where(traffic.present, np.nansum(traffic.values, axis=1), np.nan)
         whole = TrafficMatrix(traffic.start, traffic.step, (Flow("", ""),), sums[:, None])

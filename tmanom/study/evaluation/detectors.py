@@ -29,8 +29,7 @@ def run_detector(
 ) -> Run:
     """Score from `since` on. Events form above `threshold`, or by default the method's limit."""
     if name in BASELINES:
-        total = traffic.rows(0, traffic.row_at(since)).usual_total or traffic.usual_total
-        scores, columns = score_baseline(name, traffic, settings.zone, total)
+        scores, columns = score_baseline(name, traffic, settings.zone, since)
         if columns is None:
             return Run(scores, None)
         return Run(scores, lambda rows: traffic.flows[columns[rows][np.nanargmax(scores[rows])]])

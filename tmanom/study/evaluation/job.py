@@ -23,11 +23,13 @@ from tmanom.study.incidents import Incident, inject
 from tmanom.study.known import read_incidents
 from tmanom.study.options import EvaluateOptions, check_seed, parse_kinds, parse_names, parse_sizes
 from tmanom.traffic.matrix import TrafficMatrix
+from tmanom.traffic.measures import MEASURES, Measure
 from tmanom.traffic.quantities import parse_time
 
 log = logging.getLogger(__name__)
 
 _MOST_ROUNDS = 1000
+_ADD_COUNTS = "Give --packets or --flow-counts, or a source that has them."
 _FLAGGED_AN_ALARM = 0.05  # so that one endless alarm cannot pass for a cheap one
 _LEAST_THRESHOLD = 1e-3  # on noiseless traffic, scores are rounding error
 
@@ -44,21 +46,24 @@ class Evaluation:
     rows: Rows  # one a method, best first
     kinds: Rows  # one a method and kind
     sizes: Rows  # one a method and band of sizes
+    measures: tuple[Measure, ...] = ("bits",)  # that the traffic has
 
     def record(self) -> dict[str, Any]:
         """The JSON form."""
-        return vars(self) | {"start": self.start.isoformat(), "end": self.end.isoformat()}
+        span = {"start": self.start.isoformat(), "end": self.end.isoformat()}
+        return vars(self) | span | {"measures": list(self.measures)}
 
 
-def plan_evaluation(options: EvaluateOptions) -> tuple[list[str], list[str], tuple[float, float]]:
-    """The detectors, kinds and range of sizes. It needs no traffic, so typos fail early."""
+def plan_evaluation(options: EvaluateOptions) -> tuple[list[str], tuple[float, float]]:
+    """The detectors and range of sizes. It needs no traffic, so typos fail early."""
     check_seed(options.seed)
     if not 1 <= options.rounds <= _MOST_ROUNDS:
         raise UsageError(f"--rounds must be from 1 to {_MOST_ROUNDS}.")
     if options.kinds and options.incidents:
         raise UsageError("--incidents injects nothing, so it takes no --kinds. Drop one.")
     methods = parse_names(options.method or ["cca", "pca"], get_args(Method), "--method")
-    return [*methods, *BASELINES], parse_kinds(options.kinds), parse_sizes(options.sizes)
+    parse_kinds(options.kinds, MEASURES)
+    return [*methods, *BASELINES], parse_sizes(options.sizes)
 
 
 def evaluate_methods(
@@ -68,7 +73,8 @@ def evaluate_methods(
     reading: ReadOptions | None = None,
 ) -> Evaluation:
     """`options` takes the place of the method in `settings`. `reading` is for --incidents."""
-    names, kinds, sizes = plan_evaluation(options)
+    names, sizes = plan_evaluation(options)
+    kinds = parse_kinds(options.kinds, traffic.measures, _ADD_COUNTS)
     reading = reading or ReadOptions(timezone=settings.zone.key)
     known = read_incidents(options.incidents, reading, traffic) if options.incidents else []
     since = _split(traffic, known)
@@ -84,7 +90,8 @@ def evaluate_methods(
     judged = ~np.isnan(np.sum([run.scores for run in untouched.values()], axis=0))
     first, last = np.flatnonzero(judged)[[0, -1]].tolist()
     since, quiet = traffic.time_of(first), _outside(known, traffic, judged)
-    trial = _Trial(traffic, judged, traffic.rows(first, last + 1).usual_total)
+    totals = {name: traffic.rows(first, last + 1).in_measure(name).usual_total for name in MEASURES}
+    trial = _Trial(traffic, judged, totals)
     budget = settings.options.alarms_per_day
     thresholds = {name: _threshold(run, quiet, traffic, budget) for name, run in untouched.items()}
     alarmed = {name: quiet & (untouched[name].scores > thresholds[name]) for name in names}
@@ -113,15 +120,16 @@ def evaluate_methods(
     rows = [
         {"method": name, "alarms_per_day": count_alarms(alarmed[name], traffic) / days}
         | {"flagged_share": float(alarmed[name].sum() / quiet.sum())}
-        | summarise(outcomes[name], trial.total)
+        | summarise(outcomes[name], totals["bits"])
         for name in names
     ]
     _warn_of_long_alarms(rows, budget)
     return Evaluation(
-        since, traffic.time_of(last + 1), not known, count, budget, trial.total,
+        since, traffic.time_of(last + 1), not known, count, budget, totals["bits"],
         _conclusion(rows, leads_clearly(outcomes[names[0]], outcomes[names[1]])), rows,
         [{"method": name} | row for name in names for row in by_kind(outcomes[name])],
         [{"method": name} | row for name in names for row in by_size(outcomes[name])],
+        ("bits", *traffic.measures),
     )  # fmt: skip
 
 
@@ -178,7 +186,7 @@ def _warn_of_long_alarms(rows: Rows, per_day: float) -> None:
 class _Trial:
     traffic: TrafficMatrix
     judged: Bools
-    total: float
+    totals: dict[Measure, float]
 
     def outcomes(self, incidents: list[Incident], flags: Bools, run: Run) -> Iterator[Outcome]:
         """One for each incident that touches a judged bin."""
@@ -192,8 +200,8 @@ class _Trial:
                 delay = max(0.0, late / pd.Timedelta(minutes=1))
                 if run.blame and incident.flows and incident.kind != "network-wide":
                     culprit = run.blame(slice(int(hits[0]), int(hits[-1]) + 1)) in incident.flows
-            share = incident.size_bps / self.total if self.total else np.nan
-            yield Outcome(incident.kind, share, len(hits) / bins, delay, culprit)
+            share = incident.size / (self.totals[incident.measure] or np.nan)
+            yield Outcome(incident.kind, share, len(hits) / bins, delay, culprit, incident.measure)
 
 
 def _check_tried(count: int, known: int, start: pd.Timestamp, end: pd.Timestamp) -> None:

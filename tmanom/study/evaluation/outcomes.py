@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tmanom.study.incidents import ALL_KINDS
+from tmanom.traffic.measures import Measure
 
 RELIABLE = 0.8
 _FEWEST_RELIABLE = 10  # incidents that must bear out a size before it is called reliable
@@ -17,10 +18,11 @@ _Z = 1.96
 
 class Outcome(NamedTuple):
     kind: str
-    share: float  # its size over the usual total; NaN if unknown
+    share: float  # its size over the usual total of its measure; NaN if unknown
     cover: float  # the share of its bins that were flagged
     delay_minutes: float | None  # None if it was missed
     culprit: bool | None  # None if it was missed, or there is no flow to name
+    measure: Measure = "bits"
 
     @property
     def caught(self) -> bool:
@@ -31,7 +33,7 @@ def summarise(outcomes: Sequence[Outcome], total: float) -> dict[str, Any]:
     delays = [each.delay_minutes for each in outcomes if each.delay_minutes is not None]
     culprits = [each.culprit for each in outcomes if each.culprit is not None]
     low, high = wilson_interval(len(delays), len(outcomes))
-    smallest = smallest_reliable(outcomes)
+    smallest = smallest_reliable([each for each in outcomes if each.measure == "bits"])
     return _recall(outcomes) | {
         "recall_low": low,
         "recall_high": high,

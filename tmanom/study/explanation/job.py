@@ -1,7 +1,7 @@
 """All that `explain` says of one event, as data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -11,8 +11,10 @@ import pandas as pd
 from tmanom.events.detection import Detection
 from tmanom.events.event import Event
 from tmanom.events.location import Location
-from tmanom.study.explanation.series import place_series
+from tmanom.study.explanation.measure import in_measure
+from tmanom.study.explanation.series import place_series, span_around
 from tmanom.traffic.matrix import TrafficMatrix
+from tmanom.traffic.measures import Measure
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,18 +25,25 @@ class Explanation:
     scores: pd.Series  # of the same bins; NaN where there is none
     earlier: list[Event]  # that began before it at its place
     meanwhile: list[Event]  # the others that overlap it in time
+    measure: Measure = "bits"  # of `places`: the event's, unless that is no longer at hand
+    restated: Event | None = None  # see `InMeasure`
+    bits: dict[str, pd.DataFrame] = field(default_factory=dict)  # `places` in bit/s
+    packet_bytes: dict[str, pd.Series] = field(default_factory=dict)  # beside a flood
 
     def record(self) -> dict[str, Any]:
         """The JSON form."""
         return {
             "event": self.event.record(),
-            "places": [
-                {"name": name, "bins": _rows(table.assign(score=self.scores))}
-                for name, table in self.places.items()
-            ],
+            "places": [{"name": name, "bins": _rows(self._bins(name))} for name in self.places],
             "earlier": [event.record() for event in self.earlier],
             "meanwhile": [event.record() for event in self.meanwhile],
         }
+
+    def _bins(self, name: str) -> pd.DataFrame:
+        bits = self.bits[name].add_suffix("_bps").assign(score=self.scores)
+        if self.measure == "bits":
+            return bits
+        return bits.join(self.places[name]).assign(packet_bytes=self.packet_bytes.get(name, np.nan))
 
 
 def explain_event(
@@ -51,16 +60,35 @@ def explain_event(
     meanwhile = [each for each in others if each.start < event.end and each.end > event.start]
     if traffic is None:
         return Explanation(event, event.end - event.start, {}, pd.Series(), earlier, meanwhile)
-    expected = np.full_like(traffic.values, np.nan) if found is None else found.expected
-    if expected is None:
+    if found is not None and found.expected is None:
         raise ValueError("explaining needs the expected traffic: detect with keep_expected=True")
     disturbing = [*here, *(each for each in others if each.kind == "network-wide")]
-    series = place_series(event, traffic, expected, zone)
-    places = {each.name: each.table(disturbing) for each in series if len(each.traffic)}
-    places = {name: table for name, table in places.items() if table["observed_bps"].count()}
-    times = series[0].traffic.times[series[0].shown]
+    measure = event.measure if event.measure in traffic.measures else "bits"
+    views = {name: in_measure(name, event, traffic, found) for name in {measure, "bits"}}
+    series = {name: place_series(*view, zone) for name, view in views.items()}
+    tables = {
+        name: {each.name: each.table(disturbing) for each in own if len(each.traffic)}
+        for name, own in series.items()
+    }
+    places = {name: table for name, table in tables[measure].items() if table["observed"].count()}
+    times = series[measure][0].traffic.times[series[measure][0].shown]
     scores = pd.Series(np.nan, times) if found is None else found.scores["score"].reindex(times)
-    return Explanation(event, traffic.step, places, scores, earlier, meanwhile)
+    sizes = {}
+    if measure != "bits" and event.location and "packets" in traffic.measures:
+        shown = traffic.rows(*map(traffic.row_at, span_around(event, traffic.step)))
+        sizes = dict.fromkeys(places, _packet_bytes(shown, event.location))
+    return Explanation(
+        event, traffic.step, places, scores, earlier, meanwhile,
+        measure, views[measure].event, tables["bits"], sizes,
+    )  # fmt: skip
+
+
+def _packet_bytes(traffic: TrafficMatrix, place: Location) -> pd.Series:
+    """The mean size of a packet in each bin, over the place's flows that have both measures."""
+    own = traffic.with_flows(list(filter(place.holds, traffic.flows)))
+    cells = np.array([own.values, own.measures["packets"]], float)
+    bits, packets = np.sum(cells, axis=2, where=~np.isnan(cells).any(axis=0))
+    return pd.Series(bits / 8 / np.where(packets > 0, packets, np.nan), own.times)
 
 
 def _share_a_place(one: Event, other: Event) -> bool:

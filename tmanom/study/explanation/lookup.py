@@ -24,6 +24,7 @@ def find_event(text: str, events: Sequence[Event], zone: ZoneInfo, hint: str) ->
     except UsageError:
         time = None
     found = [each for each in events if each.id.lower().startswith(wanted)]
+    found = [each for each in found if each.id.lower() == wanted] or found
     if not found and time is not None and not is_id:
         found = [each for each in events if each.start <= time < each.end]
     if len(found) == 1:

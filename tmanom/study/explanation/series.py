@@ -81,7 +81,7 @@ def describe_place(*parts: Location) -> str:
 
 @dataclass(frozen=True, eq=False)
 class PlaceSeries:
-    """Rates in bit/s for each bin of `traffic`, which begins up to `PAST` before what is shown."""
+    """Rates for each bin of `traffic`, which begins up to `PAST` before what is shown."""
 
     name: str
     event: Event
@@ -118,12 +118,12 @@ class PlaceSeries:
             calm[first:stop] = False
         lower, upper = np.maximum(np.sqrt(self.expected) + self._edges(calm), 0) ** 2
         columns = {
-            "observed_bps": self.observed,
-            "expected_bps": self.expected,
-            "lower_bps": lower,
-            "upper_bps": upper,
-            "day_before_bps": self._earlier(1),
-            "week_before_bps": self._earlier(7),
+            "observed": self.observed,
+            "expected": self.expected,
+            "lower": lower,
+            "upper": upper,
+            "day_before": self._earlier(1),
+            "week_before": self._earlier(7),
         }
         return pd.DataFrame(columns, self.traffic.times).iloc[self.shown]
 

@@ -18,7 +18,7 @@ from tmanom.errors import InputError
 from tmanom.progress import track
 from tmanom.study.flags import Rows, count_alarms, days_of, jaccard, rows_touched
 from tmanom.study.incidents import Incident, inject
-from tmanom.study.options import SweepOptions, check_seed, parse_counts, parse_names
+from tmanom.study.options import SweepOptions, check_seed, parse_counts, parse_kinds, parse_names
 from tmanom.study.sweep import subspaces
 from tmanom.study.sweep.advice import recommend
 from tmanom.study.sweep.levels import coarser_levels
@@ -74,8 +74,9 @@ def sweep_components(traffic: TrafficMatrix, settings: Settings, options: SweepO
     injected, incidents = None, list[Incident]()
     if options.full:
         since = traffic.start + min(_SETTLING, (traffic.end - traffic.start) / 4)
+        kinds = parse_kinds(None, traffic.measures)
         injected, incidents = inject(
-            settings.without_excluded(traffic), seed=options.seed, since=since
+            settings.without_excluded(traffic), seed=options.seed, since=since, kinds=kinds
         )
     study = _Study(traffic, injected, incidents, Sweep(0, None, ""))
     failures = {}
@@ -135,7 +136,9 @@ class _Study:
         for (limit, rate, level), verdict in zip(_LIMITS, verdicts[len(counts) :], strict=True):
             found.limits.append(row(verdict, limit=limit, target_per_day=rate, confidence=level))
 
-        latest = learned_part(review_windows(self.traffic, settings)[-1][0], settings)
+        latest = learned_part(review_windows(self.traffic, settings)[-1][0], settings).in_measure(
+            "bits"
+        )
         widest = with_options(settings, components=max(swept))
         curve = subspaces.curve(latest, widest, max(_CURVE_LENGTH, counts[-1]))
         found.curves.extend(name | each for each in curve)

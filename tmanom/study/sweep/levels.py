@@ -38,12 +38,18 @@ def coarser_levels(traffic: TrafficMatrix, routing: Routing | None) -> dict[str,
 def _summed(names: list[tuple[str, str]], add: Callable[[Floats], Floats]) -> Level:
     order = sorted(range(len(names)), key=names.__getitem__)
 
-    def level(traffic: TrafficMatrix) -> TrafficMatrix:
+    def summed(cells: Floats) -> Floats:
         # One missing flow must not look like a fall of its whole sum.
-        missing = np.isnan(traffic.values)
-        sums = add(np.where(missing, known_median(traffic.values), traffic.values))
+        missing = np.isnan(cells)
+        sums = add(np.where(missing, known_median(cells), cells))
         sums[add((~missing).astype(np.float32)) == 0] = np.nan
+        return sums.take(order, axis=1)
+
+    def level(traffic: TrafficMatrix) -> TrafficMatrix:
+        measures = {name: summed(cells) for name, cells in traffic.measures.items()}
         flows = tuple(Flow(*names[column]) for column in order)
-        return TrafficMatrix(traffic.start, traffic.step, flows, sums.take(order, axis=1))
+        return TrafficMatrix(
+            traffic.start, traffic.step, flows, summed(traffic.values), None, measures
+        )
 
     return level
