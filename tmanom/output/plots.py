@@ -11,10 +11,10 @@ import pandas as pd
 from rich.text import Text
 
 from tmanom.arrays import Floats
-from tmanom.traffic.measures import Measure
+from tmanom.traffic.measures import UNITS, Measure
 from tmanom.traffic.quantities import format_rate
 
-_LABEL_WIDTH = 13  # as of `12.5 kflows/s`
+_LABEL_ROOM = 8  # beside the unit
 _HEIGHT, _LABEL_EVERY = 13, 3  # lines
 _MIN_WIDTH, _MAX_WIDTH = 20, 140  # of the plot itself
 _HEADROOM = 1.5  # times the highest rate: a wider band is cut, or it would flatten the curves
@@ -61,9 +61,9 @@ class Plot:
     def __init__(
         self, table: pd.DataFrame, step: pd.Timedelta, width: int, glyphs: Glyphs, measure: Measure
     ) -> None:
-        self._measure = measure
+        self._measure, self._indent = measure, _LABEL_ROOM + len(UNITS[measure])
         self._table, self._step, self._glyphs = table, step, glyphs
-        self._width = min(max(width - _LABEL_WIDTH - 1, _MIN_WIDTH), _MAX_WIDTH)
+        self._width = min(max(width - self._indent - 1, _MIN_WIDTH), _MAX_WIDTH)
         edges = np.arange(self._width + 1) * len(table) // self._width
         self._blocks = [slice(a, max(b, a + 1)) for a, b in pairwise(edges)]
         observed = table["observed"]
@@ -97,15 +97,15 @@ class Plot:
         times, glyphs = pd.DatetimeIndex(self._table.index), self._glyphs
         ticks = self._ticks(times.tz_convert(zone))
         during = (times >= start) & (times < end)
-        rule, names = self._lead("event", 1), " " * _LABEL_WIDTH
+        rule, names = self._lead("event", 1), " " * self._indent
         for column, block in enumerate(self._blocks):
             if during[block].any():
                 rule.append(glyphs.event, "bold red")
             else:
                 rule.append(glyphs.tick if column in ticks else glyphs.rule, "dim")
-            place = _LABEL_WIDTH + 1 + column - 2
+            place = self._indent + 1 + column - 2
             name = ticks.get(column, "")
-            if name and len(names.rstrip()) < place <= _LABEL_WIDTH + 1 + self._width - len(name):
+            if name and len(names.rstrip()) < place <= self._indent + 1 + self._width - len(name):
                 names = names[:place].ljust(place) + name
         yield from (rule, Text(names, "dim"))
 
@@ -139,7 +139,7 @@ class Plot:
         return np.clip((rates - self._low) / (self._high - self._low), 0, 1)
 
     def _lead(self, label: str, gap: int = 0) -> Text:
-        return Text.assemble((label.rjust(_LABEL_WIDTH) + " " * gap, "dim"))
+        return Text.assemble((label.rjust(self._indent) + " " * gap, "dim"))
 
     def _ticks(self, clock: pd.DatetimeIndex) -> dict[int, str]:
         """Round times on the local clock, by column."""

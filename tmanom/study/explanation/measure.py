@@ -27,20 +27,22 @@ def in_measure(
         expected = np.full_like(traffic.values, np.nan)
     if measure == "bits" or event.rates is None:
         return InMeasure(event, traffic, expected)
-    columns = columns_of([each.flow for each in event.flows], traffic.flows)
-
-    def cells(of: Floats, row: int) -> list[float | None]:
-        if not 0 <= row < len(of):
-            return [None] * len(columns)
-        rates = pick(of[row], columns, np.nan)
-        return [None if np.isnan(rate) else rate for rate in rates.tolist()]
-
     # From the event's second bin on, the forecast has begun to follow it.
-    observed = cells(traffic.values, traffic.row_at(event.peak_time))
-    normal = cells(expected, traffic.row_at(event.start))
+    observed, normal = (
+        cells[row].astype(float) if 0 <= row < len(cells) else np.full(len(traffic.flows), np.nan)
+        for cells, row in (
+            (traffic.values, traffic.row_at(event.peak_time)),
+            (expected, traffic.row_at(event.start)),
+        )
+    )
+    if event.location and event.location.scope != "move":  # together, as the event states it
+        own = np.array(list(map(event.location.holds, traffic.flows))) & ~np.isnan(observed)
+        normal *= event.rates.expected / (np.nansum(normal[own]) or np.inf)
+    columns = columns_of([each.flow for each in event.flows], traffic.flows)
+    pairs = pick(np.array([observed, normal]), columns, np.nan).T.tolist()
     flows = [
-        Culprit(*each.flow, seen, usual)
-        for each, seen, usual in zip(event.flows, observed, normal, strict=True)
+        Culprit(*each.flow, *(None if np.isnan(rate) else rate for rate in pair))
+        for each, pair in zip(event.flows, pairs, strict=True)
     ]
     restated = replace(
         event,
