@@ -44,6 +44,6 @@ class Announcement:
         stage = self.stage | {"severity": severity}
         if stage == self.stage:  # Alertmanager tells nobody of an alert whose labels stay
             stage["escalations"] = str(int(stage.get("escalations", 0)) + 1)
-        largest = max(event, told, key=lambda each: each.size)
+        largest = max(told, event, key=lambda each: each.size)
         worst = replace(event, severity=severity, size_bps=largest.size_bps, rates=largest.rates)
         return Announcement(worst, stage, forms)
