@@ -4,13 +4,14 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import services
 from ticking import told
 
 import tmanom
 from tmanom.monitor.state.state import State
 from tmanom.monitor.state.store import open_store
 
-V1 = Path(__file__).with_name("v1")
+V1, V2 = (Path(__file__).with_name(name) for name in ("v1", "v2"))
 
 
 def holds(now, then):
@@ -74,3 +75,38 @@ def test_a_state_adds_new_flow_records_to_its_unfinished_bins(monitor, cli, tmp_
         bins = State(store, now, ()).history.load(now.floor("D"), now)
     assert bins.values.tolist() == [[1000], [1000], [3000]]
     assert not bins.measures  # the late record is only a part of its bin
+
+
+def _after_the_outage(folder):
+    """Write the rest of the week, in which nothing reaches pop02 until 09:00."""
+    frame = tmanom.read(V1 / "traffic.parquet")["2026-01-11 06:00":].copy()
+    frame.loc[:"2026-01-11 08:30", frame.columns.str.endswith("pop02")] = 0
+    frame.to_parquet(path := folder / "new.parquet")
+    return path
+
+
+def test_an_outage_that_version_1_closed_is_open_until_it_recovers(monitor, tmp_path):
+    shutil.copy(V1 / "outage.sqlite", tmp_path / "monitor.sqlite")
+    assert monitor("--status")["events"] == []
+    flags = (_after_the_outage(tmp_path), "--min-size", "5%", "--now")
+    [opened] = monitor(*flags, "2026-01-11T07:00Z")["events"]
+    assert (opened["where"], opened["start"]) == ("to pop02", "2026-01-08T12:00:00+00:00")
+    [closed] = monitor(*flags, "2026-01-11T11:00Z")["events"]
+    assert (closed["id"], closed["outcome"]) == (opened["id"], "recovered")
+
+
+def test_version_2_keeps_its_events_and_an_outage_older_than_its_traffic(
+    monitor, tmp_path, monkeypatch
+):
+    shutil.copy(V2 / "monitor.sqlite", tmp_path)
+    then = json.loads((V2 / "events.json").read_text())["events"]
+    assert all(holds(*pair) for pair in zip(monitor("--events")["events"], then, strict=True))
+    flags = (_after_the_outage(tmp_path), "--history", "1d", "--min-size", "10%", "--now")
+    posts = []
+    with services.serving(lambda request: posts.append(request.body) or (200, "ok")) as url:
+        monkeypatch.setenv("TMANOM_WEBHOOK_URL", url)
+        [closed] = monitor(*flags, "2026-01-11T11:00Z")["events"]
+    assert (closed["id"], closed["outcome"]) == (then[0]["id"], "recovered")
+    assert closed["end"] == "2026-01-11T09:00:00+00:00"
+    spike = [each for each in json.loads(posts[0])["events"] if each["kind"] == "spike"]
+    assert [each["change"] for each in spike] == ["opened", "escalated", "closed"]
