@@ -160,8 +160,8 @@ class Mishaps(RuleBasedStateMachine):
         if "clock went back" in self.said or "came late" in self.said:
             self.owed.clear()
 
-    @initialize(is_records=st.sampled_from([False, False, True]))
-    def start(self, is_records):
+    @initialize(is_records=st.sampled_from([False, False, True]), is_flooded=st.booleans())
+    def start(self, is_records, is_flooded):
         self.is_records, self.growing = is_records, None
         self.monitor = Monitor(
             sources=[str(self.folder)],
@@ -173,10 +173,12 @@ class Mishaps(RuleBasedStateMachine):
         )
         self._write(self._text(HISTORY // STEP)[0], ())
         self._tick()
+        if is_flooded:  # so that the mishaps befall an event that has escalated
+            self.flood_that_grows(None)
 
     @rule(
         bins=st.sampled_from([1, 1, 2, 5]),
-        surge=st.sampled_from([0, 0, 4e10, 4e10, 2e11]),
+        surge=st.sampled_from([0, 0, 4e10]),
         how=st.sampled_from(["new", "new", "growing", "late"]),
         then_tick=st.sampled_from([True, True, False]),
     )
@@ -193,6 +195,12 @@ class Mishaps(RuleBasedStateMachine):
             self._write(lines, times)
         if then_tick:
             self._tick()
+
+    @rule(commits=st.none() | st.integers(0, 4))
+    def flood_that_grows(self, commits):
+        self.collect(1, 1e10, "new", then_tick=True)
+        self.collect(1, 2e11, "new", then_tick=False)
+        self._tick(commits)
 
     @rule(commits=st.none() | st.integers(0, 4))
     def tick_or_be_killed(self, commits):
