@@ -75,7 +75,11 @@ TRACKER = Schema(
         Record("claims", PlainestMeasure, "claims"),
         Record("claim", Claim, "measure flows start end shared"),
         Record("tracker", EventTracker, "events faults earlier"),
-        Record("bins", TrafficMatrix, "start step flows values estimates measures source_order"),
+        Record(
+            "bins",
+            TrafficMatrix,
+            "start step flows values estimates measures of_volumes source_order",
+        ),
         Record("faults", FaultWatch, "seen silences"),
         Record("silence", Silence, "event bins announced accepted"),
         Record(
