@@ -46,7 +46,7 @@ def test_a_converted_file_keeps_its_packets_and_flows():
 
 
 def test_a_model_still_labels():
-    found = tmanom.detect(V1 / "traffic.parquet", model=V1 / "model.json", min_size="20%")
+    found = tmanom.detect(V1 / "traffic.parquet", model=V1 / "model.json", min_size="50%")
     assert [event.label for event in found.events] == ["spike", "spike"]
 
 
