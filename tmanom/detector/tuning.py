@@ -20,7 +20,7 @@ TAIL_SHARE = 0.005  # of a term's half-hourly peaks that pass its tail: one in f
 BURST_WEIGHT = 0.2  # of one flow's short terms; healthy flows burst and pause
 DRIFT_WEIGHT = 0.55  # of slow rises and sudden dips; the other terms weigh 1
 Q_POWER = 4.0  # of the norm over terms: the strongest leads, and others that agree add to it
-STANDING_LIMIT = 2.6  # times the root of the median Q: the limit for one alarm a day
+STANDING_LIMIT = 2.8  # times the root of the median Q: the limit for one alarm a day
 FLAGGED_AN_ALARM = 0.02  # share of the bins that one alarm a day may flag
 
 # Events

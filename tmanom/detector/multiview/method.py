@@ -111,6 +111,6 @@ def _calibrated(q: Floats, aim: float, periods_a_day: float) -> float:
 
     It rises only where it would pass the aim threefold: one bad week must not blind the next.
     """
-    lowest, highest = (limit_for_rate(q, rate, periods_a_day, 1) for rate in (3 * aim, aim))
+    lowest, highest = (limit_for_rate(q, rate, periods_a_day, 1) for rate in (3 * aim, 2 * aim / 3))
     standing = tuning.STANDING_LIMIT * (np.median(q) / aim) ** 0.5
     return float(np.clip(standing, lowest, max(highest, lowest)))

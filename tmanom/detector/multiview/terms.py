@@ -1,6 +1,6 @@
 """The terms of Q: each series' residual in its own noise, by level, direction and span."""
 
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -102,14 +102,9 @@ def terms_of(spans: list[Residuals], series: Series) -> dict[Term, Floats]:
     # A node with one flow is that flow, and must not count again at a node's weight.
     several = (groups.sizes > 1).astype(np.float32)
 
-    @cache
-    def votes(span: int) -> Floats:
-        clipped = spans[span].relative[..., flows].clip(-tuning.CLIP, tuning.CLIP)
-        summed: Floats = groups.sum(clipped) * (several / np.sqrt(groups.sizes.clip(1)))
-        return summed
-
     def values_of(term: Term) -> Floats:
-        own = spans[term.span].rise if term.rose else spans[term.span].fall
+        span = spans[term.span]
+        own = span.rise if term.rose else span.fall
         match term.level:
             case "flow":
                 return own[..., flows]
@@ -118,9 +113,12 @@ def terms_of(spans: list[Residuals], series: Series) -> dict[Term, Floats]:
             case "network":
                 return own[..., -1:]
             case "consensus":
-                return votes(term.span) if term.rose else -votes(term.span)
+                votes = (span.relative if term.rose else span.fall)[..., flows]
+                summed: Floats = groups.sum(votes.clip(-tuning.CLIP, tuning.CLIP))
+                summed *= several / np.sqrt(groups.sizes.clip(1))
+                return summed
             case _:
-                return _shift(spans[term.span], flows, groups.origins)
+                return _shift(span, flows, groups.origins)
 
     return {term: values_of(term) for term in terms_in(series.measure)}
 
