@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tmanom.detector.fit import fit
+from tmanom.detector.model import Scored
 from tmanom.detector.rolling import RollingFit
 from tmanom.detector.settings import Settings
 from tmanom.errors import InputError
@@ -18,6 +19,7 @@ from tmanom.events.measures import MeasureTrackers
 from tmanom.ingest.collectors.bins import fill_zeros
 from tmanom.ingest.files.documents import NoRowsError
 from tmanom.ingest.options import ReadOptions
+from tmanom.monitor.coverage import MIN_COVERAGE, coverage
 from tmanom.monitor.state.checkpoint import Checkpoint
 from tmanom.monitor.state.history import History
 from tmanom.pipeline import with_routing
@@ -45,6 +47,10 @@ class Inputs:
             return None, self.settings
         if self.checkpoint.summed:
             fill_zeros(traffic)
+        if self.reading.routing is not None:
+            known = set(traffic.flows)
+            listed = tuple(flow for flow in self.checkpoint.source_order if flow in known)
+            traffic = replace(traffic, source_order=listed)
         if self.reading.link_loads is not None:
             try:
                 return with_routing(traffic, self.settings, self.reading)
@@ -99,9 +105,7 @@ class Detector:
             for scored in rolling.advance(traffic, settings) if rolling.position < until else ():
                 closed += self.tracker.update(scored, settings)[1]
                 checkpoint.scored_since = checkpoint.scored_since or scored.traffic.start
-                if len(rows := np.flatnonzero(~np.isnan(scored.q))):
-                    checkpoint.score = float(scored.q[rows[-1]] / scored.model.limit)
-                    checkpoint.last_scored = scored.traffic.time_of(int(rows[-1]) + 1)
+                _note_scores(checkpoint, scored)
             if rolling.model is None:  # learn now, to tell at once whether the history is enough
                 history = traffic.rows(traffic.row_at(until - settings.history), len(traffic))
                 rolling.model, rolling.fitted_at = fit(history, settings).model, until
@@ -125,3 +129,13 @@ class Detector:
             traffic, settings = inputs.load(self.rolling.position, until, to_fit=False)
             inputs.checkpoint.scoring_problem = f"No refit, so the last model goes on: {error}"
             return traffic, replace(settings, refit=None)
+
+
+def _note_scores(checkpoint: Checkpoint, scored: Scored) -> None:
+    if not len(rows := np.flatnonzero(~np.isnan(scored.q))):
+        return
+    shares = coverage(scored)
+    checkpoint.score = float(scored.q[rows[-1]] / scored.model.limit)
+    checkpoint.coverage = float(shares[rows[-1]])
+    if len(covered := rows[shares[rows] >= MIN_COVERAGE]):
+        checkpoint.last_scored = scored.traffic.time_of(int(covered[-1]) + 1)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from tmanom.errors import InputError
 from tmanom.events.event import Event
+from tmanom.monitor.coverage import MIN_COVERAGE
 from tmanom.monitor.state.checkpoint import Checkpoint, time_text
 from tmanom.monitor.state.journal import Journal
 from tmanom.monitor.state.notices import Notice
@@ -46,9 +47,15 @@ class Status:
         checkpoint = self.checkpoint
         if checkpoint.learning:
             return f"Not scoring yet: {checkpoint.learning}"
-        if checkpoint.last_scored is None:
+        lag = None if checkpoint.last_scored is None else self.now - checkpoint.last_scored
+        is_partial = checkpoint.coverage is not None and checkpoint.coverage < MIN_COVERAGE
+        if is_partial and (lag is None or lag >= checkpoint.max_lag):
+            return (
+                f"Only {checkpoint.coverage:.0%} of the usual traffic is scored: the other flows "
+                "have no values. Check the collector."
+            )
+        if lag is None:
             return "Not scoring yet: no bin has come since the first tick or a change of the clock."
-        lag = self.now - checkpoint.last_scored
         if lag < -checkpoint.step:
             return f"The last scored bin lies {format_duration(-lag)} ahead. Check the clock."
         if lag >= checkpoint.max_lag:
@@ -65,6 +72,7 @@ class Status:
             "last_scored": time_text(checkpoint.last_scored),
             "scoring": self.not_scoring is None,
             "score": checkpoint.score,
+            "coverage": checkpoint.coverage,
             "learning": checkpoint.learning,
             "refit_failure": checkpoint.refit_failure,
             "problems": self.problems,

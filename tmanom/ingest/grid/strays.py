@@ -28,7 +28,7 @@ def without_strays(
     """`parts` without their stray rows. A span with both ends vouches for the times within it."""
     owns = [microseconds(part.times) for part in parts]
     times = np.sort(pd.unique(np.concatenate(owns)))
-    is_stray = find_strays(times, step, max(len(part.flows) for part in parts))
+    is_stray = find_strays(times, step, max(len(part.flows) for part in parts), since)
     if since is not None and since.timestamp() * SECOND > _UNSET_CLOCK:
         is_stray |= times < _UNSET_CLOCK  # even where there are no others to compare with
     rest = times[~is_stray]
@@ -52,8 +52,13 @@ def without_strays(
     return kept
 
 
-def find_strays(times: Ints, step: int | None, flows: int) -> Bools:
-    """Which of the sorted, distinct `times` lie in a short run, far from the main one."""
+def find_strays(
+    times: Ints, step: int | None, flows: int, since: pd.Timestamp | None = None
+) -> Bools:
+    """Which of the sorted, distinct `times` lie in a short run, far from the main one.
+
+    The main run is the one near `since`, or else the longest that is not in the future.
+    """
     is_stray, gaps = np.zeros(len(times), dtype=bool), np.diff(times)
     if gaps.max(initial=0) <= _BELIEVED_GAP[0]:
         return is_stray
@@ -61,7 +66,17 @@ def find_strays(times: Ints, step: int | None, flows: int) -> Bools:
     believed = int(np.clip(_MAX_GAP_CELLS / max(flows, 1) * usual, *_BELIEVED_GAP))
     runs = np.split(times, np.flatnonzero(gaps > believed) + 1)
     now = time.time() * SECOND
-    ranks = [(run[0] > _UNSET_CLOCK, len(run), -abs(run[-1] - now)) for run in runs]
+    asked = since.timestamp() * SECOND if since else np.nan
+    ranks = [
+        (
+            run[0] > _UNSET_CLOCK,
+            run[0] - believed <= asked <= run[-1] + believed,
+            run[0] <= now + believed,
+            len(run),
+            -abs(run[-1] - now),
+        )
+        for run in runs
+    ]
     main = ranks.index(max(ranks))
     for side in (runs[main + 1 :], runs[:main][::-1]):
         nearest = runs[main]

@@ -20,6 +20,7 @@ from tmanom.traffic.quantities import parse_duration, parse_time, parse_zone
 
 _NUMBER = re.compile(r"[0-9]+(?:[.,][0-9]+)?(?:E\+?[0-9]{1,2})?")
 _COMPACT_DATE = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d(?:\d{4}|\d{6})?")
+_DATE_LIKE = re.compile(r"\d\D+\d")
 _ROUNDED = re.compile(r"\d[.,]\d{1,5}E\+\d\d")
 _MAX_CHARACTERS = 120
 _SPAN = np.array(["1701-01-01", "2200-01-01"], dtype="datetime64[us]")
@@ -45,7 +46,8 @@ def read_times(
     codes, distinct = cells.array.factorize(use_na_sentinel=False)
 
     def parse(good: Bools) -> tuple[Clock, pd.Timedelta | None]:
-        clock, step = _read_distinct(distinct if good.all() else distinct[good], options, name)
+        own = distinct if good.all() else distinct[good]
+        clock, step = _read_distinct(own, np.bincount(codes)[good], options, name)
         require((clock.times >= _SPAN[0]) & (clock.times < _SPAN[1]), NOT_A_TIME)
         return clock, step
 
@@ -100,20 +102,24 @@ def _zone(heading: str, options: ReadOptions, name: str) -> tzinfo:
 
 
 def _read_distinct(
-    cells: Any, options: ReadOptions, name: str
+    cells: Any, rows: Ints, options: ReadOptions, name: str
 ) -> tuple[Clock, pd.Timedelta | None]:
+    """`rows` says how often each of the `cells` occurs."""
     if isinstance(cells, pd.arrays.DatetimeArray):
         return Clock(np.asarray(cells, "datetime64[us]"), np.full(len(cells), bool(cells.tz))), None
     texts = [" ".join(str(cell).upper().split()).strip(" '") for cell in cells.tolist()]
     require([len(text) <= _MAX_CHARACTERS for text in texts], NOT_A_TIME)
-    is_number = [bool(_NUMBER.fullmatch(text)) for text in texts]
-    numbers = sum(is_number)
-    if numbers > len(texts) / 2 and _matches(_COMPACT_DATE, texts) <= numbers / 2:
+    is_number = np.array([bool(_NUMBER.fullmatch(text)) for text in texts], bool)
+    numbers = int(is_number.sum())
+    # The rows decide between numbers and dates. Junk that is neither has no say.
+    is_date = ~is_number & np.array([bool(_DATE_LIKE.search(text)) for text in texts], bool)
+    if rows @ is_number > rows @ is_date and _matches(_COMPACT_DATE, texts) <= numbers / 2:
         require(is_number, NOT_A_TIME)
         if _matches(_ROUNDED, texts) == numbers:
             problem = "is a time that a spreadsheet has rounded. Give the original file."
             require([False] * numbers, problem)
-        return _read_numbers([float(text.replace(",", ".")) for text in texts], options), None
+        values = [float(text.replace(",", ".")) for text in texts]
+        return _read_numbers(values, rows, options), None
     texts, step = split_intervals(texts)
     return read_dates(texts, options, name), step
 
@@ -122,11 +128,11 @@ def _matches(pattern: re.Pattern[str], texts: list[str]) -> int:
     return sum(1 for text in texts if pattern.fullmatch(text))
 
 
-def _read_numbers(cells: list[float], options: ReadOptions) -> Clock:
+def _read_numbers(cells: list[float], rows: Ints, options: ReadOptions) -> Clock:
     """Seconds to nanoseconds since 1970, a spreadsheet's count of days, or a count of bins."""
     numbers = np.array(cells)
     ordered = np.unique(numbers)
-    usual = ordered[len(ordered) // 2]
+    usual = np.sort(np.repeat(numbers, rows))[rows.sum() // 2]
     is_count = bool(options.start and options.step) and ordered[0] <= _SPREADSHEET_DAYS[0]
     is_days = _SPREADSHEET_DAYS[0] < usual < _SPREADSHEET_DAYS[1]
     is_days &= ordered[len(ordered) // 10] > _SPREADSHEET_DAYS[0] and not is_count

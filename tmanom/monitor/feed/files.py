@@ -1,7 +1,6 @@
 """Read the files that have changed, in batches, and leave out those that cannot be read."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -10,7 +9,7 @@ import pandas as pd
 
 from tmanom.errors import UsageError
 from tmanom.ingest.collectors.read import holds_records
-from tmanom.ingest.read import NoRowsError
+from tmanom.monitor.clock import note_if_ahead
 from tmanom.monitor.failures import describe
 from tmanom.monitor.feed.intake import Intake
 from tmanom.monitor.feed.listing import Listing
@@ -126,13 +125,11 @@ class FileFeed:
     def _table(
         self, measure: Measure, since: pd.Timestamp | None, names: Sequence[str]
     ) -> TrafficMatrix:
-        """Of times that lie far apart, a reader believes the more; a tick believes the present."""
-        intake = self._intake
-        read = intake.read_traffic if measure == "bits" else partial(intake.read_counts, measure)
-        traffic = read(names, since)
-        if since is not None and traffic.start > self._state.now:
-            with suppress(NoRowsError):
-                return read(names, since, self._state.now)
+        if measure != "bits":
+            return self._intake.read_counts(measure, names, since)
+        traffic = self._intake.read_traffic(names, since)
+        if since is not None:
+            note_if_ahead(self._state, traffic, names[-1])
         return traffic
 
     def _readable(

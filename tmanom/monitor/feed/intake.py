@@ -44,6 +44,9 @@ class Intake:
         """Store the bins that a fit may yet need."""
         state, checkpoint = self.state, self.state.checkpoint
         checkpoint.step_seconds = int(traffic.step.total_seconds())
+        if self.options.routing:
+            listed = (*checkpoint.source_order, *traffic.source_order)
+            checkpoint.source_order = tuple(dict.fromkeys(listed))
         state.history.counts.note_source(traffic)
         own = traffic.measures.keys() & beside_bits(self.options)
         traffic = replace(traffic, measures={each: traffic.measures[each] for each in own})

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from tmanom.monitor.state.store import Store
+from tmanom.traffic.matrix import Flow
 
 _USUAL_STEP_SECONDS = 300
 _USUAL_MAX_LAG_BINS = 10
@@ -26,7 +27,8 @@ class Checkpoint:
     scored_since: pd.Timestamp | None = None  # the --since under which `detect` agrees
     last_scored: pd.Timestamp | None = None  # the end of the newest bin that got a score
     score: float | None = None  # of that bin
-    max_lag_seconds: int | None = None  # how old that bin may grow in a monitor that is scoring
+    coverage: float | None = None  # the share of the usual traffic that the last score speaks for
+    max_lag_seconds: int | None = None  # how old `last_scored` may grow while scoring
     learning: str | None = None  # why there is no model yet
     refit_failure: str | None = None  # why the model is older than --refit
     scoring_problem: str | None = None  # such as a --routing file that cannot be read
@@ -34,6 +36,7 @@ class Checkpoint:
     source_problems: list[str] = field(default_factory=list)
     rejected: int = 0  # cells, samples and records that were left out lately
     rejects: list[str] = field(default_factory=list)  # the newest messages about those
+    source_order: tuple[Flow, ...] = ()  # as tables list the flows, for a bare routing matrix
 
     @property
     def step(self) -> pd.Timedelta:
@@ -69,6 +72,7 @@ class Checkpoint:
             scored_since=_time(record["scored_since"]),
             last_scored=_time(record.get("last_scored", record["position"] if was_scoring else "")),
             score=record["score"],
+            coverage=record.get("coverage"),
             max_lag_seconds=record.get("max_lag_seconds"),
             learning=record["learning"],
             refit_failure=record.get("refit_failure"),
@@ -77,6 +81,7 @@ class Checkpoint:
             source_problems=record["problems"],
             rejected=record.get("rejected", 0),
             rejects=record.get("rejects", []),
+            source_order=tuple(map(Flow._make, record.get("source_order", ()))),
         )
 
     def save(self, store: Store) -> None:
@@ -93,6 +98,7 @@ class Checkpoint:
             "scored_since": time_text(self.scored_since),
             "last_scored": time_text(self.last_scored),
             "score": self.score,
+            "coverage": self.coverage,
             "max_lag_seconds": self.max_lag_seconds,
             "learning": self.learning,
             "refit_failure": self.refit_failure,
@@ -101,6 +107,7 @@ class Checkpoint:
             "problems": self.source_problems,
             "rejected": self.rejected,
             "rejects": self.rejects,
+            "source_order": self.source_order,
         }
         store.set_fact("progress", record)
 

@@ -57,6 +57,7 @@ def _metrics(status: Status) -> Iterator[tuple[str, str, Samples]]:
         ),
         ("scoring", "1 if a recent bin got a score.", status.not_scoring is None),
         ("score", "Q over its limit in the last scored bin.", checkpoint.score),
+        ("coverage", "Share of the usual traffic in flows with a value.", checkpoint.coverage),
         ("learning", "1 while the history is too short to score.", bool(checkpoint.learning)),
         ("source_problems", "Files or servers that could not be read.", len(status.problems)),
         ("refit_failed", "1 while an older model goes on.", bool(checkpoint.refit_failure)),
