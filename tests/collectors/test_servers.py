@@ -20,7 +20,16 @@ def reply(request, more=(), **extra):
     return 200, json.dumps({"data": {"resultType": "matrix", "result": result}, **extra})
 
 
-@pytest.mark.parametrize("extra", [{"isPartial": True}, {"warnings": [UNAVAILABLE]}])
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"isPartial": True},
+        {"warnings": [UNAVAILABLE]},
+        {"warnings": ["No StoreAPIs matched for this query"]},
+        {"warnings": ["receive series from Addr: 192.0.2.1:10901: EOF"]},
+        {"warnings": ["dial tcp 192.0.2.1:9090: i/o timeout"]},
+    ],
+)
 def test_a_partial_reply_is_refused_unless_it_is_asked_for(extra, caplog):
     with serving(lambda request: reply(request, **extra)) as address:
         with pytest.raises(InputError, match="partial reply"):

@@ -18,6 +18,8 @@ _MAX_COUNTER = 2.0**64
 # Other warnings, such as one about a metric's name, leave the data whole.
 _STORE_FAILED = re.compile(
     r"(?i)unavailable|deadline ?exceeded|rpc error|connection refused|remote.read|partial|truncated"
+    r"|no storeapis|(?:receive|fetch) series|failed to receive|context canceled|dial tcp"
+    r"|connection reset|\btime(?:d )?out\b|\bEOF\b"
 )
 
 
