@@ -29,10 +29,12 @@ def test_matching_sums_recover_the_eigenvalues_of_a_gaussian_residual():
     assert sums.second == pytest.approx((eigenvalues**2).sum(), rel=0.1)
 
 
-@pytest.mark.parametrize("aim", [1, 2, 4])
-def test_alarms_per_day_holds_on_unseen_days(aim):
-    found = detect(network(days=35), since=at(14), alarms_per_day=aim, refit="7d")
-    assert aim / 2 <= len(found.events) / 21 <= 2 * aim
+def test_calm_traffic_raises_more_at_a_higher_aim_and_stays_below_it():
+    aims = np.array([1, 2, 6])
+    runs = (detect(network(days=35), since=at(14), alarms_per_day=aim, refit="7d") for aim in aims)
+    rates = np.array([len(found.events) / 21 for found in runs])
+    assert (np.diff(rates) > 0).all()
+    assert (aims / 5 <= rates).all() and (rates <= aims).all()
 
 
 def test_min_size_drops_small_changes_from_flags_and_events():

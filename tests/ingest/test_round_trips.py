@@ -84,7 +84,7 @@ def test_numbers(numbers, marks):
 )
 def test_units(prefix, word, rate, count):
     text, bits = prefix[0] + word[0] + rate, prefix[1] * word[1]
-    assert find_unit(text) == (bits, bool(rate))
+    assert find_unit(text)[:2] == (bits, bool(rate))
     assert split_unit(f"A->B ({text})") == ("A->B", find_unit(text))
     values, unit = parse_numbers(pd.DataFrame({"value": [f"{count} {text}"]}), None, "file")
     assert (values[0, 0] * unit.bits, unit.is_rate) == (count * bits, bool(rate))
