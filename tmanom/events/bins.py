@@ -37,11 +37,10 @@ class Bins:
             ]
             self._earlier[: len(rows)] = rows
 
-    def before(self, row: int) -> Floats:
+    def before(self, row: int, columns: Ints | slice = slice(None)) -> Floats:
         """The observed rates of the recent bins before `row`, also from before these bins."""
-        return np.vstack(
-            [self._earlier[row:], self.scored.observed[max(0, row - self._width) : row]]
-        )
+        own = self.scored.observed[max(0, row - self._width) : row, columns]
+        return np.vstack([self._earlier[row:, columns], own])
 
     def last(self) -> TrafficMatrix:
         """What the next bins need as `earlier`."""

@@ -15,7 +15,7 @@ from tmanom.detector.cause import Cause
 from tmanom.events.bins import RECENT, Bin
 from tmanom.events.changes import Attribution, place_of
 from tmanom.events.description import common_factor, described
-from tmanom.events.event import Event, Outcome, Trigger, event_id
+from tmanom.events.event import FAULT_KINDS, Event, Outcome, Trigger, event_id
 from tmanom.events.location import Location
 from tmanom.events.normal import Reading, Side
 from tmanom.events.trace import TraceSums
@@ -91,15 +91,14 @@ class OpenEvent:
             return False
         old, new = self.sides
         columns = new.columns[new.columns >= 0]
-        rates = np.nansum(now.bins.before(now.row)[:, columns], axis=1)
-        gone, left = now.step({-1: columns}), float(now.observed[columns].sum())
-        if not (
-            left < tuning.MINOR * np.quantile(rates, tuning.MINOR)
-            and 2 * gone > self.event.size_bps
-        ):
+        left = float(now.observed[columns].sum())
+        rates = np.sort(np.nansum(now.bins.before(now.row, columns), axis=1))
+        if not left < tuning.MINOR * rates[int(tuning.MINOR * len(rates))]:  # bursts end, too
             return False
+        gone = now.step({-1: columns})
         reading = old.read(now)
         is_owed = reading is not None and reading.change > tuning.MINOR * gone
+        is_owed &= 2 * gone > self.event.size_bps
         return is_owed and now.step({1: old.columns[old.columns >= 0]}) < tuning.MINOR * gone
 
     def widen(self, now: Bin, cause: Cause, found: Attribution) -> None:
@@ -189,7 +188,7 @@ class OpenEvent:
         is_peak &= 2 * min(each.change for each in readings) > event.size_bps
         if is_peak or not self.peak_size:
             event, self.peak_size = described(event, self.location, now, self.sides, readings), size
-        if self.event.kind == "sampling-change":
+        if self.event.kind in FAULT_KINDS and self.event.location == self.location:  # no flapping
             event = replace(event, kind=self.event.kind, factor=event.factor or self.event.factor)
         score, length = max(score, event.peak_score), now.end - event.start
         self.was_outage |= self.is_outage and length > RECENT

@@ -66,7 +66,8 @@ class EventTracker:
                 for move in lost:
                     assigned.take_lost(move)
                 strongest = assigned.strongest
-                closed += [each.close("merged") for each in assigned.merged if each.sizes]
+                # One that opened in this very bin has no kind yet, and nobody has heard of it.
+                closed += [each.close("merged") for each in assigned.merged if each.event.kind]
                 self.events = [each for each in self.events if each not in assigned.merged]
             closed += self._follow(now, strongest)
         self.earlier = bins.last()
