@@ -202,3 +202,23 @@ def test_a_location_holds_the_flows_that_it_names():
     flows = [Flow(*ends) for ends in ("AB", "AC", "BA")]
     assert [move.holds(flow) for flow in flows] == [True, True, False]
     assert [Location.router("B").holds(flow) for flow in flows] == [True, False, True]
+
+
+def test_a_fall_that_was_accepted_is_told_again_when_it_becomes_an_outage():
+    frame = network(days=11)
+    left = np.interp(
+        frame.index.asi8,
+        pd.DatetimeIndex([at(8, 22), at(9, 22)]).as_unit(frame.index.unit).asi8,
+        [0.65, 0.05],
+    )
+    frame.loc[ONSET:, flows_to(frame, "B")] *= left[frame.index >= ONSET, None]
+    first, second = (each for each in detect(frame, **QUIET).events if each.where == "to B")
+    assert (first.outcome, second.ongoing, second.severity) == ("accepted", True, "critical")
+
+
+def test_a_small_node_that_goes_dark_is_an_outage_under_any_limit():
+    frame = network()
+    frame[flows_to(frame, "C")] *= 0.02
+    found = detect(outage(frame, "3h"), method="pca", since=at(8), alarms_per_day=0.1)
+    (event,) = events_in(found, ONSET, "6h")
+    assert (event.where, event.start, event.end, event.trigger) == ("to C", ONSET, at(8, 17), None)

@@ -9,12 +9,11 @@ import numpy as np
 
 from tmanom.arrays import Floats, Ints
 from tmanom.detector import tuning
-from tmanom.detector.cause import Cause, Level
+from tmanom.detector.cause import Cause
 from tmanom.events.attribution import attribute, network_jump
 from tmanom.events.bins import Bin
 from tmanom.events.changes import Attribution, Changes, place_of, sides_of
 from tmanom.events.explained import Explained
-from tmanom.events.faults import least_silence
 from tmanom.events.open_event import Bounds, OpenEvent
 
 
@@ -27,66 +26,45 @@ class Assignment:
         self.strongest: dict[OpenEvent, Cause] = {}  # of each event that the bin was flagged for
         self.merged: list[OpenEvent] = []
         self.is_large = not least_size  # whether any change reaches --min-size
-        self._explained = Explained(now, events)
-        self._expected, self._spread = (
+        self.explained = Explained(now, events)
+        expected, self.spread = (
             each[0] for each in now.bins.scored.expected(slice(now.row, now.row + 1))
         )
-        self._recent = np.where(np.isnan(now.recent), self._expected, now.recent)
+        self.recent = np.where(np.isnan(now.recent), expected, now.recent)
 
     def take_flagged(self) -> None:
         strongest, *others = self.now.bins.scored.causes(self.now.row)
         self.causes = [strongest._replace(score=self.now.score), *others]  # it stands for the bin
-        if jump := network_jump(self._sudden(self._explained.reference(self._recent))):
-            self._place(self.causes[0], jump)
+        if jump := network_jump(self.sudden(self.explained.reference(self.recent))):
+            self.place(self.causes[0], jump)
         for cause in self.causes:
             self._take(cause)
 
-    def take_dark(self, group: int) -> None:
-        groups, now = self.now.model.groups, self.now
-        level: Level = "origin" if groups.is_origin(group) else "destination"
-        cause = self._loss(level, groups.members(group))
-        place = place_of(cause, now)
-        moves = [each for each in self.events if each.location.scope == "move"]
-        reference = self._explained.without(moves, self._recent)
-        if 2 * self._explained.rest(cause, reference) > 1:
-            changes, count = self._sudden(reference), len(self.events)
-            jump = network_jump(self._sudden(self._explained.reference(self._recent)))
-            self._place(cause, jump or changes.found(place, {-1: cause.columns}))
-            for opened in self.events[count:]:
-                opened.backdate(now.end - least_silence(now.bins.traffic) * now.bins.step)
+    def begin(self, cause: Cause, found: Attribution) -> OpenEvent:
+        self.events.append(opened := OpenEvent.open(self.now, cause, found))
+        self.strongest[opened] = cause
+        self.explained.add(opened, opened.bounds(self.now))
+        return opened
 
-    def take_lost(self, move: OpenEvent) -> None:
-        """What `move` brought is gone. The detector takes that for a return, and is silent."""
-        columns = move.sides[-1].columns
-        cause = self._loss("flow", columns[columns >= 0])
-        changes, count = self._sudden(self._explained.reference(self._recent)), len(self.events)
-        if 2 * self._explained.rest(cause, changes.reference) > 1:
-            lead = cause.columns[changes.change[cause.columns].argmin()]
-            self._place(cause, network_jump(changes) or changes.place(int(lead), -1))
-            for opened in self.events[count:]:
-                opened.backdate(self.now.start)
-
-    def _loss(self, level: Level, columns: Ints) -> Cause:
-        return Cause(level, columns, False, "short", 0.0, self._recent, self._spread)
-
-    def _sudden(self, reference: Floats) -> Changes:
-        return Changes(self.now, reference, self._spread, self.causes)
+    def sudden(self, reference: Floats) -> Changes:
+        """The bin against `reference`, with the noise of the short span."""
+        return Changes(self.now, reference, self.spread, self.causes)
 
     def _attribute(self, cause: Cause, without: Sequence[OpenEvent] = ()) -> Attribution:
         """The change behind `cause`, as if the events `without` had not explained their part."""
         closed = [each for each in self.events if not each.is_open]
-        reference = self._explained.without(without, cause.expected)
-        recent = self._explained.without([*without, *closed], self._recent)
+        reference = self.explained.without(without, cause.expected)
+        recent = self.explained.without([*without, *closed], self.recent)
         changes = Changes(self.now, reference, cause.spread, self.causes)
         # The detector moves what it expects with any change that many flows share, so the rates
         # of just before tell the extent of a sudden one better.
         sides = sides_of(cause)
         if self.now.is_sudden(sides, changes.found(place_of(cause, self.now), sides).size):
-            changes = self._sudden(self._explained.without(without, self._recent))
+            changes = self.sudden(self.explained.without(without, self.recent))
         return attribute(cause, changes, recent)
 
     def _take(self, cause: Cause) -> None:
-        rest = self._explained.rest(cause, self._explained.reference(cause.expected))
+        rest = self.explained.rest(cause, self.explained.reference(cause.expected))
         if 2 * rest > 1:
             self._take_new(cause, rest)
             return
@@ -97,17 +75,17 @@ class Assignment:
 
     def _take_new(self, cause: Cause, rest: float) -> None:
         if cause is self.causes[0]:
-            self._place(cause, self._attribute(cause))
+            self.place(cause, self._attribute(cause))
         elif cause.score * rest**2 >= 1:
             # Beside a stronger change, it may be only what is expected of this series that moved.
             found = self._attribute(cause)
             if self.now.step(found.sides) > tuning.MINOR * found.size:
-                self._place(cause, found)
+                self.place(cause, found)
 
-    def _place(self, cause: Cause, found: Attribution) -> None:
+    def place(self, cause: Cause, found: Attribution) -> OpenEvent | None:
         """Open an event for a change that none explains, unless it belongs to one all the same."""
         if found.size <= 0 or found.size < self.least_size:
-            return
+            return None
         self.is_large = True
         twins = (each for each in self._open() if each.is_at(found))
         host = next(twins, None) or self._host(found.sides, found.change)
@@ -118,11 +96,10 @@ class Assignment:
         elif late := self._late(found):
             late.extend(self.now)
             (side,) = late.sides
-            self._explained.add(late, [Bounds(side, 0.0, np.inf)])
+            self.explained.add(late, [Bounds(side, 0.0, np.inf)])
         else:
-            self.events.append(opened := OpenEvent.open(self.now, cause, found))
-            self.strongest[opened] = cause
-            self._explained.add(opened, opened.bounds(self.now))
+            return self.begin(cause, found)
+        return None
 
     def _host(self, sides: dict[int, Ints], change: Floats) -> OpenEvent | None:
         """The narrowest open event that has most of this change, in the same direction."""
@@ -142,14 +119,13 @@ class Assignment:
 
     def _is_part_of(self, event: OpenEvent, found: Attribution) -> bool:
         """A new change in one corner of a settled event is an event of its own."""
-        is_corner = 2 * len(found.columns) <= len(event.columns) and self.now.is_sudden(
-            found.sides, found.size
-        )
         if event.location.scope == "move":
-            return (
-                found.location.scope in ("move", "flow") or found.location in event.location.parts
-            )
-        return not is_corner or event.is_young(self.now)
+            is_named = found.location in event.location.parts
+            return is_named or found.location.scope in ("move", "flow")
+        is_corner = 2 * len(found.columns) <= len(event.columns)
+        return event.is_young(self.now) or not (
+            is_corner and self.now.is_sudden(found.sides, found.size)
+        )
 
     def _late(self, found: Attribution) -> OpenEvent | None:
         """The fall whose traffic this rise is, counted late."""
@@ -182,12 +158,12 @@ class Assignment:
 
     def _widen(self, inside: Sequence[OpenEvent], cause: Cause, found: Attribution) -> None:
         first, *others = inside
-        expected = self._explained.at_normal(inside, found.expected)
+        expected = self.explained.at_normal(inside, found.expected)
         change = np.nan_to_num(self.now.observed - expected)
         first.widen(self.now, cause, replace(found, expected=expected, change=change))
         self.strongest.setdefault(first, cause)
         self.merged += others
-        self._explained.add(first, first.bounds(self.now))
+        self.explained.add(first, first.bounds(self.now))
 
     def _open(self) -> list[OpenEvent]:
         return [each for each in self.events if each.is_open and each not in self.merged]

@@ -48,7 +48,8 @@ class OpenEvent:
     is_slow: bool  # it crept on, so its normal was taken when some of it was there already
     grown_to: float = 0.0  # its size then. Sizes here are at the scale of the opening
     peak_size: float = 0.0
-    sizes: list[float] = field(default_factory=list)  # in the last bins that had the change
+    sizes: list[float] = field(default_factory=list)  # in its last flagged bins, and as it grew
+    last_size: float = 0.0  # in the last bin that had the change
     is_back: bool = False  # in the last bin that told
     is_outage: bool = False  # likewise
     was_outage: bool = False  # for longer than the detector remembers what came before
@@ -77,6 +78,11 @@ class OpenEvent:
     @property
     def columns(self) -> Ints:
         return np.concatenate([side.columns for side in self.sides])
+
+    @property
+    def has_become_outage(self) -> bool:
+        """Whether a fall that was accepted has sunk on, until most of the traffic is gone."""
+        return not self.is_open and self.is_outage and not self.was_outage
 
     def is_young(self, now: Bin) -> bool:
         """Whether it began so lately that what else begins at its place has the same cause."""
@@ -115,6 +121,10 @@ class OpenEvent:
         """For an event that no score opened, and that took some bins to be sure of."""
         name = event_id(start, str(self.location))
         self.event = replace(self.event, id=name, start=start, trigger=None)
+
+    def carry_on(self, event: Event) -> None:
+        """Be the outage `event`, which an earlier tracker opened."""
+        self.event, self.peak_size, self.was_outage = event, event.size_bps, True
 
     def extend(self, now: Bin) -> None:
         self.event = replace(self.event, end=now.end)
@@ -155,14 +165,17 @@ class OpenEvent:
         self.is_back = not is_there
         if self.is_back:
             return
-        for side, reading in zip(self.sides, readings, strict=True):
-            side.learn(reading)
         was_unseen = now.start - self.seen_until >= _ACCEPT_AFTER
-        self.sizes, self.seen_until = [*self.sizes[1 - _MAX_SIZES :], size], now.end
+        self.last_size, self.seen_until = size, now.end
         if not self.is_open or (was_unseen and not is_outage and cause is None):
             return
-        if is_outage or (1 - tuning.MINOR) * size > self.grown_to:
+        for side, reading in zip(self.sides, readings, strict=True):
+            side.learn(reading)
+        has_grown = (1 - tuning.MINOR) * size > self.grown_to
+        if has_grown or is_outage:
             self.grew_at, self.grown_to = now.start, max(size, self.grown_to)
+        if has_grown or cause or not self.sizes:
+            self.sizes = [*self.sizes[1 - _MAX_SIZES :], size]
         self._describe(now, readings, size, cause)
 
     def _is_there(self, size: float, readings: list[Reading], *, is_flagged: bool) -> bool:
@@ -206,14 +219,17 @@ class OpenEvent:
         """A sampling rate changes at once, for all of an origin's flows, and then stays."""
         (side,) = self.sides
         factor = common_factor(side, side.before + side.level, side.before)
-        if factor is not None and not self.is_slow and self.event.kind != "sampling-change":
+        if factor is None or self.is_slow or self.event.kind == "sampling-change":
+            return
+        seen, due = self.event.observed_bps or 0, factor * (self.event.expected_bps or 0)
+        if max(seen, due) < 2 * min(seen, due):  # the peak had that factor too
             self.event = replace(self.event, kind="sampling-change", factor=factor)
 
     def outcome(self, now: Bin) -> Outcome | None:
         """How the event ends with this bin, if it does."""
         if self.is_back:
             # A slow change that only fades may well go on, where one that ends in a step is over.
-            has_faded = self.is_slow and self.sizes[-1] <= max(self.sizes) * (1 - tuning.MINOR)
+            has_faded = self.is_slow and self.last_size <= self.grown_to * (1 - tuning.MINOR)
             has_faded |= self.is_slow and self.event.end - self.event.start < RECENT
             quiet = RECENT if has_faded else now.bins.quiet_gap
             return "recovered" if now.end - self.event.end >= quiet else None
@@ -231,6 +247,7 @@ class OpenEvent:
             else min(closed.end - closed.start, _KEPT)
         )
         self.event, self.sums = replace(closed, trace=None), None
+        self.was_outage = self.is_outage or (self.was_outage and outcome != "accepted")
         self.forget_at = self.seen_until + kept + RECENT
         return closed
 

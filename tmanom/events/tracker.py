@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,10 +11,11 @@ from tmanom.arrays import Bools
 from tmanom.detector.cause import Cause
 from tmanom.detector.model import Scored
 from tmanom.detector.settings import Settings
+from tmanom.events import losses
 from tmanom.events.assignment import Assignment
 from tmanom.events.bins import Bin, Bins
 from tmanom.events.dark import darkenings
-from tmanom.events.event import Event
+from tmanom.events.event import Event, fields_of
 from tmanom.events.faults import FaultWatch
 from tmanom.events.open_event import OpenEvent
 from tmanom.traffic.matrix import TrafficMatrix
@@ -26,9 +28,22 @@ class EventTracker:
     events: list[OpenEvent] = field(default_factory=list)  # also those that closed lately
     faults: FaultWatch = field(default_factory=FaultWatch)
     earlier: TrafficMatrix | None = None  # the last bins
+    resumed: list[Event] = field(default_factory=list)  # to be followed from the next bin on
 
     def open_events(self) -> list[Event]:
-        return [each.result() for each in self.events if each.is_open] + self.faults.open_events()
+        followed = [each.result() for each in self.events if each.is_open]
+        return followed + self.resumed + self.faults.open_events()
+
+    def resume(self, events: Iterable[Event]) -> None:
+        """Go on with the losses among `events`, which an earlier tracker had open.
+
+        A model that is fitted anew takes an old outage for normal, and would never find it again.
+        """
+        self.resumed += [
+            Event(**fields_of(each.record()))
+            for each in events
+            if each.direction == "down" and each.location and each.measure == "bits"
+        ]
 
     def accept(self, event_id: str) -> Event | None:
         """Take an open event as the new normal. Return it closed, or None if none has that id."""
@@ -48,30 +63,36 @@ class EventTracker:
         closed = self.faults.update(scored) if tells_losses else []
         dark = darkenings(bins) if tells_losses else {}
         for row in np.flatnonzero(~np.isnan(scored.q)).tolist():
-            if not (flags[row] or row in dark) and not any(
-                each.is_followed for each in self.events
-            ):
+            is_news = bool(flags[row] or row in dark or self.resumed)
+            if not is_news and not any(each.is_followed for each in self.events):
                 continue
             now = Bin(bins, row)
             self.events = [each for each in self.events if (each.forget_at or now.end) >= now.end]
-            strongest: dict[OpenEvent, Cause] = {}
             lost = [each for each in self.events if each.has_lost_move(now)]
-            if flags[row] or row in dark or lost:
-                assigned = Assignment(now, self.events, least_size)
-                if flags[row]:
-                    assigned.take_flagged()
-                flags[row] &= assigned.is_large
-                for group in dark.get(row, ()):
-                    assigned.take_dark(group)
-                for move in lost:
-                    assigned.take_lost(move)
-                strongest = assigned.strongest
-                # One that opened in this very bin has no kind yet, and nobody has heard of it.
-                closed += [each.close("merged") for each in assigned.merged if each.event.kind]
-                self.events = [each for each in self.events if each not in assigned.merged]
-            closed += self._follow(now, strongest)
+            sunk = [each for each in self.events if each.has_become_outage]
+            if not (is_news or lost or sunk):
+                closed += self._follow(now, {})
+                continue
+            assignment = Assignment(now, self.events, least_size)
+            while self.resumed:
+                losses.take_resumed(assignment, self.resumed.pop())
+            for each in sunk:
+                losses.take_sunk(assignment, each)
+            if flags[row]:
+                assignment.take_flagged()
+                flags[row] = assignment.is_large
+            for group in dark.get(row, ()):
+                losses.take_dark(assignment, group)
+            for each in lost:
+                losses.take_lost_move(assignment, each)
+            closed += self._merge(assignment.merged) + self._follow(now, assignment.strongest)
         self.earlier = bins.last()
         return flags, closed
+
+    def _merge(self, merged: list[OpenEvent]) -> list[Event]:
+        self.events = [each for each in self.events if each not in merged]
+        # One that opened in this very bin has no kind yet, and nobody has heard of it.
+        return [each.close("merged") for each in merged if each.event.kind]
 
     def _follow(self, now: Bin, strongest: dict[OpenEvent, Cause]) -> list[Event]:
         """Narrow events go first, and a wider one is judged by the flows that they leave."""
