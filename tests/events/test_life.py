@@ -220,5 +220,5 @@ def test_a_small_node_that_goes_dark_is_an_outage_under_any_limit():
     frame = network()
     frame[flows_to(frame, "C")] *= 0.02
     found = detect(outage(frame, "3h"), method="pca", since=at(8), alarms_per_day=0.1)
-    (event,) = events_in(found, ONSET, "6h")
-    assert (event.where, event.start, event.end, event.trigger) == ("to C", ONSET, at(8, 17), None)
+    (event,) = (each for each in found.events if each.trigger is None)
+    assert (event.where, event.start, event.end) == ("to C", ONSET, at(8, 17))

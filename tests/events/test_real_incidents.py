@@ -116,6 +116,28 @@ def test_a_collapse_is_its_own_event_and_the_rise_beside_it_lasts(geant):
     assert (rise.start, rise.lasting) == (at("2005-02-21 02:45"), True)
 
 
+def test_the_monitor_announces_a_collapse_beside_an_open_event(cli, shared, tmp_path):
+    source = tmp_path / "traffic.parquet"
+    table(shared / "data/geant-2005.parquet")["2005-02-06":"2005-02-21"].to_parquet(source)
+    for clock in ("02:00", "03:00", "03:15"):
+        now = ("--now", f"2005-02-21T{clock}Z")
+        run = cli("monitor", source, "--state", tmp_path / "state", *now, "--format", "json")
+    notices = json.loads(run.out)["events"]
+    assert ("network-wide", "critical") in [(each["kind"], each["severity"]) for each in notices]
+
+
+def test_the_monitor_resumes_after_twenty_days_without_an_event(cli, abilene, tmp_path):
+    source, state = tmp_path / "traffic.parquet", ("--state", tmp_path / "state")
+    later = abilene["2004-03-10 12:00":"2004-03-10"].shift(freq="21D")
+    pd.concat([abilene[:"2004-03-10"], later]).to_parquet(source)
+    for now in ("03-10T22:00", "03-11T00:00", "03-31T15:00"):
+        cli("monitor", source, *state, "--now", f"2004-{now}Z")
+    status = json.loads(cli("monitor", *state, "--status", "--format", "json").out)
+    events = json.loads(cli("monitor", *state, "--events", "--format", "json").out)["events"]
+    assert status["scored_until"] == "2004-03-31T15:00:00+00:00"
+    assert [each for each in events if "03-31T12" in each["start"]] == []
+
+
 def test_traffic_that_is_counted_a_bin_late_is_one_short_event(geant):
     (event,) = placed(geant("2005-02-19 23:45", "2005-02-20 03:00"), "all nodes")
     assert (event.end, event.direction, event.lasting) == (at("2005-02-20 00:15"), "down", False)

@@ -22,7 +22,7 @@ def described(
 ) -> Event:
     """`event` with this bin for its peak. Of a move, the last side is the one that gained."""
     side, reading = sides[-1], readings[-1]
-    seen, is_origin = float(reading.observed.sum()), location.scope == "origin"
+    seen, is_origin = float(reading.observed.sum()) + reading.beside, location.scope == "origin"
     kind = {"move": "shift", "network": "network-wide"}.get(location.scope)
     kind = kind or (_RISES[location.scope] if side.sign > 0 else "drop")
     return replace(
@@ -35,7 +35,7 @@ def described(
         peak_time=now.start,
         size_bps=min(each.change for each in readings),
         observed_bps=seen,
-        expected_bps=float(reading.normal.sum()),
+        expected_bps=float(reading.normal.sum()) + reading.beside,
         flows=_culprits(sides, readings),
         factor=common_factor(side, reading.observed, reading.normal) if is_origin else None,
     )

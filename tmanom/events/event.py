@@ -135,7 +135,9 @@ class Event:
             times = np.format_float_positional(self.factor, 2, fractional=False, trim="-")
             text += f"; all its flows are {times} times their usual"
             text += ": a likely sampling change" if self.kind == "sampling-change" else ""
-        if self.kind != "new-router":
+        if self.outcome == "accepted" and not self.lasting and self.kind != "new-router":
+            text += "; only a part of that stayed, and was accepted as the new normal"
+        elif self.kind != "new-router":
             text += _ENDINGS.get(self.outcome or ("accepted" if self.lasting else ""), "")
         return text + "."
 

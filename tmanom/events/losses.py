@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from tmanom.arrays import Floats, Ints
+from tmanom.arrays import Ints
 from tmanom.detector.cause import Cause, Level
 from tmanom.events.assignment import Assignment
 from tmanom.events.attribution import network_jump
 from tmanom.events.changes import place_of
-from tmanom.events.event import Event
 from tmanom.events.faults import least_silence
-from tmanom.events.location import Location
 from tmanom.events.open_event import OpenEvent
-from tmanom.traffic.matrix import columns_of
 
 
 def take_dark(assignment: Assignment, group: int) -> None:
@@ -47,26 +42,9 @@ def take_sunk(assignment: Assignment, accepted: OpenEvent) -> None:
     """An accepted fall has become an outage, which opens in its place and with its normal."""
     assignment.events.remove(accepted)
     normal = assignment.explained.at_normal([accepted], assignment.recent)
-    _outage(assignment, accepted.location, accepted.columns, normal).backdate(assignment.now.start)
-
-
-def take_resumed(assignment: Assignment, event: Event) -> None:
-    """Follow an outage again, from the rates that it has written down as expected."""
-    assert event.location is not None
-    flows = assignment.now.model.flows
-    normal = np.zeros(len(flows) + 1)  # the last takes the flows that the model has forgotten
-    normal[columns_of([each.flow for each in event.flows], flows)] = [
-        each.expected_bps or 0 for each in event.flows
-    ]
-    own = np.flatnonzero([event.location.holds(flow) for flow in flows])
-    if listed := normal[own].sum():
-        normal *= (event.expected_bps or 0) / listed
-        _outage(assignment, event.location, own, normal[:-1]).carry_on(event)
-
-
-def _outage(assignment: Assignment, location: Location, columns: Ints, normal: Floats) -> OpenEvent:
-    cause = _loss(assignment, "flow", columns)
-    return assignment.begin(cause, assignment.sudden(normal).found(location, {-1: cause.columns}))
+    cause = _loss(assignment, "flow", accepted.columns)
+    found = assignment.sudden(normal).found(accepted.location, {-1: cause.columns})
+    assignment.begin(cause, found).backdate(assignment.now.start)
 
 
 def _loss(assignment: Assignment, level: Level, columns: Ints) -> Cause:

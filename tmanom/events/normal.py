@@ -20,6 +20,7 @@ class Reading(NamedTuple):
 
     observed: Floats
     normal: Floats
+    beside: float  # the observed sum of the flows that are left to narrower events
     growth: float  # of the normal, since the event opened
     change: float  # in the side's own direction
     noise: float  # of their sum
@@ -51,10 +52,11 @@ class Side:
         unusual = max(float(before.sum() - now.on(day)), 0) + now.bins.negligible
         whole = now.bins.usual_total + now.bins.negligible
         shape, noise = day + unusual * whole / now.on(whole), found.noise[columns]
-        is_steady = found.location.scope != "move" and (
-            found.location.scope != "flow"
-            or bool(day.min() > now.bins.negligible and tuning.SIGNIFICANT * noise[0] < before[0])
-        )
+        is_steady = found.location.scope != "move"
+        if found.location.scope == "flow":  # not if it is often idle, noisy, or ending a burst
+            rate, usual = float(before[0]), float(now.on(day))
+            is_steady = day.min() > now.bins.negligible and rate < tuning.MUCH_WORSE * usual
+            is_steady = bool(is_steady and tuning.SIGNIFICANT * noise[0] < rate)
         load = now.load(now.recent, columns) or now.load(cause.expected, columns) or 1.0
         return cls(
             sign, flows, *now.bins.columns(flows), before, noise, day, shape, load,
@@ -93,6 +95,7 @@ class Side:
         if not counted.any():
             return None
         usual, growth = self.usual(now), self.growth(now)
+        beside = float(np.nansum(observed[~counted]))
         observed, normal = np.where(counted, observed, 0), self.before * counted * growth
         seen, expected, whole = float(observed.sum()), float(normal.sum()), float(self.before.sum())
         usual *= expected / (whole * growth or 1)
@@ -104,7 +107,7 @@ class Side:
         )
         change, noise = self.sign * (seen - expected), np.linalg.norm(self.noise[counted]) * growth
         return Reading(
-            observed, normal, growth, change, float(noise), 1 - seen / due if due else 0.0
+            observed, normal, beside, growth, change, float(noise), 1 - seen / due if due else 0.0
         )
 
     def learn(self, reading: Reading) -> None:

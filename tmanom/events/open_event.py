@@ -82,7 +82,8 @@ class OpenEvent:
     @property
     def has_become_outage(self) -> bool:
         """Whether a fall that was accepted has sunk on, until most of the traffic is gone."""
-        return not self.is_open and self.is_outage and not self.was_outage
+        has_grown = (1 - tuning.MINOR) * self.last_size > self.grown_to
+        return not self.is_open and self.is_outage and has_grown and not self.was_outage
 
     def is_young(self, now: Bin) -> bool:
         """Whether it began so lately that what else begins at its place has the same cause."""
@@ -122,10 +123,6 @@ class OpenEvent:
         name = event_id(start, str(self.location))
         self.event = replace(self.event, id=name, start=start, trigger=None)
 
-    def carry_on(self, event: Event) -> None:
-        """Be the outage `event`, which an earlier tracker opened."""
-        self.event, self.peak_size, self.was_outage = event, event.size_bps, True
-
     def extend(self, now: Bin) -> None:
         self.event = replace(self.event, end=now.end)
 
@@ -149,6 +146,9 @@ class OpenEvent:
 
     def follow(self, now: Bin, taken: Bools | None, cause: Cause | None) -> None:
         """Take in a bin, with the strongest cause that belongs to this event, if it has one."""
+        taken = (
+            taken if self.sizes else None
+        )  # its normal is only just taken, with the others in it
         readings = [each for side in self.sides if (each := side.read(now, taken))]
         for side in self.sides:
             side.follow_load(now)
@@ -181,7 +181,7 @@ class OpenEvent:
     def _is_there(self, size: float, readings: list[Reading], *, is_flagged: bool) -> bool:
         if not self.sizes:
             return True
-        usual = median(self.sizes)
+        usual = self.grown_to if self.is_slow else median(self.sizes)
         if self.was_outage:  # after hours the normal is only roughly known, and the usual has a say
             return readings[0].change > (1 - tuning.MINOR) * float(readings[0].normal.sum())
         if is_flagged:
@@ -237,9 +237,8 @@ class OpenEvent:
         return "accepted" if is_settled else None
 
     def close(self, outcome: Outcome) -> Event:
-        closed = replace(
-            self.result(), ongoing=False, outcome=outcome, lasting=outcome == "accepted"
-        )
+        lasting = outcome == "accepted" and 2 * self.last_size > self.peak_size
+        closed = replace(self.result(), ongoing=False, outcome=outcome, lasting=lasting)
         # The detector's idea of normal takes about as long to come back as it had to go astray.
         kept = (
             _KEPT
@@ -247,7 +246,6 @@ class OpenEvent:
             else min(closed.end - closed.start, _KEPT)
         )
         self.event, self.sums = replace(closed, trace=None), None
-        self.was_outage = self.is_outage or (self.was_outage and outcome != "accepted")
         self.forget_at = self.seen_until + kept + RECENT
         return closed
 

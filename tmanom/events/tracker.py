@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,7 +14,7 @@ from tmanom.events import losses
 from tmanom.events.assignment import Assignment
 from tmanom.events.bins import Bin, Bins
 from tmanom.events.dark import darkenings
-from tmanom.events.event import Event, fields_of
+from tmanom.events.event import Event
 from tmanom.events.faults import FaultWatch
 from tmanom.events.open_event import OpenEvent
 from tmanom.traffic.matrix import TrafficMatrix
@@ -28,22 +27,10 @@ class EventTracker:
     events: list[OpenEvent] = field(default_factory=list)  # also those that closed lately
     faults: FaultWatch = field(default_factory=FaultWatch)
     earlier: TrafficMatrix | None = None  # the last bins
-    resumed: list[Event] = field(default_factory=list)  # to be followed from the next bin on
 
     def open_events(self) -> list[Event]:
         followed = [each.result() for each in self.events if each.is_open]
-        return followed + self.resumed + self.faults.open_events()
-
-    def resume(self, events: Iterable[Event]) -> None:
-        """Go on with the losses among `events`, which an earlier tracker had open.
-
-        A model that is fitted anew takes an old outage for normal, and would never find it again.
-        """
-        self.resumed += [
-            Event(**fields_of(each.record()))
-            for each in events
-            if each.direction == "down" and each.location and each.measure == "bits"
-        ]
+        return followed + self.faults.open_events()
 
     def accept(self, event_id: str) -> Event | None:
         """Take an open event as the new normal. Return it closed, or None if none has that id."""
@@ -63,31 +50,32 @@ class EventTracker:
         closed = self.faults.update(scored) if tells_losses else []
         dark = darkenings(bins) if tells_losses else {}
         for row in np.flatnonzero(~np.isnan(scored.q)).tolist():
-            is_news = bool(flags[row] or row in dark or self.resumed)
-            if not is_news and not any(each.is_followed for each in self.events):
-                continue
-            now = Bin(bins, row)
-            self.events = [each for each in self.events if (each.forget_at or now.end) >= now.end]
-            lost = [each for each in self.events if each.has_lost_move(now)]
-            sunk = [each for each in self.events if each.has_become_outage]
-            if not (is_news or lost or sunk):
-                closed += self._follow(now, {})
-                continue
-            assignment = Assignment(now, self.events, least_size)
-            while self.resumed:
-                losses.take_resumed(assignment, self.resumed.pop())
-            for each in sunk:
-                losses.take_sunk(assignment, each)
-            if flags[row]:
-                assignment.take_flagged()
-                flags[row] = assignment.is_large
-            for group in dark.get(row, ()):
-                losses.take_dark(assignment, group)
-            for each in lost:
-                losses.take_lost_move(assignment, each)
-            closed += self._merge(assignment.merged) + self._follow(now, assignment.strongest)
+            if flags[row] or row in dark or any(each.is_followed for each in self.events):
+                now = Bin(bins, row)
+                flags[row], ended = self._take(now, least_size, dark.get(row, []))
+                closed += ended
         self.earlier = bins.last()
         return flags, closed
+
+    def _take(self, now: Bin, least_size: float, dark: list[int]) -> tuple[bool, list[Event]]:
+        """One bin's flag, and the events that closed in it."""
+        is_flagged = bool(now.bins.scored.q[now.row] > now.model.limit)
+        self.events = [each for each in self.events if (each.forget_at or now.end) >= now.end]
+        lost = [each for each in self.events if each.has_lost_move(now)]
+        sunk = [each for each in self.events if each.has_become_outage]
+        if not (is_flagged or dark or lost or sunk):
+            return False, self._follow(now, {})
+        assignment = Assignment(now, self.events, least_size)
+        for each in sunk:
+            losses.take_sunk(assignment, each)
+        if is_flagged:
+            assignment.take_flagged()
+            is_flagged = assignment.is_large
+        for group in dark:
+            losses.take_dark(assignment, group)
+        for each in lost:
+            losses.take_lost_move(assignment, each)
+        return is_flagged, self._merge(assignment.merged) + self._follow(now, assignment.strongest)
 
     def _merge(self, merged: list[OpenEvent]) -> list[Event]:
         self.events = [each for each in self.events if each not in merged]
