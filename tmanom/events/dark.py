@@ -22,7 +22,9 @@ def darkenings(bins: Bins) -> dict[int, list[int]]:
     before, since = windows[..., :-length].min(axis=-1), windows[..., -length:].max(axis=-1)
     usual = np.maximum(groups.sum(bins.model.usual_day), bins.negligible)[bins.hours.astype(int)]
     is_dark = (before > bins.negligible) & (since < tuning.DARK * np.minimum(before, usual))
-    is_dark &= groups.sum(np.ones(observed.shape[1])) > 1
+    # One flow alone may start and stop as it likes, unless the history never has it idle.
+    is_steady = groups.sum(bins.model.usual_day).min(axis=0) > bins.negligible
+    is_dark &= is_steady | (groups.sum(np.ones(observed.shape[1])) > 1)
     found: dict[int, list[int]] = {}
     for row, group in np.argwhere(is_dark).tolist():
         found.setdefault(row, []).append(group)

@@ -93,8 +93,8 @@ class OpenEvent:
         return self.location == found.location and self.sides[0].sign == min(found.sides)
 
     def has_lost_move(self, now: Bin) -> bool:
-        """Whether what moved has suddenly gone from its new place, and is not back at its old."""
-        if len(self.sides) < 2 or not self.is_followed:
+        """Whether an accepted move has suddenly left its new place, and is not back at its old."""
+        if len(self.sides) < 2 or self.is_open or self.is_back:
             return False
         old, new = self.sides
         columns = new.columns[new.columns >= 0]
