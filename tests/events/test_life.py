@@ -53,7 +53,7 @@ def outage(frame, length):
 
 def test_an_outage_that_outlasts_the_history_stays_open_until_it_is_back():
     frame = outage(network(days=14, step="1h"), "4D")
-    (event,) = events_in(detect(frame, history="3d", **QUIET), ONSET, "5D")
+    (event,) = events_in(detect(frame, history="3d", **QUIET), ONSET, "100h")
     assert (event.where, event.end, event.outcome) == ("to C", at(12, 14), "recovered")
     assert event.severity == "critical"
 

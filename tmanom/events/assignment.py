@@ -70,8 +70,16 @@ class Assignment:
             return
         change = np.nan_to_num(self.now.observed - cause.expected)
         self.is_large |= bool(np.abs(change[cause.columns]).sum() >= self.least_size)
-        if host := self._host(sides_of(cause), change):
+        host = self._host(sides_of(cause), change)
+        if host and not self._is_recovery(cause, host):
             self._join(host, cause)
+
+    def _is_recovery(self, cause: Cause, host: OpenEvent) -> bool:
+        """Whether the end of another event explains a cause that `host` would hold."""
+        alike = [each for each in self.events if each.event.direction == host.event.direction]
+        if len(alike) == len(self.events):
+            return False
+        return 2 * self.explained.rest(cause, self.explained.beside(alike, cause.expected)) <= 1
 
     def _take_new(self, cause: Cause, rest: float) -> None:
         if cause is self.causes[0]:

@@ -31,14 +31,17 @@ class Explained:
 
     def without(self, events: Collection[OpenEvent], expected: Floats) -> Floats:
         """Likewise, but the flows of the open ones among `events` are at their normal."""
+        return self.at_normal([each for each in events if each.is_open], self.beside(events, expected))
+
+    def beside(self, events: Collection[OpenEvent], expected: Floats) -> Floats:
+        """Like `reference`, by all other events than these."""
         low, high = (np.append(expected, 0) for _ in range(2))  # the last takes the columns -1
         for event, bounds in self._bounds.items():
             for side, lowest, highest in bounds if event not in events else ():
                 low[side.columns] = np.fmin(low[side.columns], lowest)
                 high[side.columns] = np.fmax(high[side.columns], highest)
         observed = self.now.observed
-        reference = np.where(np.isnan(observed), expected, observed.clip(low[:-1], high[:-1]))
-        return self.at_normal([event for event in events if event.is_open], reference)
+        return np.where(np.isnan(observed), expected, observed.clip(low[:-1], high[:-1]))
 
     def at_normal(self, events: Iterable[OpenEvent], expected: Floats) -> Floats:
         """`expected`, with the flows of these events at the normal before them."""

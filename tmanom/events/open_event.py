@@ -139,6 +139,8 @@ class OpenEvent:
             away = (
                 np.maximum(normal + side.sign * level * growth, 0) if self.is_followed else np.nan
             )
+            if self.was_outage:  # the detector has learned from it that these flows have no noise
+                home = home + tuning.SIGNIFICANT * side.noise * growth
             found.append(Bounds(side, *(home, away)[:: side.sign]))
             if side is not self.sides[-1] and (reading := side.read(now)):
                 owed = reading.change * (reading.change > tuning.MINOR * level.sum() * growth)

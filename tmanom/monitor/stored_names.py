@@ -86,7 +86,7 @@ TRACKER = Schema(
             "open-event",
             OpenEvent,
             "event location sides sums grew_at seen_until slow=is_slow grown_to peak_size sizes "
-            "back=is_back outage=is_outage was_outage forget_at",
+            "last_size back=is_back outage=is_outage was_outage forget_at",
         ),
         Record(
             "side",
