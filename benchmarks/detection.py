@@ -26,7 +26,7 @@ SEEDS = (0, 1, 2)
 def detector(**options):
     def verdict(window):
         times = window.frame.index[window.history :]
-        found = detect(window.frame[window.present], since=times[0], **options)
+        found = weeks.detected(window, **options)
         scores = found.scores.reindex(times)
         ranks = scores["score"].fillna(-np.inf).to_numpy()
         return score.Verdict(ranks, scores["flag"].eq(True).to_numpy(), found.record()["events"])

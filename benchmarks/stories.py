@@ -6,16 +6,10 @@ FOLDER holds the two real networks and the benchmark, whose suites inject the in
 1000 are for development, and 0 to 2, the default, for docs/results.md.
 """
 
-import os
 import sys
-from pathlib import Path
 
 import pandas as pd
-
-from tmanom.api import detect
-
-sys.path.insert(0, str(Path(os.environ["TMANOM_SHARED"], "bench")))
-import score
+from weeks import detected, score
 
 AFTERMATH = pd.Timedelta(hours=2)  # an event that starts this soon after the end tells the recovery
 KINDS = {"spike": "spike", "ramp": "spike", "creep": "spike", "shift": "shift"}
@@ -33,7 +27,7 @@ def right_kind(incident):
 
 def run(window):
     times = window.frame.index[window.history :]
-    found = detect(window.frame[window.present], since=times[0])
+    found = detected(window)
     return found.events, found.scores["flag"].reindex(times, fill_value=False).to_numpy()
 
 

@@ -14,7 +14,7 @@ from tmanom.detector import tuning
 
 OF_Q = ["BURST_WEIGHT", "DRIFT_WEIGHT", "Q_POWER"]  # these need no new fit
 OF_TERMS = [
-    "LOG_OFFSET", "RISE_FLOOR", "MIN_NOISE", "GATE", "CLIP", "SHORT_MEMORY", "LONG_MEMORY",
+    "LOG_OFFSET", "RISE_FLOOR", "MIN_NOISE", "GATE", "SIGNIFICANT", "SHORT_MEMORY", "LONG_MEMORY",
     "NOISE_MEMORY", "CENTRE_DAYS", "RIDGE", "COMPONENTS", "TAIL_SHARE",
 ]  # fmt: skip
 IMPORTANCE = {"abrupt": 1, "cover": 0.5, "shift": 0.25, "subtle": 0.7, "worst": 0.2}

@@ -8,10 +8,12 @@ import os
 import sys
 from pathlib import Path
 from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
 import pandas as pd
 
+from tmanom.api import detect
 from tmanom.detector.fit import fit
 from tmanom.detector.multiview.scorer import q_statistic
 from tmanom.detector.options import DetectOptions
@@ -32,6 +34,18 @@ HELD_OUT = {
 }
 TUNING_SEED = 1000  # reports use seeds 0 to 2
 BUDGETS = (1.5, 2, 2.6)  # alarms a day; a mean over three is steadier than the benchmark's 2
+
+
+_DETECTED = {}
+
+
+def detected(window, **options):
+    """`detect --since` on a window. Neighbouring seeds share most rounds, so each runs once."""
+    key = (crc32(window.frame.to_numpy().tobytes()), window.history, *options.items())
+    if key not in _DETECTED:
+        since = window.frame.index[window.history]
+        _DETECTED[key] = detect(window.frame[window.present], since=since, **options)
+    return _DETECTED[key]
 
 
 class Week(NamedTuple):

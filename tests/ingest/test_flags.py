@@ -63,7 +63,9 @@ def test_a_flag_that_one_of_the_sources_uses_is_used(read, caplog):
 def test_flags_for_the_other_files_of_a_command_are_used(tmp_path, cli):
     (tmp_path / "t").write_bytes(SOURCES["parquet"])
     (tmp_path / "links").write_text("A,B,1\n")
-    (tmp_path / "loads").write_text("time;A->B;B->A\n14/03/2026 00:00;1,5;0\n14/03/2026 00:05;1,5;0\n")
+    (tmp_path / "loads").write_text(
+        "time;A->B;B->A\n14/03/2026 00:00;1,5;0\n14/03/2026 00:05;1,5;0\n"
+    )
     flags = ["--link-loads", tmp_path / "loads", "--date-order", "dmy", "--decimal", "comma"]
     assert cli("inspect", tmp_path / "t", "--routing", tmp_path / "links", *flags).err == ""
     run = cli("inspect", tmp_path / "t", *flags)

@@ -8,7 +8,7 @@ LOG_OFFSET = 0.025  # noise units added before a log, so that tiny flows are not
 RISE_FLOOR = 0.25  # noise units; a smaller rise of one series harms nothing, however unusual
 MIN_NOISE = 0.03  # in logs; no series is trusted to be steadier than this
 GATE = 5.0  # mean absolute residuals; what lies further out moves no level until it has lasted
-CLIP = 3.0  # deviations; the most that one cell may say in a fit, or in its node's vote
+SIGNIFICANT = 3.0  # deviations; a plain change, and so the most that one cell says in a fit or vote
 SHORT_MEMORY = 1.5  # hours, and how long a step is flagged; longer, and real steps spend the budget
 LONG_MEMORY = 20.0  # hours; outlasts a drain over a shift, and a change this old is normal
 NOISE_MEMORY = 5.0  # hours; a series that was just bursty is likely still so
@@ -32,8 +32,6 @@ ACCEPT_AFTER = 6.0
 SAMPLING_AFTER = 2.0
 # Hours. An origin that is unheard for less has only missed a poll.
 SILENCE = 0.25
-# Noise scales. A flow further than this from what is expected has plainly changed.
-SIGNIFICANT = 3.0
 # Share of a change. Less is a minor part of it: what is left after a recovery, or falls elsewhere.
 MINOR = 1 / 3
 # Share of the network's usual traffic. So little may well have no sampled packet for a while.

@@ -31,7 +31,9 @@ class Explained:
 
     def without(self, events: Collection[OpenEvent], expected: Floats) -> Floats:
         """Likewise, but the flows of the open ones among `events` are at their normal."""
-        return self.at_normal([each for each in events if each.is_open], self.beside(events, expected))
+        return self.at_normal(
+            [each for each in events if each.is_open], self.beside(events, expected)
+        )
 
     def beside(self, events: Collection[OpenEvent], expected: Floats) -> Floats:
         """Like `reference`, by all other events than these."""

@@ -95,7 +95,9 @@ class MeasureScores:
         """
         run, nodes = self.run, self.run.series.node_columns
         network = run.logs[rows, -1] - run.level[periods, span, -1]
-        changed = np.flatnonzero(np.abs(network) > tuning.CLIP * run.noise[periods, span, -1])
+        changed = np.flatnonzero(
+            np.abs(network) > tuning.SIGNIFICANT * run.noise[periods, span, -1]
+        )
         left = run.logs[rows, nodes][changed] - run.level[periods[changed], span, nodes]
         undone: Floats = np.zeros_like(network)
         undone[changed] = known_median(np.where(run.series.groups.sizes > 0, left, np.nan).T)

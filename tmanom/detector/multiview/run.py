@@ -101,7 +101,7 @@ class Run:
         short, long = level[:, SHORT], level[:, LONG]
         away = logs - long
         return [
-            Residuals(logs - short, tuning.CLIP * away, common + short, noise[:, SHORT]),
+            Residuals(logs - short, tuning.SIGNIFICANT * away, common + short, noise[:, SHORT]),
             Residuals(recent - long, away, common + long, noise[:, LONG]),
         ]
 

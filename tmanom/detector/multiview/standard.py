@@ -61,7 +61,7 @@ class Standardiser:
     def departures(self, logs: Floats, bins: TrafficMatrix) -> Floats:
         """Clipped, so that no incident can turn the subspace."""
         departures: Floats = logs - self.centres_at(bins)
-        bound = tuning.CLIP * self.deviation
+        bound = tuning.SIGNIFICANT * self.deviation
         np.minimum(departures, bound, out=departures)
         np.maximum(departures, -bound, out=departures)
         return departures

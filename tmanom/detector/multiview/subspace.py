@@ -94,7 +94,7 @@ class Decomposition:
         share = 1 - tuning.LOG_OFFSET / np.exp(known_median(logs))
         deviation = self.standardiser.deviation
         self.weights = np.square(
-            share / (deviation + tuning.CLIP * tuning.MIN_NOISE), dtype=np.float32
+            share / (deviation + tuning.SIGNIFICANT * tuning.MIN_NOISE), dtype=np.float32
         )
         moves = node_moves(departures, self.weights, series)
         totals = series.logs(

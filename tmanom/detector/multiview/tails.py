@@ -48,5 +48,7 @@ def fit_tail(peaks: Floats, hours: Ints) -> Floats:
     if days >= _WORST_DAYS:
         worst = -np.sort(-np.fmax.reduce(table, axis=1), axis=0)  # NaN goes last
         own = np.fmin(own, worst[_WORST_DAYS - 1])
-    tail: Floats = np.maximum(own.clip(0, tuning.GATE * pooled), tuning.CLIP * habit) + pooled
+    tail: Floats = (
+        np.maximum(own.clip(0, tuning.GATE * pooled), tuning.SIGNIFICANT * habit) + pooled
+    )
     return tail

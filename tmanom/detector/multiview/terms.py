@@ -114,7 +114,7 @@ def terms_of(spans: list[Residuals], series: Series) -> dict[Term, Floats]:
                 return own[..., -1:]
             case "consensus":
                 votes = (span.relative if term.rose else span.fall)[..., flows]
-                summed: Floats = groups.sum(votes.clip(-tuning.CLIP, tuning.CLIP))
+                summed: Floats = groups.sum(votes.clip(-tuning.SIGNIFICANT, tuning.SIGNIFICANT))
                 summed *= several / np.sqrt(groups.sizes.clip(1))
                 return summed
             case _:
