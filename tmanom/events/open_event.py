@@ -157,10 +157,12 @@ class OpenEvent:
         if len(readings) < len(self.sides):
             return
         # A loss shrinks and grows with the normal; a gain may also be a fixed rate.
-        size = max(
+        *left, size = (
             each.change / (each.growth if side.sign < 0 else min(each.growth, 1))
             for side, each in zip(self.sides, readings, strict=True)
         )
+        # A move closes when its new place is quiet, unless the old one still lacks most of it.
+        size = max([size, *(each / 2 if self.is_open else each for each in left)])
         # An outage begins when most is lost, and goes on until only a minor part is.
         self.is_outage = is_outage = readings[0].lost > (tuning.MINOR if self.is_outage else 1 / 2)
         is_there = is_outage or self._is_there(size, readings, is_flagged=cause is not None)
