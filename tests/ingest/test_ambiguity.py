@@ -128,3 +128,21 @@ def test_control_characters_in_a_name_are_spelled_out(cli, read, tmp_path, contr
     assert cli("convert", tmp_path / "in", "-o", tmp_path / "out.csv").status == 0
     [flow] = read((tmp_path / "out.csv").read_bytes()).flows
     assert flow.origin == f"a{ascii(control)[1:-1]}z"
+
+
+@pytest.mark.parametrize(
+    "heading", ["A->B (%)", "A->B (in)", "A->B max", "A->C [p95]", "A->C_out", "Peak A->B"]
+)
+def test_a_heading_with_a_remark_makes_no_node_in_silence(read, caplog, heading):
+    read(f"time,A->B,B->A,{heading}\n2026-03-14 00:00,1,2,3\n2026-03-14 00:05,1,2,3\n")
+    assert f"the heading {heading!r} is read as a flow of the node" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "headings",
+    ["York->New York,New York->York", "LON->New York,LON->San Jose", "A (UK)->B (FR),C->B (FR)"],
+)
+def test_names_of_several_words_are_nodes(read, caplog, headings):
+    matrix = read(f"time,{headings}\n2026-03-14 00:00,1,2\n2026-03-14 00:05,1,2\n")
+    assert sorted(map(str, matrix.flows)) == sorted(headings.split(","))
+    assert "the heading" not in caplog.text

@@ -1,13 +1,15 @@
 """Flows from the headings that name them."""
 
+import logging
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
 
 from tmanom.errors import InputError
 from tmanom.ingest.flags import use
 from tmanom.ingest.limits import MAX_HEADING, check_size
+from tmanom.ingest.notes import note_once
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.columns import find_column
 from tmanom.traffic.matrix import Flow
@@ -37,6 +39,8 @@ _NOT_A_NODE = re.compile(
     r")(?![a-z])",
     re.IGNORECASE,
 )
+_WORD_BREAK = re.compile(r"[\s_:,;(\[%]")
+_BRACKET = re.compile(r"[(\[%]")
 
 
 def parse_flows(headings: Sequence[str], name: str) -> dict[int, Flow]:
@@ -59,7 +63,38 @@ def parse_flows(headings: Sequence[str], name: str) -> dict[int, Flow]:
             )
         if options:
             flows[position] = options[0]
+    if doubtful := _doubtful_nodes(flows.values()):
+        position, node = next((at, n) for at, flow in flows.items() for n in flow if n in doubtful)
+        note_once(
+            logging.WARNING,
+            "%s: the heading %r is read as a flow of the node %r%s. If that is no node, remove "
+            "what is not traffic, and head the rest ORIGIN->DESTINATION alone.",
+            *(name, headings[position], node),
+            f", and {len(doubtful) - 1:,} more nodes are named so" * (len(doubtful) > 1),
+        )
     return flows
+
+
+def _doubtful_nodes(flows: Collection[Flow]) -> set[str]:
+    """Names that may be a node's and a remark, as in `A->B (%)`, `A->B max` or `Peak A->B`."""
+    origins, destinations = {each.origin for each in flows}, {each.destination for each in flows}
+    nodes = origins | destinations
+
+    def with_remarks(own: set[str], others: set[str], *, remark_leads: bool) -> Iterator[str]:
+        others_have_brackets = any(map(_BRACKET.search, others))
+        for node in own - others:
+            if _BRACKET.search(node) and not others_have_brackets:
+                yield node
+            for cut in _WORD_BREAK.finditer(node):
+                head, tail = node[: cut.start()].strip(), node[cut.end() :].strip()
+                stem, remark = (tail, head) if remark_leads else (head, tail)
+                if stem in nodes or _NOT_A_NODE.fullmatch(remark.strip("()[]")):
+                    yield node
+
+    return {
+        *with_remarks(destinations, origins, remark_leads=False),
+        *with_remarks(origins, destinations, remark_leads=True),
+    }
 
 
 def from_labels(series: str, options: ReadOptions) -> str:
