@@ -39,6 +39,13 @@ def test_a_partial_reply_is_refused_unless_it_is_asked_for(extra, caplog):
     assert caplog.text.count("warns") == 2
 
 
+def test_http_206_is_a_partial_reply():
+    with serving(lambda request: (206, reply(request)[1])) as address:
+        with pytest.raises(InputError, match=r"partial reply \(HTTP 206"):
+            read(address, **ASK)
+        assert bytes_of(read(f"{address}?partial_response=true", **ASK)) == WHOLE
+
+
 def test_another_warning_is_passed_on_once(caplog):
     extra = {"isPartial": False, "warnings": ["metric might not be a counter"]}
     with serving(lambda request: reply(request, **extra)) as address:

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from http import HTTPStatus
 from pathlib import Path
 
 import numpy as np
@@ -74,6 +75,8 @@ def _answer(server: Server, options: ReadOptions, starts: range) -> TrafficMatri
         request = {"query": query, "start": piece[0], "end": piece[-1], "step": step}
         answer = server.get("/api/v1/query_range", request, defaults=_WHOLE_REPLIES)
         reply = parse_reply(answer.content, server.name)
+        if answer.status_code == HTTPStatus.PARTIAL_CONTENT:
+            reply = reply._replace(partial=reply.partial or "HTTP 206")
         if reply.partial and not allows_partial:
             raise InputError(
                 f"{server.name} gave a partial reply ({reply.partial}), which would look like a "
