@@ -7,6 +7,7 @@ from collected import bytes_of, read, write
 from services import HOST, serving
 
 from tmanom.errors import InputError, UsageError
+from tmanom.ingest.rejects import collecting_rejects
 
 ASK = {"query": "rate(x[5m])", "start": "2026-01-01", "span": "10min", "unit": "bytes"}
 WHOLE = {"A->B": [5, 5]}
@@ -112,3 +113,23 @@ def test_a_reply_that_clickhouse_cannot_have_summed(numbers):
         pytest.raises(InputError, match="did not answer with sums"),
     ):
         read(address, preset="akvorado", start="2026-01-01")
+
+
+@pytest.mark.parametrize(
+    "sample",
+    [[1767225900], [1, "5", 3], None, "x", [1767225900000, "5"], [0, "5"], [1767225900, None]],
+)
+def test_one_malformed_sample_is_named_and_counted_and_the_rest_is_read(sample):
+    def answer(request):
+        whole = json.loads(reply(request)[1])
+        other = {
+            "metric": {"origin": "B", "destination": "A"},
+            "values": [[1767226200, "7"], sample],
+        }
+        whole["data"]["result"].append(other)
+        return 200, json.dumps(whole)
+
+    with serving(answer) as address, collecting_rejects() as rejects:
+        assert bytes_of(read(address, **ASK)) == WHOLE | {"B->A": [None, 7]}
+    [reject] = rejects
+    assert reject.pieces == 1 and '"origin": "B"' in reject.message

@@ -164,3 +164,13 @@ def test_a_bad_file_in_an_archive(read):
     matrix, reject = in_tick(read, packed.getvalue())
     assert_all_but_third(matrix, 5, np.nan)
     assert "junk.csv" in reject.message
+
+
+@pytest.mark.parametrize("form", HEADERS)
+@pytest.mark.parametrize(
+    ("last", "count"), [("ERROR: poll timed out", 1), ("Max retries exceeded", 1), ("Total,,9", 0)]
+)
+def test_a_tick_counts_a_log_line_below_a_table_but_not_a_total(read, form, last, count):
+    with collecting_rejects() as rejects:
+        assert len(read(table(form, 2, "") + f"{last}\n".encode())) == 2
+    assert [each.pieces for each in rejects] == [1] * count

@@ -60,3 +60,9 @@ def leave_out(source: str, message: str, pieces: int = 1) -> None:
         log.warning("%s", message)
     else:
         rejects.append(Reject(source, message, pieces))
+
+
+def pass_over(source: str, message: str, pieces: int = 1) -> None:
+    """For what is usual in a saved file, but a sign of trouble in a feed. Only a tick lists it."""
+    if (rejects := _collected.get()) is not None:
+        rejects.append(Reject(source, message, pieces))

@@ -9,7 +9,7 @@ import numpy as np
 from tmanom.ingest.notes import note_once
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.units import BPS, find_unit
-from tmanom.ingest.rejects import leave_out
+from tmanom.ingest.rejects import leave_out, pass_over
 from tmanom.ingest.tables.table import TextTable
 
 SUMMARY = re.compile(
@@ -46,10 +46,13 @@ def without_footer(table: TextTable, time_column: int) -> TextTable:
         if time[:1].isdigit() and not (is_summary and "" in table.row(stop - 1)):
             break
         is_remark = time[:1].isalpha() and sum(map(bool, table.row(stop - 1))) == 1
-        if not (is_remark or is_summary):
+        message = f"{table.source}: left out line {line}, which has no time."
+        if is_remark and not TOTAL.fullmatch(time):  # it may be the error of a collector
+            pass_over(table.source, message)
+        elif not is_summary:
             if any(map(str.isdigit, time)):
                 break
-            leave_out(table.source, f"{table.source}: left out line {line}, which has no time.")
+            leave_out(table.source, message)
         stop -= 1
     if stop < len(table):
         note = "%s: left out the rows from line %d, which have no time."

@@ -14,7 +14,13 @@ from tmanom.arrays import Floats
 from tmanom.errors import InputError, UsageError
 from tmanom.ingest.collectors.node_map import UNMAPPED, NodeMap, report_unmapped
 from tmanom.ingest.collectors.servers import promql
-from tmanom.ingest.collectors.servers.replies import Series, parse_reply, without_impossible
+from tmanom.ingest.collectors.servers.replies import (
+    Reply,
+    Series,
+    parse_reply,
+    report_malformed,
+    without_impossible,
+)
 from tmanom.ingest.collectors.servers.server import Server, span_to_ask
 from tmanom.ingest.collectors.sums.query import step_of
 from tmanom.ingest.files.documents import Document, NoRowsError
@@ -71,10 +77,10 @@ def _answer(server: Server, options: ReadOptions, starts: range) -> TrafficMatri
     )
     warnings: list[str] = []
 
-    def ask(query: str, piece: range) -> list[Series]:
+    def ask(query: str, piece: range) -> Reply:
         request = {"query": query, "start": piece[0], "end": piece[-1], "step": step}
         answer = server.get("/api/v1/query_range", request, defaults=_WHOLE_REPLIES)
-        reply = parse_reply(answer.content, server.name)
+        reply = parse_reply(answer.content, server.name, asked=piece)
         if answer.status_code == HTTPStatus.PARTIAL_CONTENT:
             reply = reply._replace(partial=reply.partial or "HTTP 206")
         if reply.partial and not allows_partial:
@@ -83,20 +89,22 @@ def _answer(server: Server, options: ReadOptions, starts: range) -> TrafficMatri
                 "fall in traffic. Check its stores, and ask again."
             )
         warnings.extend(filter(None, [*reply.warnings, reply.partial]))
-        return [
+        within = [
             each.where(abs(each.times - np.clip(each.times, piece[0], piece[-1])) < step)
             for each in reply.series
         ]
+        return reply._replace(series=within)
 
     parts, size = [], _MAX_POINTS
     while piece := points[:size]:
         points = points[size:]
-        found = ask(query, piece)
-        check_size(len(starts), len(found))
+        reply = ask(query, piece)
+        check_size(len(starts), len(reply.series))
+        report_malformed(reply, server.name)
         # The flows are checked first, since timestamp() would fail less clearly.
-        if found := _usable(found, options, server.name):
+        if found := _usable(reply.series, options, server.name):
             if not promql.has_range(query):
-                scrapes = ask(f"timestamp({query}\n)", piece)
+                scrapes = ask(f"timestamp({query}\n)", piece).series
                 found = _fresh(found, scrapes, step, counters=options.counters)
             parts.append(_readings(found, options, server.name, lag))
             size = int(np.clip(_MAX_SAMPLES // len(found), 1, _MAX_POINTS))
@@ -111,7 +119,9 @@ def read_replies(paths: Sequence[Path], options: ReadOptions) -> TrafficMatrix:
         reply = parse_reply(Document.of(path, options.encoding).text(), name)
         if reply.partial:
             refuse(name, f"{name}: it is a partial reply ({reply.partial}). Save it again.")
-        elif found := _usable(reply.series, options, name):
+            continue
+        report_malformed(reply, name)
+        if found := _usable(reply.series, options, name):
             _warn(name, reply.warnings)
             query = options.query or found[0].labels.get("__name__", "")
             lag = _step_of_reply(found, options) * _looks_back(query, options)
@@ -161,6 +171,7 @@ def _fresh(
     def identity(series: Series) -> frozenset[tuple[str, str]]:
         return frozenset(label for label in series.labels.items() if label[0] != "__name__")
 
+    scrapes = [each.where(np.isfinite(each.values)) for each in scrapes]
     scrapes_of = {identity(each): each for each in scrapes if len(each.times)}
     fresh = []
     for series in found:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import reprlib
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -14,6 +15,8 @@ from tmanom.ingest.limits import MAX_BPS
 from tmanom.ingest.rejects import leave_out
 
 _MAX_SECONDS = 7e9
+# Some servers answer with more than was asked for, but only a wrong time lies this far off.
+_MAX_SECONDS_OFF = 365 * 86_400
 _MAX_COUNTER = 2.0**64
 # Other warnings, such as one about a metric's name, leave the data whole.
 _STORE_FAILED = re.compile(
@@ -40,9 +43,14 @@ class Reply(NamedTuple):
     series: list[Series]
     warnings: list[str]
     partial: str | None  # why it may lack some of the data
+    malformed: list[tuple[Series, Any]]  # what stood in a series for a time and a value
 
 
-def parse_reply(text: str | bytes, name: str) -> Reply:
+def parse_reply(text: str | bytes, name: str, *, asked: range | None = None) -> Reply:
+    """`asked` are the times that a server was asked for."""
+    span = (0.0, _MAX_SECONDS)
+    if asked:
+        span = (max(asked[0] - _MAX_SECONDS_OFF, 0), asked[-1] + _MAX_SECONDS_OFF)
     try:
         reply = json.loads(text)
         if reply.get("status") == "error":
@@ -50,17 +58,31 @@ def parse_reply(text: str | bytes, name: str) -> Reply:
         data = reply.get("data", reply)
         if data["resultType"] != "matrix":
             raise InputError(f"{name} has one instant only. Save a reply of /api/v1/query_range.")
-        found = [_series(each) for each in data["result"] if each.get("values")]
+        parsed = [_series(each, span) for each in data["result"] if each.get("values")]
         warnings = [_one_line(each) for each in reply.get("warnings") or ()]
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
         raise InputError(
             f"{name}: this is not a whole reply of Prometheus's /api/v1/query_range. "
             "Check the address, or save the reply again."
         ) from None
-    if not all(((each.times >= 0) & (each.times < _MAX_SECONDS)).all() for each in found):
+    found = [series for series, _ in parsed if len(series.times)]
+    malformed = [(series, sample) for series, samples in parsed for sample in samples]
+    if malformed and not found and not asked:
         raise InputError(f"{name}: its times are not seconds since 1970. Save the reply again.")
     failures = filter(_STORE_FAILED.search, warnings)
-    return Reply(found, warnings, "isPartial" if reply.get("isPartial") else next(failures, None))
+    partial = "isPartial" if reply.get("isPartial") else next(failures, None)
+    return Reply(found, warnings, partial, malformed)
+
+
+def report_malformed(reply: Reply, name: str) -> None:
+    if count := len(reply.malformed):
+        series, sample = reply.malformed[0]
+        leave_out(
+            name,
+            f"{name}: left out {count:,} {'samples' if count > 1 else 'sample'} with no value or "
+            f"no likely time in seconds since 1970, first {reprlib.repr(sample)} in {series.name}.",
+            count,
+        )
 
 
 def without_impossible(found: list[Series], name: str, *, counters: bool) -> list[Series]:
@@ -82,21 +104,30 @@ def without_impossible(found: list[Series], name: str, *, counters: bool) -> lis
     return found
 
 
-def _series(result: Any) -> Series:
-    times, cells = np.array(result["values"], dtype=object).T
-    try:
-        values = cells.astype(float)
-    except (ValueError, TypeError, OverflowError):
-        values = np.array([_number(cell) for cell in cells])
+def _series(result: Any, span: tuple[float, float]) -> tuple[Series, list[Any]]:
+    """The samples that are pairs with a time within `span`, and the others."""
+    samples = result["values"]
+    if not isinstance(samples, list):
+        raise TypeError("the samples are not a list")
+    pairs = [each if type(each) is list and len(each) == 2 else (None, None) for each in samples]
+    times, values = (_numbers([pair[end] for pair in pairs]) for end in (0, 1))
     labels = {label: str(value) for label, value in result["metric"].items()}
-    if times.ndim != 1 or values.shape != times.shape:
-        raise ValueError("a sample is not a pair")
-    return Series(labels, times.astype(float), values)
+    is_timed = (times >= span[0]) & (times < span[1])
+    malformed = [samples[each] for each in np.flatnonzero(~is_timed)]
+    return Series(labels, times, values).where(is_timed), malformed
+
+
+def _numbers(cells: list[Any]) -> Floats:
+    if set(map(type, cells)) <= {str, int, float}:  # numpy would read null as NaN
+        with suppress(ValueError, OverflowError):
+            return np.array(cells, dtype=object).astype(float)
+    return np.array([_number(cell) for cell in cells])
 
 
 def _number(cell: Any) -> float:
     with suppress(ValueError, TypeError, OverflowError):
-        return float(cell)
+        if not isinstance(cell, bool):
+            return float(cell)
     return np.inf  # so that it is reported
 
 
