@@ -63,6 +63,11 @@ def parse_flows(headings: Sequence[str], name: str) -> dict[int, Flow]:
             )
         if options:
             flows[position] = options[0]
+    return flows
+
+
+def warn_of_remarks(flows: dict[int, Flow], headings: Sequence[str], name: str) -> None:
+    """Name the first of a table's `headings` in which a remark may have been taken for a node."""
     if doubtful := _doubtful_nodes(flows.values()):
         position, node = next((at, n) for at, flow in flows.items() for n in flow if n in doubtful)
         note_once(
@@ -72,7 +77,6 @@ def parse_flows(headings: Sequence[str], name: str) -> dict[int, Flow]:
             *(name, headings[position], node),
             f", and {len(doubtful) - 1:,} more nodes are named so" * (len(doubtful) > 1),
         )
-    return flows
 
 
 def _doubtful_nodes(flows: Collection[Flow]) -> set[str]:

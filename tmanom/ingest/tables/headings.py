@@ -20,6 +20,7 @@ from tmanom.ingest.parsing.flows import (
     may_name_flow,
     parse_flows,
     two_way_nodes,
+    warn_of_remarks,
 )
 from tmanom.ingest.parsing.units import Unit, counted, counting, split_unit, unit_in
 from tmanom.ingest.tables.count_columns import count_column, count_series
@@ -196,6 +197,7 @@ def _check_flows(flows: dict[int, Flow], headings: Sequence[str], name: str) -> 
     if len(set(flows.values())) < len(flows):
         [(twice, _)] = Counter(flows.values()).most_common(1)
         raise InputError(f"{name}: two columns are both named {twice}. Keep one, or sum them.")
+    warn_of_remarks(flows, headings, name)
     index, flow = next(iter(flows.items()))
     if not re.search(r"(?i)[>\u2192]|[ _]to[ _]", headings[index]) and not two_way_nodes(
         flows.values()

@@ -13,7 +13,7 @@ from tmanom.ingest.limits import check_size
 from tmanom.ingest.notes import note_once
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.cells import place
-from tmanom.ingest.parsing.flows import from_labels, parse_flows
+from tmanom.ingest.parsing.flows import from_labels, parse_flows, warn_of_remarks
 from tmanom.ingest.parsing.times import Times, counted_times, read_times
 from tmanom.ingest.rejects import refuse
 from tmanom.ingest.tables.table import Table
@@ -63,6 +63,7 @@ def flows_of_rows(
             [code in found for code in range(len(spellings))],
             "{!r} is not a flow. Write ORIGIN->DESTINATION, or for tags give --series-labels.",
         )
+        warn_of_remarks(found, spellings, table.source)
         columns, used = pd.factorize(ends[0, good])
         flows = [found[code] for code in used]
     else:
