@@ -79,3 +79,28 @@ def test_a_bare_routing_matrix_follows_the_order_of_the_tables(noc, tmp_path):
     runs = [noc.run(CALM), noc.run(CALM + STEP)]
     assert [run.status for run in runs] == [0, 0]
     assert pd.Timestamp(noc.listed("--status")["last_scored"]) == CALM + STEP
+
+
+def test_a_frozen_feed_is_not_ok_until_a_value_changes(fed):
+    frame = _bins(14)
+    frame.iloc[:13] = frame.iloc[0].to_numpy()
+    frame.iloc[5, 3] = np.nan
+    fed.save(frame, "new.csv")
+    fed.tick(CALM + 11 * STEP)
+    run = fed.run(CALM + 12 * STEP)
+    assert run.status == 1 and "frozen" in run.err
+    assert fed.run(CALM + 13 * STEP).err == ""
+    check = _nagios(fed, CALM + 13 * STEP)
+    assert check.status == 3 and "frozen" in check.out
+    assert not fed.listed("--status")["scoring"]
+
+    fed.tick(CALM + 14 * STEP)
+    assert fed.listed("--status")["problems"] == []
+
+
+def test_traffic_that_has_been_constant_but_for_a_moment_is_ok(noc):
+    frame = between(traffic(), CALM - 1.1 * DAY, CALM + STEP) * 0 + 1e8
+    frame.iloc[100] *= 1.01
+    noc.save(frame)
+    noc.ticks(CALM, CALM + STEP)
+    assert _nagios(noc, CALM + STEP).status == 0

@@ -11,6 +11,7 @@ import pandas as pd
 from tmanom.errors import InputError
 from tmanom.events.event import Event
 from tmanom.monitor.coverage import MIN_COVERAGE
+from tmanom.monitor.feed.frozen import FROZEN
 from tmanom.monitor.state.checkpoint import Checkpoint, time_text
 from tmanom.monitor.state.journal import Journal
 from tmanom.monitor.state.notices import Notice
@@ -60,6 +61,8 @@ class Status:
             return f"The last scored bin lies {format_duration(-lag)} ahead. Check the clock."
         if lag >= checkpoint.max_lag:
             return f"No bin has been scored for {format_duration(lag)}."
+        if FROZEN in checkpoint.source_problems:
+            return "Repeated values do not count as scored."
         return None
 
     def record(self, events: Sequence[Event]) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from tmanom.ingest.options import ReadOptions
 from tmanom.monitor import clock
 from tmanom.monitor.delivery import deliver
 from tmanom.monitor.failures import describe
+from tmanom.monitor.feed.frozen import FROZEN, is_frozen
 from tmanom.monitor.feed.pull import Pulled, pull
 from tmanom.monitor.feed.readiness import BinReadiness
 from tmanom.monitor.feed.stale import watch_feed
@@ -120,6 +121,8 @@ class Monitor:
         checkpoint.rejected = sum(each.pieces for each in rejects)
         checkpoint.rejects = [each.message for each in rejects[-_SHOWN_REJECTS:]]
         failures = [*pulled.failed_sources, *pulled.failed_files.values(), *self.problems]
+        if is_frozen(state, self.settings.history):
+            failures.append(FROZEN)
         checkpoint.source_problems = [*failures, *pulled.failed_counts]
         checkpoint.max_lag_seconds = int(self.readiness.max_lag(checkpoint, zone).total_seconds())
         checkpoint.last_tick, checkpoint.tick_failure = now, None
