@@ -104,3 +104,15 @@ def test_traffic_that_has_been_constant_but_for_a_moment_is_ok(noc):
     noc.save(frame)
     noc.ticks(CALM, CALM + STEP)
     assert _nagios(noc, CALM + STEP).status == 0
+
+
+def test_flows_that_are_missing_for_over_a_day_no_longer_count(noc):
+    frame = between(traffic(), CALM - 2.5 * DAY, CALM + DAY + STEP).copy()
+    ring = [f"pop0{number}->pop0{number % 5 + 1}" for number in range(1, 6)]
+    frame.loc[CALM:, frame.columns.difference(ring)] = np.nan
+    noc.save(frame)
+    noc.ticks(CALM, CALM + DAY, every=DAY)
+    assert noc.listed("--status")["coverage"] < 0.5
+    noc.tick(CALM + DAY + STEP)
+    status = noc.listed("--status")
+    assert (status["coverage"], pd.Timestamp(status["last_scored"])) == (1, CALM + DAY + STEP)

@@ -19,7 +19,7 @@ from tmanom.events.measures import MeasureTrackers
 from tmanom.ingest.collectors.bins import fill_zeros
 from tmanom.ingest.files.documents import NoRowsError
 from tmanom.ingest.options import ReadOptions
-from tmanom.monitor.coverage import MIN_COVERAGE, coverage
+from tmanom.monitor.coverage import MIN_COVERAGE, REMOVED_AFTER, coverage
 from tmanom.monitor.state.checkpoint import Checkpoint
 from tmanom.monitor.state.history import History
 from tmanom.pipeline import with_routing
@@ -105,7 +105,7 @@ class Detector:
             for scored in rolling.advance(traffic, settings) if rolling.position < until else ():
                 closed += self.tracker.update(scored, settings)[1]
                 checkpoint.scored_since = checkpoint.scored_since or scored.traffic.start
-                _note_scores(checkpoint, scored)
+                _note_scores(inputs, scored)
             if rolling.model is None:  # learn now, to tell at once whether the history is enough
                 history = traffic.rows(traffic.row_at(until - settings.history), len(traffic))
                 rolling.model, rolling.fitted_at = fit(history, settings).model, until
@@ -131,10 +131,12 @@ class Detector:
             return traffic, replace(settings, refit=None)
 
 
-def _note_scores(checkpoint: Checkpoint, scored: Scored) -> None:
+def _note_scores(inputs: Inputs, scored: Scored) -> None:
     if not len(rows := np.flatnonzero(~np.isnan(scored.q))):
         return
-    shares = coverage(scored)
+    checkpoint, start, shares = inputs.checkpoint, scored.traffic.start, coverage(scored)
+    if shares[rows[-1]] < 1:  # twice the span, to have room for gaps
+        shares = coverage(scored, inputs.history.load(start - 2 * REMOVED_AFTER, start))
     checkpoint.score = float(scored.q[rows[-1]] / scored.model.limit)
     checkpoint.coverage = float(shares[rows[-1]])
     if len(covered := rows[shares[rows] >= MIN_COVERAGE]):
