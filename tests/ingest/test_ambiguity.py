@@ -146,3 +146,22 @@ def test_names_of_several_words_are_nodes(read, caplog, headings):
     matrix = read(f"time,{headings}\n2026-03-14 00:00,1,2\n2026-03-14 00:05,1,2\n")
     assert sorted(map(str, matrix.flows)) == sorted(headings.split(","))
     assert "the heading" not in caplog.text
+
+
+@pytest.mark.parametrize("clocks", [(855, 900, 905), ("0000", "0005", "0010"), (50, 55, 100)])
+def test_times_of_day_need_no_colon(read, clocks):
+    matrix = read("date,time,a->b\n" + "".join(f"2026-03-14,{each},1\n" for each in clocks))
+    assert list(matrix.times.strftime("%H%M")) == [f"{each:0>4}" for each in clocks]
+
+
+@pytest.mark.parametrize(("flows", "cells"), [("a->b", ""), ("from,to,value", "a,b,")])
+@pytest.mark.parametrize(("heading", "step"), [("hour ending", 1), ("Stunde", 1), ("time", 60)])
+def test_a_time_of_day_that_is_not_understood_is_named(read, flows, cells, heading, step):
+    rows = "".join(f"2026-03-14,{each * step},{cells}{each}\n" for each in range(1, 9))
+    with pytest.raises(InputError, match=f"'date' has no time of day.*'{heading}'"):
+        read(f"date,{heading},{flows}\n{rows}")
+
+
+def test_the_half_hours_of_a_day_are_not_read_as_minutes(read):
+    with pytest.raises(InputError):
+        read("date,time,a->b\n" + "".join(f"2026-03-14,{each},1\n" for each in range(1, 49)))

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Bools, Ints
+from tmanom.errors import InputError
 from tmanom.ingest.limits import check_size
 from tmanom.ingest.notes import note_once
 from tmanom.ingest.options import ReadOptions
@@ -16,12 +17,16 @@ from tmanom.ingest.parsing.cells import place
 from tmanom.ingest.parsing.flows import from_labels, parse_flows, warn_of_remarks
 from tmanom.ingest.parsing.times import Times, counted_times, read_times
 from tmanom.ingest.rejects import refuse
+from tmanom.ingest.tables.headings import Headings
 from tmanom.ingest.tables.table import Table
 from tmanom.traffic.matrix import Flow
 
 _MIDNIGHT = re.compile(r"[ T]00:00(?::00(?:\.0+)?)?(?:Z|\+00:?00)?$")
 _CLOCK = re.compile(r"\d\d?:\d\d|\d\d?\.\d\d$|\d\d? ?[AP]\.?M", re.IGNORECASE)
 _COUNT = re.compile(r"(\d\d?)(?:\.0| ?h)?", re.IGNORECASE)
+_HHMM = re.compile(r"([01]?\d|2[0-4])?([0-5]\d)|(\d)")
+_MIN_HHMM_SHARE = 0.9  # a count of bins or minutes has fewer cells that look like a time
+_DATE = re.compile(r"\d{8}|(?=.*\d\D+\d)[^:]{6,30}")
 
 
 def times_of_rows(
@@ -79,6 +84,7 @@ def flows_of_rows(
 def _joined(date: "pd.Series[Any]", parts: list["pd.Series[Any]"], name: str) -> "pd.Series[Any]":
     """A date and its time of day as one cell; or the one of them that holds a whole time."""
     days, clocks = ([str(cell).strip() for cell in each.tolist()] for each in (date, parts[0]))
+    clocks = _with_colons(clocks)
     hours = [_COUNT.fullmatch(clock) for clock in clocks]
     if not _most([hour or _CLOCK.match(clock) for hour, clock in zip(hours, clocks, strict=True)]):
         return parts[0] if _most([len(clock) > len("HH:MM") for clock in clocks]) else date
@@ -97,6 +103,48 @@ def _joined(date: "pd.Series[Any]", parts: list["pd.Series[Any]"], name: str) ->
         for day, hour, clock, minute in zip(days, hours, clocks, minutes, strict=True)
     ]
     return pd.Series(cells, date.index, name=f"{date.name} {parts[0].name}")
+
+
+def _with_colons(clocks: list[str]) -> list[str]:
+    """`905` as `9:05`, in a column that cannot be one of hours."""
+    digits = [clock.removesuffix(".0") for clock in clocks]
+    no_hours = [each for each in digits if each.isdecimal() and (len(each) > 2 or int(each) > 24)]
+    if len(no_hours) < len(digits) / 2 or all(len(each) <= 2 for each in no_hours):
+        return clocks
+    times = [_HHMM.fullmatch(each) for each in digits]
+    if sum(map(bool, times)) < _MIN_HHMM_SHARE * len(times):
+        return clocks
+    return [
+        f"{time[1] or 0}:{time[2] or time[3]:0>2}" if time else clock
+        for time, clock in zip(times, clocks, strict=True)
+    ]
+
+
+def check_bare_dates(table: Table, times: Times, headings: Headings) -> None:
+    """Refuse dates whose rows differ in a column that was not understood as the time of day."""
+    positions, keys = headings.times, headings.keys
+    if len(table) < 2 or not positions or (not keys and times.starts.is_unique):
+        return
+    values = (each.values for each in (headings, *headings.measures.values()))
+    spare = sorted(set(range(len(table.names))).difference(positions[:1], keys, *values))
+    if not spare:
+        return
+    dates = table.column(positions[0])
+    if not all(_DATE.fullmatch(_MIDNIGHT.sub("", str(dates.iloc[end]))) for end in (0, -1)):
+        return
+    is_timed = np.asarray(times.starts.notna())
+    ends = {str(key): table.column(key).array for key in keys}
+    rows = pd.DataFrame({"time": times.starts, **ends})[is_timed]
+    if (repeats := rows.duplicated().sum()) < max(len(rows) / 2, 1):
+        return
+    for position in spare:
+        cells = table.column(position).astype("str").array[is_timed]
+        if rows.assign(clock=cells).duplicated().sum() < repeats / 2:
+            raise InputError(
+                f"{table.source}: {dates.name!r} has no time of day, and the column "
+                f"{table.names[position][:40]!r} is not read as one. If it is, head it Time, "
+                "and write in it when each bin starts, such as 09:05."
+            )
 
 
 def _most(facts: Sequence[object]) -> bool:

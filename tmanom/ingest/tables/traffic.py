@@ -25,7 +25,7 @@ from tmanom.ingest.tables.headings import (
     listed,
     read_headings,
 )
-from tmanom.ingest.tables.keys import flows_of_rows, times_of_rows
+from tmanom.ingest.tables.keys import check_bare_dates, flows_of_rows, times_of_rows
 from tmanom.ingest.tables.margins import (
     SUMMARY,
     report_titled_unit,
@@ -113,6 +113,7 @@ class TableReader:
         values, unit = _read_values(table, headings, options)
         if not headings.keys:
             times = times_of_rows(table, headings.times, options)
+            check_bare_dates(table, times, headings)
             return Wide(name, times.starts, headings.flows, values, unit, times.step)
         heading = table.names[headings.values[0]]
         if counted() == "bits" and not (unit or options.unit) and re.search(_PACKETS, heading):
@@ -120,6 +121,7 @@ class TableReader:
             note_once(logging.WARNING, note, name, heading)
         flows, columns = flows_of_rows(table, headings.keys, options)
         times = times_of_rows(table, headings.times, options, columns)
+        check_bare_dates(table, times, headings)
         return Long(name, times.starts, flows, columns, values[:, 0], unit, times.step)
 
 
