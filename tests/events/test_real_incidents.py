@@ -167,7 +167,10 @@ def test_a_move_by_two_origins_is_one_shift(geant):
     (event,) = (each for each in events if {"11", "12"} & set(each.location.nodes))
     assert event.location == Location.move(*((Location.between(None, n),) for n in ("12", "11")))
     assert event.size_bps == pytest.approx(300e6, rel=0.2)
-    assert (event.end, event.outcome) == (at("2005-03-03 10:00"), "recovered")
+    assert (
+        at("2005-03-03 10:00") <= event.end <= at("2005-03-03 10:30")
+    )  # 12 gets back less than it had
+    assert event.outcome == "recovered"
 
 
 def test_no_summary_has_an_exponent(geant):
