@@ -104,7 +104,7 @@ def test_a_closed_pipe_is_no_error_message():
 
 
 def test_progress_shows_only_on_a_terminal():
-    command = program("evaluate", SAMPLE, "--rounds", "2")
+    command = program("evaluate", SAMPLE, "--rounds", "1", "--refit", "never")
     assert b"\x1b" not in subprocess.run(command, capture_output=True, check=True).stderr
     screen, terminal = pty.openpty()
     shown, env = b"", os.environ | {"TERM": "xterm"}

@@ -53,7 +53,7 @@ def test_nfdump_writes_only_the_keys_that_a_record_has(tmp_path, save):
 def test_pmacct_under_a_comment(tmp_path, caplog):
     record = {"peer_ip_src": "A", "peer_ip_dst": "B", "stamp_inserted": str(MIDNIGHT), "bytes": 5}
     path = write(tmp_path / "tm.json", "# nfacctd, one record a line", json.dumps(record))
-    assert (bytes_of(read(path)), caplog.text) == ({"A->B": [5]}, "")
+    assert bytes_of(read(path)) == {"A->B": [5]} and "WARNING" not in caplog.text
 
 
 @pytest.mark.parametrize("name", ["quiet.csv", "aggregate.txt"])

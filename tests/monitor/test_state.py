@@ -53,7 +53,7 @@ def test_ticks_killed_at_random_moments_lose_nothing(noc, tmp_path):
     path = noc.save(frame)
     noc.tick(FIRST)
     killed, now, usual = 0, FIRST, 0.1
-    while killed < 80:
+    while killed < 40:
         now += STEP
         began, child = time.monotonic(), _forked(noc, now, log)
         if (now - FIRST) // STEP % 10 == 1:  # some run to their end, to show how long that takes

@@ -90,7 +90,8 @@ def test_a_week_of_abilene_tick_by_tick_agrees_with_detect(noc, shared):
         settings=Settings.parse(DetectOptions()),
         readiness=BinReadiness(None, None),
     )
-    for now in pd.date_range("2004-03-08", "2004-03-15", freq=STEP, tz="UTC"):
+    # Seven bins a tick, so that ticks end at every place in the detector's half hours.
+    for now in pd.date_range("2004-03-08", "2004-03-15", freq=7 * STEP, tz="UTC"):
         monitor.tick(now)
     assert noc.listed("--status")["scored_since"] == "2004-03-08T00:00:00+00:00"
     noc.agrees_with_detect(source)

@@ -162,7 +162,7 @@ def test_table_and_csv(cli, path):
 @pytest.mark.parametrize("constant", [False, True])
 @pytest.mark.parametrize("flows", [1, 3])
 def test_tiny_networks(cli, tmp_path, flows, constant):
-    tiny = TRAFFIC.with_flows(TRAFFIC.flows[:flows])
+    tiny = TRAFFIC.with_flows(TRAFFIC.flows[:flows]).rows(0, TRAFFIC.bins_in("3D"))
     if constant:
         tiny = replace(tiny, values=np.full_like(tiny.values, 1e6))
     write_traffic(tiny, tmp_path / "tiny.parquet")
