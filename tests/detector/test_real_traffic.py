@@ -61,7 +61,7 @@ def test_a_sampling_change_is_named_and_brings_no_storm(abilene, origin):
     frame.loc[onset:, flows_from(frame, origin)] *= 10
     first, *others = detect(frame, since=onset).events
     assert (first.kind, first.where) == ("sampling-change", f"from {origin}")
-    assert len(others) <= usual + 8  # two a day: its own bursts are ten times larger too
+    assert len(others) <= usual + 4  # one a day: its own bursts are ten times larger too
 
 
 @pytest.mark.parametrize("hour", ["04:00", "12:00", "20:00"])

@@ -95,6 +95,8 @@ class Assignment:
         if found.size <= 0 or found.size < self.least_size:
             return None
         self.is_large = True
+        if 0 < cause.score < self._magnification(found):
+            return
         twins = (each for each in self._open() if each.is_at(found))
         host = next(twins, None) or self._host(found.sides, found.change)
         if inside := self._inside(found):
@@ -108,6 +110,20 @@ class Assignment:
         else:
             return self.begin(cause, found)
         return None
+
+    def _magnification(self, found: Attribution) -> float:
+        """By how much a sampling change enlarges a rise, and so the score that it needs."""
+        return max(
+            (
+                each.event.factor or 0
+                for each in self.events
+                if each.event.kind == "sampling-change"
+                and each.is_followed
+                and 1 in found.sides
+                and np.isin(found.columns, each.columns).all()
+            ),
+            default=0,
+        )
 
     def _host(self, sides: dict[int, Ints], change: Floats) -> OpenEvent | None:
         """The narrowest open event that has most of this change, in the same direction."""
