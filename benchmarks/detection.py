@@ -1,6 +1,6 @@
 """The figures in docs/results.md: incidents injected into real traffic.
 
-    TMANOM_SHARED=FOLDER python benchmarks/detection.py headline|held-out|peers|ablation|promises
+    TMANOM_SHARED=FOLDER python benchmarks/detection.py headline|held-out|peers|floods|ablation|promises
 
 FOLDER holds the two real networks and the benchmark (bench/score.py), whose judge is used here
 in one process.
@@ -16,6 +16,7 @@ import weeks
 from weeks import score
 
 from tmanom.api import detect
+from tmanom.detector import tuning
 from tmanom.detector.multiview.levels import LONG, SHORT
 from tmanom.detector.multiview.subspace import Subspace
 from tmanom.views.registry import VIEWS, ClockView
@@ -24,14 +25,15 @@ SEEDS = (0, 1, 2)
 
 
 def detector(**options):
-    def verdict(window):
-        times = window.frame.index[window.history :]
-        found = weeks.detected(window, **options)
-        scores = found.scores.reindex(times)
-        ranks = scores["score"].fillna(-np.inf).to_numpy()
-        return score.Verdict(ranks, scores["flag"].eq(True).to_numpy(), found.record()["events"])
+    return lambda window: _verdict(
+        weeks.detected(window, **options), window.frame.index[window.history :]
+    )
 
-    return verdict
+
+def _verdict(found, times):
+    scores = found.scores.reindex(times)
+    ranks = scores["score"].fillna(-np.inf).to_numpy()
+    return score.Verdict(ranks, scores["flag"].eq(True).to_numpy(), found.record()["events"])
 
 
 def compare(detectors, networks):
@@ -53,6 +55,22 @@ def held_out():
 def peers():
     others = score.as_detectors({**score.PEERS, "reference": score.reference})
     compare(others | {name: detector(method=name) for name in ("pca", "deep-cca")}, score.NETWORKS)
+
+
+def floods(seeds=SEEDS, sizes=(("paired", tuning.SMALL_PACKET), ("apart", np.inf))):
+    """On CESNET. With no packet large enough, bits explain none, and the measures stand apart."""
+    import measures
+
+    def verdict(windows):
+        bits, packets, flows = (each.frame[each.present] for each in windows.values())
+        times = windows["bits"].frame.index[windows["bits"].history :]
+        found = detect(bits, since=times[0], packets=packets, flow_counts=flows)
+        return _verdict(found, times)
+
+    for name, size in sizes:
+        with patch.object(tuning, "SMALL_PACKET", size):
+            rows = [measures.judge(verdict, measures.CESNET, seed) for seed in seeds]
+        print(name, pd.DataFrame(rows).mean().round(3).to_dict(), flush=True)
 
 
 def ablation():
@@ -80,8 +98,9 @@ def ablation():
 
 def promises():
     for name, (path, starts, history, *_) in score.NETWORKS.items():
-        frame = pd.read_parquet(path).set_index("timestamp").astype(float)
         since = pd.Timestamp(starts[0], tz="UTC") + pd.Timedelta(days=history)
+        frame = pd.read_parquet(path).set_index("timestamp").astype(float)
+        frame = frame[frame.index < since + pd.Timedelta(days=7)]
         print(name)
         for method in ("cca", "pca"):
             runs = (
@@ -98,7 +117,7 @@ def promises():
 
 
 def spike_error(frame, since):
-    frame, rng, errors = frame[: since + pd.Timedelta(days=7)], np.random.default_rng(0), []
+    rng, errors = np.random.default_rng(0), []
     usual = frame.sum(axis=1).median()
     for _ in range(5):
         planted = frame.copy()
