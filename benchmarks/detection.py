@@ -1,7 +1,8 @@
 """The figures in docs/results.md: incidents injected into real traffic.
 
-    TMANOM_SHARED=FOLDER python benchmarks/detection.py headline|held-out|peers|floods|ablation|promises
+    TMANOM_SHARED=FOLDER python benchmarks/detection.py TABLE
 
+TABLE is headline, held-out, peers, floods, ablation or promises.
 FOLDER holds the two real networks and the benchmark (bench/score.py), whose judge is used here
 in one process.
 """

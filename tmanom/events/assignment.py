@@ -96,7 +96,7 @@ class Assignment:
             return None
         self.is_large = True
         if 0 < cause.score < self._magnification(found):
-            return
+            return None
         twins = (each for each in self._open() if each.is_at(found))
         host = next(twins, None) or self._host(found.sides, found.change)
         if inside := self._inside(found):
