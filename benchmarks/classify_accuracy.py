@@ -8,14 +8,14 @@ from pathlib import Path
 
 import pandas as pd
 
+from tmanom.classifier.examples import events_of
+from tmanom.classifier.job import train_classifier
+from tmanom.classifier.labelling import Labeller
+from tmanom.classifier.validation import Validation, rule_kind
 from tmanom.detector.options import DetectOptions
 from tmanom.ingest.options import ReadOptions
 from tmanom.pipeline import detect_events, load
-from tmanom.study.classify import train_classifier
-from tmanom.study.examples import events_of
 from tmanom.study.incidents import inject
-from tmanom.study.labelling import Labeller
-from tmanom.study.validation import Validation, rule_kind
 
 NETWORKS = {"Abilene": ("abilene-2004.parquet", "7D"), "GÉANT": ("geant-2005.parquet", "70D")}
 SEEDS = range(5000, 5010)  # training draws from seeds below 20

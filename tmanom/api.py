@@ -10,6 +10,10 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
+from tmanom.classifier.job import Classification, train_classifier
+from tmanom.classifier.label_file import read_labels
+from tmanom.classifier.options import Discriminant, LabelOptions
+from tmanom.classifier.triage import Triage
 from tmanom.detector.options import DetectOptions
 from tmanom.errors import UsageError
 from tmanom.events.detection import Detection
@@ -23,10 +27,8 @@ from tmanom.ingest.read import read_traffic
 from tmanom.option_values import checked, suggestion
 from tmanom.output.expected import writing_expected
 from tmanom.pipeline import detect_events, load
-from tmanom.study.classify import Classification, train_classifier
 from tmanom.study.evaluation.job import Evaluation, evaluate_methods
 from tmanom.study.incidents import truth_columns
-from tmanom.study.label_file import read_labels
 from tmanom.study.options import (
     EvaluateDetector,
     EvaluateOptions,
@@ -35,10 +37,8 @@ from tmanom.study.options import (
     parse_kinds,
     parse_measures,
 )
-from tmanom.study.options_labels import Discriminant, LabelOptions
 from tmanom.study.sweep.job import Sweep, sweep_components
 from tmanom.study.synth import synthesize
-from tmanom.study.triage import Triage
 from tmanom.traffic.quantities import parse_duration
 
 __all__ = [

@@ -7,8 +7,8 @@ import pytest
 
 import tmanom
 from tmanom.study.incidents import inject
-from tmanom.study.sweep.levels import coarser_levels
 from tmanom.study.synth import synthesize
+from tmanom.traffic.aggregation import coarser_levels
 
 
 @pytest.fixture(scope="module")
@@ -99,7 +99,7 @@ def test_evaluate_injects_floods_which_bits_alone_miss(frame):
 
 
 def test_a_classifier_learns_floods_or_else_leaves_them_unknown(tmp_path, monkeypatch, frame):
-    monkeypatch.setattr("tmanom.study.examples._INCIDENTS", 70)
+    monkeypatch.setattr("tmanom.classifier.examples._INCIDENTS", 70)
     flooded, _ = tmanom.synth(
         nodes=5, days=4, seed=3, incidents=4, measures="all", kinds="packet-flood,scan"
     )

@@ -14,9 +14,9 @@ from tmanom.pipeline import detect_events
 from tmanom.study.options import SweepOptions, parse_counts
 from tmanom.study.sweep.advice import recommend
 from tmanom.study.sweep.job import sweep_components
-from tmanom.study.sweep.levels import coarser_levels
 from tmanom.study.sweep.subspaces import largest_angle
 from tmanom.study.synth import synthesize
+from tmanom.traffic.aggregation import coarser_levels
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.routing import Routing
 

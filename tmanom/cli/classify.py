@@ -7,13 +7,13 @@ from typing import Annotated
 
 import typer
 
+from tmanom.classifier.options import Discriminant
 from tmanom.cli.shared import Format, Seed, Since, Sources
 from tmanom.detector.options import DetectOptions, Method
 from tmanom.errors import UsageError
 from tmanom.files import check_outputs
 from tmanom.ingest.options import ReadOptions
 from tmanom.options import option
-from tmanom.study.options_labels import Discriminant
 
 log = logging.getLogger(__name__)
 
@@ -64,14 +64,14 @@ def command(
     tmanom classify traffic.parquet --labels events.csv --save labels.json
     tmanom classify traffic.parquet --model labels.json --format csv
     """
+    from tmanom.classifier.job import apply_classifier, train_classifier
+    from tmanom.classifier.label_file import read_labels
+    from tmanom.classifier.model import Classifier
     from tmanom.ingest.flags import reporting_unused
     from tmanom.output.classification import describe_training, print_classification
     from tmanom.output.events import events_csv
     from tmanom.output.records import json_text
     from tmanom.pipeline import load
-    from tmanom.study.classifier import Classifier
-    from tmanom.study.classify import apply_classifier, train_classifier
-    from tmanom.study.label_file import read_labels
 
     given = asdict(options)
     method, given["method"] = given["method"], given.pop("detector")

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
+from tmanom.classifier.options import LabelOptions
 from tmanom.cli.shared import Format, Report, Since, Sources, Until
 from tmanom.detector.options import DetectOptions
 from tmanom.events.rules.options import RuleOptions
 from tmanom.files import check_outputs
 from tmanom.ingest.options import ReadOptions
-from tmanom.study.options_labels import LabelOptions
 
 Scores = Annotated[
     Path | None,
@@ -49,11 +49,11 @@ def command(
     tmanom detect traffic.parquet --model labels.json --mute backup
     tmanom detect traffic.parquet --rules rules.toml --expected expected.parquet
     """
+    from tmanom.classifier.triage import Triage
     from tmanom.output.events import describe_fit, events_csv, print_detection, write_scores
     from tmanom.output.expected import writing_expected
     from tmanom.output.records import json_text
     from tmanom.pipeline import detect_events, load
-    from tmanom.study.triage import Triage
 
     inputs = [*sources, labels.model, rules.rules, *vars(reading).values()]
     check_outputs({"--scores": scores, "--expected": expected, "--report": report}, inputs)

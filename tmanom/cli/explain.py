@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from tmanom.classifier.options import LabelOptions
 from tmanom.cli.shared import Report, Since, Sources, Until
 from tmanom.detector.options import DetectOptions
 from tmanom.errors import UsageError
 from tmanom.events.rules.options import RuleOptions
 from tmanom.files import check_outputs
 from tmanom.ingest.options import ReadOptions
-from tmanom.study.options_labels import LabelOptions
 
 if TYPE_CHECKING:
     from zoneinfo import ZoneInfo
@@ -101,10 +101,10 @@ def _from_sources(
     since: str | None,
     until: str | None,
 ) -> tuple["Explanation", "ZoneInfo"]:
+    from tmanom.classifier.triage import Triage
     from tmanom.pipeline import detect_events, load
     from tmanom.study.explanation.job import explain_event
     from tmanom.study.explanation.lookup import find_event
-    from tmanom.study.triage import Triage
 
     triage = Triage.load(labels, rules, reading.timezone)
     traffic, settings, start = load(sources, reading, options, since, until)

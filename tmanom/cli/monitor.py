@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tmanom.classifier.options import LabelOptions
 from tmanom.cli.shared import Format, OutputFormat, Sources
 from tmanom.detector.options import DetectOptions
 from tmanom.errors import InputError, TmanomError, UsageError
@@ -14,10 +15,9 @@ from tmanom.events.rules.options import RuleOptions
 from tmanom.ingest.options import ReadOptions
 from tmanom.monitor.options import FeedOptions
 from tmanom.output.sinks.options import SinkOptions
-from tmanom.study.options_labels import LabelOptions
 
 if TYPE_CHECKING:
-    from tmanom.study.triage import Triage
+    from tmanom.classifier.triage import Triage
 
 log = logging.getLogger(__name__)
 
@@ -169,9 +169,9 @@ def _triage(
     labels: LabelOptions, options: RuleOptions, timezone: str | None
 ) -> "tuple[Triage, list[str]]":
     """The model and the rules, and the reasons why the tick has to do without either."""
+    from tmanom.classifier.triage import Triage
     from tmanom.events.rules.file import read_rules
     from tmanom.events.rules.rule import Rules
-    from tmanom.study.triage import Triage
 
     labeller, rules, problems = None, Rules(), []
     try:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from tmanom.classifier.triage import Triage
 from tmanom.detector.settings import Settings
 from tmanom.events.event import Event
 from tmanom.ingest.options import ReadOptions
@@ -15,7 +16,6 @@ from tmanom.monitor.detector import REPLAYED, Detector, Inputs
 from tmanom.monitor.failures import describe
 from tmanom.monitor.state.state import State
 from tmanom.monitor.stored_names import MODEL, TRACKER
-from tmanom.study.triage import Triage
 
 log = logging.getLogger(__name__)
 

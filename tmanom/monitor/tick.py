@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from tmanom.classifier.triage import Triage
 from tmanom.detector.settings import Settings
 from tmanom.errors import InputError
 from tmanom.events.rules.rule import Rules
@@ -30,7 +31,6 @@ from tmanom.monitor.state.state import State
 from tmanom.monitor.state.store import STATE_ERRORS, Store, open_store
 from tmanom.monitor.status import Sink, Status
 from tmanom.monitor.warnings import Message, held_back, unsaid
-from tmanom.study.triage import Triage
 
 log = logging.getLogger(__name__)
 

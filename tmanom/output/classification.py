@@ -7,11 +7,11 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from tmanom.classifier.job import Classification
+from tmanom.classifier.model import UNKNOWN
+from tmanom.classifier.validation import Validation
 from tmanom.output.events import events_table
 from tmanom.output.terminal import console, printable
-from tmanom.study.classifier import UNKNOWN
-from tmanom.study.classify import Classification
-from tmanom.study.validation import Validation
 
 
 def print_classification(result: Classification, zone: ZoneInfo) -> None:

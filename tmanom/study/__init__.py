@@ -1,1 +1,1 @@
-"""Synthetic traffic, injected incidents, sweeps, evaluation and training."""
+"""Synthetic traffic, injected incidents, sweeps, evaluation and explanation."""

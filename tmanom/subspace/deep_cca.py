@@ -16,9 +16,9 @@ from tmanom.subspace.cca import Cca, fit_cca, whiten
 _BLOCKS, _HELD_OUT_EVERY = 20, 5  # whole blocks, since neighbouring rows nearly repeat each other
 _FEWEST_ROWS = 100
 _PATIENCE = 12  # iterations without a better held-out correlation
-_LEAST_STEP = 1e-3  # in mean held-out correlation
-_LEAST_LEAD = 0.02  # over the start; less is not worth the rows that training has not seen
-_LEAST_PENALTY = 1e-4  # keeps the outputs' covariance invertible when there is no ridge
+_MIN_STEP = 1e-3  # in mean held-out correlation
+_MIN_LEAD = 0.02  # over the start; less is not worth the rows that training has not seen
+_MIN_PENALTY = 1e-4  # keeps the outputs' covariance invertible when there is no ridge
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +90,7 @@ def fit_deep_cca(
     inputs = [white * (len(white) - 1) ** 0.5 for white in whites]
     # Whitening left each input short of unit variance by just its ridge.
     penalties = [
-        np.r_[1 - np.square(white).sum(axis=0), np.full(units, ridge)].clip(_LEAST_PENALTY)
+        np.r_[1 - np.square(white).sum(axis=0), np.full(units, ridge)].clip(_MIN_PENALTY)
         for white in whites
     ]
     blank = [_blank_network(rng, whitener, units) for whitener in whiteners]
@@ -197,7 +197,7 @@ def _train(
         next(ticks, None)
         networks = unflatten(intermediate_result.x, start)
         stale += 1
-        if (latest := score(networks)) > best_score + _LEAST_STEP:
+        if (latest := score(networks)) > best_score + _MIN_STEP:
             best, best_score, stale = networks, latest, 0
         if stale >= _PATIENCE:
             raise StopIteration
@@ -211,7 +211,7 @@ def _train(
         options={"maxiter": iterations},
     )
     list(ticks)  # takes the bar down
-    return best if best_score > linear_score + _LEAST_LEAD else None
+    return best if best_score > linear_score + _MIN_LEAD else None
 
 
 def flatten(networks: Sequence[Network]) -> NDArray[np.float64]:

@@ -21,7 +21,7 @@ from tmanom.study.explanation.series import place_series
 from tmanom.traffic.matrix import TrafficMatrix
 
 WIDTH, HEIGHT = 540, 190
-_MOST_STEPS = 180
+_MAX_STEPS = 180
 
 
 class Line(NamedTuple):
@@ -63,7 +63,7 @@ def curves(event: Event, traffic: TrafficMatrix, expected: Floats, zone: ZoneInf
 def _steps(heights: Floats) -> list[str]:
     """A stepped path for each of two rows. Where bins share a step, the oddest one is drawn."""
     bins = heights.shape[1]
-    blocks = np.array_split(np.arange(bins), min(bins, _MOST_STEPS))
+    blocks = np.array_split(np.arange(bins), min(bins, _MAX_STEPS))
     apart = np.nan_to_num(np.abs(heights[0] - heights[1]), nan=-1)
     shown = heights[:, [block[apart[block].argmax()] for block in blocks]]
     edges = [f"{WIDTH * row / bins:.0f}" for row in (*(block[0] for block in blocks), bins)]

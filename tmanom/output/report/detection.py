@@ -26,8 +26,8 @@ from tmanom.traffic.matrix import TrafficMatrix, columns_of
 from tmanom.traffic.nodes import NodeGroups
 
 MOST_CHARTED = 300
-_MOST_NUMBERED = 12
-_MOST_POINTS = 2000
+_MAX_NUMBERED = 12
+_MAX_POINTS = 2000
 
 
 def write_detection_page(
@@ -49,7 +49,7 @@ def write_detection_page(
             curves(*own, zone),
             heat_map(own.traffic.values[peak], _normal(*own), named, groups),
         )
-    strongest = [each for each in ranked if each[1].peak_score][:_MOST_NUMBERED]
+    strongest = [each for each in ranked if each[1].peak_score][:_MAX_NUMBERED]
     write_page(
         path,
         "detection.html",
@@ -89,7 +89,7 @@ def _overview(
 ) -> Markup:
     """Q and its limit. Where bins share a point, the one with the top score is drawn."""
     bins = scores.reindex(pd.date_range(scores.index[0], scores.index[-1], freq=traffic.step))
-    blocks = np.arange(len(bins)) // -(-len(bins) // _MOST_POINTS)
+    blocks = np.arange(len(bins)) // -(-len(bins) // _MAX_POINTS)
     shown = bins.loc[bins["score"].fillna(-1).groupby(blocks).idxmax()]
     flagged = shown[shown["flag"].eq(True)]
     limit = float(scores["q_limit"].min())

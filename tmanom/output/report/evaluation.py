@@ -16,12 +16,12 @@ from tmanom.study.evaluation.job import Evaluation
 from tmanom.study.flags import Row, Rows
 
 _COLOURS = dict(zip(("cca", "pca", *BASELINES, "deep-cca"), COLOURS, strict=True))
-_MOST_GROUPS, _LONGEST_NAME = 12, 18  # beyond these, only the table can show users' own kinds
+_MAX_GROUPS, _LONGEST_NAME = 12, 18  # beyond these, only the table can show users' own kinds
 
 
 def write_evaluation_report(path: Path, found: Evaluation, zone: ZoneInfo) -> None:
     plots = {"rows": _ranking(found.rows)}
-    if 0 < len(found.kinds) <= _MOST_GROUPS * len(found.rows):
+    if 0 < len(found.kinds) <= _MAX_GROUPS * len(found.rows):
         plots["kinds"] = _bars(found.kinds, lambda row: row["kind"], "Recall by kind")
     if found.sizes:
         plots["sizes"] = _bars(found.sizes, size_name, "Recall by size")

@@ -21,7 +21,7 @@ from tmanom.study.band import COVERAGE
 from tmanom.study.explanation.job import Explanation
 from tmanom.traffic.quantities import format_rate
 
-_MOST_EVENTS = 50
+_MAX_EVENTS = 50
 
 
 def write_explanation_page(path: Path, found: Explanation, zone: ZoneInfo) -> None:
@@ -46,7 +46,7 @@ def write_explanation_page(path: Path, found: Explanation, zone: ZoneInfo) -> No
         ],
         flows=words.flow_changes(found, MOST_CULPRITS),
         scores=_scores(found, zone) if found.scores.count() else None,
-        most_events=_MOST_EVENTS,
+        most_events=_MAX_EVENTS,
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tmanom.study.flags import Row
 
-_MOST_FLAGGED = 0.06  # recall that is bought with more flagged bins than this does not count
+_MAX_FLAGGED = 0.06  # recall that is bought with more flagged bins than this does not count
 _CLEAR_GAIN = 0.1  # in recall; less is within the noise of a few dozen incidents
 _STEADY = 0.6  # the worst overlap at which the count still matters little
 
@@ -16,7 +16,7 @@ def series_name(row: Row) -> str:
 
 def recommend(summaries: Sequence[Row], rows: Sequence[Row]) -> str:
     """The steadiest method among those whose recall is not clearly below the best."""
-    affordable = max(_MOST_FLAGGED, min(each["flagged_share"] for each in summaries))
+    affordable = max(_MAX_FLAGGED, min(each["flagged_share"] for each in summaries))
     rows = [row for row in rows if row["flagged_share"] <= affordable]
     choices = [_at_its_best(each, rows) for each in summaries]
     fit = [each for each in choices if each["flagged_share"] <= affordable]

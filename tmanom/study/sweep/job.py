@@ -21,9 +21,9 @@ from tmanom.study.incidents import Incident, inject
 from tmanom.study.options import SweepOptions, check_seed, parse_counts, parse_kinds, parse_names
 from tmanom.study.sweep import subspaces
 from tmanom.study.sweep.advice import recommend
-from tmanom.study.sweep.levels import coarser_levels
 from tmanom.study.sweep.verdicts import Variant, Verdict, learned_part, review_each
 from tmanom.study.variants import with_options
+from tmanom.traffic.aggregation import coarser_levels
 from tmanom.traffic.matrix import TrafficMatrix
 
 log = logging.getLogger(__name__)

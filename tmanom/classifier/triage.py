@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from tmanom.classifier.options import LabelOptions
 from tmanom.events.detection import Detection
 from tmanom.events.event import Event
 from tmanom.events.rules.file import read_rules
 from tmanom.events.rules.options import RuleOptions
 from tmanom.events.rules.rule import Rules
-from tmanom.study.options_labels import LabelOptions
 from tmanom.traffic.matrix import TrafficMatrix
 
 if TYPE_CHECKING:
-    from tmanom.study.labelling import Labeller
+    from tmanom.classifier.labelling import Labeller
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class Triage:
         """Read --model and --rules. Neither is a setting of the detector, so no refit follows."""
         labeller = None
         if labels != LabelOptions():
-            from tmanom.study.labelling import Labeller
+            from tmanom.classifier.labelling import Labeller
 
             labeller = Labeller.load(labels)
         return cls(labeller, read_rules(rules.rules, timezone))

@@ -8,10 +8,10 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from tmanom.classifier.features import Features
+from tmanom.classifier.model import UNKNOWN, train
+from tmanom.classifier.options import Discriminant
 from tmanom.events.event import TRAFFIC_KINDS, Event
-from tmanom.study.classifier import UNKNOWN, train
-from tmanom.study.features import Features
-from tmanom.study.options_labels import Discriminant
 
 FOLDS = 5
 

@@ -9,17 +9,17 @@ import pytest
 from labelled import filled_in, operated_network
 from scenes import at, during, flows_to, network, total
 
+from tmanom.classifier.features import VIEWS
+from tmanom.classifier.job import train_classifier
+from tmanom.classifier.label_file import match_labels, read_labels
+from tmanom.classifier.labelling import Labeller
+from tmanom.classifier.model import Classifier, train
+from tmanom.classifier.validation import cross_validate
 from tmanom.detector.options import DetectOptions
 from tmanom.errors import InputError
 from tmanom.ingest.options import ReadOptions
 from tmanom.output.events import events_csv
 from tmanom.pipeline import detect_events, load
-from tmanom.study.classifier import Classifier, train
-from tmanom.study.classify import train_classifier
-from tmanom.study.features import VIEWS
-from tmanom.study.label_file import match_labels, read_labels
-from tmanom.study.labelling import Labeller
-from tmanom.study.validation import cross_validate
 from tmanom.subspace.mvda import fit_mvda
 
 UTC = ZoneInfo("UTC")

@@ -5,12 +5,12 @@ from __future__ import annotations
 import unicodedata
 from dataclasses import dataclass, replace
 
+from tmanom.classifier.features import describe
+from tmanom.classifier.model import Classifier
+from tmanom.classifier.options import LabelOptions
 from tmanom.errors import UsageError
 from tmanom.events.detection import Detection
 from tmanom.events.event import Event
-from tmanom.study.classifier import Classifier
-from tmanom.study.features import describe
-from tmanom.study.options_labels import LabelOptions
 
 
 def label_key(label: str) -> str:

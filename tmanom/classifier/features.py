@@ -21,7 +21,7 @@ VIEWS = ("flow", "ingress", "egress", "time")
 GROWING = ("time.length", "time.size")  # while an event is open these can only rise,
 UNSETTLED = ("time.fill", "time.centre")  # and these are not known at all
 COUNTED = {"packets": "flow.in_packets", "flows": "flow.in_flows"}  # 1 for an event in that measure
-_LEAST_SHARE = 0.05  # of the change, for a flow or node to count as one of its places
+_MIN_SHARE = 0.05  # of the change, for a flow or node to count as one of its places
 _BYSTANDERS = 0.25
 _TINY = 1e-12
 
@@ -137,7 +137,7 @@ def _time_view(event: Event, trace: Trace, zone: ZoneInfo) -> Features:
 
 def _places(view: str, names: Sequence[object], moved: Floats) -> Features:
     shares = _shares(moved**2)
-    large = np.flatnonzero(shares >= _LEAST_SHARE).tolist()
+    large = np.flatnonzero(shares >= _MIN_SHARE).tolist()
     return {f"{view}@{names[place]}": float(shares[place]) for place in large}
 
 

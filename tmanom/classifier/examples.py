@@ -15,7 +15,7 @@ from tmanom.study.incidents import KINDS, Incident, inject, possible_kinds
 from tmanom.traffic.matrix import TrafficMatrix
 
 _INCIDENTS = 400
-_MOST_ROUNDS = 20
+_MAX_ROUNDS = 20
 _SPACING = pd.Timedelta(hours=4)
 _KINDS = (*KINDS, "packet-flood", "scan")  # the event of a bulk transfer is that of a spike
 
@@ -33,11 +33,11 @@ def injected_examples(
     # The limit must make room for the incidents, or only the very largest would pass it.
     budget = settings.options.alarms_per_day + pd.Timedelta(days=1) / spacing
     settings = replace(settings, options=replace(settings.options, alarms_per_day=budget))
-    rounds = min(math.ceil(_INCIDENTS * spacing / (len(measured) * traffic.step)), _MOST_ROUNDS)
+    rounds = min(math.ceil(_INCIDENTS * spacing / (len(measured) * traffic.step)), _MAX_ROUNDS)
     examples, injected, kinds = [], 0, possible_kinds(_KINDS, traffic.measures)
     for draw in track(range(rounds), "Injecting"):
         changed, incidents = inject(
-            recent, seed=seed * _MOST_ROUNDS + draw, spacing=spacing, kinds=kinds
+            recent, seed=seed * _MAX_ROUNDS + draw, spacing=spacing, kinds=kinds
         )
         examples += events_of(incidents, detect_events(changed, settings).events)
         injected += len(incidents)

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from tmanom.classifier.labelling import label_key
+from tmanom.classifier.model import UNKNOWN
 from tmanom.errors import InputError
 from tmanom.events.event import Event
 from tmanom.ingest.files.documents import Document
@@ -17,8 +19,6 @@ from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.columns import column_key, find_column
 from tmanom.ingest.parsing.times import parse_times
 from tmanom.ingest.tables.delimited import read_table
-from tmanom.study.classifier import UNKNOWN
-from tmanom.study.labelling import label_key
 
 log = logging.getLogger(__name__)
 

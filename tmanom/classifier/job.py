@@ -8,17 +8,17 @@ from typing import Any
 
 import pandas as pd
 
+from tmanom.classifier.examples import injected_examples
+from tmanom.classifier.features import describe, is_circumstance
+from tmanom.classifier.label_file import LabelFile, match_labels
+from tmanom.classifier.labelling import Labeller
+from tmanom.classifier.model import Classifier, train
+from tmanom.classifier.options import Discriminant
+from tmanom.classifier.validation import Validation, cross_validate
 from tmanom.detector.settings import Settings
 from tmanom.errors import InputError
 from tmanom.events.event import Event
 from tmanom.pipeline import detect_events
-from tmanom.study.classifier import Classifier, train
-from tmanom.study.examples import injected_examples
-from tmanom.study.features import describe, is_circumstance
-from tmanom.study.label_file import LabelFile, match_labels
-from tmanom.study.labelling import Labeller
-from tmanom.study.options_labels import Discriminant
-from tmanom.study.validation import Validation, cross_validate
 from tmanom.traffic.matrix import TrafficMatrix
 
 log = logging.getLogger(__name__)

@@ -13,20 +13,28 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from tmanom.arrays import Floats, Ints
+from tmanom.classifier.features import (
+    COUNTED,
+    GROWING,
+    UNSETTLED,
+    VIEWS,
+    Features,
+    is_place,
+    view_of,
+)
+from tmanom.classifier.options import Discriminant
 from tmanom.errors import InputError
 from tmanom.files import atomic_path
-from tmanom.study.features import COUNTED, GROWING, UNSETTLED, VIEWS, Features, is_place, view_of
-from tmanom.study.options_labels import Discriminant
 from tmanom.subspace.lda import Lda, fit_lda
 from tmanom.subspace.mvda import fit_mvda
 
 UNKNOWN = "unknown"
 FORMAT, VERSION = "tmanom-classifier", 1
 MAX_MODEL_BYTES = 8 << 20
-_MOST_PLACES = 150
+_MAX_PLACES = 150
 _DEGREES = 3
-_LEAST_CONFIDENCE = 0.5
-_MOST_MISFIT = 0.75
+_MIN_CONFIDENCE = 0.5
+_MAX_MISFIT = 0.75
 _ARRAYS = ("mean", "weights", "centres", "typical", "low", "high")
 
 
@@ -61,7 +69,7 @@ class Classifier:
         # The discriminants see only what parts the labels from each other, so an event unlike
         # any of them can still land on one. It must also resemble that label's examples.
         misfit = np.linalg.norm(rows[best] - rows[best].clip(self.low[best], self.high[best]))
-        if confidence > _LEAST_CONFIDENCE and misfit <= _MOST_MISFIT:
+        if confidence > _MIN_CONFIDENCE and misfit <= _MAX_MISFIT:
             return self.labels[best], round(confidence, 3)
         return UNKNOWN, None
 
@@ -152,7 +160,7 @@ def _vocabulary(examples: Sequence[Features]) -> tuple[str, ...]:
     """Every measure, and the places that recur most; view by view."""
     uses = Counter(name for example in examples for name in example)
     places = [name for name, count in uses.most_common() if is_place(name) and count > 1]
-    names = [name for name in uses if not is_place(name)] + places[:_MOST_PLACES]
+    names = [name for name in uses if not is_place(name)] + places[:_MAX_PLACES]
     return tuple(sorted(names, key=lambda name: (VIEWS.index(view_of(name)), name)))
 
 

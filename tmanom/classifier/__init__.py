@@ -1,0 +1,1 @@
+"""Naming events: training, validation and labelling. `tmanom.classify` is the function."""
