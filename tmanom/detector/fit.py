@@ -10,6 +10,7 @@ from tmanom.detector.learnable import learnable_part
 from tmanom.detector.method import Fit
 from tmanom.detector.methods import METHODS
 from tmanom.detector.model import Model, Scored, Usual
+from tmanom.detector.routes import Routes
 from tmanom.detector.settings import Settings
 from tmanom.errors import UsageError
 from tmanom.traffic.matrix import TrafficMatrix
@@ -44,12 +45,21 @@ def fit_each(
             f"--components must be below the number of flows with traffic, {len(learned.flows)}."
         )
     usual: dict[Measure, Usual] = {}
+    routes = Routes.fit(learned, settings.routing) if settings.links and settings.routing else None
     for each in METHODS[settings.options.method].fit(learned, settings, counts):
         usual = usual or {
             name: _usual(learned.in_measure(name), settings) for name in each.scorer.measures
         }
         limit = each.limit(settings.options)
-        model = Model(learned.nodes, learned.flows, usual, each.scorer, limit)
+        model = Model(
+            learned.nodes,
+            learned.flows,
+            usual,
+            each.scorer,
+            limit,
+            links=settings.links,
+            routes=routes,
+        )
         yield Fitted(model, each, history, learned)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from tmanom.arrays import Floats, pick
 from tmanom.detector.cause import Cause
 from tmanom.detector.method import Scorer, Scores
+from tmanom.detector.routes import Routes
 from tmanom.traffic.matrix import Flow, TrafficMatrix, columns_of
 from tmanom.traffic.measures import Measure
 from tmanom.traffic.nodes import NodeGroups
@@ -34,6 +35,8 @@ class Model:
     scorer: Scorer
     limit: float
     measure: Measure = "bits"  # which `total` and `usual_day` are in
+    links: bool = False  # `flows` are links
+    routes: Routes | None = None  # of the flows behind those links
 
     @property
     def total(self) -> float:
@@ -51,7 +54,7 @@ class Model:
         """The model with those of `flows` added that join learned nodes; they are expected idle."""
         nodes, known = set(self.nodes), set(self.flows)
         added = [flow for flow in flows if flow not in known and nodes.issuperset(flow)]
-        if not added:
+        if not added or self.links:  # a new link changes routes, so it waits for the next fit
             return self
         wider = tuple(sorted([*known, *added]))
         columns = columns_of(wider, self.flows)

@@ -33,6 +33,7 @@ class Settings:
     min_size: MinSize
     routing: Routing | None
     has_link_loads: bool = False
+    links: bool = False  # the columns of the traffic are links, and `routing` has every flow
 
     @classmethod
     def parse(

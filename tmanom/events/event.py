@@ -44,6 +44,29 @@ class Culprit(NamedTuple):
         return Flow(self.origin, self.destination)
 
 
+class LinkLoad(NamedTuple):
+    """A link at the event's peak. What was not measured, expected or given is None."""
+
+    source: str
+    target: str
+    observed_bps: float | None
+    expected_bps: float | None
+    capacity_bps: float | None = None
+
+    @property
+    def utilisation(self) -> float | None:
+        if self.observed_bps is None or not self.capacity_bps:
+            return None
+        return self.observed_bps / self.capacity_bps
+
+    def record(self) -> dict[str, Any]:
+        return self._asdict() | {"utilisation": self.utilisation}
+
+    @classmethod
+    def of(cls, record: dict[str, Any]) -> LinkLoad:
+        return cls(*(record[name] for name in cls._fields))
+
+
 class Rates(NamedTuple):
     """An event's peak in packets or flows a second."""
 
@@ -109,6 +132,8 @@ class Event:
     muted: bool = False
     measure: Measure = "bits"  # where the change is plainest
     rates: Rates | None = None  # in that measure, unless it is bits
+    links: tuple[LinkLoad, ...] = ()  # that it touched, where loads are measured; largest first
+    confirmed: bool | None = None  # whether link loads beside the flows show it too, if they tell
 
     @property
     def size(self) -> float:
@@ -180,6 +205,8 @@ class Event:
             "muted": self.muted,
             "measure": self.measure,
             "rates": self.rates and self.rates._asdict(),
+            "links": [link.record() for link in self.links],
+            "confirmed": self.confirmed,
         }
 
 
@@ -191,6 +218,7 @@ def fields_of(record: dict[str, Any]) -> dict[str, Any]:
     plain["location"] = record.get("location") and Location.of(record["location"])
     plain["trigger"] = record.get("trigger") and Trigger.of(record["trigger"])
     plain["rates"] = record.get("rates") and Rates(**record["rates"])
+    plain["links"] = tuple(map(LinkLoad.of, record.get("links", ())))
     return plain
 
 

@@ -61,6 +61,7 @@ class ReadOptions(CollectorOptions):
     step: str | None = option(
         None, "Length of a bin, such as 5min. Default: found from the times.", "DURATION"
     )
+    links: bool = option(False, "The columns or series are links or interfaces, not flows.")
     routing: Path | None = option(
         None,
         "For detection: a routing matrix, a topology, or a list of links with IGP weights.",

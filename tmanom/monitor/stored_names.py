@@ -17,7 +17,8 @@ from tmanom.detector.multiview.subspace import Subspace
 from tmanom.detector.multiview.terms import Term
 from tmanom.detector.pca import Projector
 from tmanom.detector.rolling import RollingFit
-from tmanom.events.event import Culprit, Event, Rates, Trace, Trigger
+from tmanom.detector.routes import Routes
+from tmanom.events.event import Culprit, Event, LinkLoad, Rates, Trace, Trigger
 from tmanom.events.faults import FaultWatch, Silence
 from tmanom.events.location import Location
 from tmanom.events.measures import MeasureTrackers
@@ -39,7 +40,8 @@ MODEL = Schema(
     version=1,
     records=(
         Record("rolling-fit", RollingFit, "position model fitted_at shortfall"),
-        Record("model", Model, "nodes flows usual scorer limit measure"),
+        Record("model", Model, "nodes flows usual scorer limit measure links routes"),
+        Record("routes", Routes, "routing usual covariance"),
         Record("usual", Usual, "total day"),
         Record("pca-scorer", Projector, "mean axes"),
         Record("multi-view-scorer", MultiViewScorer, "measures=parts"),
@@ -57,7 +59,7 @@ MODEL = Schema(
         Record("standardiser", Standardiser, "start centres deviation"),
         Record("clock-view", ByClock, "name midnight table"),
         Record("same-time-view", BySameTime, "name series routing usual standardiser axes fitted"),
-        Record("routing", Routing, "links flows shares"),
+        Record("routing", Routing, "links flows shares weights capacities"),
         Record("cca", Cca, "first_mean second_mean first_weights second_weights correlations"),
         Record("deep-cca", DeepCca, "first second cca trained=is_trained"),
         Record("encoder", Encoder, "mean whitener network"),
@@ -99,9 +101,10 @@ TRACKER = Schema(
             Event,
             "id start end kind where peak_time peak_score size_bps observed_bps expected_bps flows "
             "ongoing lasting factor label confidence trace location severity direction outcome "
-            "trigger rule muted measure rates",
+            "trigger rule muted measure rates links confirmed",
         ),
         Record("culprit", Culprit, "origin destination observed_bps expected_bps"),
+        Record("link-load", LinkLoad, "source target observed_bps expected_bps capacity_bps"),
         Record("rates", Rates, "size observed expected packet_bytes expected_packet_bytes"),
         Record("trace", Trace, "flows residual expected spread sizes total"),
         Record("trigger", Trigger, "level span place"),

@@ -3,22 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tmanom.arrays import Floats, pick
 from tmanom.traffic.matrix import Flow, columns_of
 
+OUTSIDE = "*"  # the far end of an edge interface: `*->A` enters the network at A
+
 
 @dataclass(frozen=True, eq=False)
 class Routing:
-    """The routing matrix of the internal links; ingress and egress totals need none."""
+    """The routing matrix. Parallel links count as one."""
 
     links: tuple[tuple[str, str], ...]  # from node, to node
     flows: tuple[Flow, ...]
     shares: Floats  # links by flows: the share of each flow that crosses each link
+    weights: Floats | None = None  # each link's IGP weight, if the routes follow from those
+    capacities: Floats | None = None  # each link's bit/s; NaN where none is given
 
     def with_flows(self, flows: Sequence[Flow]) -> Routing:
         """The routing of `flows`; one without a known route crosses no link."""
+        shares = pick(self.shares, columns_of(flows, self.flows), 0)
+        return replace(self, flows=tuple(flows), shares=shares)
+
+    def with_links(self, links: Sequence[tuple[str, str]]) -> Routing:
+        """The rows of `links`; no flow is known to cross one that is not listed."""
+        rows = columns_of(*([Flow(*link) for link in each] for each in (links, self.links)))
+        weights, capacities = (
+            None if each is None else pick(each, rows, float("nan"))
+            for each in (self.weights, self.capacities)
+        )
         return Routing(
-            self.links, tuple(flows), pick(self.shares, columns_of(flows, self.flows), 0)
+            tuple(links), self.flows, pick(self.shares.T, rows, 0).T, weights, capacities
         )

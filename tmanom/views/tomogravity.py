@@ -65,6 +65,25 @@ def tomogravity(
     return estimates
 
 
+def flows_from_loads(loads: Floats, routing: Routing) -> Floats:
+    """Bins by `routing.flows`, from bins by `routing.links` alone; a NaN load is passed over.
+
+    The prior is the gravity matrix whose loads are nearest. It is then scaled to the loads.
+    """
+    from scipy import sparse
+
+    paths, known = sparse.csr_array(routing.shares), ~np.isnan(loads)
+    loads, crossed = np.nan_to_num(loads), known @ paths
+    guess = np.ones(crossed.shape)
+    for end in [*_ends(routing.flows) * _FITTING_SWEEPS, *[None] * _FITTING_SWEEPS]:
+        wanted, given = (loads / (guess @ paths.T).clip(1e-30)) @ paths * guess, crossed * guess
+        if end is not None:
+            members = sparse.eye_array(int(end.max()) + 1, format="csr")[end]
+            wanted, given = ((each @ members)[:, end] for each in (wanted, given))
+        guess *= wanted / given.clip(1e-30)
+    return guess
+
+
 def _blocks(bins: int, cells_a_bin: int) -> list[slice]:
     size = max(1, _BLOCK_CELLS // cells_a_bin)
     return [slice(first, first + size) for first in range(0, bins, size)]

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, permutations
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +49,8 @@ def read_routing(path: Path, traffic: TrafficMatrix, options: ReadOptions) -> Ro
     if is_workbook(document):
         document = sheets(document, options.decimal)[0]
     flows = traffic.flows
+    if options.links:
+        flows = tuple(Flow(*pair) for pair in permutations(traffic.nodes, 2))
     kind = abilene.routing_kind(document)
     if kind in ("links", "demands"):
         raise document.error("it is only an index. Give the file A, which names both itself.")

@@ -1,0 +1,31 @@
+"""What is known of the flows when only their links are measured."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tmanom.arrays import Floats, known_median
+from tmanom.detector import tuning
+from tmanom.traffic.matrix import TrafficMatrix
+from tmanom.traffic.routing import Routing
+from tmanom.views.tomogravity import flows_from_loads
+
+
+@dataclass(frozen=True, eq=False)
+class Routes:
+    routing: Routing  # its links are the model's columns, in their order
+    usual: Floats  # each flow's usual rate, estimated from the loads
+    covariance: Floats  # links by links: of the loads' usual steps between bins
+
+    @classmethod
+    def fit(cls, history: TrafficMatrix, routing: Routing) -> Routes:
+        routing = routing.with_links(history.flows)
+        level = known_median(history.values)
+        steps = np.nan_to_num(np.diff(history.values[history.present], axis=0)).astype(float)
+        bound = tuning.GATE * np.abs(steps).mean(axis=0)
+        steps = steps.clip(-bound, bound)
+        covariance = steps.T @ steps / len(steps)
+        covariance += np.diag(tuning.RIDGE * (np.diag(covariance) + np.diag(covariance).min()))
+        return cls(routing, flows_from_loads(level[None], routing)[0], covariance)
