@@ -20,7 +20,8 @@ from tmanom.api import detect
 from tmanom.detector import tuning
 from tmanom.detector.multiview.levels import LONG, SHORT
 from tmanom.detector.multiview.subspace import Subspace
-from tmanom.views.registry import VIEWS, ClockView
+from tmanom.views.clock import ClockView
+from tmanom.views.registry import VIEWS
 
 SEEDS = (0, 1, 2)
 

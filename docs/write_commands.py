@@ -6,6 +6,7 @@ from pathlib import Path
 from typer.main import get_command
 
 from tmanom.cli.app import build_app
+from tmanom.ingest.options import ReadOptions
 
 PAGE = Path(__file__).with_name("commands.md")
 HEAD = """# Command reference
@@ -29,18 +30,21 @@ def table(options):
 
 
 def page():
-    commands, readers = get_command(build_app()).commands, "Reading the sources"
-    parts, shared = [HEAD], {}
-    for name, command in commands.items():
-        panels = defaultdict(list)
+    readers = {each.__doc__.rstrip(".") for each in ReadOptions.__mro__}
+    parts, shared = [HEAD], defaultdict(dict)
+    for name, command in get_command(build_app()).commands.items():
+        own = []
         for option in command.params:
-            if option.param_type_name == "option":
-                panels[option.rich_help_panel == readers].append(option)
-        shared |= {option.name: option for option in panels[True]}
+            if option.rich_help_panel in readers:
+                shared[option.rich_help_panel][option.name] = option
+            elif option.param_type_name == "option":
+                own.append(option)
         summary, *examples = (line.strip() for line in command.help.splitlines())
         examples = "\n".join(f"    {line}" for line in examples if line.startswith("tmanom"))
-        parts += [f"## tmanom {name}", summary, examples, table(panels[False])]
-    parts += [f"## {readers}", "Every command but `synth` takes these.", table(shared.values())]
+        parts += [f"## tmanom {name}", summary, examples, table(own)]
+    parts += ["## Reading the sources", "Every command but `synth` takes these."]
+    for title, options in shared.items():
+        parts += [f"### {title}", table(options.values())]
     return "\n\n".join(parts) + "\n"
 
 

@@ -18,7 +18,8 @@ from tmanom.detector.settings import Settings
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import read_traffic
 from tmanom.study.synth import synthesize
-from tmanom.views.registry import VIEWS, ClockView
+from tmanom.views.clock import ClockView
+from tmanom.views.registry import VIEWS
 
 
 def newly_flagged(frame, changed, since, **options):

@@ -9,41 +9,53 @@ import typer
 
 from tmanom.classifier.options import Discriminant
 from tmanom.cli.shared import Format, Seed, Since, Sources
+from tmanom.detector.methods import METHODS
 from tmanom.detector.options import DetectOptions, Method
 from tmanom.errors import UsageError
 from tmanom.files import check_outputs
 from tmanom.ingest.options import ReadOptions
-from tmanom.options import option
+from tmanom.options import one_of, option
 
 log = logging.getLogger(__name__)
+
+_PANEL = "The classifier"
 
 Labels = Annotated[
     Path | None,
     typer.Option(
         "--labels",
         metavar="FILE.csv",
+        rich_help_panel=_PANEL,
         help="Events from `detect --format csv`, with their labels filled in. "
         "Default: train on injected incidents.",
     ),
 ]
 Save = Annotated[
-    Path | None, typer.Option("--save", metavar="FILE.json", help="Write the trained model.")
+    Path | None,
+    typer.Option(
+        "--save", metavar="FILE.json", rich_help_panel=_PANEL, help="Write the trained model."
+    ),
 ]
 Model = Annotated[
     Path | None,
-    typer.Option("--model", metavar="FILE.json", help="Apply a saved model, and train none."),
+    typer.Option(
+        "--model",
+        metavar="FILE.json",
+        rich_help_panel=_PANEL,
+        help="Apply a saved model, and train none.",
+    ),
 ]
 
 
 # Here --method is the classifier's, so the detector's goes by another name.
 @dataclass(frozen=True, kw_only=True)
 class Methods(DetectOptions):
-    """The classifier and the detector."""
+    """The classifier."""
 
     method: Discriminant | None = option(  # type: ignore[assignment]
         None, "The classifier: lda or mvda. Default: lda.", "NAME"
     )
-    detector: Method = option("cca", "The --method of detect: cca, pca or deep-cca.", "NAME")
+    detector: Method = option("cca", f"The --method of detect: {one_of(METHODS)}.", "NAME")
 
 
 def command(

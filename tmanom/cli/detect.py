@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from tmanom.classifier.options import LabelOptions
-from tmanom.cli.shared import Format, Report, Since, Sources, Until
+from tmanom.cli.shared import OUTPUT, Format, Report, Since, Sources, Until
 from tmanom.detector.options import DetectOptions
 from tmanom.events.rules.options import RuleOptions
 from tmanom.files import check_outputs
@@ -15,13 +15,19 @@ from tmanom.ingest.options import ReadOptions
 
 Scores = Annotated[
     Path | None,
-    typer.Option("--scores", metavar="FILE", help="Also write a row a bin, as Parquet or .csv."),
+    typer.Option(
+        "--scores",
+        metavar="FILE",
+        rich_help_panel=OUTPUT,
+        help="Also write a row a bin, as Parquet or .csv.",
+    ),
 ]
 Expected = Annotated[
     Path | None,
     typer.Option(
         "--expected",
         metavar="FILE",
+        rich_help_panel=OUTPUT,
         help="Also write each flow's observed and expected rate and its band, as Parquet or .csv.",
     ),
 ]
@@ -30,9 +36,9 @@ Expected = Annotated[
 def command(
     sources: Sources,
     options: DetectOptions,
-    reading: ReadOptions,
-    labels: LabelOptions,
     rules: RuleOptions,
+    labels: LabelOptions,
+    reading: ReadOptions,
     since: Since = None,
     until: Until = None,
     output_format: Format = "table",

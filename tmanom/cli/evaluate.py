@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from tmanom.cli.shared import Format, Report, Sources
+from tmanom.cli.shared import OUTPUT, Format, Report, Sources
 from tmanom.detector.options import DetectOptions
 from tmanom.files import check_outputs
 from tmanom.ingest.options import ReadOptions
@@ -13,7 +13,10 @@ from tmanom.study.options import EvaluateDetector, EvaluateOptions
 Section = Annotated[
     Literal["rows", "kinds", "sizes"],
     typer.Option(
-        "--section", metavar="NAME", help="Which table --format csv prints: rows, kinds or sizes."
+        "--section",
+        metavar="NAME",
+        rich_help_panel=OUTPUT,
+        help="Which table --format csv prints: rows, kinds or sizes.",
     ),
 ]
 

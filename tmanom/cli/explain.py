@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tmanom.classifier.options import LabelOptions
-from tmanom.cli.shared import Report, Since, Sources, Until
+from tmanom.cli.shared import Report, Since, Sources, TableOrJson, Until
 from tmanom.detector.options import DetectOptions
 from tmanom.errors import UsageError
 from tmanom.events.rules.options import RuleOptions
@@ -29,10 +29,6 @@ State = Annotated[
     Path | None,
     typer.Option("--state", metavar="DIR", help="Read a monitor's state in place of a source."),
 ]
-Format = Annotated[
-    Literal["table", "json"],
-    typer.Option("--format", metavar="NAME", help="Standard output as table or json."),
-]
 
 
 def command(
@@ -41,12 +37,12 @@ def command(
     event: EventName,
     state: State = None,
     options: DetectOptions,
-    reading: ReadOptions,
-    labels: LabelOptions,
     rules: RuleOptions,
+    labels: LabelOptions,
+    reading: ReadOptions,
     since: Since = None,
     until: Until = None,
-    output_format: Format = "table",
+    output_format: TableOrJson = "table",
     report: Report = None,
 ) -> None:
     """Show one event in depth. With a source, give the options under which `detect` found it.

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import Field, fields, is_dataclass
 from typing import Annotated, Any
 
@@ -12,14 +12,14 @@ import typer
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Give each field of `command`'s dataclass parameters a flag of its own.
 
-    The first line of the dataclass's docstring titles its panel in --help.
+    A flag's panel in --help is titled by the docstring of the class that declares it.
     """
     parameters = inspect.signature(command).parameters.values()
     groups: dict[str, Any] = {
         each.name: each.annotation for each in parameters if is_dataclass(each.annotation)
     }
     flags = [each.replace(kind=each.KEYWORD_ONLY) for each in parameters if each.name not in groups]
-    flags += [_flag(group, field) for group in groups.values() for field in fields(group)]
+    flags += [flag for group in groups.values() for flag in _flags(group)]
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
@@ -34,13 +34,22 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _flag(group: Any, field: Field[Any]) -> inspect.Parameter:
+def _flags(group: Any) -> Iterator[inspect.Parameter]:
+    """The class's own first, and then those of each class that it extends."""
+    left = {field.name: field for field in fields(group)}
+    for owner in group.__mro__:
+        for name in inspect.get_annotations(owner):
+            if name in left:
+                yield _flag(left.pop(name), owner.__doc__.splitlines()[0].rstrip("."))
+
+
+def _flag(field: Field[Any], panel: str) -> inspect.Parameter:
     details = typer.Option(
         "--" + field.name.replace("_", "-"),
         help=field.metadata["help"],
         metavar=field.metadata["metavar"],
         case_sensitive=False,
-        rich_help_panel=group.__doc__.splitlines()[0].rstrip("."),
+        rich_help_panel=panel,
     )
     return inspect.Parameter(
         field.name,

@@ -1,20 +1,13 @@
 """`tmanom inspect`."""
 
-from typing import Annotated, Literal
-
-import typer
-
-from tmanom.cli.shared import Sources
+from tmanom.cli.shared import Sources, TableOrJson
 from tmanom.ingest.options import ReadOptions
 
 
 def command(
     sources: Sources,
     reading: ReadOptions,
-    output_format: Annotated[
-        Literal["table", "json"],
-        typer.Option("--format", metavar="NAME", help="Standard output as table or json."),
-    ] = "table",
+    output_format: TableOrJson = "table",
 ) -> None:
     """Show what was read: span, step, nodes, unit, gaps and dead flows.
 

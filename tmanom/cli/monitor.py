@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tmanom.classifier.options import LabelOptions
-from tmanom.cli.shared import Format, OutputFormat, Sources
+from tmanom.cli.shared import OUTPUT, Format, OutputFormat, Sources
 from tmanom.detector.options import DetectOptions
 from tmanom.errors import InputError, TmanomError, UsageError
 from tmanom.events.rules.options import RuleOptions
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from tmanom.classifier.triage import Triage
 
 log = logging.getLogger(__name__)
+
+_NO_TICK = "In place of a tick"
 
 
 def _take_defaults(context: typer.Context, path: Path | None) -> Path | None:
@@ -53,15 +55,27 @@ Now = Annotated[
         "--now", metavar="TIME", help="Replace the clock, to replay. Later data is unseen."
     ),
 ]
-ShowStatus = Annotated[bool, typer.Option("--status", help="Do not tick; show how things stand.")]
-ShowEvents = Annotated[bool, typer.Option("--events", help="Do not tick; list the past events.")]
+ShowStatus = Annotated[
+    bool, typer.Option("--status", rich_help_panel=_NO_TICK, help="Show how things stand.")
+]
+ShowEvents = Annotated[
+    bool, typer.Option("--events", rich_help_panel=_NO_TICK, help="List the past events.")
+]
 Check = Annotated[
-    bool, typer.Option("--nagios", help="Answer as a Nagios or Icinga check: a line, and 0 to 3.")
+    bool,
+    typer.Option(
+        "--nagios",
+        rich_help_panel=OUTPUT,
+        help="Answer as a Nagios or Icinga check: a line, and 0 to 3.",
+    ),
 ]
 AcceptEvent = Annotated[
     str | None,
     typer.Option(
-        "--accept", metavar="ID", help="Do not tick; close this open event as the new normal."
+        "--accept",
+        metavar="ID",
+        rich_help_panel=_NO_TICK,
+        help="Close this open event as the new normal.",
     ),
 ]
 AcceptChanges = Annotated[
@@ -73,12 +87,12 @@ def command(
     *,
     sources: Sources = None,  # type: ignore[assignment]
     state: State,
-    options: DetectOptions,
-    reading: ReadOptions,
-    feed: FeedOptions,
     sinks: SinkOptions,
-    labels: LabelOptions,
+    feed: FeedOptions,
+    options: DetectOptions,
     rules: RuleOptions,
+    labels: LabelOptions,
+    reading: ReadOptions,
     config: Config = None,
     now: Now = None,
     output_format: Format = "table",

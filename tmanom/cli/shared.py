@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
+OUTPUT = "Output"  # the title of a panel in --help
+
 Sources = Annotated[
     list[str],
     typer.Argument(
@@ -15,11 +17,27 @@ Sources = Annotated[
 OutputFormat = Literal["table", "json", "csv"]
 Format = Annotated[
     OutputFormat,
-    typer.Option("--format", metavar="NAME", help="Standard output as table, json or csv."),
+    typer.Option(
+        "--format",
+        metavar="NAME",
+        rich_help_panel=OUTPUT,
+        help="Standard output as table, json or csv.",
+    ),
+]
+TableOrJson = Annotated[
+    Literal["table", "json"],
+    typer.Option(
+        "--format", metavar="NAME", rich_help_panel=OUTPUT, help="Standard output as table or json."
+    ),
 ]
 Report = Annotated[
     Path | None,
-    typer.Option("--report", metavar="FILE.html", help="Also write a self-contained page."),
+    typer.Option(
+        "--report",
+        metavar="FILE.html",
+        rich_help_panel=OUTPUT,
+        help="Also write a self-contained page.",
+    ),
 ]
 Seed = Annotated[int, typer.Option("--seed", metavar="N", min=0, help="Seed of the random draws.")]
 Since = Annotated[

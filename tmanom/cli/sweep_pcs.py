@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from tmanom.cli.shared import Format, Report, Sources
+from tmanom.cli.shared import OUTPUT, Format, Report, Sources
 from tmanom.detector.options import DetectOptions
 from tmanom.files import check_outputs
 from tmanom.ingest.options import ReadOptions
@@ -16,6 +16,7 @@ Section = Annotated[
     typer.Option(
         "--section",
         metavar="NAME",
+        rich_help_panel=OUTPUT,
         help="Which table --format csv prints: rows, summary, limits, aggregation, "
         "contamination or curves.",
     ),

@@ -1,8 +1,18 @@
 """The detection methods, by name."""
 
-from tmanom.detector.cca import CCA
-from tmanom.detector.deep_cca import DEEP_CCA
-from tmanom.detector.method import Method
-from tmanom.detector.pca import TextbookPca
+from __future__ import annotations
 
-METHODS: dict[str, Method] = {"cca": CCA, "pca": TextbookPca(), "deep-cca": DEEP_CCA}
+from typing import TYPE_CHECKING
+
+from tmanom.registry import Registry
+
+if TYPE_CHECKING:
+    from tmanom.detector.method import Method
+
+METHODS: Registry[Method] = Registry(
+    {
+        "cca": "tmanom.detector.cca:CCA",
+        "pca": "tmanom.detector.pca:PCA",
+        "deep-cca": "tmanom.detector.deep_cca:DEEP_CCA",
+    }
+)

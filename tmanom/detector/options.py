@@ -1,12 +1,18 @@
 """The detector's options, as users give them."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from tmanom.options import option
+from tmanom.detector.methods import METHODS
+from tmanom.options import one_of, option
+from tmanom.views.registry import VIEWS
 
-Method = Literal["cca", "pca", "deep-cca"]
-View = Literal["auto", "week", "day", "estimated", "synthetic", "aggregated"]
+if TYPE_CHECKING:
+    Method = str
+    View = str
+else:
+    Method = Literal[tuple(METHODS)]
+    View = Literal[("auto", *VIEWS)]
 Limit = Literal["calibrated", "jackson-mudholkar", "box"]
 
 
@@ -15,11 +21,9 @@ class DetectOptions:
     """The detector."""
 
     method: Method = option(
-        "cca", "How the normal subspace is learned: cca, pca or deep-cca.", "NAME"
+        "cca", f"How the normal subspace is learned: {one_of(METHODS)}.", "NAME"
     )
-    views: View = option(
-        "auto", "The second view: auto, week, day, estimated, synthetic or aggregated.", "NAME"
-    )
+    views: View = option("auto", f"The second view: auto, {one_of(VIEWS)}.", "NAME")
     components: int | None = option(
         None, "Size of the normal subspace. Default: chosen from the data.", "N"
     )

@@ -136,3 +136,6 @@ class PcaScores:
         change = np.nan_to_num(self.observed[row] - expected)
         lead, score = np.abs(change).argmax(keepdims=True), float(self.q[row] / limit)
         return [Cause("flow", lead, bool(change[lead[0]] > 0), "short", score, expected, spread)]
+
+
+PCA = TextbookPca()

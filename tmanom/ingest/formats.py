@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import logging
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
 import pandas as pd
 
 from tmanom.errors import InputError
+from tmanom.ingest.context import ReadContext
 from tmanom.ingest.files.archives import OTHER_WORKBOOK, is_archive, members
 from tmanom.ingest.files.documents import Document, NoRowsError
 from tmanom.ingest.files.workbooks import is_workbook, sheets
@@ -23,6 +25,8 @@ from tmanom.ingest.tables.rrdtool import is_xport
 from tmanom.ingest.tables.traffic import TableReader
 
 log = logging.getLogger(__name__)
+
+Found = Readings | Snapshot | None  # None for a file that is read later, with others
 
 _FOREIGN = {  # by their first bytes
     b"\x0c\xa5": "it is nfcapd's own format. Export it with nfdump -o csv.",
@@ -38,13 +42,10 @@ class FileReader:
     def __init__(
         self, options: ReadOptions, since: pd.Timestamp | None, until: pd.Timestamp | None
     ) -> None:
-        self.record_files: list[Path] = []  # for the collectors
+        self.context = ReadContext(options, since, until, TableReader(options))
         self.passed_over: list[NoRowsError] = []
-        self.tables = TableReader(options)
-        self._options, self._since, self._until = options, since, until
         self._parts: list[Readings] = []
         self._snapshots = Snapshots()
-        self._counted_bins = 0
 
     def add(self, document: Document) -> None:
         if not is_archive(document):
@@ -57,7 +58,7 @@ class FileReader:
                 refuse(document.name, str(error))
 
     def readings(self) -> list[Readings]:
-        return [*self._parts, *self._snapshots.tables(self._options)]
+        return [*self._parts, *self._snapshots.tables(self.context.options)]
 
     def _add_file(self, document: Document) -> None:
         try:
@@ -72,61 +73,22 @@ class FileReader:
 
     def _sheets(self, workbook: Document) -> list[Document]:
         """Those that are headed as traffic, or else the first."""
-        found = sheets(workbook, self._options.decimal)
-        kept = [each for each in found if found[1:] and self.tables.has_traffic(each)] or found[:1]
+        found = sheets(workbook, self.context.options.decimal)
+        kept = [
+            each for each in found if found[1:] and self.context.tables.has_traffic(each)
+        ] or found[:1]
         if others := [each.name for each in found if each not in kept]:
             log.warning("Left out sheets with no traffic (%d), such as %s.", len(others), others[0])
         return kept
 
-    def _read(self, document: Document) -> Readings | Snapshot | None:
-        options = self._options
+    def _read(self, document: Document) -> Found:
         if is_archive(document):
             raise document.error("it is an archive within an archive. Unpack the outer one.")
         for magic, problem in _FOREIGN.items():
             if document.head.startswith(magic):
                 raise document.error(problem)
-        if document.head.startswith(b"PAR1"):
-            parquet = ParquetSource(document)
-            if parquet.names_flows or not self._set_aside_records(document):
-                return parquet.read(options, self._since, self._until)
-            return None
-        if bare.is_npy(document):
-            return self._count(bare.read_npy(document, options, self._counted_bins))
-        if is_xport(document):
-            return self.tables.read_text(document)
-        if document.opening.startswith("<"):
-            from tmanom.ingest.research.xml import read_snapshot
-
-            return read_snapshot(document, options) or _not_traffic(document)
-        return self._read_text(document)
-
-    def _read_text(self, document: Document) -> Readings | Snapshot | None:
-        options = self._options
-        if abilene.routing_kind(document):
-            return _not_traffic(document)
-        if bare.is_bare(document):
-            return self._count(bare.read_text(document, options, self._counted_bins))
-        if self._set_aside_records(document):
-            return None
-        if re.match(r'[\[\s]*\{\s*"', document.opening):
-            raise document.error(
-                "it is JSON of no known collector. For flow records, one a line, give "
-                "--bytes-column; give a table of traffic as CSV or Parquet."
-            )
-        return self.tables.read_text(document)
-
-    def _count(self, found: Wide | Snapshot) -> Wide | Snapshot:
-        if isinstance(found, Wide) and found.unit is None:
-            self._counted_bins += len(found.times)
-        return found
-
-    def _set_aside_records(self, document: Document) -> bool:
-        from tmanom.ingest.collectors.read import recognises
-
-        if isinstance(document.content, Path) and recognises(document.content, self._options):
-            self.record_files.append(document.content)
-            return True
-        return False
+        read = next((read for recognises, read in READERS if recognises(document)), _read_text)
+        return read(document, self.context)
 
 
 class RoutingOnlyError(NoRowsError):
@@ -135,3 +97,61 @@ class RoutingOnlyError(NoRowsError):
 
 def _not_traffic(document: Document) -> NoReturn:
     raise RoutingOnlyError(f"{document.name}: it holds routing, not traffic. Give it as --routing.")
+
+
+def _read_parquet(document: Document, context: ReadContext) -> Found:
+    parquet = ParquetSource(document)
+    if parquet.names_flows or not _set_aside_records(document, context):
+        return parquet.read(context.options, context.since, context.until)
+    return None
+
+
+def _read_npy(document: Document, context: ReadContext) -> Found:
+    return _counted(bare.read_npy(document, context.options, context.counted_bins), context)
+
+
+def _read_bare(document: Document, context: ReadContext) -> Found:
+    return _counted(bare.read_text(document, context.options, context.counted_bins), context)
+
+
+def _read_xml(document: Document, context: ReadContext) -> Found:
+    from tmanom.ingest.research.xml import read_snapshot
+
+    return read_snapshot(document, context.options) or _not_traffic(document)
+
+
+def _read_text(document: Document, context: ReadContext) -> Found:
+    if _set_aside_records(document, context):
+        return None
+    if re.match(r'[\[\s]*\{\s*"', document.opening):
+        raise document.error(
+            "it is JSON of no known collector. For flow records, one a line, give "
+            "--bytes-column; give a table of traffic as CSV or Parquet."
+        )
+    return context.tables.read_text(document)
+
+
+def _counted(found: Wide | Snapshot, context: ReadContext) -> Found:
+    if isinstance(found, Wide) and found.unit is None:
+        context.counted_bins += len(found.times)
+    return found
+
+
+def _set_aside_records(document: Document, context: ReadContext) -> bool:
+    from tmanom.ingest.collectors.read import recognises
+
+    if isinstance(document.content, Path) and recognises(document.content, context.options):
+        context.record_files.append(document.content)
+        return True
+    return False
+
+
+# How to tell a format, and how to read it. The first that fits is taken; any other file is text.
+READERS: list[tuple[Callable[[Document], object], Callable[[Document, ReadContext], Found]]] = [
+    (lambda document: document.head.startswith(b"PAR1"), _read_parquet),
+    (bare.is_npy, _read_npy),
+    (is_xport, lambda document, context: context.tables.read_text(document)),
+    (lambda document: document.opening.startswith("<"), _read_xml),
+    (abilene.routing_kind, lambda document, _: _not_traffic(document)),
+    (bare.is_bare, _read_bare),
+]

@@ -1,4 +1,4 @@
-"""How sources are read."""
+"""How sources are read. `ReadOptions` has them all; each class is a panel of --help."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,15 +25,9 @@ LINK_LOAD_FLAGS = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReadOptions(CollectorOptions):
-    """Reading the sources."""
+class MeasureOptions:
+    """Packets and flow counts."""
 
-    unit: str | None = option(
-        None,
-        "Unit of numbers that state none: a rate (Mb/s, kB/s) or a volume a bin (bytes). "
-        "Default: bit/s, or bytes for counters.",
-        "UNIT",
-    )
     packets: str | None = option(
         None, "Packets a second of the same flows, as any source: shows floods.", "SOURCE"
     )
@@ -50,17 +44,18 @@ class ReadOptions(CollectorOptions):
         "What bare packet and flow counts are per. Default: bin if the traffic is a volume.",
         "second|bin",
     )
-    timezone: str | None = option(
-        None, "Zone of times without an offset, and of the daily cycle. Default: UTC.", "ZONE"
+    packets_column: str | None = option(
+        None, "The column of packets in a long table or in flow records.", "NAME"
     )
-    start: str | None = option(
-        None,
-        "Time of the first row of a file that has no times, or of the span to ask a server for.",
-        "TIME",
+    flow_counts_column: str | None = option(
+        None, "The column of flow counts in a long table or in summed flow records.", "NAME"
     )
-    step: str | None = option(
-        None, "Length of a bin, such as 5min. Default: found from the times.", "DURATION"
-    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinkOptions:
+    """Links and routing."""
+
     links: bool = option(False, "The columns or series are links or interfaces, not flows.")
     routing: Path | None = option(
         None,
@@ -70,6 +65,18 @@ class ReadOptions(CollectorOptions):
     link_loads: Path | None = option(
         None, "Measured load of each link A->B, for the estimated view. Needs --routing.", "FILE"
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions:
+    """Tables."""
+
+    time_column: str | None = option(None, "The column of times.", "NAME")
+    origin_column: str | None = option(None, "The column of origins in a long table.", "NAME")
+    destination_column: str | None = option(
+        None, "The column of destinations in a long table.", "NAME"
+    )
+    value_column: str | None = option(None, "The column of values in a long table.", "NAME")
     date_order: DateOrder | None = option(
         None, "How to read a date such as 01/02/2026: dmy, mdy or ymd.", "NAME"
     )
@@ -83,18 +90,6 @@ class ReadOptions(CollectorOptions):
     counter_bits: int | None = option(
         None, "The width of --counters that wrap to 0 when full: 32 or 64.", "N"
     )
-    time_column: str | None = option(None, "The column of times.", "NAME")
-    origin_column: str | None = option(None, "The column of origins in a long table.", "NAME")
-    destination_column: str | None = option(
-        None, "The column of destinations in a long table.", "NAME"
-    )
-    value_column: str | None = option(None, "The column of values in a long table.", "NAME")
-    packets_column: str | None = option(
-        None, "The column of packets in a long table or in flow records.", "NAME"
-    )
-    flow_counts_column: str | None = option(
-        None, "The column of flow counts in a long table or in summed flow records.", "NAME"
-    )
     node_names: str | None = option(
         None, "Names of the nodes of a matrix that has no header, in its order.", "A,B,..."
     )
@@ -103,4 +98,27 @@ class ReadOptions(CollectorOptions):
         "Which estimate in Abilene's files is the estimated view: simple-gravity, "
         "simple-tomogravity, general-gravity or general-tomogravity.",
         "NAME",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions(TableOptions, MeasureOptions, LinkOptions, CollectorOptions):
+    """Units and times."""
+
+    unit: str | None = option(
+        None,
+        "Unit of numbers that state none: a rate (Mb/s, kB/s) or a volume a bin (bytes). "
+        "Default: bit/s, or bytes for counters.",
+        "UNIT",
+    )
+    timezone: str | None = option(
+        None, "Zone of times without an offset, and of the daily cycle. Default: UTC.", "ZONE"
+    )
+    start: str | None = option(
+        None,
+        "Time of the first row of a file that has no times, or of the span to ask a server for.",
+        "TIME",
+    )
+    step: str | None = option(
+        None, "Length of a bin, such as 5min. Default: found from the times.", "DURATION"
     )

@@ -136,9 +136,9 @@ def _readings(
             files.add(document)
         parts = [
             *files.readings(),
-            *(files.tables.read_frame(each, "the table") for each in frames),
+            *(files.context.tables.read_frame(each, "the table") for each in frames),
         ]
-        parts += _collected(servers, files.record_files, options, since, until, whole_bins)
+        parts += _collected(servers, files.context.record_files, options, since, until, whole_bins)
         if not parts:
             nothing = NoRowsError(f"{', '.join(names)}: there is no traffic there. Check the path.")
             raise next(iter(files.passed_over), nothing)

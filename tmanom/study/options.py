@@ -5,10 +5,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields, make_dataclass
 from pathlib import Path
 
+from tmanom.detector.methods import METHODS
 from tmanom.detector.options import DetectOptions
 from tmanom.errors import UsageError
-from tmanom.options import option
+from tmanom.options import one_of, option
 from tmanom.traffic.measures import MEASURES, Measure
+from tmanom.views.registry import VIEWS
 
 KINDS_HELP = (
     "Incidents to inject: abrupt, subtle (slow and small ones), floods, all, or single kinds "
@@ -21,11 +23,11 @@ class SweepOptions:
     """The sweep."""
 
     method: list[str] | None = option(
-        None, "Methods side by side: pca, cca, deep-cca or all. Default: pca,cca.", "NAME,..."
+        None, f"Methods side by side: {one_of([*METHODS, 'all'])}. Default: pca,cca.", "NAME,..."
     )
     views: list[str] | None = option(
         None,
-        "Second views: auto, week, day, estimated, synthetic, aggregated or all. Default: auto.",
+        f"Second views: auto, {one_of([*VIEWS, 'all'])}. Default: auto.",
         "NAME,...",
     )
     components: str = option("1-20", "Component counts, such as 1-20 or 2,4,8.", "COUNTS")
@@ -43,7 +45,7 @@ class EvaluateOptions:
 
     method: list[str] | None = option(
         None,
-        "Methods to set beside the baselines: cca, pca, deep-cca or all. Default: cca,pca.",
+        f"Methods to set beside the baselines: {one_of([*METHODS, 'all'])}. Default: cca,pca.",
         "NAME,...",
     )
     since: str | None = option(

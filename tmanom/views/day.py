@@ -3,6 +3,7 @@
 import numpy as np
 
 from tmanom.arrays import Floats, known_quantiles
+from tmanom.views.clock import ClockView
 
 _REACH = 14  # days either way; further ones would only cost time
 
@@ -17,3 +18,6 @@ def day_view(days: Floats) -> Floats:
         median = known_quantiles(others, 0.499, 0.501).mean(axis=0)
         view[day].flat = np.where(np.isnan(others).all(axis=0), np.nan, median)
     return view
+
+
+DAY = ClockView(day_view, min_days=1.5)

@@ -3,6 +3,7 @@
 from tmanom.arrays import Floats
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.routing import Routing
+from tmanom.views.same_time import SameTimeView
 from tmanom.views.tomogravity import gravity, tomogravity
 
 
@@ -13,3 +14,6 @@ def estimated_view(traffic: TrafficMatrix, routing: Routing | None) -> Floats:
     if routing is None:
         return gravity(traffic.values, traffic.flows)
     return tomogravity(traffic.values, traffic.flows, routing.with_flows(traffic.flows))
+
+
+ESTIMATED = SameTimeView(estimated_view)

@@ -1,42 +1,24 @@
 """The second views, by name."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from __future__ import annotations
 
-from tmanom.arrays import Floats
-from tmanom.traffic.matrix import TrafficMatrix
-from tmanom.traffic.routing import Routing
-from tmanom.views.aggregated import aggregated_view
-from tmanom.views.day import day_view
-from tmanom.views.estimated import estimated_view
-from tmanom.views.synthetic import synthetic_view
-from tmanom.views.week import week_view
+from typing import TYPE_CHECKING
 
+from tmanom.registry import Registry
 
-class ClockView(NamedTuple):
-    """Made from other times, so it is known ahead.
+if TYPE_CHECKING:
+    from tmanom.views.clock import ClockView
+    from tmanom.views.same_time import SameTimeView
 
-    It maps days by times of day by columns to the same days and times. Unknown cells are NaN.
-    """
-
-    build: Callable[[Floats], Floats]
-    min_days: float = 0
-
-
-class SameTimeView(NamedTuple):
-    """Made from the bins themselves: bins by columns, in bit/s."""
-
-    build: Callable[[TrafficMatrix, Routing | None], Floats]
-    min_days: float = 0
-
-
-VIEWS: dict[str, ClockView | SameTimeView] = {
-    "week": ClockView(week_view, min_days=7.5),
-    "day": ClockView(day_view, min_days=1.5),
-    "synthetic": ClockView(synthetic_view),
-    "estimated": SameTimeView(estimated_view),
-    "aggregated": SameTimeView(aggregated_view),
-}
+VIEWS: Registry[ClockView | SameTimeView] = Registry(
+    {
+        "week": "tmanom.views.week:WEEK",
+        "day": "tmanom.views.day:DAY",
+        "estimated": "tmanom.views.estimated:ESTIMATED",
+        "synthetic": "tmanom.views.synthetic:SYNTHETIC",
+        "aggregated": "tmanom.views.aggregated:AGGREGATED",
+    }
+)
 _AUTO_DAYS = {"week": 11, "day": 3, "synthetic": 0}  # so that most bins have a partner
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tmanom.arrays import Floats
+from tmanom.views.clock import ClockView
 
 _HARMONICS = np.arange(1.0, 4)
 
@@ -17,3 +18,6 @@ def synthetic_view(days: Floats) -> Floats:
     waves = np.column_stack([np.ones(len(time)), np.cos(angles), np.sin(angles)])
     view: Floats = waves @ np.linalg.lstsq(waves[known], cells[known], rcond=1e-3)[0]
     return view.reshape(days.shape)
+
+
+SYNTHETIC = ClockView(synthetic_view)

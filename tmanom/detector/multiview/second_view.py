@@ -17,9 +17,11 @@ from tmanom.detector.settings import Settings
 from tmanom.errors import TooLittleHistoryError
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.routing import Routing
-from tmanom.views.registry import VIEWS, ClockView, SameTimeView, automatic_view
+from tmanom.views.clock import ClockView, days_since, within_table
+from tmanom.views.registry import VIEWS, automatic_view
+from tmanom.views.same_time import SameTimeView
 
-_DAY, _WEEK_DAYS = pd.Timedelta(days=1), 7
+_DAY = pd.Timedelta(days=1)
 
 
 class Variates(Protocol):
@@ -42,8 +44,7 @@ class ByClock:
     table: Floats  # days by times of day by components
 
     def variates(self, traffic: TrafficMatrix, zone: ZoneInfo) -> Floats:
-        days = _days_since(self.midnight, traffic, zone)
-        days -= np.ceil((days - len(self.table)) / _WEEK_DAYS).clip(0) * _WEEK_DAYS
+        days = within_table(days_since(self.midnight, traffic, zone), len(self.table))
         slots = self.table.shape[0] * self.table.shape[1]
         cells = self.table.reshape(slots, self.table.shape[2])
         place = (days * self.table.shape[1] - 0.5).clip(0, slots - 1)
@@ -106,13 +107,9 @@ def fit_second_view(
 def _by_clock(
     name: str, view: ClockView, first: Floats, history: TrafficMatrix, zone: ZoneInfo
 ) -> _Paired:
-    midnight, slots = history.clock(zone)[0].floor("D"), max(1, _DAY // history.step)
-    places = (_days_since(midnight, history, zone) * slots).astype(int)
-    days, width = int(places.max()) // slots + 1 + _WEEK_DAYS, first.shape[1]
-    cells = np.full((days * slots, width), np.nan)
-    cells[places] = first
-    cells = view.build(cells.reshape(days, slots, width))
-    cells = cells.reshape(days * slots, cells.shape[-1])
+    midnight, places, laid_out = view.table(first, history, zone)
+    days, slots, width = laid_out.shape
+    cells = laid_out.reshape(days * slots, width)
     cells = known_mean(np.stack([np.roll(cells, shift, axis=0) for shift in (-1, 0, 1)]))
 
     def finish(fitted: Variates) -> ByClock:
@@ -120,11 +117,6 @@ def _by_clock(
         return ByClock(name, midnight, table.reshape(days, slots, table.shape[1]))
 
     return cells[places], finish
-
-
-def _days_since(midnight: pd.Timestamp, traffic: TrafficMatrix, zone: ZoneInfo) -> Floats:
-    """At the middle of each bin, on the local clock."""
-    return np.array((traffic.clock(zone) + traffic.step / 2 - midnight) / _DAY)
 
 
 def _same_time_logs(

@@ -8,8 +8,8 @@ from tmanom.options import option
 
 
 @dataclass(frozen=True, kw_only=True)
-class CollectorOptions:
-    """Flow records and servers."""
+class RecordOptions:
+    """Flow records."""
 
     node_map: Path | None = option(
         None, "Two columns: an address, prefix, AS number or name, then its node.", "FILE"
@@ -29,6 +29,12 @@ class CollectorOptions:
     where: list[str] | None = option(
         None, "Keep only flow records with this value (!= drops them). Repeatable.", "NAME=VALUE"
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrometheusOptions:
+    """Prometheus."""
+
     query: str | None = option(
         None, "Ask a Prometheus server for this, one series a flow.", "PROMQL"
     )
@@ -40,21 +46,38 @@ class CollectorOptions:
     sample_time: Literal["start", "end"] | None = option(
         None,
         "Whether a Prometheus sample's time is the start or the end of its bin. Default: end for "
-        "a range or a recording rule named like job:x:rate5m, else start.",
+        "a range or a recording rule named like job:bits:rate5m, else start.",
         "start|end",
     )
     tenant: str | None = option(
         None, "The tenant to ask Mimir, Cortex or Thanos for (X-Scope-OrgID).", "NAME"
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClickHouseOptions:
+    """ClickHouse."""
+
     table: str | None = option(
         None, "Ask a ClickHouse server to sum this table of flow records.", "[DATABASE.]TABLE"
     )
     preset: Literal["akvorado"] | None = option(
         None, "Use a collector's ClickHouse table, columns and filter: akvorado.", "NAME"
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerOptions:
+    """Any server."""
+
     span: str = option(
         "28d", "How much to ask a server for: up to now, or from --start.", "DURATION"
     )
     credentials: Path | None = option(
         None, "A server's USER:PASSWORD or token. Default: $TMANOM_CREDENTIALS.", "FILE"
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class CollectorOptions(RecordOptions, ServerOptions, PrometheusOptions, ClickHouseOptions):
+    """Flow records and servers."""

@@ -1,12 +1,14 @@
 """The page of `evaluate`."""
 
 from collections.abc import Callable
+from itertools import cycle
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import numpy as np
 from markupsafe import Markup
 
+from tmanom.detector.methods import METHODS
 from tmanom.output.evaluation import evaluation_sheets, size_name
 from tmanom.output.report.figures import COLOURS, INK, drawing, inline_svg
 from tmanom.output.report.page import write_page
@@ -15,7 +17,7 @@ from tmanom.study.evaluation.baselines import BASELINES
 from tmanom.study.evaluation.job import Evaluation
 from tmanom.study.flags import Row, Rows
 
-_COLOURS = dict(zip(("cca", "pca", *BASELINES, "deep-cca"), COLOURS, strict=True))
+_COLOURS = dict(zip((*METHODS, *BASELINES), cycle(COLOURS)))
 _MAX_GROUPS, _LONGEST_NAME = 12, 18  # beyond these, only the table can show users' own kinds
 
 

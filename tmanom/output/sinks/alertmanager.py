@@ -10,6 +10,7 @@ from tmanom.errors import UsageError
 from tmanom.monitor.state.notices import Notice
 from tmanom.monitor.state.outbox import MAX_WAITING
 from tmanom.monitor.status import Status
+from tmanom.output.sinks.options import SinkOptions
 from tmanom.traffic.quantities import format_rate
 
 _PERIOD = pd.Timedelta(minutes=5)  # the least that ticks are taken to be apart
@@ -51,6 +52,12 @@ class Alertmanager:
             from tmanom import web
 
             web.call("POST", f"{self._address}/api/v2/alerts", name=self.name, json=alerts)
+
+
+def configured(options: SinkOptions) -> list[Alertmanager]:
+    """Each member once, however often and in whichever form it is named."""
+    members = {each.name: each for each in map(Alertmanager, options.alertmanager or ())}
+    return list(members.values())
 
 
 def _alert(notice: Notice, end: pd.Timestamp, now: pd.Timestamp) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from tmanom.errors import UsageError
 from tmanom.files import atomic_path
 from tmanom.monitor.state.notices import Notice
 from tmanom.monitor.status import Status
+from tmanom.output.sinks.options import SinkOptions
 
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 Samples = list[tuple[dict[str, str], float]]
@@ -35,6 +36,10 @@ class Textfile:
         with atomic_path(self._path) as partial:
             partial.write_text("\n".join(lines) + "\n", "utf-8", "replace")
             partial.chmod(0o644)
+
+
+def configured(options: SinkOptions) -> list[Textfile]:
+    return [Textfile(options.textfile)] if options.textfile else []
 
 
 def _metrics(status: Status) -> Iterator[tuple[str, str, Samples]]:

@@ -30,27 +30,6 @@ class Webhook:
         self._address, self._form = address, form
         self.batch = 100 if form == "json" else _CHAT_BATCH
 
-    @classmethod
-    def configured(cls, options: SinkOptions) -> Webhook | None:
-        address = os.environ.get(_VARIABLE, "").strip()
-        if (path := options.webhook_file) is not None:
-            if re.match(r"(?i)https?:", str(path)):
-                raise UsageError(
-                    "--webhook-file takes a file that holds the address, since others can see "
-                    "a program's arguments."
-                )
-            try:
-                address = Document.of(path).text().strip()
-            except InputError as error:
-                return cls(error, options.webhook_format or "json")
-        elif not address and not options.webhook_format:
-            return None
-        if not re.fullmatch(r"(?i)https?://\S+", address):
-            raise UsageError(
-                f"the webhook needs one https:// address, in a --webhook-file or in ${_VARIABLE}."
-            )
-        return cls(address, options.webhook_format or "json")
-
     def send(self, notices: Sequence[Notice], status: Status) -> None:
         if isinstance(self._address, InputError):
             raise self._address
@@ -86,3 +65,24 @@ class Webhook:
         text = f"{event.summary}{label}".replace("`", "'").replace("@", "@\u200b")
         text = html.escape(text, quote=False) if self._form == "slack" else text
         return f"{opening} `{one_line(text, _SUMMARY_CHARACTERS)}` ({event.id})"
+
+
+def configured(options: SinkOptions) -> list[Webhook]:
+    address = os.environ.get(_VARIABLE, "").strip()
+    if (path := options.webhook_file) is not None:
+        if re.match(r"(?i)https?:", str(path)):
+            raise UsageError(
+                "--webhook-file takes a file that holds the address, since others can see "
+                "a program's arguments."
+            )
+        try:
+            address = Document.of(path).text().strip()
+        except InputError as error:
+            return [Webhook(error, options.webhook_format or "json")]
+    elif not address and not options.webhook_format:
+        return []
+    if not re.fullmatch(r"(?i)https?://\S+", address):
+        raise UsageError(
+            f"the webhook needs one https:// address, in a --webhook-file or in ${_VARIABLE}."
+        )
+    return [Webhook(address, options.webhook_format or "json")]
