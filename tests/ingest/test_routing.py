@@ -86,7 +86,7 @@ def test_punctuation_tells_nodes_apart_where_both_are_in_use(route):
     [
         (LINKS.replace("5", "0"), "line 4.*weight above 0"),
         (LINKS.replace(",5", ","), "line 4"),
-        (LINKS.replace("weight", "capacity"), "IGP weight"),
+        (LINKS.replace("weight", "km"), "IGP weight"),
         (LINKS.replace("\na", "\nx"), "no path for 1 of 1 flows, such as a->c"),
         ("source,target,weight\n", "no links"),
         ("one,two\nthree,four\n", "nor a list of links"),
@@ -151,3 +151,44 @@ def test_link_loads_lie_on_the_traffics_grid(route, tmp_path, caplog):
     path.write_text("time,x->y\n2026-03-14 00:05,1\n")
     with pytest.raises(InputError, match="no load for 2 of 2"):
         read_link_loads(path, ReadOptions(), matrix, routing)
+
+
+def by_name(routing, values):
+    return dict(zip(map("".join, routing.links), values, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells"),
+    [
+        ("capacity", ("10G", "2.5 Gb/s", "2500000000")),
+        ("Speed", ("10GbE", '"2,5G"', "2x1250M")),
+        ("Bandwidth (Mb/s)", ('"10,000"', "2500", "2.5G")),
+    ],
+)
+def test_parallel_links_add_their_capacities_and_keep_the_least_weight(route, heading, cells):
+    rows = map(",".join, zip(("a,b,1", "b,c,3", "b,c,2"), cells, strict=True))
+    routing = route(f"source,target,weight,{heading}\n" + "\n".join(rows), "ac")
+    assert by_name(routing, routing.weights) == {"ab": 1, "ba": 1, "bc": 2, "cb": 2}
+    assert by_name(routing, routing.capacities) == {"ab": 1e10, "ba": 1e10, "bc": 5e9, "cb": 5e9}
+
+
+def test_behind_links_are_the_flows_of_the_whole_topology(tmp_path, caplog):
+    times = pd.date_range("2026-03-14", periods=3, freq="5min")
+    columns = dict.fromkeys(["A->B", "B->A", "*->A", "B->*", "B->Z"], 2e9)
+    options = ReadOptions(links=True)
+    loads = read_traffic([pd.DataFrame(columns, times)], options)
+    path = tmp_path / "links.csv"
+    path.write_text("source,target,weight,capacity\na,b,1,10G\nb,c,1,10\na,*,,1G\n")
+    routing = read_routing(path, loads, options)
+    crossing = {
+        link: {"".join(flow) for flow, share in zip(routing.flows, row, strict=True) if share}
+        for link, row in by_name(routing, routing.shares).items()
+    }
+    assert crossing["AB"] == {"AB", "Ac"}
+    assert crossing["*A"] == {"AA", "AB", "Ac"}
+    assert crossing["B*"] == {"AB", "BB", "cB"}
+    known = {key: rate for key, rate in by_name(routing, routing.capacities).items() if rate > 0}
+    assert known == {"AB": 1e10, "BA": 1e10, "A*": 1e9}
+    for said in ("measured links, such as B->Z", "no load for 3", "'10' at line 3", "that of *->A"):
+        assert said in caplog.text
+    assert "not used" not in caplog.text

@@ -112,7 +112,7 @@ def _with_source(
 
 def _flags_used_later(options: ReadOptions) -> Iterator[str]:
     """Those that a detection goes on to use: for the daily cycle, the routing and the loads."""
-    yield "timezone"
+    yield from ("timezone", "links")
     if options.routing:
         yield from ("routing", "decimal", "encoding")
     if options.link_loads:

@@ -27,12 +27,16 @@ class Routing:
         return replace(self, flows=tuple(flows), shares=shares)
 
     def with_links(self, links: Sequence[tuple[str, str]]) -> Routing:
-        """The rows of `links`; no flow is known to cross one that is not listed."""
+        """The rows of `links`; of those not listed, only an edge's flows are known."""
         rows = columns_of(*([Flow(*link) for link in each] for each in (links, self.links)))
         weights, capacities = (
             None if each is None else pick(each, rows, float("nan"))
             for each in (self.weights, self.capacities)
         )
-        return Routing(
-            tuple(links), self.flows, pick(self.shares.T, rows, 0).T, weights, capacities
-        )
+        shares = pick(self.shares.T, rows, 0).T
+        for row, (source, target) in enumerate(links):
+            if rows[row] < 0 and source == OUTSIDE:
+                shares[row] = [flow.origin == target for flow in self.flows]
+            elif rows[row] < 0 and target == OUTSIDE:
+                shares[row] = [flow.destination == source for flow in self.flows]
+        return Routing(tuple(links), self.flows, shares, weights, capacities)

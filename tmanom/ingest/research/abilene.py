@@ -91,14 +91,14 @@ def read_shares(document: Document) -> list[tuple[tuple[str, str], tuple[str, st
     return shares
 
 
-def read_topology_links(document: Document) -> list[tuple[str, str, str]]:
-    """The ends and the OSPF weight of each link in the `link` section."""
+def read_topology_links(document: Document) -> list[tuple[str, str, str, str]]:
+    """The ends, the OSPF weight and the kb/s of each link in the `link` section."""
     links, is_link = [], False
     for number, fields in _data_lines(document):
         if len(fields) == 1:
             is_link = fields == ["link"]
         elif is_link and len(fields) == 4:
-            links.append((fields[0], fields[1], fields[3]))
+            links.append((fields[0], fields[1], fields[3], fields[2]))
         elif is_link:
             raise document.damaged(f"line {number} is not two nodes, a capacity and a weight")
     return links

@@ -62,8 +62,8 @@ def _values(cells: list[str], pairs: list[tuple[str, str]], document: Document) 
     return parse_cells(text, "point", ",", document.name, lambda each: "->".join(pairs[each]))[0]
 
 
-def read_totem_links(document: Document) -> list[tuple[str, str, str]]:
-    """The ends and the IGP metric of each link; the metric is empty where none is given."""
+def read_totem_links(document: Document) -> tuple[list[tuple[str, str, str, str]], str]:
+    """The ends, IGP metric and capacity of each link, empty where not given; and their unit."""
     root = parse_xml(document)
     metrics = {
         link.get("id"): link.findtext("static/metric", "").strip()
@@ -74,7 +74,8 @@ def read_totem_links(document: Document) -> list[tuple[str, str, str]]:
         source, target = link.find("from"), link.find("to")
         if source is None or target is None:
             raise document.damaged("a link lacks one of its ends")
-        links.append(
-            (source.get("node", ""), target.get("node", ""), metrics.get(link.get("id"), ""))
-        )
-    return links
+        capacity = "".join(each.get("value", "") for each in link.iterfind("capacity"))
+        ends = source.get("node", ""), target.get("node", "")
+        links.append((*ends, metrics.get(link.get("id"), ""), capacity))
+    unit = root.find("info/units/unit[@type='bandwidth']")
+    return links, "" if unit is None else unit.get("value", "")

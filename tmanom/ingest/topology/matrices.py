@@ -29,7 +29,9 @@ def read_matrix(document: Document, traffic: TrafficMatrix, options: ReadOptions
     if bare.is_bare(document):
         shares = bare.read_cells(document, options)
         is_list = shares.shape[1] == _LINK_LIST_WIDTH
-        if is_list and (len(traffic.flows) != _LINK_LIST_WIDTH or shares.max() > 1):
+        if is_list and (
+            options.links or len(traffic.flows) != _LINK_LIST_WIDTH or shares.max() > 1
+        ):
             return None
         return _in_traffics_order(document, shares, traffic, options)
     if "->" in document.opening and not document.opening.startswith("<"):
@@ -40,6 +42,11 @@ def read_matrix(document: Document, traffic: TrafficMatrix, options: ReadOptions
 def _in_traffics_order(
     document: Document, shares: Floats, traffic: TrafficMatrix, options: ReadOptions
 ) -> Routing:
+    if options.links:
+        raise document.error(
+            "it names neither its links nor its flows. Head its columns ORIGIN->DESTINATION and "
+            "begin each row with its link, or give a list of links."
+        )
     count = len(traffic.flows)
     if shares.ndim != 2 or shares.shape[1] != count:
         fix = "Transpose it" if shares.shape[:1] == (count,) else "Head its columns with the flows"

@@ -1,86 +1,79 @@
 """The routing matrix: read as it is, or derived from links and their IGP weights."""
 
 import logging
-from collections.abc import Sequence
-from itertools import chain, permutations
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import chain, compress, product
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from tmanom.arrays import Floats
+from tmanom.arrays import Floats, known_median
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.files.workbooks import is_workbook, sheets
 from tmanom.ingest.flags import use
 from tmanom.ingest.limits import MAX_ROUTING_CELLS, MAX_TOPOLOGY_NODES
-from tmanom.ingest.options import DecimalMark, ReadOptions
-from tmanom.ingest.parsing.cells import place
-from tmanom.ingest.parsing.columns import find_column
-from tmanom.ingest.parsing.flows import DESTINATIONS, ORIGINS
+from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.nodes import node_speller
-from tmanom.ingest.parsing.numbers import parse_numbers
 from tmanom.ingest.research import abilene
-from tmanom.ingest.tables.delimited import read_table
+from tmanom.ingest.topology.link_list import read_link_list
 from tmanom.ingest.topology.matrices import read_matrix
 from tmanom.traffic.matrix import Flow, TrafficMatrix
-from tmanom.traffic.routing import Routing
+from tmanom.traffic.routing import OUTSIDE, Routing
 
 log = logging.getLogger(__name__)
 
 Link = tuple[str, str]
 
-_SOURCES = (*ORIGINS, "a", "node a", "a end", "node1", "x")
-_TARGETS = (*DESTINATIONS, "b", "z", "node b", "b end", "z end", "node2", "y")
-_WEIGHTS = [
-    f"{protocol} {word}"
-    for protocol in ("", "igp", "ospf", "isis", "link")
-    for word in ("weight", "metric", "cost", "")
-    if word or protocol not in ("", "link")
-]
+_OVER_CAPACITY = 1.1  # framing and late polls can put a full link a little over
 
 
 def read_routing(path: Path, traffic: TrafficMatrix, options: ReadOptions) -> Routing:
     """The share of each flow on each link, with nodes spelled as `traffic` spells them.
 
     `path` is a matrix, a list of links with weights, TOTEM's topology, or Abilene's or its `A`.
+    With --links, the flows are all that `path` routes, and the links are its own and the
+    edge interfaces in `traffic`.
     """
     use("routing")
     document = Document.of(path / "A" if path.is_dir() else path, options.encoding)
     if is_workbook(document):
         document = sheets(document, options.decimal)[0]
-    flows = traffic.flows
-    if options.links:
-        flows = tuple(Flow(*pair) for pair in permutations(traffic.nodes, 2))
     kind = abilene.routing_kind(document)
     if kind in ("links", "demands"):
         raise document.error("it is only an index. Give the file A, which names both itself.")
     if kind == "A":
-        links, shares = _stated_shares(document, flows)
+        routing = _stated(document, traffic, options)
     elif not kind and (matrix := read_matrix(document, traffic, options)):
+        flows = _flows(traffic, options, chain(*matrix.flows))
         _check_size(document, matrix.links, flows)
-        links, shares = list(matrix.links), matrix.with_flows(flows).shares
+        routing = matrix.with_flows(flows)
     else:
-        table = _link_table(document, kind)
-        weights = _weights(document, table, options.decimal)
-        listed = table.iloc[:, :2].to_numpy()
-        spell = node_speller(chain(*flows), listed.flat)
-        ends = [(spell(source), spell(target)) for source, target in listed]
-        _check_size(document, ends, flows)
-        from tmanom.ingest.topology.shortest_paths import equal_cost_shares
-
-        links, shares = equal_cost_shares(ends, weights, flows)
-    _check_cover(document, flows, shares)
-    return Routing(tuple(links), tuple(flows), shares)
+        routing = _shortest_paths(document, traffic, options)
+    if options.links:
+        routing = _checked_against_loads(document, routing, traffic)
+    _check_cover(document, routing.flows, routing.shares)
+    return routing
 
 
-def _stated_shares(document: Document, flows: Sequence[Flow]) -> tuple[list[Link], Floats]:
+def _flows(traffic: TrafficMatrix, options: ReadOptions, nodes: Iterable[str]) -> tuple[Flow, ...]:
+    """Behind links are all pairs of `nodes`. A node's flow to itself shows only at its edge."""
+    if not options.links:
+        return traffic.flows
+    at_edge = {node for link in traffic.flows if OUTSIDE in link for node in link}
+    pairs = product(sorted(set(nodes) - {OUTSIDE}), repeat=2)
+    return tuple(Flow(a, b) for a, b in pairs if a != b or a in at_edge)
+
+
+def _stated(document: Document, traffic: TrafficMatrix, options: ReadOptions) -> Routing:
     stated = abilene.read_shares(document)
-    spell = node_speller(chain(*flows), (node for link, _, _ in stated for node in link))
+    spell = node_speller(traffic.nodes, (node for link, _, _ in stated for node in link))
     entries = [
         ((spell(link[0]), spell(link[1])), Flow(*map(spell, flow)), share)
         for link, flow, share in stated
     ]
     links = sorted({link for link, _, _ in entries})
+    flows = _flows(traffic, options, chain(*links))
     _check_size(document, links, flows)
     row_of = {link: row for row, link in enumerate(links)}
     column_of = {flow: column for column, flow in enumerate(flows)}
@@ -88,57 +81,63 @@ def _stated_shares(document: Document, flows: Sequence[Flow]) -> tuple[list[Link
     for link, flow, share in entries:
         if flow in column_of:
             shares[row_of[link], column_of[flow]] = share
-    return links, shares
+    return Routing(tuple(links), flows, shares)
 
 
-def _link_table(document: Document, kind: str | None) -> pd.DataFrame:
-    """Source, target and weight, as text."""
-    columns = ["source", "target", "weight"]
-    if kind == "topology":
-        return pd.DataFrame(abilene.read_topology_links(document), columns=columns, dtype="str")
-    if document.opening.startswith("<"):
-        from tmanom.ingest.research.xml import read_totem_links
+def _shortest_paths(document: Document, traffic: TrafficMatrix, options: ReadOptions) -> Routing:
+    from tmanom.ingest.topology.shortest_paths import by_link, equal_cost_shares
 
-        return pd.DataFrame(read_totem_links(document), columns=columns, dtype="str")
-    table = read_table(document, _is_header)
-    if isinstance(table.columns, pd.RangeIndex):
-        if table.shape[1] == 3 and str(table.iat[0, 2])[:1].isdigit():
-            return table.set_axis(columns, axis=1)
-        raise document.error(
-            "it is neither a routing matrix nor a list of links. "
-            "Head a list's columns source,target,weight."
+    listed = read_link_list(document, options.decimal)
+    weights = listed.weights(options.decimal)
+    names = listed.table[["source", "target"]].to_numpy()
+    spell = node_speller(traffic.nodes, names.flat)
+    ends = [(spell(source), spell(target)) for source, target in names]
+    inside = list(compress(ends, ~listed.is_edge))
+    _check_size(document, inside, [])  # before the pairs of its nodes are made
+    flows = _flows(traffic, options, chain(*inside))
+    _check_size(document, inside, flows)
+    links, shares = equal_cost_shares(inside, weights, flows)
+    costs = by_link(inside, weights)
+    routing = Routing(tuple(links), flows, shares, np.array([min(costs[each]) for each in links]))
+    capacities, problem = listed.capacities()
+    members = by_link(ends, capacities)
+    if options.links or options.link_loads:
+        routing = routing.with_links(sorted(members))
+        if problem:
+            log.warning("%s: %s", document.name, problem)
+    if np.isnan(capacities).all():
+        return routing
+    return replace(routing, capacities=np.array([sum(members[each]) for each in routing.links]))
+
+
+def _checked_against_loads(document: Document, routing: Routing, loads: TrafficMatrix) -> Routing:
+    """With a row for each edge interface, and without capacities that the loads disprove."""
+    nodes, listed = set(chain(*routing.flows)), set(routing.links)
+    edges = [(a, b) for a, b in loads.flows if {a, b} - nodes == {OUTSIDE}]
+    routing = routing.with_links(sorted(listed.union(edges)))
+    if unknown := sorted(set(loads.flows).difference(routing.links)):
+        problem = (
+            f"it lacks {len(unknown):,} of the {len(loads.flows):,} measured links, such as "
+            f"{unknown[0]}, so no flow can be named for them. List them there."
         )
-    table = table.loc[:, ~table.columns.duplicated()]
-    source, target, weight = (
-        find_column(table, *names) for names in (_SOURCES, _TARGETS, _WEIGHTS)
-    )
-    if weight is None and sum(map(bool, table.columns)) > 2:
-        raise document.error("none of its columns is the IGP weight. Head that one `weight`.")
-    # A row of units or of totals names no node.
-    is_remark = table[source].str.fullmatch("(?i)(total|sum)?:?") & (table[target] == "")
-    table = table[~is_remark]
-    return table[[source, target]].assign(weight=table[weight] if weight else "")
-
-
-def _is_header(cells: list[str]) -> bool:
-    names_ends = find_column(cells, *_SOURCES) and find_column(cells, *_TARGETS)
-    return bool(names_ends) and not any(cell[:1].isdigit() for cell in cells)  # A,B,10 is a link
-
-
-def _weights(document: Document, table: pd.DataFrame, decimal: DecimalMark | None) -> Floats:
-    if table.empty:
-        raise document.error("it has no links. List them as source,target,weight.")
-    weights = parse_numbers(table[["weight"]], decimal, document.name)[0][:, 0]
-    if np.isnan(weights).all():
-        log.warning("%s gives no IGP weights, so paths are those of fewest hops.", document.name)
-        weights = np.ones(len(table))
-    good = (weights > 0) & np.isfinite(weights) & (table.iloc[:, :2] != "").all(axis=1).to_numpy()
-    if not good.all():
-        raise document.error(
-            f"the link at {place(table, int(good.argmin()))} is incomplete. "
-            "Give it two nodes and a weight above 0."
+        if len(unknown) == len(loads.flows):
+            raise document.error(problem)
+        log.warning("%s: %s", document.name, problem)
+    if unmeasured := sorted(listed.difference(loads.flows)):
+        log.warning(
+            "%s: there is no load for %d of its %d links, such as %s.",
+            *(document.name, len(unmeasured), len(listed), Flow(*unmeasured[0])),
         )
-    return weights
+    if routing.capacities is None:
+        return routing
+    usual = known_median(loads.with_flows([Flow(*link) for link in routing.links]).values)
+    if (over := usual > _OVER_CAPACITY * routing.capacities).any():
+        log.warning(
+            "%s: capacities below the usual load are left out (%d), such as that of %s. "
+            "Check their unit, and --unit.",
+            *(document.name, over.sum(), Flow(*routing.links[int(over.argmax())])),
+        )
+    return replace(routing, capacities=np.where(over, np.nan, routing.capacities))
 
 
 def _check_size(document: Document, links: Sequence[Link], flows: Sequence[Flow]) -> None:

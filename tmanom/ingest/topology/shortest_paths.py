@@ -11,6 +11,15 @@ from tmanom.arrays import Floats
 from tmanom.traffic.matrix import Flow
 
 
+def by_link(ends: Sequence[tuple[str, str]], values: Floats) -> dict[tuple[str, str], list[float]]:
+    """The values of each link's parallel members; those of its return if it is not listed."""
+    listed = defaultdict(list)
+    for link, value in zip(ends, values.tolist(), strict=True):
+        if link[0] != link[1]:
+            listed[link].append(value)
+    return {(target, source): each for (source, target), each in listed.items()} | listed
+
+
 def equal_cost_shares(
     ends: Sequence[tuple[str, str]], weights: Floats, flows: Sequence[Flow]
 ) -> tuple[list[tuple[str, str]], Floats]:
@@ -19,11 +28,7 @@ def equal_cost_shares(
     A link that is listed one way only runs both ways. Parallel links count as one, which
     takes a share for each of its members of least weight.
     """
-    listed = defaultdict(list)
-    for link, weight in zip(ends, weights.tolist(), strict=True):
-        if link[0] != link[1]:
-            listed[link].append(weight)
-    members = {(target, source): each for (source, target), each in listed.items()} | listed
+    members = by_link(ends, weights)
     links = sorted(members)
     index = {node: row for row, node in enumerate(sorted({link[0] for link in links}))}
     tails, heads = (np.array([index[link[end]] for link in links], np.int32) for end in (0, 1))

@@ -1,0 +1,147 @@
+"""A list of links: their ends, and perhaps their IGP weights, capacities and interfaces."""
+
+import logging
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tmanom.arrays import Floats
+from tmanom.errors import UsageError
+from tmanom.ingest.files.documents import Document
+from tmanom.ingest.files.workbooks import is_workbook, sheets
+from tmanom.ingest.options import DecimalMark
+from tmanom.ingest.parsing.cells import place
+from tmanom.ingest.parsing.columns import find_column
+from tmanom.ingest.parsing.flows import DESTINATIONS, ORIGINS
+from tmanom.ingest.parsing.numbers import parse_numbers
+from tmanom.ingest.parsing.units import Unit, find_unit, parse_rate, split_unit
+from tmanom.ingest.research import abilene
+from tmanom.ingest.tables.delimited import read_table
+from tmanom.traffic.routing import OUTSIDE
+
+log = logging.getLogger(__name__)
+
+ROUTERS = ("router", "device", "hostname", "host", "sysname", "node", "instance", "agent host")
+INTERFACES = ("interface", "ifname", "interface name", "ifdescr", "port", "iface", "ifindex")
+_NEIGHBOURS = ("neighbour", "neighbor", "peer", "remote", "remote router", "remote device")
+_COLUMNS = {
+    "source": (*ORIGINS, "a", "node a", "a end", "node1", "x", *ROUTERS),
+    "target": (*DESTINATIONS, "b", "z", "node b", "b end", "z end", "node2", "y", *_NEIGHBOURS),
+    "weight": [
+        f"{protocol} {word}"
+        for protocol in ("", "igp", "ospf", "isis", "link")
+        for word in ("weight", "metric", "cost", "")
+        if word or protocol not in ("", "link")
+    ],
+    "capacity": ("capacity", "link capacity", "bandwidth", "speed", "ifspeed", "ifhighspeed"),
+    "interface": (*INTERFACES, "local interface", "source interface"),
+    "address": ("address", "instance", "polled as"),
+}
+_MIN_BARE_CAPACITY = 1e6  # bit/s; a smaller bare number is likelier in Mb/s or Gb/s
+
+
+class LinkList(NamedTuple):
+    document: Document
+    table: pd.DataFrame  # text, under the keys of `_COLUMNS`; empty where the file has none
+    capacity_unit: Unit | None = None  # of bare numbers
+
+    @property
+    def is_edge(self) -> pd.Series:
+        return (self.table[["source", "target"]] == OUTSIDE).any(axis=1)
+
+    def weights(self, decimal: DecimalMark | None) -> Floats:
+        """Of the links inside the network."""
+        table, name = self.table[~self.is_edge], self.document.name
+        if table.empty:
+            raise self.document.error("it has no links. List them as source,target,weight.")
+        weights = parse_numbers(table[["weight"]], decimal, name)[0][:, 0]
+        if np.isnan(weights).all():
+            log.warning("%s gives no IGP weights, so paths are those of fewest hops.", name)
+            weights = np.ones(len(table))
+        has_ends = (table[["source", "target"]] != "").all(axis=1).to_numpy()
+        if not (good := (weights > 0) & np.isfinite(weights) & has_ends).all():
+            raise self.document.error(
+                f"the link at {place(table, int(good.argmin()))} is incomplete. "
+                "Give it two nodes and a weight above 0."
+            )
+        return weights
+
+    def capacities(self) -> tuple[Floats, str | None]:
+        """Each row's bit/s, NaN where it is not known, and what is wrong with those given."""
+        cells = self.table["capacity"]
+        rates = np.array([_capacity(cell, self.capacity_unit) for cell in cells])
+        unread = np.isnan(rates) & ~cells.str.fullmatch("(?i)|-|0|n/?a").to_numpy()
+        if not unread.any():
+            return rates, None
+        row = int(unread.argmax())
+        return rates, (
+            f"capacities are left out ({unread.sum():,}), such as {cells.iloc[row]!r} at "
+            f"{place(self.table, row)}. Write each with its unit, as in 10G or 2.5 Gb/s."
+        )
+
+
+def read_link_list(document: Document, decimal: DecimalMark | None) -> LinkList:
+    """From a table, Abilene's topology or TOTEM's."""
+    if is_workbook(document):
+        document = sheets(document, decimal)[0]
+    columns = ["source", "target", "weight", "capacity"]
+    if abilene.routing_kind(document) == "topology":
+        table = pd.DataFrame(abilene.read_topology_links(document), columns=columns)
+        unit = find_unit("kb/s")
+    elif document.opening.startswith("<"):
+        from tmanom.ingest.research.xml import read_totem_links
+
+        links, stated = read_totem_links(document)
+        table, unit = pd.DataFrame(links, columns=columns), find_unit(stated)
+    else:
+        table, unit = _from_table(document)
+    table = table.reindex(columns=list(_COLUMNS), fill_value="").astype("str")
+    return LinkList(document, table, unit)
+
+
+def _from_table(document: Document) -> tuple[pd.DataFrame, Unit | None]:
+    table = read_table(document, _is_header)
+    if isinstance(table.columns, pd.RangeIndex):
+        if table.shape[1] == 3 and str(table.iat[0, 2])[:1].isdigit():
+            return table.set_axis(["source", "target", "weight"], axis=1), None
+        raise document.error(
+            "it is neither a routing matrix nor a list of links. "
+            "Head a list's columns source,target,weight."
+        )
+    table = table.loc[:, ~table.columns.duplicated()]
+    headings = {split_unit(heading)[0]: heading for heading in table.columns}
+    found = {}
+    for key, names in _COLUMNS.items():
+        if name := find_column(headings, *names):
+            found[key] = headings.pop(name)
+    if not found.keys() & {"weight", "interface"} and any(headings):
+        raise document.error("none of its columns is the IGP weight. Head that one `weight`.")
+    capacity = found.get("capacity", "")
+    unit = find_unit("Mb/s") if find_column([capacity], "ifhighspeed") else split_unit(capacity)[1]
+    table = table[list(found.values())].set_axis(list(found), axis=1)
+    # A row of units or of totals names no node.
+    is_remark = table["source"].str.fullmatch("(?i)(total|sum)?:?") & (table["target"] == "")
+    return table[~is_remark], unit
+
+
+def _is_header(cells: list[str]) -> bool:
+    names_ends = all(find_column(cells, *_COLUMNS[end]) for end in ("source", "target"))
+    return names_ends and not any(cell[:1].isdigit() for cell in cells)  # A,B,10 is a link
+
+
+def _capacity(cell: str, unit: Unit | None) -> float:
+    """`10G`, `2,5 Gb/s`, `100GbE`, `4x10G`, or a bare number in `unit`."""
+    cell = re.sub(r"(?<=\d)[, ](?=\d{3}\b)", "", cell).replace(",", ".")
+    match = re.fullmatch(r"(?i)(?:(\d+) ?[x*] ?)?(.*?)(?:(?<=g)(?:ig)?b?e)?", cell, re.DOTALL)
+    assert match
+    try:
+        rate = int(match[1] or 1) * parse_rate(match[2])
+    except UsageError:
+        return np.nan
+    if not match[2][-1].isdigit():
+        return rate or np.nan
+    if unit:
+        return rate * unit.bits or np.nan
+    return rate if rate >= _MIN_BARE_CAPACITY else np.nan
