@@ -45,7 +45,7 @@ def known_quantiles(cells: Floats, *shares: float) -> Floats:
         result[:, columns] = np.take_along_axis(ordered, ranks, axis=1).T
 
     in_parallel(fill, column_blocks(*cells.shape))
-    return np.nan_to_num(result)
+    return result if np.isfinite(result).all() else np.nan_to_num(result)
 
 
 def known_median(cells: Floats) -> Floats:

@@ -1,22 +1,73 @@
-"""Spread blocks of array work over the cores. numpy frees the interpreter's lock as it works."""
+"""Spread work over the cores. The pieces are the caller's, so their number changes no result."""
 
 import os
-from collections.abc import Callable, Iterable
+import signal
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from contextvars import Context
+from threading import Thread
+from typing import Any, TypeVar
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")
 
+_CELLS_AT_ONCE = 1 << 25  # of all processes' matrices; larger ones keep threads busy anyway
+_inherited: list[Callable[[], Any]] = []  # in a forked process, the jobs of its parent
+
+
+def _cores() -> int:
+    if _inherited:  # its siblings have the others
+        return 1
+    found = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return found or 1
+
 
 def in_parallel(work: Callable[[Block], Result], blocks: Iterable[Block]) -> list[Result]:
-    """`work` for each block, in order. The blocks are the caller's, so cores change no result."""
+    """`work` for each block, in order, on threads: numpy frees the interpreter's lock."""
     blocks = list(blocks)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    if (threads := min(cores or 1, len(blocks))) < 2:
+    if len(blocks) < 2 or (threads := min(_cores(), len(blocks))) < 2:
         return [work(block) for block in blocks]
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(work, blocks))
+
+
+def in_processes(jobs: Sequence[Callable[[], Result]], cells: int) -> Iterator[Result]:
+    """The result of each job, in order, for work that is mostly Python on a matrix of `cells`.
+
+    A job may run in a fork, so it must return all that it changes. Only Linux forks safely.
+    """
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+
+    count = min(_cores(), len(jobs), _CELLS_AT_ONCE // max(cells, 1))
+    if count < 2 or sys.platform != "linux" or multiprocessing.parent_process():
+        yield from (job() for job in jobs)
+        return
+    with ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _inherit, (jobs,)) as pool:
+        with warnings.catch_warnings():  # of Arrow's idle threads, which no job needs
+            warnings.filterwarnings("ignore", ".*multi-threaded.*fork", DeprecationWarning)
+            results = pool.map(_run_inherited, range(len(jobs)))
+        yield from results
+
+
+def _inherit(jobs: Sequence[Callable[[], Any]]) -> None:
+    """Ready a fork, which ends in silence at Ctrl-C or when its parent does."""
+    import multiprocessing
+
+    def end_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+        os._exit(1)
+
+    _inherited.extend(jobs)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    Thread(target=end_with_parent, daemon=True).start()
+
+
+def _run_inherited(place: int) -> Any:
+    return Context().run(_inherited[place])  # without the parent's progress bars
 
 
 def runs(stop: int, size: int, first: int = 0) -> list[slice]:

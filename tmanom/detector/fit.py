@@ -1,7 +1,8 @@
 """Fit a model on a span of history."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 
@@ -31,25 +32,28 @@ class Fitted:
 
 
 def fit(history: TrafficMatrix, settings: Settings) -> Fitted:
-    return next(fit_each(history, settings, [settings.options.components]))
+    return fit_each(history, settings, [settings.options.components])[0]()
 
 
 def fit_each(
     history: TrafficMatrix, settings: Settings, counts: Sequence[int | None]
-) -> Iterator[Fitted]:
-    """A fit for each component count (None lets the data choose), from one decomposition."""
+) -> list[Callable[[], Fitted]]:
+    """Decompose once, and give what finishes the fit for each count (None: the data's)."""
     history = settings.without_excluded(history)
     learned = learnable_part(history, settings)
     if max(count or 0 for count in counts) >= max(2, len(learned.flows)):
         raise UsageError(
             f"--components must be below the number of flows with traffic, {len(learned.flows)}."
         )
-    usual: dict[Measure, Usual] = {}
     routes = Routes.fit(learned, settings.routing) if settings.links and settings.routing else None
-    for each in METHODS[settings.options.method].fit(learned, settings, counts):
-        usual = usual or {
-            name: _usual(learned.in_measure(name), settings) for name in each.scorer.measures
-        }
+
+    @cache
+    def usual_in(measure: Measure) -> Usual:
+        return _usual(learned.in_measure(measure), settings)
+
+    def fitted(finish: Callable[[], Fit]) -> Fitted:
+        each = finish()
+        usual = {name: usual_in(name) for name in each.scorer.measures}
         limit = each.limit(settings.options)
         model = Model(
             learned.nodes,
@@ -60,7 +64,10 @@ def fit_each(
             links=settings.links,
             routes=routes,
         )
-        yield Fitted(model, each, history, learned)
+        return Fitted(model, each, history, learned)
+
+    method = METHODS[settings.options.method]
+    return [partial(fitted, each) for each in method.fit(learned, settings, counts)]
 
 
 def _usual(history: TrafficMatrix, settings: Settings) -> Usual:

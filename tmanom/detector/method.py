@@ -67,8 +67,8 @@ class Method(Protocol):
 
     def fit(
         self, history: TrafficMatrix, settings: Settings, counts: Sequence[int | None]
-    ) -> Iterator[Fit]:
-        """A fit for each component count (None lets the data choose), from one decomposition."""
+    ) -> Iterator[Callable[[], Fit]]:
+        """Decompose once, and give what finishes the fit for each count (None: the data's)."""
 
     def warnings(self, traffic: TrafficMatrix) -> Iterator[str]:
         """Why the method may not suit this traffic."""

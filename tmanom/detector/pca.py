@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 from zoneinfo import ZoneInfo
 
@@ -30,7 +31,7 @@ class TextbookPca:
 
     def fit(
         self, history: TrafficMatrix, settings: Settings, counts: Sequence[int | None]
-    ) -> Iterator[Fit]:
+    ) -> Iterator[Callable[[], Fit]]:
         pca = _decomposed(history, max(count or 1 for count in counts))
         sizes = [min(count or pca.three_sigma_components(), pca.axes.shape[1]) for count in counts]
         projectors = [Projector(pca.mean, pca.axes[:, :size].T) for size in sizes]
@@ -39,7 +40,7 @@ class TextbookPca:
             # With no cell to fill in, one projection gives every count's Q.
             each_q = (q for q in pca.q_by_components(history.values, sizes).T)
         for projector, q in zip(projectors, each_q, strict=True):
-            yield _fit(pca, history, PcaScores(projector, history.values, q))
+            yield partial(_fit, pca, history, PcaScores(projector, history.values, q))
 
     def warnings(self, traffic: TrafficMatrix) -> Iterator[str]:
         if traffic.measures:
@@ -109,10 +110,10 @@ class Projector:
         missing = np.isnan(centred)
         centred[missing] = 0
         expected = centred @ self.axes.T @ self.axes
-        partial = np.flatnonzero(missing.any(axis=1) & ~missing.all(axis=1))
-        for _ in range(_FILLING_ROUNDS):
-            filled = np.where(missing[partial], expected[partial], centred[partial])
-            expected[partial] = filled @ self.axes.T @ self.axes
+        holed = np.flatnonzero(missing.any(axis=1) & ~missing.all(axis=1))
+        for _ in range(_FILLING_ROUNDS if len(holed) else 0):
+            filled = np.where(missing[holed], expected[holed], centred[holed])
+            expected[holed] = filled @ self.axes.T @ self.axes
         return expected + self.mean
 
 

@@ -97,6 +97,9 @@ class FaultWatch:
 
     def _silences(self, scored: Scored, node: str, sent: Floats, received: Floats) -> list[Event]:
         traffic, closed = scored.traffic, []
+        sends = any(flow.origin == node for flow in scored.model.flows)
+        if not sends and node not in self.silences:  # such as `any`, where flows have one end
+            return []
         for row in np.flatnonzero(traffic.present).tolist():
             silence = self.silences.get(node)
             if sent[row]:

@@ -98,8 +98,10 @@ class MeasureScores:
         changed = np.flatnonzero(
             np.abs(network) > tuning.SIGNIFICANT * run.noise[periods, span, -1]
         )
-        left = run.logs[rows, nodes][changed] - run.level[periods[changed], span, nodes]
         undone: Floats = np.zeros_like(network)
+        if not len(changed):
+            return undone
+        left = run.logs[rows, nodes][changed] - run.level[periods[changed], span, nodes]
         undone[changed] = known_median(np.where(run.series.groups.sizes > 0, left, np.nan).T)
         undone[changed] -= network[changed]
         return undone

@@ -1,8 +1,8 @@
 """Fit the multi-view detector, around a given way to correlate two views."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import ClassVar
 
 import numpy as np
@@ -33,19 +33,22 @@ class MultiView:
 
     def fit(
         self, history: TrafficMatrix, settings: Settings, counts: Sequence[int | None]
-    ) -> Iterator[Fit]:
+    ) -> Iterator[Callable[[], Fit]]:
         sizes: dict[Measure, list[Subspace]] = {}
         series = {name: Series.fit(history, name) for name in _measures_to_learn(history)}
         for name, each in series.items():
             found = self._decomposed(history, each, settings)
             sizes[name] = [found.subspace(count or found.chosen_components()) for count in counts]
             del found  # it holds arrays as large as the history
-        for place in range(len(counts)):
+
+        def finish(place: int) -> Fit:
             parts = {
                 name: fit_measure(each.watched(history), settings.zone, each, sizes[name][place])
                 for name, each in series.items()
             }
-            yield _fit(history, parts)
+            return _fit(history, parts)
+
+        return (partial(finish, place) for place in range(len(counts)))
 
     def _decomposed(
         self, history: TrafficMatrix, series: Series, settings: Settings

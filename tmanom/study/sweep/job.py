@@ -1,8 +1,9 @@
 """The whole sweep: every method and view under each count, limit and level of aggregation."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from itertools import combinations, starmap
 from typing import Any, get_args
 
@@ -15,6 +16,7 @@ from tmanom.detector.options import Method, View
 from tmanom.detector.rolling import review_windows
 from tmanom.detector.settings import MAX_COMPONENTS, Settings
 from tmanom.errors import InputError
+from tmanom.parallel import in_processes
 from tmanom.progress import track
 from tmanom.study.flags import Rows, count_alarms, days_of, jaccard, rows_touched
 from tmanom.study.incidents import Incident, inject
@@ -117,8 +119,8 @@ class _Study:
         if any(name.items() <= each.items() for each in self.found.summary):
             return  # `auto` came to a view that was also named
 
-        def row(verdict: Verdict, on: TrafficMatrix = self.traffic, **what: Any) -> dict[str, Any]:
-            measures = self._measure(verdict, on, base)
+        def row(verdict: Verdict, **what: Any) -> dict[str, Any]:
+            measures = self._measure(verdict, self.traffic, base)
             return name | {"components": verdict.components} | what | measures
 
         # Counts beyond what the traffic has room for all come to the same fit.
@@ -144,25 +146,32 @@ class _Study:
         found.curves.extend(name | each for each in curve)
         if self.injected is not None:
             own = with_options(settings, components=usual.components)
-            found.contamination.extend(
-                name | each for each in subspaces.turns(latest, own, base.components)
-            )
+            levels = coarser_levels(self.traffic, settings.routing)
+            jobs: list[Callable[[], Any]] = [
+                lambda: list(subspaces.turns(latest, own, base.components)),
+                *(partial(self._at_level, usual, each, base) for each in levels.values()),
+            ]
+            turns, *coarser = in_processes(jobs, self.traffic.values.size)
+            found.contamination.extend(name | each for each in turns)
             found.aggregation.append(row(base, level="flow"))
-            for label, coarse, verdict in self._levels(usual, self.injected):
-                found.aggregation.append(row(verdict, coarse, level=label))
+            for label, each in zip(levels, coarser, strict=True):
+                if isinstance(each, InputError):
+                    log.warning("Left out %s for %s: %s", label, settings.options.method, each)
+                else:
+                    found.aggregation.append(name | {"components": None, "level": label} | each)
 
-    def _levels(
-        self, usual: Variant, injected: TrafficMatrix
-    ) -> Iterator[tuple[str, TrafficMatrix, Verdict]]:
-        settings = usual.settings
-        unrouted = usual._replace(settings=replace(settings, routing=None))
-        for label, aggregate in coarser_levels(self.traffic, settings.routing).items():
-            coarse = aggregate(self.traffic)
-            variant = usual if coarse.flows == self.traffic.flows else unrouted
-            try:
-                yield label, coarse, review_each(coarse, [variant], aggregate(injected))[0]
-            except InputError as error:
-                log.warning("Left out %s for %s: %s", label, settings.options.method, error)
+    def _at_level(
+        self, usual: Variant, aggregate: Callable[[TrafficMatrix], TrafficMatrix], base: Verdict
+    ) -> dict[str, Any] | InputError:
+        """The figures of the traffic at a coarser level, or why there are none."""
+        coarse = aggregate(self.traffic)
+        if coarse.flows != self.traffic.flows:
+            usual = usual._replace(settings=replace(usual.settings, routing=None))
+        try:
+            (verdict,) = review_each(coarse, [usual], self.injected and aggregate(self.injected))
+        except InputError as error:
+            return error
+        return {"components": verdict.components} | self._measure(verdict, coarse, base)
 
     def _measure(self, verdict: Verdict, on: TrafficMatrix, base: Verdict) -> dict[str, Any]:
         flagged, scored = int(verdict.flags.sum()), int(verdict.scored.sum())

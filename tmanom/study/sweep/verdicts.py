@@ -1,18 +1,20 @@
 """Review the traffic as `detect` does, under many component counts and limits at once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from tmanom.arrays import Bools
-from tmanom.detector.fit import fit_each
+from tmanom.detector.fit import Fitted, fit_each
 from tmanom.detector.learnable import learnable_part
 from tmanom.detector.model import Scored
 from tmanom.detector.rolling import review_windows
 from tmanom.detector.settings import Settings
 from tmanom.events.measures import MeasureTrackers
+from tmanom.parallel import in_processes
 from tmanom.progress import track
 from tmanom.study.variants import with_limit
 from tmanom.traffic.matrix import TrafficMatrix
@@ -40,31 +42,61 @@ class Verdict:
         return self.closed_events + len(self.tracker.open_events())
 
 
+_Limit = tuple[str, float, float]  # its kind, alarms a day and confidence
+
+
+class _Review(NamedTuple):
+    settings: Settings
+    verdict: Verdict
+
+
 def review_each(
     traffic: TrafficMatrix, variants: Sequence[Variant], injected: TrafficMatrix | None
 ) -> list[Verdict]:
     """A verdict for each variant. Events are counted only with `injected`, as they cost most."""
     settings = variants[0].settings
-    explain = injected is not None or bool(settings.min_size)
-    verdicts = [Verdict(*np.zeros((3, len(traffic)), bool)) for _ in variants]
-    counts = list(dict.fromkeys(variant.components for variant in variants))
+    by_count: dict[int | None, dict[_Limit, _Review]] = {}
+    for count, own in variants:  # one that is asked for twice is worked out once
+        verdict = Verdict(*np.zeros((3, len(traffic)), bool))
+        by_count.setdefault(count, {})[_limit_of(own)] = _Review(own, verdict)
     for window, first in track(review_windows(traffic, settings), settings.options.method):
         start = traffic.row_at(window.start)
         rows = slice(start + first, start + len(window))
+        again = None
+        if injected is not None:
+            again = settings.without_excluded(injected.rows(start, rows.stop))
         most = max(1, len(learned_part(window, settings).flows) - 1)
-        fits = fit_each(window, settings, [count and min(count, most) for count in counts])
-        for count, fitted in zip(track(counts, "Components"), fits, strict=True):
-            scored, replayed = fitted.scored(first), None
-            if injected is not None:
-                again = settings.without_excluded(injected.rows(start, rows.stop))
-                replayed = fitted.model.score(again, settings.zone)
-            for variant, verdict in zip(variants, verdicts, strict=True):
-                if variant.components == count:
-                    limit = fitted.fit.limit(variant.settings.options)
-                    _note(verdict, rows, with_limit(scored, limit), settings if explain else None)
-                    if replayed is not None:
-                        verdict.injected_flags[rows] = _flags(replayed, limit, settings)[first:]
-    return verdicts
+        fits = fit_each(window, settings, [count and min(count, most) for count in by_count])
+        jobs = [
+            partial(_review_window, finish, reviews, rows, first, again)
+            for finish, reviews in zip(fits, by_count.values(), strict=True)
+        ]
+        done = in_processes(jobs, window.values.size)
+        by_count = dict(zip(track(list(by_count), "Components"), done, strict=True))
+    return [by_count[count][_limit_of(own)].verdict for count, own in variants]
+
+
+def _limit_of(settings: Settings) -> _Limit:
+    return settings.options.limit, settings.options.alarms_per_day, settings.options.confidence
+
+
+def _review_window(
+    finish: Callable[[], Fitted],
+    reviews: dict[_Limit, _Review],
+    rows: slice,
+    first: int,
+    injected: TrafficMatrix | None,
+) -> dict[_Limit, _Review]:
+    """Carry on one count's verdicts over a window, whose row `first` is the first of `rows`."""
+    fitted, zone = finish(), next(iter(reviews.values())).settings.zone
+    scored = fitted.scored(first)
+    replayed = None if injected is None else fitted.model.score(injected, zone)
+    for settings, verdict in reviews.values():
+        limit, explain = fitted.fit.limit(settings.options), injected or settings.min_size
+        _note(verdict, rows, with_limit(scored, limit), settings if explain else None)
+        if replayed is not None:
+            verdict.injected_flags[rows] = _flags(replayed, limit, settings)[first:]
+    return reviews
 
 
 def _note(verdict: Verdict, rows: slice, scored: Scored, explain: Settings | None) -> None:
