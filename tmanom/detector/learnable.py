@@ -1,13 +1,15 @@
 """What part of a history a fit can learn from."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from tmanom.arrays import Ints
+from tmanom.arrays import Bools, Floats, Ints
 from tmanom.detector.methods import METHODS
 from tmanom.detector.settings import Settings
 from tmanom.errors import TooLittleHistoryError
+from tmanom.subspace.svd import row_blocks
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.nodes import NodeGroups
 from tmanom.traffic.quantities import format_duration
@@ -32,10 +34,10 @@ def learnable_part(history: TrafficMatrix, settings: Settings) -> TrafficMatrix:
             f"too little traffic to fit: {measured} measured bins, and a fit needs {needed}. "
             f"Give {fix}{', or --exclude less' * bool(settings.excluded)}."
         )
-    carried = history.values > 0
-    live = carried.any(axis=0)
+    begins = _first_rows(history.values, lambda cells: cells > 0)
+    live = begins < len(history)
     groups = NodeGroups(history.flows, history.nodes)
-    flow_age = np.where(live, len(history) - carried.argmax(axis=0), 0).astype(float)
+    flow_age = (len(history) - begins).astype(float)
     node_born = len(history) - groups.max(flow_age).reshape(2, -1).max(axis=0).astype(int)
     born = np.maximum(node_born[groups.origins.node], node_born[groups.destinations.node])
     measured_since = np.append(np.cumsum(history.present[::-1])[::-1], 0)[born]
@@ -55,17 +57,28 @@ def learnable_part(history: TrafficMatrix, settings: Settings) -> TrafficMatrix:
     return replace(learned, values=np.where(unborn, np.nan, learned.values))
 
 
+def _first_rows(cells: Floats, holds: Callable[[Floats], Bools]) -> Ints:
+    """Each column's first row in which a condition holds, or the number of rows."""
+    first, left = np.full(cells.shape[1], len(cells)), np.arange(cells.shape[1])
+    for rows in row_blocks(*cells.shape):
+        met = holds(cells[rows, left])
+        found = met.any(axis=0)
+        first[left[found]] = rows.start + met[:, found].argmax(axis=0)
+        left = left[~found]
+    return first
+
+
 def _idle_at_first(history: TrafficMatrix, due: Ints) -> TrafficMatrix:
     """A flow whose data begins after row `due` had been idle wherever its origin reported.
 
     Scoring expects the same of a flow that the fit has not seen. Without it, a flood between two
     nodes that never talk would be learned as that flow's normal.
     """
-    missing = np.isnan(history.values)
-    first = missing.argmin(axis=0)
+    first = _first_rows(history.values, lambda cells: ~np.isnan(cells))
     if not (late := first > due).any():
         return history
+    missing = np.isnan(history.values)
     origins = NodeGroups(history.flows, history.nodes).origins
-    reported = origins.reduce(np.maximum, ~missing).take(origins.node, axis=-1) > 0
+    reported = origins.of_flows(origins.reduce(np.maximum, ~missing)) > 0
     idle = reported & (np.arange(len(history))[:, None] < first * late)
     return replace(history, values=np.where(idle, 0, history.values))

@@ -17,15 +17,30 @@ class Ends:
         self._count = len(nodes)
         order = np.argsort(self.node, kind="stable")
         self._order = None if (np.diff(self.node) >= 0).all() else order
-        self._used, self._starts = np.unique(self.node[order], return_index=True)
+        self._used, self._starts, self._sizes = np.unique(
+            self.node[order], return_index=True, return_counts=True
+        )
+        # As the destinations of a full matrix do.
+        self._repeats = np.array_equal(self.node, np.tile(self._used, self._sizes.max(initial=0)))
 
     def reduce(self, operation: np.ufunc, cells: Floats) -> Floats:
         """Fold the last axis from flows to nodes; a node without flows gets 0."""
+        rows = cells.shape[:-1]
+        folded = np.zeros((*rows, self._count), cells.dtype)
+        if self._order is not None and self._repeats:  # the same sums, without a slow reordering
+            square = cells.reshape(*rows, self._sizes[0], len(self._used))
+            folded[..., self._used] = operation.reduceat(square, [0], axis=-2)[..., 0, :]
+            return folded
         if self._order is not None:
-            cells = cells.take(self._order, axis=-1)
-        folded = np.zeros((*cells.shape[:-1], self._count), cells.dtype)
+            cells = cells.take(self._order, axis=-1, mode="wrap")  # the quickest mode
         folded[..., self._used] = operation.reduceat(cells, self._starts, axis=-1)
         return folded
+
+    def of_flows(self, cells: Floats) -> Floats:
+        """The last axis from nodes to flows: each flow gets its node's cell."""
+        if self._order is None:
+            return cells[..., self._used].repeat(self._sizes, axis=-1)
+        return cells.take(self.node, axis=-1)
 
 
 class NodeGroups:

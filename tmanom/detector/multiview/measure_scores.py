@@ -9,7 +9,7 @@ from tmanom.detector import tuning
 from tmanom.detector.cause import Cause, Level, Span
 from tmanom.detector.multiview.levels import LONG, SHORT
 from tmanom.detector.multiview.run import Run
-from tmanom.detector.multiview.terms import Residuals, Term, shift_ends, terms_of, weight
+from tmanom.detector.multiview.terms import Term, shift_ends, weight
 
 _MAX_CAUSES = 32
 _ROUNDING = 0.999  # one bin's terms, worked out again, may differ in their last digits
@@ -57,9 +57,13 @@ class MeasureScores:
         """The series whose own part of Q is `least` or more."""
         run = self.run
         period, place = divmod(self._lead + row, run.width)
-        spans = run.residuals(period, period + 1)
+        wanted = [
+            term
+            for term, each in self.strongest.items()
+            if (weight(term) * max(float(each[row]), 0)) ** 2 >= _ROUNDING**2 * least
+        ]
         found = []
-        for term, values in terms_of(spans, run.series).items():
+        for term, values in run.terms(slice(period, period + 1), wanted).items():
             scaled = self._scaled(term, values, slice(period, period + 1))[0, place]
             parts = np.square(weight(term) * scaled.clip(0))
             passing = np.flatnonzero(parts >= _ROUNDING * least)
@@ -70,7 +74,7 @@ class MeasureScores:
         ]
         causes = []
         for score, term, index in sorted(found, key=lambda each: -each[0])[:_MAX_CAUSES]:
-            level, columns = self._located(term, index, spans[SHORT], place)
+            level, columns = self._located(term, index, period, place)
             expected, spread = rates[term.span]
             span: Span = "long" if term.span == LONG else "short"
             causes.append(
@@ -78,13 +82,14 @@ class MeasureScores:
             )
         return causes
 
-    def _located(self, term: Term, index: int, short: Residuals, place: int) -> tuple[Level, Ints]:
+    def _located(self, term: Term, index: int, period: int, place: int) -> tuple[Level, Ints]:
         groups = self.run.series.groups
         if term.level == "flow":
             return "flow", np.array([index])
         if term.level == "network":
             return "network", np.arange(len(self.run.series.flows))
         if term.level == "shift":
+            short = self.run.residuals(period, period + 1)[SHORT]
             return "shift", shift_ends(short, place, groups.members(index))
         return "origin" if groups.is_origin(index) else "destination", groups.members(index)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from zoneinfo import ZoneInfo
 
@@ -21,6 +21,7 @@ from tmanom.traffic.matrix import TrafficMatrix
 
 _EPOCH, _HOUR = pd.Timestamp(0, tz="UTC"), pd.Timedelta(hours=1)
 _CHUNK_CELLS = 1 << 18  # so that the terms' arrays stay in the processor's cache
+_KEPT_CELLS = 1 << 22  # a term of more is worked out again when it is needed, to save memory
 _MAX_GAP = "4D"  # by then all is forgotten, so a longer gap need not be walked through
 
 
@@ -80,6 +81,7 @@ class Run:
             self.factors[: len(memory.logs)] = memory.factors
             levels, rests = memory.levels, memory.rests
         self.whole = self.stop // width
+        self._kept: dict[Term, Floats] = {}
         past = self.logs[width : self.whole * width].reshape(-1, width, series.count)
         # These begin at period 1.
         self.level, self.noise, levels = levels.run(past, self.hours_a_period)
@@ -105,12 +107,19 @@ class Run:
             Residuals(recent - long, away, common + long, noise[:, LONG]),
         ]
 
+    def terms(self, periods: slice, wanted: Collection[Term]) -> dict[Term, Floats]:
+        """As periods by bins by series. They must not be changed."""
+        found = {term: self._kept[term][periods] for term in wanted if term in self._kept}
+        if lacking := [term for term in wanted if term not in found]:
+            found |= terms_of(self.residuals(periods.start, periods.stop), self.series, lacking)
+        return {term: found[term] for term in wanted}
+
     def for_each_chunk(
         self, use: Callable[[slice, dict[Term, Floats]], None], first: int = 1
     ) -> None:
-        """Call `use` with runs of periods and their terms, as periods by bins by series."""
+        """Call `use` with runs of periods and all their terms."""
         in_parallel(
-            lambda each: use(each, terms_of(self.residuals(each.start, each.stop), self.series)),
+            lambda each: use(each, self.terms(each, terms_in(self.series.measure))),
             runs(self.periods, _CHUNK_CELLS // (self.width * self.series.count), first),
         )
 
@@ -120,12 +129,20 @@ class Run:
             term: np.zeros((self.periods, width_of(term, self.series)), np.float32)
             for term in terms_in(self.series.measure)
         }
+        kept = {
+            term: np.zeros((self.periods, self.width, each.shape[1]), np.float32)
+            for term, each in peaks.items()
+            if each.size * self.width <= _KEPT_CELLS
+        }
 
         def note(periods: slice, terms: dict[Term, Floats]) -> None:
             for term, values in terms.items():
                 values.max(axis=1, out=peaks[term][periods])
+                if term in kept:
+                    kept[term][periods] = values
 
         self.for_each_chunk(note)
+        self._kept = kept
         return peaks
 
     def rests(self, peaks: dict[Term, Floats]) -> tuple[dict[Term, Floats], Memory]:

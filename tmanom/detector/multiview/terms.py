@@ -1,5 +1,6 @@
 """The terms of Q: each series' residual in its own noise, by level, direction and span."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -66,8 +67,9 @@ class Residuals:
 
         The bound keeps the end of an incident from looking like another. The arrays are used up.
         """
-        np.minimum(error, np.maximum(bound, 0), out=error)
-        np.maximum(error, np.minimum(bound, 0, out=bound), out=error)
+        zero = np.zeros(error.shape[-1], error.dtype)  # numpy is far slower with a plain 0
+        np.minimum(error, np.maximum(bound, zero), out=error)
+        np.maximum(error, np.minimum(bound, zero, out=bound), out=error)
         self._error = np.nan_to_num(error, copy=False) if np.isnan(error.sum()) else error
         self._expected = np.exp(logs, out=logs)
         self._spread = np.multiply(noise, self._expected, out=bound)
@@ -96,7 +98,7 @@ class Residuals:
         return np.divide(cells, scale, out=scale)
 
 
-def terms_of(spans: list[Residuals], series: Series) -> dict[Term, Floats]:
+def terms_of(spans: list[Residuals], series: Series, terms: Iterable[Term]) -> dict[Term, Floats]:
     """Each term by its own series: flows, node groups, origins, or the one network."""
     flows, groups = series.flow_columns, series.groups
     # A node with one flow is that flow, and must not count again at a node's weight.
@@ -120,23 +122,23 @@ def terms_of(spans: list[Residuals], series: Series) -> dict[Term, Floats]:
             case _:
                 return _shift(span, flows, groups.origins)
 
-    return {term: values_of(term) for term in terms_in(series.measure)}
+    return {term: values_of(term) for term in terms}
 
 
 def _shift(short: Residuals, flows: slice, origins: Ends) -> Floats:
     """At each origin, the most unusual fall, with the rise that matches it best."""
     fall, change = short.fall[..., flows], short.change[..., flows]
     top = origins.reduce(np.maximum, fall)
-    lost = origins.reduce(np.minimum, change * (fall == top.take(origins.node, axis=-1)))
-    matches = _matches(short.relative[..., flows], change, -lost.take(origins.node, axis=-1))
+    lost = origins.reduce(np.minimum, change * (fall == origins.of_flows(top)))
+    matches = _matches(short.relative[..., flows], change, origins.of_flows(-lost))
     shift: Floats = np.sqrt(top.clip(0) * origins.reduce(np.maximum, matches).clip(0))
     return shift
 
 
 def _matches(rise: Floats, gained: Floats, lost: Floats) -> Floats:
     """Each flow's rise, as far as it is of the size that was lost."""
-    matches: Floats = np.minimum(gained, lost).clip(0)
-    matches /= np.maximum(gained, lost).clip(_TINY)
+    matches: Floats = np.minimum(gained, lost).clip(0, np.inf)
+    matches /= np.maximum(gained, lost).clip(_TINY, np.inf)
     matches *= rise
     return matches
 
