@@ -1,5 +1,6 @@
-"""Write docs/commands.md from the program's own options: make docs."""
+"""Write docs/commands.md and tmanom/keywords.py from the program's own options: make docs."""
 
+import runpy
 from collections import defaultdict
 from pathlib import Path
 
@@ -50,3 +51,4 @@ def page():
 
 if __name__ == "__main__":
     PAGE.write_text(page(), encoding="utf-8")
+    runpy.run_path(str(PAGE.with_name("write_keywords.py")), run_name="__main__")

@@ -1,11 +1,16 @@
+import inspect
 import json
+import runpy
 from datetime import timedelta
+from pathlib import Path
 
 import pandas as pd
 import pytest
 from scenes import at, network
+from typer.main import get_command
 
 import tmanom
+from tmanom.cli.app import build_app
 
 
 def test_functions_give_what_their_commands_print(cli, tmp_path):
@@ -49,3 +54,19 @@ def test_a_wrong_keyword_is_named(options, cause):
 def test_a_series_is_refused_with_the_fix():
     with pytest.raises(tmanom.UsageError, match="in a DataFrame"):
         tmanom.detect(network()["A->B"])
+
+
+def test_the_typed_keywords_are_current():
+    writer = runpy.run_path(str(Path(__file__).parents[1] / "docs/write_keywords.py"))
+    assert writer["MODULE"].read_text("utf-8") == writer["module"](), "run: make docs"
+
+
+@pytest.mark.parametrize(
+    "name", ["detect", "sweep-pcs", "evaluate", "classify", "convert", "synth"]
+)
+def test_each_flag_is_a_keyword_but_those_that_choose_an_output(name):
+    function = getattr(tmanom, {"convert": "read"}.get(name, name.replace("-", "_")))
+    flags = {each.name for each in get_command(build_app()).commands[name].params}
+    flags -= {"sources", "output", "output_format", "section", "report", "scores", "truth"}
+    flags -= {"model"} if name == "classify" else set()  # `detect` applies one
+    assert inspect.signature(function).parameters.keys() - {"source"} == flags

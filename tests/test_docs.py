@@ -21,11 +21,14 @@ def test_the_public_names_exist_and_are_listed():
         assert getattr(tmanom, name).__name__ == name and re.search(rf"`{name}\b", page)
 
 
-def test_the_python_example_runs(monkeypatch, capsys):
+def test_the_python_examples_run(monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
-    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
-    exec(example, {})
-    assert "rose to" in capsys.readouterr().out
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
+    exec("".join(examples), {})
+    printed = capsys.readouterr().out
+    assert "rose to" in printed
+    *_, passing, correlation, share = (line.split()[0] for line in printed.splitlines())
+    assert int(passing) > 0 and float(correlation) > 0.5 and float(share) > 0.8
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

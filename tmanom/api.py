@@ -1,12 +1,11 @@
 """The commands as functions. Each flag `--some-name` is the keyword `some_name`."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeVar, Unpack, get_args
 
 import pandas as pd
 
@@ -24,6 +23,14 @@ from tmanom.ingest.flags import reporting_unused
 from tmanom.ingest.measures import FIELDS, only_if_asked
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import read_traffic
+from tmanom.keywords import (
+    ClassifyKeywords,
+    DetectKeywords,
+    EvaluateKeywords,
+    ReadKeywords,
+    Source,
+    SweepKeywords,
+)
 from tmanom.option_values import checked, suggestion
 from tmanom.output.expected import writing_expected
 from tmanom.pipeline import detect_events, load
@@ -46,10 +53,24 @@ __all__ = [
     "classify", "detect", "evaluate", "read", "sweep_pcs", "synth",
 ]  # fmt: skip
 
-Source: TypeAlias = pd.DataFrame | str | Path | Sequence[str | Path]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def read(source: Source, **options: Any) -> pd.DataFrame:
+def _listing_keywords(function: Function) -> Function:
+    """Spell out the keywords in its signature, for help() and for notebooks, which read that."""
+    signature = inspect.signature(function)
+    *named, options = signature.parameters.values()
+    [keywords] = get_args(options.annotation)
+    named += [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+        for name, kind in keywords.__annotations__.items()
+    ]
+    vars(function)["__signature__"] = signature.replace(parameters=named)
+    return function
+
+
+@_listing_keywords
+def read(source: Source, **options: Unpack[ReadKeywords]) -> pd.DataFrame:
     """Any source as the canonical table: a UTC index, and bit/s for each `ORIGIN->DESTINATION`.
 
     Only a keyword that asks for other measures adds their columns, such as `A->B (packets/s)`.
@@ -59,13 +80,14 @@ def read(source: Source, **options: Any) -> pd.DataFrame:
         return read_traffic(_listed(source), only_if_asked(reading)).to_frame(with_measures=True)
 
 
+@_listing_keywords
 def detect(
     source: Source,
     *,
     since: str | datetime | None = None,
     until: str | datetime | None = None,
     expected: str | Path | None = None,
-    **options: Any,
+    **options: Unpack[DetectKeywords],
 ) -> Detection:
     """Find anomalies: in all of `source`, or from `since` on, each bin from earlier data alone.
 
@@ -88,16 +110,23 @@ def detect(
     return triage.applied_to(found, traffic, show_muted=rules.show_muted)
 
 
-def sweep_pcs(source: Source, *, components: str | Sequence[int] = "1-20", **options: Any) -> Sweep:
+@_listing_keywords
+def sweep_pcs(
+    source: Source,
+    *,
+    components: str | int | Sequence[int] = "1-20",
+    **options: Unpack[SweepKeywords],
+) -> Sweep:
     """How much the verdicts depend on components, limit and aggregation."""
     counts = ",".join(map(str, components)) if not isinstance(components, str | int) else components
-    options["components"] = counts
-    sweep, reading, detector = _grouped(options, SweepOptions, ReadOptions, SweepDetector)
+    given = {**options, "components": counts}
+    sweep, reading, detector = _grouped(given, SweepOptions, ReadOptions, SweepDetector)
     traffic, settings, _ = load(_listed(source), reading, DetectOptions(**vars(detector)))
     return sweep_components(traffic, settings, sweep)
 
 
-def evaluate(source: Source, **options: Any) -> Evaluation:
+@_listing_keywords
+def evaluate(source: Source, **options: Unpack[EvaluateKeywords]) -> Evaluation:
     """Compare methods and baselines on injected or known incidents, at an equal alarm budget."""
     study, reading, detector = _grouped(options, EvaluateOptions, ReadOptions, EvaluateDetector)
     detector = DetectOptions(**vars(detector))
@@ -106,6 +135,7 @@ def evaluate(source: Source, **options: Any) -> Evaluation:
         return evaluate_methods(traffic, settings, study, reading)
 
 
+@_listing_keywords
 def classify(
     source: Source,
     *,
@@ -115,10 +145,10 @@ def classify(
     detector: str = "cca",
     since: str | datetime | None = None,
     seed: int = 0,
-    **options: Any,
+    **options: Unpack[ClassifyKeywords],
 ) -> Classification:
     """Train on a file of labelled events, or on injected incidents. Apply it with `detect`."""
-    reading, detection = _grouped(options | {"method": detector}, ReadOptions, DetectOptions)
+    reading, detection = _grouped({**options, "method": detector}, ReadOptions, DetectOptions)
     method = checked(method, Discriminant, "method")
     with reporting_unused(reading, besides=["timezone"]):
         labelled = None if labels is None else read_labels(checked(labels, Path, "labels"), reading)
@@ -170,7 +200,7 @@ def _text(time: str | datetime | None) -> str | None:
     return None if time is None else str(time)
 
 
-def _grouped(options: dict[str, Any], *groups: Any) -> list[Any]:
+def _grouped(options: Mapping[str, Any], *groups: Any) -> list[Any]:
     """An instance of each group of options; a keyword goes to the first group that has it."""
     known = {field.name: (group, field.type) for group in groups[::-1] for field in fields(group)}
     given: dict[Any, dict[str, Any]] = {group: {} for group in groups}

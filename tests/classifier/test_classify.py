@@ -115,9 +115,10 @@ def test_the_stored_map_is_mvda(tmp_path):
     train(examples, list(map(str, classes)), "mvda", UTC).save(tmp_path / "model.json")
     stored, views = Classifier.load(tmp_path / "model.json"), np.split(data, 4, axis=1)
     places = (data - stored.mean) @ stored.weights
+    mvda = fit_mvda(views, classes, ridge=0.1 + 0.3 * 8 / 24)
     np.testing.assert_allclose(
         np.square(places[:, None] - stored.centres).sum(axis=2),
-        fit_mvda(views, classes, ridge=0.1 + 0.3 * 8 / 24).distances(views),
+        mvda.classifier.distances(mvda.project(views).mean(axis=0)),
     )
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.linalg import subspace_angles
 
-from tmanom.subspace.cca import fit_cca
+from tmanom import CCA, DeepCCA
 from tmanom.subspace.deep_cca import Network, fit_deep_cca, flatten, total_correlation, unflatten
 
 
@@ -13,11 +13,6 @@ def views(rows, link):
         each @ rng.normal(size=(2, 6)) + 0.1 * rng.normal(size=(rows, 6))
         for each in (common, link(common))
     ]
-
-
-def unseen_correlation(model, first, second):
-    pair = model.transform(first), model.transform_second(second)
-    return np.mean([np.corrcoef(pair[0][:, k], pair[1][:, k])[0, 1] for k in range(2)])
 
 
 def test_the_gradient_matches_finite_differences():
@@ -39,9 +34,9 @@ def test_the_gradient_matches_finite_differences():
 
 def test_outputs_are_white_with_a_diagonal_cross_covariance():
     first, second = views(600, np.square)
-    model = fit_deep_cca(first, second, components=3, ridge=0.01)
-    cross = np.diag(model.correlations)
-    covariance = np.cov(np.hstack([model.transform(first), model.transform_second(second)]).T)
+    model = DeepCCA(3).fit(first, second)
+    cross = np.diag(model.correlations_)
+    covariance = np.cov(np.hstack(model.transform(first, second)).T)
     expected = np.block([[np.eye(3), cross], [cross, np.eye(3)]])
     np.testing.assert_allclose(covariance, expected, atol=1e-8)
 
@@ -49,25 +44,24 @@ def test_outputs_are_white_with_a_diagonal_cross_covariance():
 @pytest.mark.parametrize(("link", "lead"), [(np.square, 0.6), (np.negative, -0.005)])
 def test_unseen_rows_correlate_far_better_than_linear_only_on_a_curved_link(link, lead):
     first, second = (np.float32(1e9 * view) for view in views(2000, link))
-    deep = fit_deep_cca(first[:1500], second[:1500], components=2, ridge=0.01)
-    linear = fit_cca(first[:1500], second[:1500], ridge=0.01)
+    deep = DeepCCA(2).fit(first[:1500], second[:1500])
+    linear = CCA(2, ridge=0.01).fit(first[:1500], second[:1500])
     assert deep.transform(first).dtype == np.float32
-    ours, theirs = (
-        unseen_correlation(each, first[1500:], second[1500:]) for each in (deep, linear)
-    )
+    ours, theirs = (each.score(first[1500:], second[1500:]) for each in (deep, linear))
     assert ours > theirs + lead
+    assert deep.is_trained_ == (link is np.square)
 
 
 def test_too_few_rows_to_train_on_give_the_linear_subspace():
     first, second = views(60, np.square)
-    deep = fit_deep_cca(first, second, components=2, ridge=0.1).transform(first)
-    linear = fit_cca(first, second, ridge=0.1).transform(first)[:, :2]
+    deep = DeepCCA(2, ridge=0.1).fit(first, second).transform(first)
+    linear = CCA(2, ridge=0.1).fit(first, second).transform(first)
     assert subspace_angles(deep, linear).max() < 1e-6
 
 
 def test_the_seed_decides():
     pair = views(300, np.square)
-    a, b, c = (fit_deep_cca(*pair, components=2, ridge=0.1, seed=s).correlations for s in (1, 1, 2))
+    a, b, c = (DeepCCA(ridge=0.1, random_state=s).fit(*pair).correlations_ for s in (1, 1, 2))
     assert list(a) == list(b) != list(c)
 
 

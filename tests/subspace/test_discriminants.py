@@ -3,8 +3,9 @@ import pytest
 from scipy.linalg import eigh, subspace_angles
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from tmanom.subspace.lda import class_scatter, fit_lda
-from tmanom.subspace.mvda import fit_mvda, pool_views
+from tmanom import LDA, MvDA
+from tmanom.subspace.lda import class_scatter
+from tmanom.subspace.mvda import pool_views
 
 LABELS = np.repeat([0, 1, 2, 3], [30, 50, 20, 40])
 
@@ -15,23 +16,28 @@ def view(width, seed):
     return 3 + points @ rng.normal(size=(width, width))
 
 
+def mvda_of(views, labels, ridge):
+    ends = np.cumsum([each.shape[1] for each in views])
+    return MvDA(np.split(np.arange(ends[-1]), ends[:-1]), ridge=ridge).fit(np.hstack(views), labels)
+
+
 def test_lda_matches_scikit_learn():
     data = view(7, 0)
-    ours, theirs = fit_lda(data, LABELS, ridge=0), LinearDiscriminantAnalysis(solver="eigen")
+    ours, theirs = LDA().fit(data, LABELS), LinearDiscriminantAnalysis(solver="eigen")
     theirs.fit(data, LABELS)
     for count in (1, 2, 3):
-        assert subspace_angles(ours.weights[:, :count], theirs.scalings_[:, :count]).max() < 1e-6
+        assert subspace_angles(ours.scalings_[:, :count], theirs.scalings_[:, :count]).max() < 1e-6
     # It divides the scatter by rows where we divide by rows less classes, and weighs by priors.
-    odds = np.exp(-ours.distances(data) / 2 * 140 / 136) * theirs.priors_
+    odds = ours.predict_proba(data) ** (140 / 136) * theirs.priors_
     np.testing.assert_allclose(odds / odds.sum(axis=1)[:, None], theirs.predict_proba(data))
 
 
 @pytest.mark.parametrize("ridge", [0, 0.2])
 def test_mvda_with_one_view_is_lda(ridge):
     data = view(7, 0)
-    mvda, lda = fit_mvda([data], LABELS, ridge=ridge), fit_lda(data, LABELS, ridge=ridge)
-    np.testing.assert_allclose(abs(mvda.transform([data])), abs(lda.transform(data)), atol=1e-9)
-    np.testing.assert_allclose(mvda.probabilities([data]), lda.probabilities(data))
+    mvda, lda = mvda_of([data], LABELS, ridge), LDA(ridge=ridge).fit(data, LABELS)
+    np.testing.assert_allclose(abs(mvda.transform(data)), abs(lda.transform(data)), atol=1e-9)
+    np.testing.assert_allclose(mvda.predict_proba(data), lda.predict_proba(data))
 
 
 def scatter_by_loops(projected):
@@ -57,7 +63,7 @@ def test_mvda_s_scatter_matches_its_definition_and_is_solved():
     np.testing.assert_allclose([stacked.T @ s @ stacked for s in (within, between)], expected)
 
     fitted_within, fitted_between = scatter_by_loops(
-        fit_mvda(views, LABELS, ridge=0).project(views)
+        np.stack(mvda_of(views, LABELS, 0).transform_views(np.hstack(views)))
     )
     best = np.diag(eigh(between, within, eigvals_only=True)[:-4:-1])
     np.testing.assert_allclose(np.linalg.solve(fitted_within, fitted_between), best, atol=1e-9)
@@ -67,8 +73,8 @@ def test_views_together_beat_each_alone_in_any_units():
     views = [view(3, seed) for seed in range(4)]
 
     def unseen(some):
-        model = fit_mvda([each[::2] for each in some], LABELS[::2], ridge=0.01)
-        return model.probabilities([each[1::2] for each in some])
+        model = mvda_of([each[::2] for each in some], LABELS[::2], ridge=0.01)
+        return model.predict_proba(np.hstack(some)[1::2])
 
     def accuracy(some):
         return np.mean(unseen(some).argmax(axis=1) == LABELS[1::2])
@@ -80,6 +86,6 @@ def test_views_together_beat_each_alone_in_any_units():
 def test_one_example_a_class_and_constant_features_are_enough():
     data, labels = view(20, 0)[[0, 30, 80]], np.arange(3)
     views = [data, np.ones((3, 2))]
-    assert list(fit_lda(data, labels, ridge=0.1).probabilities(data).argmax(axis=1)) == [0, 1, 2]
-    assert list(fit_mvda(views, labels, ridge=0.1).probabilities(views).argmax(axis=1)) == [0, 1, 2]
-    np.testing.assert_allclose(fit_lda(views[1], labels, ridge=0.1).probabilities(views[1]), 1 / 3)
+    assert list(LDA(ridge=0.1).fit(data, labels).predict(data)) == [0, 1, 2]
+    assert list(mvda_of(views, labels, 0.1).predict(np.hstack(views))) == [0, 1, 2]
+    np.testing.assert_allclose(LDA(ridge=0.1).fit(views[1], labels).predict_proba(views[1]), 1 / 3)

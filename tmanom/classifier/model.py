@@ -151,9 +151,7 @@ def _discriminants(
         return fit_lda(data, classes, ridge=ridge)
     owners = np.array(list(map(view_of, features)))
     mvda = fit_mvda([data[:, owners == view] for view in VIEWS], classes, ridge=ridge)
-    last = mvda.classifier
-    weights = mvda.weights / len(VIEWS) @ last.weights
-    return Lda(mvda.mean, weights, last.centres + last.mean @ last.weights)
+    return mvda.fused(len(VIEWS))
 
 
 def _vocabulary(examples: Sequence[Features]) -> tuple[str, ...]:

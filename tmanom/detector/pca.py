@@ -16,13 +16,11 @@ from tmanom.detector.method import Fit
 from tmanom.detector.options import DetectOptions
 from tmanom.detector.settings import Settings
 from tmanom.detector.thresholds import QUIET_GAP, limit_for_rate, nominal_limit
-from tmanom.subspace.pca import Pca, fit_pca
-from tmanom.subspace.svd import RANK_TOLERANCE, row_blocks
+from tmanom.subspace.pca import Pca, fit_pca, projection, squared_residuals
+from tmanom.subspace.svd import RANK_TOLERANCE
 from tmanom.traffic.matrix import Flow, TrafficMatrix, columns_of
 from tmanom.traffic.measures import Measure
 
-_FILLING_ROUNDS = 10
-_MIN_RANK = 64  # eigenvalues that are worked out singly, for the nominal limits
 _MAX_DOUBLE_CELLS = 1 << 23  # larger histories stay in float32, for memory
 
 
@@ -58,12 +56,12 @@ class TextbookPca:
         return _decomposed(history, count).axes[:, :count].T
 
 
-def _decomposed(history: TrafficMatrix, rank: int) -> Pca:
+def _decomposed(history: TrafficMatrix, components: int) -> Pca:
     """PCA of the measured bins; a missing cell counts as its flow's mean."""
     values = history.values[history.present]
     values = values.astype(float) if values.size <= _MAX_DOUBLE_CELLS else values
     np.copyto(values, known_mean(values), where=np.isnan(values))
-    return fit_pca(values, rank=max(_MIN_RANK, rank + 1))
+    return fit_pca(values, components=components)
 
 
 def _fit(pca: Pca, history: TrafficMatrix, scores: PcaScores) -> Fit:
@@ -101,20 +99,7 @@ class Projector:
 
     def q(self, values: Floats) -> Floats:
         """The squared residual, in (bit/s) squared, over the measured cells."""
-        parts = (values[rows] - self.project(values[rows]) for rows in row_blocks(*values.shape))
-        return np.concatenate([np.nansum(np.square(part, dtype=float), axis=1) for part in parts])
-
-    def project(self, values: Floats) -> Floats:
-        """Each cell's expected rate. A missing cell is filled with its own, in rounds."""
-        centred = values - self.mean
-        missing = np.isnan(centred)
-        centred[missing] = 0
-        expected = centred @ self.axes.T @ self.axes
-        holed = np.flatnonzero(missing.any(axis=1) & ~missing.all(axis=1))
-        for _ in range(_FILLING_ROUNDS if len(holed) else 0):
-            filled = np.where(missing[holed], expected[holed], centred[holed])
-            expected[holed] = filled @ self.axes.T @ self.axes
-        return expected + self.mean
+        return squared_residuals(values, self.mean, self.axes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +113,8 @@ class PcaScores:
 
     def expected(self, rows: slice, measure: Measure = "bits") -> tuple[Floats, Floats]:
         """With no noise: PCA weighs all flows alike."""
-        expected = np.maximum(self.projector.project(self.observed[rows]), 0)
+        mean, axes = self.projector.mean, self.projector.axes
+        expected = np.maximum(projection(self.observed[rows], mean, axes), 0)
         return expected, np.zeros_like(expected)
 
     def causes(self, row: int, limit: float) -> list[Cause]:

@@ -5,14 +5,13 @@ import numpy as np
 from tmanom.arrays import Floats
 from tmanom.detector import tuning
 from tmanom.detector.options import DetectOptions
-from tmanom.subspace.limits import PowerSums, box_limit, jackson_mudholkar_limit
+from tmanom.subspace.limits import FORMULAS, PowerSums
 
 QUIET_GAP = "30min"  # flagged bins no further apart than this belong to one alarm
 
 
 def nominal_limit(sums: PowerSums, options: DetectOptions) -> float:
-    formula = box_limit if options.limit == "box" else jackson_mudholkar_limit
-    return formula(sums, options.confidence)
+    return FORMULAS[options.limit](sums, options.confidence)
 
 
 def matching_sums(q: Floats) -> PowerSums:

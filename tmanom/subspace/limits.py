@@ -47,3 +47,6 @@ def box_limit(sums: PowerSums, confidence: float) -> float:
     if t2 <= 0:
         return 0.0
     return t2 / t1 * float(chdtri(t1 / t2 * t1, 1 - confidence))
+
+
+FORMULAS = {"jackson-mudholkar": jackson_mudholkar_limit, "box": box_limit}

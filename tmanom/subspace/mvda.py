@@ -23,15 +23,11 @@ class Mvda:
         spread = pool_views(np.hstack(views) - self.mean, [view.shape[1] for view in views])
         return np.stack(np.split(spread @ self.weights, len(views)))
 
-    def transform(self, views: Sequence[Floats]) -> Floats:
-        """Each example's mean position over its views."""
-        return (np.hstack(views) - self.mean) @ self.weights / len(views)
-
-    def distances(self, views: Sequence[Floats]) -> Floats:
-        return self.classifier.distances(self.transform(views))
-
-    def probabilities(self, views: Sequence[Floats]) -> Floats:
-        return self.classifier.probabilities(self.transform(views))
+    def fused(self, views: int) -> Lda:
+        """The mean over the views and its classifier, as one map of the features side by side."""
+        last = self.classifier
+        weights = self.weights / views @ last.weights
+        return Lda(self.mean, weights, last.centres + last.mean @ last.weights)
 
 
 def fit_mvda(views: Sequence[Floats], labels: Ints, *, ridge: float) -> Mvda:

@@ -10,6 +10,8 @@ from tmanom.subspace.limits import PowerSums, power_sums
 from tmanom.subspace.svd import EXACT_SIDE, centre, row_blocks, squared_lengths, truncated_svd
 
 _TRACE_PROBES = 64
+_MIN_RANK = 64  # eigenvalues that are worked out singly, for the limits of Q
+_FILLING_ROUNDS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,16 +23,6 @@ class Pca:
     variances: Floats  # along each axis, largest first
     peaks: Floats  # the fitted rows' largest projection on each axis, in standard deviations
     tail: PowerSums  # of the eigenvalues beyond the last axis
-
-    def residual(self, data: Floats, components: int) -> Floats:
-        """What is left of each row outside the mean and the first `components` axes."""
-        centred, axes = data - self.mean, self.axes[:, :components]
-        centred -= centred @ axes @ axes.T
-        return centred
-
-    def q(self, data: Floats, components: int) -> Floats:
-        """The squared length of each row's residual."""
-        return self.q_by_components(data, [components])[:, 0]
 
     def q_by_components(self, data: Floats, counts: Sequence[int]) -> Floats:
         """Q as rows by `counts`, for about the cost of the largest count alone."""
@@ -56,8 +48,9 @@ class Pca:
         return max(1, int(min(np.flatnonzero(self.peaks > 3), default=len(self.peaks) - 1)))
 
 
-def fit_pca(data: Floats, *, rank: int = 64, seed: int = 0) -> Pca:
-    """Fit finite rows by features. Small data keeps every axis; large data the first `rank`."""
+def fit_pca(data: Floats, *, components: int = 1, seed: int = 0) -> Pca:
+    """Fit finite rows by features. Small data keeps every axis; large data over `components`."""
+    rank = max(_MIN_RANK, components + 1)
     mean, centred = centre(data)
     complete = min(data.shape) <= max(EXACT_SIDE, rank)
     svd = truncated_svd(centred, None if complete else rank, seed=seed)
@@ -69,6 +62,25 @@ def fit_pca(data: Floats, *, rank: int = 64, seed: int = 0) -> Pca:
         tail = _estimate_power_sums(centred, freedom, seed)
     peaks = np.abs(svd.left).max(axis=0) * freedom**0.5
     return Pca(mean, svd.right, svd.values**2 / freedom, peaks, tail)
+
+
+def squared_residuals(data: Floats, mean: Floats, axes: Floats) -> Floats:
+    """Q of each row, over its known cells. `axes` is components by features."""
+    parts = (data[rows] - projection(data[rows], mean, axes) for rows in row_blocks(*data.shape))
+    return np.concatenate([np.nansum(np.square(part, dtype=float), axis=1) for part in parts])
+
+
+def projection(data: Floats, mean: Floats, axes: Floats) -> Floats:
+    """The normal part of each row. An unknown cell is filled with its own, in rounds."""
+    centred = data - mean
+    missing = np.isnan(centred)
+    centred[missing] = 0
+    expected = centred @ axes.T @ axes
+    holed = np.flatnonzero(missing.any(axis=1) & ~missing.all(axis=1))
+    for _ in range(_FILLING_ROUNDS if len(holed) else 0):
+        filled = np.where(missing[holed], expected[holed], centred[holed])
+        expected[holed] = filled @ axes.T @ axes
+    return expected + mean
 
 
 def _estimate_power_sums(centred: Floats, freedom: int, seed: int) -> PowerSums:

@@ -1,0 +1,1 @@
+"""The maths as estimators in the manner of scikit-learn: checks and labels around `subspace`."""
