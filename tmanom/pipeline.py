@@ -53,7 +53,7 @@ def with_routing(
     traffic: TrafficMatrix, settings: Settings, reading: ReadOptions
 ) -> tuple[TrafficMatrix, Settings]:
     """Apply --routing, and turn --link-loads into the traffic's estimates."""
-    settings = replace(settings, links=reading.links)
+    settings = replace(settings, links=reading.links or traffic.of_links)
     if reading.routing is None:
         if reading.link_loads is not None:
             raise UsageError("--link-loads needs --routing, which says what each link carries.")

@@ -62,6 +62,11 @@ class LinkOptions:
         "For detection: a routing matrix, a topology, or a list of links with IGP weights.",
         "FILE",
     )
+    interface_map: Path | None = option(
+        None,
+        "The link of each interface: router,interface,neighbour. Default: those in --routing.",
+        "FILE",
+    )
     link_loads: Path | None = option(
         None, "Measured load of each link A->B, for the estimated view. Needs --routing.", "FILE"
     )

@@ -24,7 +24,7 @@ from tmanom.ingest.measures import FIELDS, flag_of, given, own_sources, settled_
 from tmanom.ingest.notes import noting_once
 from tmanom.ingest.options import LINK_LOAD_FLAGS, ReadOptions
 from tmanom.ingest.parsing.units import counted, counting, parse_unit
-from tmanom.ingest.readings import Readings, Wide
+from tmanom.ingest.readings import Readings, Wide, name_of
 from tmanom.progress import track
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.measures import Measure
@@ -58,6 +58,8 @@ def read_traffic(
         use(*settled_flags(options))
         parts = _readings(sources, options, since, until, whole_bins)
         traffic = with_counts_beside(to_matrix(parts, options, since, until), parts, options)
+        if _are_links(parts, options):
+            traffic = _as_links(traffic, options, name_of(parts))
         del parts  # before the next source is read
         for measure, own in apart.items() if with_own_sources else ():
             traffic = _with_source(traffic, measure, own, options, is_cut=bool(since or until))
@@ -84,7 +86,26 @@ def read_counts(
             packets_query=None,
             flow_counts_query=None,
         )
-        return to_counts(_readings(sources, options, *span, False), measure, options, step, span)
+        parts = _readings(sources, options, *span, False)
+        counts = to_counts(parts, measure, options, step, span)
+        return _as_links(counts, options, name_of(parts)) if options.links else counts
+
+
+def _are_links(parts: Sequence[Readings], options: ReadOptions) -> bool:
+    """As --links says, or else the files themselves."""
+    marked = [part for part in parts if isinstance(part, Wide) and part.of_links]
+    if marked and len(marked) < len(parts) and not options.links:
+        raise InputError(
+            f"{marked[0].name}: it holds link loads, and other sources do not say so. Give "
+            "--links if all do. Beside flows, give it as --link-loads."
+        )
+    return options.links or bool(marked)
+
+
+def _as_links(traffic: TrafficMatrix, options: ReadOptions, name: str) -> TrafficMatrix:
+    from tmanom.ingest.topology.interface_map import as_links
+
+    return as_links(traffic, options, name)
 
 
 def _with_source(
@@ -116,7 +137,7 @@ def _flags_used_later(options: ReadOptions) -> Iterator[str]:
     if options.routing:
         yield from ("routing", "decimal", "encoding")
     if options.link_loads:
-        yield from ("link_loads", *LINK_LOAD_FLAGS)
+        yield from ("link_loads", "interface_map", *LINK_LOAD_FLAGS)
 
 
 def _readings(
@@ -158,9 +179,8 @@ def _is_server(name: str) -> bool:
 def _documents(names: Sequence[str], options: ReadOptions, scratch: ExitStack) -> list[Document]:
     documents = []
     # These may lie in the folder of traffic.
-    others = {
-        each.resolve() for each in (options.routing, options.link_loads, options.node_map) if each
-    }
+    maps = (options.routing, options.interface_map, options.link_loads, options.node_map)
+    others = {each.resolve() for each in maps if each}
     for source in (given(options, measure) for measure in FIELDS):
         if isinstance(source, str | Path) and source != "-":
             with suppress(InputError):  # said when it is read

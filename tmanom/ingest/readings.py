@@ -28,6 +28,7 @@ class Wide:
     step: pd.Timedelta | None = None  # when the source states it
     estimates: Floats | None = None
     measures: dict[Measure, Readings] = field(default_factory=dict)  # that stand beside these
+    of_links: bool = False  # the source itself says that they are links
 
     @classmethod
     def of(cls, name: str, matrix: TrafficMatrix) -> Wide:

@@ -27,14 +27,18 @@ def check_target(path: Path) -> None:
         raise UsageError(f"cannot tell the format of {path}. End its name in .parquet or .csv.")
 
 
-def write_traffic(matrix: TrafficMatrix, path: Path, *, note: str | None = None) -> None:
+def write_traffic(
+    matrix: TrafficMatrix, path: Path, *, note: str | None = None, estimated: bool = False
+) -> None:
     """Write Parquet, with `note` in its metadata, or CSV if `path` ends in .csv.
 
     A missing cell is null, and a bin that is wholly missing has no row.
     """
     check_target(path)
     names = [name for each in matrix.columns().values() for name in each]
-    stamp = Stamp(matrix.step.total_seconds(), note, FORMAT_VERSION if matrix.measures else 1)
+    # A reader of version 1 would take links for flows.
+    version = FORMAT_VERSION if matrix.measures or matrix.of_links else 1
+    stamp = Stamp(matrix.step.total_seconds(), note, version, matrix.of_links, estimated)
     schema = pa.schema(
         [pa.field("timestamp", pa.timestamp("us", "UTC"))]
         + [pa.field(name, pa.float32()) for name in names]

@@ -43,6 +43,7 @@ class TrafficMatrix:
     measures: dict[Measure, Floats] = field(default_factory=dict)  # the same cells, beside bits
     source_order: tuple[Flow, ...] = ()  # the flows as a table listed them, if that is known
     of_volumes: bool = False  # its source gave so much a bin, and not a second
+    of_links: bool = False  # `flows` are links or interfaces
 
     def __len__(self) -> int:
         return len(self.values)

@@ -12,6 +12,8 @@ from tmanom.ingest.limits import MAX_HEADING, check_size
 from tmanom.ingest.notes import note_once
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.columns import find_column
+from tmanom.ingest.parsing.interfaces import from_interface_labels
+from tmanom.traffic.interfaces import Interface
 from tmanom.traffic.matrix import Flow
 
 _ENDS = ("", "node", "router", "pop", "site", "name", "id")
@@ -68,7 +70,7 @@ def parse_flows(headings: Sequence[str], name: str) -> dict[int, Flow]:
 
 def warn_of_remarks(flows: dict[int, Flow], headings: Sequence[str], name: str) -> None:
     """Name the first of a table's `headings` in which a remark may have been taken for a node."""
-    if doubtful := _doubtful_nodes(flows.values()):
+    if doubtful := _doubtful_nodes([flow for flow in flows.values() if not Interface.of(flow)]):
         position, node = next((at, n) for at, flow in flows.items() for n in flow if n in doubtful)
         note_once(
             logging.WARNING,
@@ -101,15 +103,25 @@ def _doubtful_nodes(flows: Collection[Flow]) -> set[str]:
     }
 
 
+def labels_in(series: str) -> dict[str, str]:
+    """With the metric's name, if one stands before the braces."""
+    if "{" not in series and "=" not in series:
+        return {}
+    name = re.match(r"([\w:]+)\{", series)
+    return ({"__name__": name[1]} if name else {}) | {
+        key: quoted or re.sub(r"\\(.)", r"\1", bare.strip())
+        for key, quoted, bare in _LABEL.findall(series[name.end(1) if name else 0 : _MAX_LABELS])
+    }
+
+
 def from_labels(series: str, options: ReadOptions) -> str:
     """A series' labels, `{dst="B", src="A"}`, `{dst: B, src: A}` or `dst=B,src=A`, as `A->B`."""
     if "{" not in series and "=" not in series:
         return series
     use("series_labels")
-    labels = {
-        key: quoted or re.sub(r"\\(.)", r"\1", bare.strip())
-        for key, quoted, bare in _LABEL.findall(series[:_MAX_LABELS])
-    }
+    labels = labels_in(series)
+    if options.links and (interface := from_interface_labels(labels, options.series_labels)):
+        return str(interface.series)
     first, _, second = options.series_labels.partition(",")
     origin = find_column(labels, first, *ORIGINS)
     destination = find_column(labels, second, *DESTINATIONS)

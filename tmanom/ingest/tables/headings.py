@@ -41,7 +41,7 @@ _CLOCKS = ("time", "hour", "hr", "time_of_day", "hour_of_day", "clock")
 _MINUTES = ("minute", "min")
 _FIRST_CELLS, _SAMPLE_CELLS = 5, 50  # of a row, in which to look for a time and for a flow
 FLOW_HEADINGS = (
-    "Head each ORIGIN->DESTINATION, and an interface by the two ends of its link, as in LON->PAR."
+    "Head each ORIGIN->DESTINATION, as in LON->PAR. If they are interfaces, give --links."
 )
 _VALUES = ("value", "traffic", "rate", "volume", "demand", "load", "throughput", "bandwidth")
 
@@ -57,6 +57,7 @@ class Headings:
     flows: Sequence[Flow] = ()  # in a wide table, those of `values`
     unused: Sequence[int] = ()  # in a wide table, the columns that name no flow
     measures: dict[Measure, "Headings"] = field(default_factory=dict)  # beside `values`
+    of_interfaces: bool = False  # `keys` name an interface, and `values` may be in and out
 
 
 def header_tests(options: ReadOptions) -> list[Callable[[list[str]], bool]]:
@@ -106,8 +107,8 @@ def read_headings(names: Sequence[str], options: ReadOptions, name: str) -> Head
             "or time,A->B,B->A."
         )
     names = [from_labels(each, options) for each in names]
-    keys = _keys(names, options, name)
-    times = _times(names, options, name)
+    keys = key_columns(names, options, name)
+    times = time_columns(names, options, name)
     others = sorted(set(range(len(names))).difference(keys, times))
     if len(keys) == 2:
         use("origin_column", "destination_column")
@@ -154,7 +155,7 @@ def _long(
             each for each in others if each not in counts and column_key(names[each]) not in named
         ]
         is_alone = all(column_key(names[each]) in _NOT_VALUES for each in rest)
-        value = _value(names, others if is_alone else rest, options, name)
+        value = value_column(names, others if is_alone else rest, options, name)
     headings = headed(value)
     for measure in _sought(options):
         if (position := column(measure, [each for each in others if each != value])) is not None:
@@ -221,7 +222,7 @@ def _position(
     return None if found is None else names.index(found)
 
 
-def _keys(names: Sequence[str], options: ReadOptions, name: str) -> list[int]:
+def key_columns(names: Sequence[str], options: ReadOptions, name: str) -> list[int]:
     origins, destinations = _end_headings(options)
     origin = _position(names, options.origin_column, origins, "--origin-column", name)
     destination = _position(
@@ -237,7 +238,7 @@ def _keys(names: Sequence[str], options: ReadOptions, name: str) -> list[int]:
     return [] if flow is None else [flow]
 
 
-def _times(names: Sequence[str], options: ReadOptions, name: str) -> list[int]:
+def time_columns(names: Sequence[str], options: ReadOptions, name: str) -> list[int]:
     if options.time_column:
         use("time_column")
     stems = [each if "->" in each else _stem(each) for each in names]
@@ -258,7 +259,7 @@ def _stem(heading: str) -> str:
     return re.split(r"[(\[]", heading)[0]
 
 
-def _value(names: Sequence[str], others: list[int], options: ReadOptions, name: str) -> int:
+def value_column(names: Sequence[str], others: list[int], options: ReadOptions, name: str) -> int:
     if (given := _position(names, options.value_column, (), "--value-column", name)) is not None:
         return given
     named = [each for each in others if column_key(names[each]) not in _NOT_VALUES]

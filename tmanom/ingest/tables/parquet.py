@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -16,6 +17,7 @@ import pyarrow.parquet as pq
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.limits import check_size
 from tmanom.ingest.measures import beside_bits
+from tmanom.ingest.notes import note_once
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.times import read_times
 from tmanom.ingest.parsing.units import BPS, split_unit
@@ -23,7 +25,7 @@ from tmanom.ingest.readings import Readings, Tile, Wide
 from tmanom.ingest.tables.headings import Headings, read_headings
 from tmanom.ingest.tables.traffic import TableReader
 
-FORMAT_VERSION = 2  # adds packets and flows; a file of bits alone is still written as 1
+FORMAT_VERSION = 2  # adds packets, flows and links; a file of flows' bits is still written as 1
 _KEY = "tmanom"
 # Damage to the description that pandas keeps in the metadata shows as any of the built-in ones.
 _FAULTS = (pa.ArrowException, OSError, ValueError, LookupError, TypeError, AttributeError)
@@ -38,6 +40,8 @@ class Stamp:
     step_seconds: float
     note: str | None = None
     version: int = 1
+    links: bool = False  # its columns are links
+    estimated: bool = False  # its flows were estimated from link loads
 
     def as_metadata(self) -> dict[str, str]:
         return {_KEY: json.dumps(asdict(self))}
@@ -68,6 +72,12 @@ class ParquetSource:
         name, names = self._document.name, self._schema.names
         if self.stamp:  # the flags that describe other sources do not apply
             options = ReadOptions(measures=["bits", *beside_bits(options)])
+        if self.stamp and self.stamp.estimated:
+            note = (
+                "%s: its flows are estimated from link loads, not measured, so a change in one "
+                "is spread over others. To find anomalies, give the loads with --links."
+            )
+            note_once(logging.WARNING, note, name)
         if not self._is_plain():
             with self._opened(self._metadata) as file:
                 table = file.read()
@@ -92,7 +102,11 @@ class ParquetSource:
             return Wide(name, times, own.flows, tiles, BPS if self.stamp else own.units[0], step)
 
         beside = headings.measures.items()
-        return replace(wide(headings), measures={measure: wide(own) for measure, own in beside})
+        return replace(
+            wide(headings),
+            measures={measure: wide(own) for measure, own in beside},
+            of_links=bool(self.stamp and self.stamp.links),
+        )
 
     def _is_plain(self) -> bool:
         """One column of times, and the rest bare numbers under `A->B`."""
@@ -145,6 +159,8 @@ class ParquetSource:
                 )
             if not 0 < fields["step_seconds"] <= _MAX_STEP_SECONDS:
                 raise ValueError(fields)
-            return Stamp(float(fields["step_seconds"]), fields.get("note"), fields["version"])
+            marks = (bool(fields.get(name)) for name in ("links", "estimated"))
+            step = float(fields["step_seconds"])
+            return Stamp(step, fields.get("note"), fields["version"], *marks)
         except (ValueError, KeyError, TypeError) as error:
             raise self._document.damaged("its metadata is unreadable") from error

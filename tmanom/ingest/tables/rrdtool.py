@@ -43,6 +43,7 @@ class Export:
     text: Document  # as a delimited table
     step: pd.Timedelta | None = None
     unit: Unit | None = None
+    title: str = ""  # of the graph
 
     def apply(self, readings: Readings, options: ReadOptions) -> Readings:
         """`readings` at the starts of their bins, and in the export's unit."""
@@ -89,9 +90,8 @@ def cacti_export(table: TextTable, document: Document, options: ReadOptions) -> 
     elif unit and options.unit and parse_unit(options.unit) != unit:
         note = "%s: its label says %s, but it is read as --unit %s."
         note_once(logging.WARNING, note, table.source, label, options.unit)
-    return Export(
-        document, stated_step(facts.get("step"), table.source), None if options.unit else unit
-    )
+    step = stated_step(facts.get("step"), table.source)
+    return Export(document, step, None if options.unit else unit, facts.get("title", ""))
 
 
 def _first_row(document: Document) -> str:

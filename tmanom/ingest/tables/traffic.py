@@ -25,6 +25,7 @@ from tmanom.ingest.tables.headings import (
     listed,
     read_headings,
 )
+from tmanom.ingest.tables.interfaces import interface_columns, interfaces_of_rows, link_headings
 from tmanom.ingest.tables.keys import check_bare_dates, flows_of_rows, times_of_rows
 from tmanom.ingest.tables.margins import (
     SUMMARY,
@@ -32,7 +33,7 @@ from tmanom.ingest.tables.margins import (
     with_units_row,
     without_footer,
 )
-from tmanom.ingest.tables.table import FrameTable, Table
+from tmanom.ingest.tables.table import FrameTable, Table, TextTable
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +53,8 @@ class TableReader:
     def read_frame(self, frame: pd.DataFrame, name: str) -> Readings:
         """The readings in typed columns. The index may hold the times."""
         table = FrameTable(name, frame)
+        if self._options.links:
+            table.names = link_headings(table, self._options)
         return self._readings(table, self._headings_of(table))
 
     def read_text(self, document: Document) -> Readings:
@@ -59,7 +62,7 @@ class TableReader:
         export = rrdtool.export_of(document)
         table = read_text_table(export.text if export else document, self._tests, needs_header=True)
         export = export or rrdtool.cacti_export(table, document, options)
-        table = with_units_row(prtg.with_speeds_only(table), options)
+        table = self._named(with_units_row(prtg.with_speeds_only(table), options), export)
         headings = self._headings_of(table)
         if headings.times:
             table = without_footer(table, headings.times[0])
@@ -75,14 +78,24 @@ class TableReader:
         """Whether the text has rows under a header of times and flows."""
         try:
             table = read_text_table(document, self._tests, needs_header=False)
-            return bool(self._headings_of(with_units_row(table, self._options)))
+            return bool(self._headings_of(self._named(with_units_row(table, self._options))))
         except InputError:
             return False
+
+    def _named(self, table: TextTable, export: rrdtool.Export | None = None) -> TextTable:
+        if not self._options.links:
+            return table
+        title = export.title if export else ""
+        names = link_headings(table, self._options, title=title, of_rates=bool(export))
+        return replace(table, names=names)
 
     def _headings_of(self, table: Table) -> Headings:
         headings = self._headings.get(table.names)
         if headings is None:
-            headings = read_headings(table.names, self._options, table.source)
+            names, options = table.names, self._options
+            if options.links:
+                headings = interface_columns(names, options, table.source)
+            headings = headings or read_headings(names, options, table.source)
             _report_unused(table, headings)
             if len(table):
                 self._headings[table.names] = headings
@@ -115,6 +128,11 @@ class TableReader:
             times = times_of_rows(table, headings.times, options)
             check_bare_dates(table, times, headings)
             return Wide(name, times.starts, headings.flows, values, unit, times.step)
+        if headings.of_interfaces:
+            series, cells = interfaces_of_rows(table, headings, options)
+            times = times_of_rows(table, headings.times, options, cells[:, 0])
+            starts = times.starts.repeat(cells.shape[1])
+            return Long(name, starts, series, cells.ravel(), values.ravel(), unit, times.step)
         heading = table.names[headings.values[0]]
         if counted() == "bits" and not (unit or options.unit) and re.search(_PACKETS, heading):
             note = "%s: %s is read as bit/s. Rates and sizes will be wrong."
@@ -154,7 +172,8 @@ def _read_values(
     table: Table, headings: Headings, options: ReadOptions, *, is_beside: bool = False
 ) -> tuple[Floats, Unit | None]:
     """A column of units speaks of the first measure, and not of one that `is_beside` it."""
-    if headings.keys and not is_beside and (column := find_column(table.names, "unit", "units")):
+    has_one = headings.keys and not (is_beside or headings.values[1:])
+    if has_one and (column := find_column(table.names, "unit", "units")):
         cells = table.column(headings.values[0])
         numbers = cells.astype("str")
         words = table.column(table.names.index(column)).astype("str").fillna("")

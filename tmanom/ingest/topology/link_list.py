@@ -15,6 +15,7 @@ from tmanom.ingest.options import DecimalMark
 from tmanom.ingest.parsing.cells import place
 from tmanom.ingest.parsing.columns import find_column
 from tmanom.ingest.parsing.flows import DESTINATIONS, ORIGINS
+from tmanom.ingest.parsing.interfaces import INTERFACES, ROUTERS
 from tmanom.ingest.parsing.numbers import parse_numbers
 from tmanom.ingest.parsing.units import Unit, find_unit, parse_rate, split_unit
 from tmanom.ingest.research import abilene
@@ -23,8 +24,7 @@ from tmanom.traffic.routing import OUTSIDE
 
 log = logging.getLogger(__name__)
 
-ROUTERS = ("router", "device", "hostname", "host", "sysname", "node", "instance", "agent host")
-INTERFACES = ("interface", "ifname", "interface name", "ifdescr", "port", "iface", "ifindex")
+LEFT_OUT = "-"  # the neighbour of an interface that is not wanted
 _NEIGHBOURS = ("neighbour", "neighbor", "peer", "remote", "remote router", "remote device")
 _COLUMNS = {
     "source": (*ORIGINS, "a", "node a", "a end", "node1", "x", *ROUTERS),
@@ -38,6 +38,7 @@ _COLUMNS = {
     "capacity": ("capacity", "link capacity", "bandwidth", "speed", "ifspeed", "ifhighspeed"),
     "interface": (*INTERFACES, "local interface", "source interface"),
     "address": ("address", "instance", "polled as"),
+    "file": ("file", "file name"),
 }
 _MIN_BARE_CAPACITY = 1e6  # bit/s; a smaller bare number is likelier in Mb/s or Gb/s
 
@@ -46,6 +47,9 @@ class LinkList(NamedTuple):
     document: Document
     table: pd.DataFrame  # text, under the keys of `_COLUMNS`; empty where the file has none
     capacity_unit: Unit | None = None  # of bare numbers
+
+    def wanted(self) -> "LinkList":
+        return self._replace(table=self.table[self.table["target"] != LEFT_OUT])
 
     @property
     def is_edge(self) -> pd.Series:

@@ -36,6 +36,7 @@ def read_routing(path: Path, traffic: TrafficMatrix, options: ReadOptions) -> Ro
     edge interfaces in `traffic`.
     """
     use("routing")
+    options = replace(options, links=options.links or traffic.of_links)
     document = Document.of(path / "A" if path.is_dir() else path, options.encoding)
     if is_workbook(document):
         document = sheets(document, options.decimal)[0]
@@ -87,7 +88,7 @@ def _stated(document: Document, traffic: TrafficMatrix, options: ReadOptions) ->
 def _shortest_paths(document: Document, traffic: TrafficMatrix, options: ReadOptions) -> Routing:
     from tmanom.ingest.topology.shortest_paths import by_link, equal_cost_shares
 
-    listed = read_link_list(document, options.decimal)
+    listed = read_link_list(document, options.decimal).wanted()
     weights = listed.weights(options.decimal)
     names = listed.table[["source", "target"]].to_numpy()
     spell = node_speller(traffic.nodes, names.flat)

@@ -13,7 +13,7 @@ import pandas as pd
 from tmanom.arrays import Floats
 from tmanom.errors import InputError, UsageError
 from tmanom.ingest.collectors.node_map import UNMAPPED, NodeMap, report_unmapped
-from tmanom.ingest.collectors.servers import promql
+from tmanom.ingest.collectors.servers import promql, snmp
 from tmanom.ingest.collectors.servers.replies import (
     Reply,
     Series,
@@ -30,8 +30,10 @@ from tmanom.ingest.grid.matching import with_measure
 from tmanom.ingest.limits import check_size
 from tmanom.ingest.measures import beside_bits, flag_of, given
 from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.parsing.interfaces import from_interface_labels
 from tmanom.ingest.readings import Long
 from tmanom.ingest.rejects import refuse
+from tmanom.traffic.interfaces import Interface
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 
 log = logging.getLogger(__name__)
@@ -48,6 +50,8 @@ def read_prometheus(
     address: str, options: ReadOptions, since: pd.Timestamp | None, until: pd.Timestamp | None
 ) -> TrafficMatrix:
     """The answer to --query, with those to --packets-query and --flow-counts-query."""
+    if options.links:
+        options = snmp.with_implied_flags(options)
     server = Server("Prometheus", address, options)
     starts = span_to_ask(options, step_of(options), since, until)
     traffic = _answer(server, options, starts)
@@ -77,7 +81,7 @@ def _answer(server: Server, options: ReadOptions, starts: range) -> TrafficMatri
     )
     warnings: list[str] = []
 
-    def ask(query: str, piece: range) -> Reply:
+    def ask(query: str, piece: range, direction: str) -> Reply:
         request = {"query": query, "start": piece[0], "end": piece[-1], "step": step}
         answer = server.get("/api/v1/query_range", request, defaults=_WHOLE_REPLIES)
         reply = parse_reply(answer.content, server.name, asked=piece)
@@ -93,21 +97,27 @@ def _answer(server: Server, options: ReadOptions, starts: range) -> TrafficMatri
             each.where(abs(each.times - np.clip(each.times, piece[0], piece[-1])) < step)
             for each in reply.series
         ]
+        if direction:
+            within = [each._replace(labels=each.labels | {"dir": direction}) for each in within]
         return reply._replace(series=within)
 
-    parts, size = [], _MAX_POINTS
-    while piece := points[:size]:
-        points = points[size:]
-        reply = ask(query, piece)
-        check_size(len(starts), len(reply.series))
-        report_malformed(reply, server.name)
-        # The flows are checked first, since timestamp() would fail less clearly.
-        if found := _usable(reply.series, options, server.name):
-            if not promql.has_range(query):
-                scrapes = ask(f"timestamp({query}\n)", piece).series
-                found = _fresh(found, scrapes, step, counters=options.counters)
-            parts.append(_readings(found, options, server.name, lag))
-            size = int(np.clip(_MAX_SAMPLES // len(found), 1, _MAX_POINTS))
+    parts: list[Long] = []
+    for direction, each in (snmp.by_direction(query) if options.links else {"": query}).items():
+        if parts and not Interface.of(parts[0].flows[0]):
+            break  # the labels name links, which one direction measures
+        left, size = points, _MAX_POINTS
+        while piece := left[:size]:
+            left = left[size:]
+            reply = ask(each, piece, direction)
+            check_size(len(starts), len(reply.series))
+            report_malformed(reply, server.name)
+            # The flows are checked first, since timestamp() would fail less clearly.
+            if found := _usable(reply.series, options, server.name):
+                if not promql.has_range(query):
+                    scrapes = ask(f"timestamp({each}\n)", piece, direction).series
+                    found = _fresh(found, scrapes, step, counters=options.counters)
+                parts.append(_readings(found, options, server.name, lag))
+                size = int(np.clip(_MAX_SAMPLES // len(found), 1, _MAX_POINTS))
     _warn(server.name, warnings)
     return _matrix(parts, replace(options, step=f"{step}s"), server.name)
 
@@ -189,6 +199,8 @@ def _flow_of(series: Series, options: ReadOptions) -> Flow:
     ends = [label.strip() for label in options.series_labels.split(",")]
     if len(ends) != 2 or not all(ends):
         raise UsageError("--series-labels: name two labels, such as src_pop,dst_pop.")
+    if options.links and (found := from_interface_labels(series.labels, options.series_labels)):
+        return found.series if found.direction else Flow("", "")
     return Flow(*(series.labels.get(label, "") for label in ends))
 
 
@@ -203,24 +215,27 @@ def _usable(found: list[Series], options: ReadOptions, name: str) -> list[Series
         else:
             unnamed.append(series)
     if unnamed:
-        refuse(
-            name,
-            f"{name}: the labels {options.series_labels} do not name two nodes in the series "
-            f"{unnamed[0].name}. Check --series-labels, or filter it out.",
-            len(unnamed),
+        problem = (
+            f"the series {unnamed[0].name} names no link, and no router, ifName and direction. Ask "
+            "for ifHCOutOctets alone, which brings ifHCInOctets too, or give --series-labels."
+            if options.links
+            else f"the labels {options.series_labels} do not name two nodes in the series "
+            f"{unnamed[0].name}. Check --series-labels, or filter it out."
         )
+        refuse(name, f"{name}: {problem}", len(unnamed))
     repeated = {}
     for flow in (flow for flow, arrays in times.items() if len(arrays) > 1):
         unique, counts = np.unique(np.concatenate(times[flow]), return_counts=True)
         if (counts > 1).any():
             repeated[flow] = unique[counts > 1]
     if repeated:
-        refuse(
-            name,
-            f"{name}: several series are the flow {next(iter(repeated))}. Combine them in the "
-            f"query, as in sum by ({options.series_labels.replace(',', ', ')}) (rate(...[5m])).",
-            len(repeated),
+        problem = (
+            f'are the traffic {interface}. Keep one, as in ifHCOutOctets{{job="snmp"}}.'
+            if (interface := Interface.of(flow := next(iter(repeated))))
+            else f"are the flow {flow}. Combine them in the query, as in "
+            f"sum by ({options.series_labels.replace(',', ', ')}) (rate(...[5m]))."
         )
+        refuse(name, f"{name}: several series {problem}", len(repeated))
     usable = (
         series.where(~np.isin(series.times, repeated[flow])) if flow in repeated else series
         for flow, series in zip(flows, found, strict=True)
@@ -251,7 +266,7 @@ def _matrix(parts: list[Long], options: ReadOptions, name: str) -> TrafficMatrix
         ) * promql.has_range(options.query or "")
         raise NoRowsError(f"{name}: no series was found. Check --query, --span and --start.{hint}")
     traffic = to_matrix(parts, options)
-    if not options.node_map:
+    if not options.node_map or (options.links and Interface.of(traffic.flows[0])):
         return traffic
     node_of = NodeMap(options.node_map, options.encoding).node_of
     ends = [[node_of(flow[end]) for flow in traffic.flows] for end in (0, 1)]
@@ -262,5 +277,7 @@ def _matrix(parts: list[Long], options: ReadOptions, name: str) -> TrafficMatrix
             lost[f"from {flow.origin}" if origin == UNMAPPED else f"to {flow.destination}"] += size
     report_unmapped(lost.total(), sizes.sum(), [key for key, _ in lost.most_common(3)])
     sums = pd.DataFrame(traffic.values.T).groupby(ends).sum(min_count=1)
+    if options.links:  # a part of a link's load would look like a drop
+        sums = sums.mask(pd.DataFrame(np.isnan(traffic.values.T)).groupby(ends).any())
     flows = tuple(Flow(*flow) for flow in sums.index)
     return replace(traffic, flows=flows, values=np.ascontiguousarray(sums.to_numpy().T))

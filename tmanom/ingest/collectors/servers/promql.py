@@ -23,6 +23,13 @@ def names_recorded_rate(query: str) -> bool:
     return bool(_RECORDED_RATE.search(_code(query)))
 
 
+def is_plain_rate(query: str) -> bool:
+    """Whether it gives a counter's rise a second, with no arithmetic that may change the unit."""
+    return bool(re.search(r"(?<![\w:])i?rate\s*\(", code := _code(query))) and not (
+        re.search("[*/]", code)
+    )
+
+
 def aggregates(query: str) -> bool:
     return bool(_AGGREGATION.search(_code(query)))
 

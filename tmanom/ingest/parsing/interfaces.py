@@ -1,0 +1,89 @@
+"""Interfaces and their directions, from labels, headings and the names of files."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import PurePath
+
+from tmanom.ingest.parsing.columns import column_key, find_column
+from tmanom.traffic.interfaces import Direction, Interface
+
+ROUTERS = (
+    *("router", "device", "hostname", "host", "sysname", "node"),
+    *("instance", "agent host", "source", "exporter"),
+)
+INTERFACES = ("ifname", "interface", "interface name", "ifdescr", "port", "iface", "ifindex")
+DIRECTIONS = ("direction", "dir", "__name__", "metric", "field", "counter", "oid")
+
+_WORDS: dict[Direction, str] = {
+    "in": "in|inbound|incoming|input|ingress|rx|recv|received?|ds0",
+    "out": "out|outbound|outgoing|output|egress|tx|trans|transmit(?:ted)?|sent|ds1",
+}
+_MEASURE = r"traffic|[kmg]?(?:bits|bytes|octets|bps)"
+_START, _END = r"(?<![^\W_])", r"(?![^\W_])"
+# The direction with the words that go with it, as in `Traffic In`, `ifHCInOctets` or `rx_bytes`.
+_DIRECTION = re.compile(
+    rf"(?i){_START}(?:if(?:hc)?|(?:{_MEASURE})[ _-]?)?"
+    rf"(?:(?P<in>{_WORDS['in']})|(?P<out>{_WORDS['out']}))(?:[ _-]?(?:{_MEASURE}))*{_END}"
+)
+NOT_TRAFFIC = re.compile(
+    r"(?i)err(?:or)?s|discard|drop|packets|pkts|[uitd]cast|protos|percentile|95th|%|utili[sz]"
+)
+_PADDING = " _-:/,;|.()"
+_TRAFFIC = re.compile(rf"(?i){_START}(?:traffic|interface){_END}")
+_DATE = re.compile(r"(?<!\d)20\d\d[-_.]?[01]\d[-_.]?[0-3]\d(?:[ T_-]?\d\d(?:[-_.:]?\d\d){1,2}Z?)?")
+_SUFFIXES = re.compile(r"(?i)(?:\.(?:[ct]sv|txt|xml|json|rrd|xlsx|parquet|pq|gz|bz2|xz))+$")
+
+
+def split_direction(text: str) -> tuple[str, Direction | None]:
+    """`text` without its direction, which is taken from its end if there may be several."""
+    if not (matches := list(_DIRECTION.finditer(text))):
+        return text, None
+    last = matches[-1]
+    rest = (text[: last.start()].strip(_PADDING), text[last.end() :].strip(_PADDING))
+    return " ".join(filter(None, rest)), "in" if last["in"] else "out"
+
+
+def interface_keys(names: Iterable[str], series_labels: str) -> tuple[str | None, str] | None:
+    """Which labels or columns name the router and the interface; None if they name a link."""
+    names = list(names)
+    first, _, second = (each.strip() for each in series_labels.partition(","))
+    given = find_column(names, first), find_column(names, second)
+    if given[0] and given[1]:
+        is_interface = find_column([second], *INTERFACES, "ifalias", "device")
+        return (given[0], given[1]) if is_interface else None
+    interface = find_column(names, *INTERFACES)
+    if not interface and find_column(names, "instance"):  # as node_exporter has it
+        interface = find_column(names, "device")
+    if not interface:
+        return None
+    return find_column([each for each in names if each != interface], *ROUTERS), interface
+
+
+def from_interface_labels(
+    labels: Mapping[str, str], series_labels: str, router: str = ""
+) -> Interface | None:
+    """`router` stands in where no label names one."""
+    if not (keys := interface_keys(labels, series_labels)):
+        return None
+    router = labels[keys[0]] if keys[0] else router
+    router = re.sub(r"^([^:]+|\[.*\]):\d+$", r"\1", router)  # an instance has a port
+    if not (router and labels[keys[1]]):
+        return None
+    stated = {column_key(key): value for key, value in labels.items()}
+    said = (stated.get(column_key(key), "") for key in DIRECTIONS)
+    ways = (split_direction(re.sub(r"(?<=if)(HC)?(In|Out)", r" \2 ", each))[1] for each in said)
+    return Interface(router, labels[keys[1]], next(filter(None, ways), None))
+
+
+def router_and_name(text: str) -> tuple[str, str]:
+    """`r1 - Traffic - xe-0/0/1` or `r1_eth0` in two. The router is empty if there is one word."""
+    text = _TRAFFIC.sub("", text).strip(_PADDING)
+    match = re.fullmatch(r"(?s)(.+?)[ _:|][ _:|-]*([^\W\d_].*)", text)
+    return (match[1].strip(_PADDING), match[2]) if match else ("", text)
+
+
+def named_by_file(path: str) -> tuple[str, str]:
+    """Its folder, and its name without any date, since each day may have a file."""
+    file = PurePath(path)
+    stem = _DATE.sub("", _SUFFIXES.sub("", file.name)).strip(_PADDING)
+    return file.parent.name or "router", stem

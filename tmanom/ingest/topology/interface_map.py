@@ -1,0 +1,215 @@
+"""From the series of interfaces to the loads of links."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from tmanom.arrays import Floats
+from tmanom.errors import InputError
+from tmanom.ingest.files.documents import Document
+from tmanom.ingest.flags import use
+from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.parsing.cells import place
+from tmanom.ingest.parsing.interfaces import named_by_file
+from tmanom.ingest.parsing.nodes import node_speller
+from tmanom.ingest.tables.interfaces import MEMBER
+from tmanom.ingest.topology.link_list import LEFT_OUT, LinkList, read_link_list
+from tmanom.traffic.interfaces import Direction, Interface, in_words
+from tmanom.traffic.matrix import Flow, TrafficMatrix
+
+log = logging.getLogger(__name__)
+
+# For each link, the columns of its members at the end that sends, and at that which receives.
+Members = dict[Flow, dict[Direction, list[list[int]]]]
+Key = tuple[str, ...]
+
+_DIRECTIONS: tuple[Direction, ...] = ("out", "in")
+_MIN_BINS = 12  # fewer say nothing of a series' habits
+_MAX_ENDS_RATIO = 1.25  # framing differs between makers by far less
+_SHORT_NAMES = {
+    "fastethernet": "fa",
+    "gigabitethernet": "gi",
+    "tengigabitethernet": "te",
+    "tengige": "te",
+    "hundredgige": "hu",
+    "ethernet": "et",
+    "eth": "et",
+}
+
+
+def as_links(traffic: TrafficMatrix, options: ReadOptions, name: str) -> TrafficMatrix:
+    """`traffic` with the interfaces of each link summed. Without a map they stay apart.
+
+    A link is measured where it is sent. While a member has no reading there, the far end stands
+    in; if that lacks one too, the load is missing, since a part of it would look like a drop.
+    """
+    _warn_of_counters(traffic, options, name)
+    members: Members = defaultdict(lambda: {way: [] for way in _DIRECTIONS})
+    interfaces: dict[int, Interface] = {}
+    for column, series in enumerate(traffic.flows):
+        if not (interface := Interface.of(series)):
+            members[series]["out"].append([column])
+        elif member := MEMBER.fullmatch(interface.name):
+            members[Flow(interface.router, member[1])]["out"].append([column])
+        else:
+            interfaces[column] = interface
+    if parallel := [link for link, ends in members.items() if ends["out"][1:]]:
+        log.info("%s: parallel links are summed, such as the columns %s.", name, parallel[0])
+    if interfaces and (listed := _read_map(options)):
+        _add_mapped(members, listed, interfaces)
+    else:
+        for column in interfaces:
+            members[traffic.flows[column]]["out"].append([column])
+    links = tuple(sorted(members))
+    if links == traffic.flows:
+        return replace(traffic, of_links=True)
+    return replace(
+        traffic,
+        flows=links,
+        values=_loads(traffic.values, links, members, name),
+        measures={each: _loads(cells, links, members) for each, cells in traffic.measures.items()},
+        source_order=(),
+        of_links=True,
+    )
+
+
+def _read_map(options: ReadOptions) -> LinkList | None:
+    use("interface_map")
+    if not (path := options.interface_map or options.routing):
+        return None
+    document = Document.of(path, options.encoding)
+    try:
+        listed = read_link_list(document, options.decimal)
+    except InputError:
+        if options.interface_map:
+            raise
+        listed = None  # such as a routing matrix
+    if listed is None or (listed.table["interface"] == "").all():
+        raise document.error(
+            "the loads are those of interfaces, and it does not say which link each is on. Give "
+            "--routing or --interface-map a file with the columns router,interface,neighbour."
+        )
+    return listed
+
+
+def _add_mapped(members: Members, listed: LinkList, interfaces: Mapping[int, Interface]) -> None:
+    table, document = listed.table, listed.document
+    row_of = _rows_by_key(listed)
+    found: dict[tuple[int, Direction | None], list[int]] = defaultdict(list)
+    unmapped = []
+    for column, interface in interfaces.items():
+        row = next((row_of[key] for key in _keys(interface) if key in row_of), None)
+        if row is None or not interface.direction:
+            unmapped.append(interface)
+        else:
+            found[row, interface.direction].append(column)
+    if unmapped:
+        example = unmapped[0]
+        problem = (
+            f"it lacks {len({each[:2] for each in unmapped}):,} of the interfaces, such as "
+            f"{example.router} {example.name}, so they are left out. Add them, with the neighbour "
+            f"* for an edge or {LEFT_OUT} for one to leave out."
+            if example.direction
+            else f"the series {example} has no direction, so it is left out. Head it in or out."
+        )
+        if not found:
+            raise document.error(problem)
+        log.warning("%s: %s", document.name, problem)
+    spell = node_speller([], chain(table["source"], table["target"]))
+    polled, absent = {way for _, way in found}, []
+    for row, (router, neighbour, name) in enumerate(
+        table[["source", "target", "interface"]].values
+    ):
+        if name and neighbour != LEFT_OUT:
+            link = Flow(spell(router), spell(neighbour))
+            for way, own in zip(_DIRECTIONS, (link, Flow(*reversed(link))), strict=True):
+                members[own][way].append(found.get((row, way), []))
+                if way in polled and (row, way) not in found:
+                    absent.append(Interface(router, name, way))
+    for link in [link for link, ends in members.items() if not any(chain(*ends.values()))]:
+        del members[link]
+    if not members:
+        raise document.error(f"every interface that is measured has the neighbour {LEFT_OUT}.")
+    if absent:
+        log.warning(
+            "%s: %d of its interfaces have no readings, such as %s. Their links are measured at "
+            "the other end, or not at all.",
+            *(document.name, len({each[:2] for each in absent}), " ".join(absent[0][:2])),
+        )
+
+
+def _rows_by_key(listed: LinkList) -> dict[Key, int]:
+    rows: dict[Key, int] = {}
+    columns = listed.table[["source", "target", "interface", "address", "file"]].to_numpy()
+    for row, (router, neighbour, name, address, file) in enumerate(columns):
+        if not name:
+            continue
+        if not (router and neighbour) or _key(router, name) in rows:
+            problem = (
+                "is listed twice. Keep one" if router and neighbour else "lacks an end. Add it"
+            )
+            raise listed.document.error(f"the interface at {place(listed.table, row)} {problem}.")
+        rows[_key(router, name)] = row
+        if address:
+            rows.setdefault(_key(re.sub(r"^([^:]+):\d+$", r"\1", address), name), row)
+        if file:
+            rows.setdefault(_key(named_by_file(file)[1]), row)
+    return rows
+
+
+def _keys(interface: Interface) -> Iterator[Key]:
+    """A router may have its domain, and a file's name may be all that names the interface."""
+    router, name, _ = interface
+    yield _key(router, name)
+    yield _key(re.sub(r"\.[^\W\d].*", "", router), name)
+    yield _key(name)
+
+
+def _key(*names: str) -> Key:
+    """Its words and numbers, since a file's name cannot have the slashes of xe-0/0/1."""
+    words = re.findall(r"\d+|[^\W\d_]+", " ".join(names).casefold())
+    return tuple(_SHORT_NAMES.get(word, word) for word in words if word != "traffic")
+
+
+def _loads(cells: Floats, links: Sequence[Flow], members: Members, name: str = "") -> Floats:
+    """With the source's `name`, warn of links whose ends disagree."""
+    loads, unlike = np.empty((len(cells), len(links)), np.float32), []
+    for column, link in enumerate(links):
+        sent, received = (_total(cells, members[link][way]) for way in _DIRECTIONS)
+        # An agent that is stuck repeats its counter, which gives a rate of 0.
+        loads[:, column] = np.where(sent > 0, sent, np.fmax(sent, received))
+        if (both := (sent > 0) & (received > 0)).sum() >= _MIN_BINS:
+            ratio = np.median(sent[both] / received[both])
+            unlike += [link] * bool(max(ratio, 1 / ratio) > _MAX_ENDS_RATIO)
+    if unlike and name:
+        log.warning(
+            "%s: the two ends of %d links disagree, such as %s. Check that the map has each of "
+            "their interfaces, and not a bundle beside its members.",
+            *(name, len(unlike), unlike[0]),
+        )
+    return loads
+
+
+def _total(cells: Floats, members: list[list[int]]) -> Floats:
+    """A member has several columns if its router was polled under several names."""
+    if not (members and all(members)):
+        return np.full(len(cells), np.nan, np.float32)
+    return np.asarray(sum(np.fmax.reduce(cells[:, columns], axis=1) for columns in members))
+
+
+def _warn_of_counters(traffic: TrafficMatrix, options: ReadOptions, name: str) -> None:
+    if options.counters or len(traffic) <= _MIN_BINS:
+        return
+    steps = np.diff(traffic.values[-10 * _MIN_BINS :], axis=0)
+    rises, falls = (steps > 0).sum(axis=0), (steps < 0).sum(axis=0)
+    only_rises = (rises >= _MIN_BINS) & (falls == 0)
+    if only_rises.sum() > (falls > 0).sum():
+        log.warning(
+            "%s: its values only rise, as those %s do. If they are counters, give --counters.",
+            *(name, in_words(traffic.flows[int(only_rises.argmax())])),
+        )
