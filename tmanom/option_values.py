@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 from tmanom.errors import UsageError
 
 _FORMS: dict[Any, tuple[Any, str]] = {
-    str: (str | date | Real | ZoneInfo, "text in quotes"),
+    str: (str | Path | date | Real | ZoneInfo, "text in quotes"),
     Path: (str | Path, "the path of a file, in quotes"),
     int: (Integral, "a whole number without quotes"),
     float: (Real, "a number without quotes"),

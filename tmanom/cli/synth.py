@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from tmanom.cli.shared import Seed
+from tmanom.errors import UsageError
 from tmanom.files import atomic_path, check_outputs
 from tmanom.study.options import KINDS_HELP, parse_kinds, parse_measures
 
@@ -37,6 +38,14 @@ def command(
     truth: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="Also list the planted incidents.")
     ] = None,
+    link_loads: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Also write the loads of a backbone that carries it."),
+    ] = None,
+    topology: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.csv", help="Also list that backbone's links, for --routing."),
+    ] = None,
 ) -> None:
     """Write realistic synthetic traffic with known incidents.
 
@@ -44,16 +53,28 @@ def command(
     tmanom synth -o traffic.parquet --truth incidents.csv
     tmanom synth -o slow.parquet --kinds creep,drain --truth incidents.csv
     tmanom synth -o floods.parquet --measures all --kinds floods
+    tmanom synth -o flows.parquet --link-loads loads.parquet --topology links.csv
     tmanom synth -o carrier.parquet --nodes 100 --days 21 --incidents 0
     """
     from tmanom.output.canonical import check_target, write_traffic
     from tmanom.output.records import csv_text
     from tmanom.study.incidents import truth_columns
     from tmanom.study.synth import synthesize
+    from tmanom.study.synth_links import (
+        MAX_BACKBONE_NODES,
+        TOPOLOGY_COLUMNS,
+        synthesize_links,
+        topology_rows,
+    )
     from tmanom.traffic.quantities import parse_duration
 
-    check_target(output)
-    check_outputs({"-o": output, "--truth": truth})
+    for path in filter(None, (output, link_loads)):
+        check_target(path)
+    check_outputs(
+        {"-o": output, "--truth": truth, "--link-loads": link_loads, "--topology": topology}
+    )
+    if (link_loads or topology) and nodes > MAX_BACKBONE_NODES:
+        raise UsageError(f"a backbone has at most {MAX_BACKBONE_NODES} nodes. Lower --nodes.")
     counted = parse_measures(measures)
     matrix, planted = synthesize(
         nodes=nodes,
@@ -64,7 +85,16 @@ def command(
         kinds=parse_kinds(kinds, counted),
         measures=counted,
     )
-    write_traffic(matrix, output, note=f"Synthetic traffic from tmanom synth, seed {seed}")
+    note = f"Synthetic traffic from tmanom synth, seed {seed}"
+    write_traffic(matrix, output, note=note)
+    if link_loads or topology:
+        loads, routing = synthesize_links(matrix, seed)
+        if link_loads:
+            write_traffic(loads, link_loads, note=note)
+        if topology:
+            with atomic_path(topology) as partial:
+                text = csv_text(TOPOLOGY_COLUMNS, topology_rows(routing))
+                partial.write_text(text, encoding="utf-8")
     if truth:
         with atomic_path(truth) as partial:
             rows = (incident.record() for incident in planted)

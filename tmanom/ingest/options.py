@@ -67,8 +67,11 @@ class LinkOptions:
         "The link of each interface: router,interface,neighbour. Default: those in --routing.",
         "FILE",
     )
-    link_loads: Path | None = option(
-        None, "Measured load of each link A->B, for the estimated view. Needs --routing.", "FILE"
+    link_loads: str | None = option(
+        None, "Measured loads beside the flows, read as --links reads. Needs --routing.", "SOURCE"
+    )
+    link_loads_query: str = option(
+        "ifHCOutOctets", "What to ask Prometheus for, if --link-loads is its address.", "PROMQL"
     )
 
 

@@ -29,7 +29,7 @@ from tmanom.progress import track
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.measures import Measure
 
-__all__ = ["NoRowsError", "expand_sources", "read_counts", "read_traffic"]
+__all__ = ["NoRowsError", "expand_sources", "flags_used_later", "read_counts", "read_traffic"]
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ def read_traffic(
         raise UsageError("there is no source. Give a file, a folder or a server's address.")
     parse_unit(options.unit)  # so that a typo fails before anything is read
     apart = own_sources(options)
-    with reporting_unused(options, besides=_flags_used_later(options)), noting_once():
+    with reporting_unused(options, besides=flags_used_later(options)), noting_once():
         use(*settled_flags(options))
         parts = _readings(sources, options, since, until, whole_bins)
         traffic = with_counts_beside(to_matrix(parts, options, since, until), parts, options)
@@ -105,6 +105,7 @@ def _are_links(parts: Sequence[Readings], options: ReadOptions) -> bool:
 def _as_links(traffic: TrafficMatrix, options: ReadOptions, name: str) -> TrafficMatrix:
     from tmanom.ingest.topology.interface_map import as_links
 
+    use("links")
     return as_links(traffic, options, name)
 
 
@@ -131,13 +132,15 @@ def _with_source(
     return with_measure(traffic, measure, counts, flag)
 
 
-def _flags_used_later(options: ReadOptions) -> Iterator[str]:
+def flags_used_later(options: ReadOptions) -> Iterator[str]:
     """Those that a detection goes on to use: for the daily cycle, the routing and the loads."""
     yield from ("timezone", "links")
+    if options.link_loads and _is_server(str(options.link_loads)):
+        yield from ("credentials", "tenant", "series_labels")
     if options.routing:
         yield from ("routing", "decimal", "encoding")
     if options.link_loads:
-        yield from ("link_loads", "interface_map", *LINK_LOAD_FLAGS)
+        yield from ("link_loads", "link_loads_query", "interface_map", *LINK_LOAD_FLAGS)
 
 
 def _readings(
@@ -179,9 +182,9 @@ def _is_server(name: str) -> bool:
 def _documents(names: Sequence[str], options: ReadOptions, scratch: ExitStack) -> list[Document]:
     documents = []
     # These may lie in the folder of traffic.
-    maps = (options.routing, options.interface_map, options.link_loads, options.node_map)
+    maps = (options.routing, options.interface_map, options.node_map)
     others = {each.resolve() for each in maps if each}
-    for source in (given(options, measure) for measure in FIELDS):
+    for source in (options.link_loads, *(given(options, measure) for measure in FIELDS)):
         if isinstance(source, str | Path) and source != "-":
             with suppress(InputError):  # said when it is read
                 others.update(each.resolve() for each in expand_sources([source]))

@@ -28,7 +28,8 @@ def read_config(path: Path, groups: list[Any], others: dict[str, Any]) -> dict[s
         values[name] = _beside(path, value) if isinstance(setting, Path) else setting
     if "sources" in values:
         values["sources"] = [_source(path, each) for each in values["sources"]]
-    return values | {name: _source(path, values[name]) for name in values.keys() & FIELDS.values()}
+    beside = values.keys() & {*FIELDS.values(), "link_loads"}
+    return values | {name: _source(path, values[name]) for name in beside}
 
 
 def _source(config: Path, name: str) -> str:

@@ -8,9 +8,10 @@ from rich.table import Table
 
 from tmanom.ingest.summary import Summary
 from tmanom.output.terminal import printable
+from tmanom.traffic.interfaces import Interface, in_words
 from tmanom.traffic.measures import Measure
 from tmanom.traffic.quantities import format_duration, format_rate
-from tmanom.traffic.routing import Routing
+from tmanom.traffic.routing import OUTSIDE, Routing
 
 _SHOWN = 5
 _SHOWN_NODES = 30
@@ -42,6 +43,7 @@ def inspection_record(
         "counts": {name: _count_record(each) for name, each in summary.measures.items()},
         "has_estimates": matrix.estimates is not None,
         "links": len(routing.links) if routing else None,
+        "of_links": matrix.of_links,
         "notes": list(notes),
     }
 
@@ -85,26 +87,33 @@ def inspection_table(
     gaps = [f"{format_duration(end - start)} from {clock(start)}" for start, end in longest]
     measured = int(matrix.present.sum())
     share = summary.missing_cells / (measured * len(matrix.flows))
+    are_interfaces = matrix.of_links and any(map(Interface.of, matrix.flows))
+    noun = "interfaces" if are_interfaces else "links" if matrix.of_links else "flows"
+    name = in_words if matrix.of_links else str
+    nodes = [each for each in matrix.nodes if not (matrix.of_links and _is_far_end(each))]
+    routed = f", for {len(routing.flows):,} flows" if routing and matrix.of_links else ""
     rows = {
         "Span": f"{clock(matrix.start)} to {clock(matrix.end)} {zone} "
         f"({format_duration(matrix.end - matrix.start)})",
         "Step": format_duration(matrix.step),
         "Bins": f"{len(matrix):,}, of which {measured:,} measured",
-        "Nodes": _counted(matrix.nodes, _SHOWN_NODES),
-        "Flows": f"{len(matrix.flows):,}",
+        "Nodes": _counted(nodes, _SHOWN_NODES),
+        noun.capitalize(): f"{len(matrix.flows):,}" + ", counting each direction" * matrix.of_links,
         "Unit": "Shown in bit/s. If the rates below look wrong, check --unit",
         "Measures": ", ".join(["bits", *summary.measures]),
-        "Total traffic": f"median {format_rate(summary.median_total)}, "
+        "Sum of loads"
+        if matrix.of_links
+        else "Total traffic": f"median {format_rate(summary.median_total)}, "
         f"peak {format_rate(summary.peak_total)} at {clock(summary.peak_time)}",
         **{f"Total {name}": counts(name, own) for name, own in summary.measures.items()},
-        "Largest flows": "\n".join(
-            f"{flow}  {format_rate(mean)}" for flow, mean in summary.largest_flows
+        f"Largest {noun}": "\n".join(
+            f"{name(flow)}  {format_rate(mean)}" for flow, mean in summary.largest_flows
         ),
         "Gaps": _counted(gaps, _SHOWN),
         "Missing cells": f"{summary.missing_cells:,} ({share:.2%})" if share else "none",
-        "Dead flows": _counted(summary.dead_flows, _SHOWN),
+        f"Dead {noun}": _counted([name(each) for each in summary.dead_flows], _SHOWN),
         "Estimates": "" if matrix.estimates is None else "the source's own",
-        "Routing": f"{len(routing.links):,} links" if routing else "",
+        "Routing": f"{len(routing.links):,} links{routed}" if routing else "",
         "Note": "\n".join(notes),
     }
     table = Table.grid(padding=(0, 2))
@@ -114,6 +123,10 @@ def inspection_table(
         if text:
             table.add_row(label, printable(text))
     return table
+
+
+def _is_far_end(node: str) -> bool:
+    return node == OUTSIDE or Interface.of((node, node)) is not None
 
 
 def _counted(items: Sequence[object], shown: int) -> str:

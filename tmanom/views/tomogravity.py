@@ -13,7 +13,7 @@ import numpy as np
 
 from tmanom.arrays import Floats, Ints
 from tmanom.progress import track
-from tmanom.traffic.matrix import Flow
+from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.routing import Routing
 
 if TYPE_CHECKING:
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 _BLOCK_CELLS = 1 << 20
 _RIDGE = 1e-9  # on a unit diagonal: stands in for the pseudo-inverse, at the cost of one solve
 _FITTING_SWEEPS = 10  # fixed, since a shared stopping rule would tie the bins together
+_GRAVITY_SWEEPS = 40  # EM is slow: 10 leave errors 5% to 8% larger
+_TINY = 1e-30
 
 
 def gravity(values: Floats, flows: Sequence[Flow]) -> Floats:
@@ -43,12 +45,9 @@ def tomogravity(
     missing flow is taken from routing `values`. Where measured loads contradict the node
     totals, the totals win.
     """
-    from scipy import sparse
-
     ends, links = _ends(flows), len(routing.links)
     paths = _paths(flows, routing, ends)
-    # Times a bin's g, this gives A W A' laid flat.
-    overlaps = sparse.vstack([paths * paths[[row]] for row in range(paths.shape[0])], "csr")
+    overlaps = _overlaps(paths)
     estimates = np.empty_like(values)
     for rows in track(_blocks(*values.shape), "Estimating flows"):
         missing = np.isnan(values[rows])
@@ -58,30 +57,63 @@ def tomogravity(
             usable = np.isfinite(link_loads[rows].T) & (paths[:links] @ missing.T == 0)
             np.copyto(loads[:links], link_loads[rows].T, where=usable)
         guess = np.ascontiguousarray((_gravity(known, ends) * ~missing).T)
-        for part in _blocks(len(known), overlaps.shape[0]):
-            guess[:, part] = _project(guess[:, part], loads[:, part], paths, overlaps)
-        _fit_proportionally(guess, loads, paths)
-        estimates[rows] = np.where(missing, np.nan, guess.T)
+        estimates[rows] = np.where(missing, np.nan, _fitted(guess, loads, paths, overlaps).T)
     return estimates
 
 
 def flows_from_loads(loads: Floats, routing: Routing) -> Floats:
     """Bins by `routing.flows`, from bins by `routing.links` alone; a NaN load is passed over.
 
-    The prior is the gravity matrix whose loads are nearest. It is then scaled to the loads.
+    As `tomogravity`, but no node's total is known: the prior is the gravity matrix whose loads
+    are nearest.
     """
     from scipy import sparse
 
-    paths, known = sparse.csr_array(routing.shares), ~np.isnan(loads)
-    loads, crossed = np.nan_to_num(loads), known @ paths
+    paths, ends = sparse.csr_array(routing.shares, dtype=np.float64), _ends(routing.flows)
+    overlaps, estimates = _overlaps(paths), np.empty((len(loads), len(routing.flows)), loads.dtype)
+    for rows in _blocks(*estimates.shape):
+        own = loads[rows].T.astype(np.float64)
+        estimates[rows] = _fitted(_nearest_gravity(own, paths, ends), own, paths, overlaps).T
+    return estimates
+
+
+def estimated_traffic(loads: TrafficMatrix, routing: Routing) -> TrafficMatrix:
+    """The flows behind `loads`. A flow is missing while no link that it crosses is measured."""
+    routing = routing.with_links(loads.flows)
+    values = flows_from_loads(loads.values, routing)
+    values[~np.isnan(loads.values) @ routing.shares.astype(np.float32) == 0] = np.nan
+    return TrafficMatrix(loads.start, loads.step, routing.flows, values)
+
+
+def _nearest_gravity(loads: Floats, paths: csr_array, ends: list[Ints]) -> Floats:
+    """Scale each origin's flows, then each destination's, as Poisson EM does. Bins are columns."""
+    from scipy import sparse
+
+    crossed, loads = paths.T @ ~np.isnan(loads), np.nan_to_num(loads)
+    nodes = [sparse.eye_array(int(end.max()) + 1, format="csr")[:, end] for end in ends]
     guess = np.ones(crossed.shape)
-    for end in [*_ends(routing.flows) * _FITTING_SWEEPS, *[None] * _FITTING_SWEEPS]:
-        wanted, given = (loads / (guess @ paths.T).clip(1e-30)) @ paths * guess, crossed * guess
-        if end is not None:
-            members = sparse.eye_array(int(end.max()) + 1, format="csr")[end]
-            wanted, given = ((each @ members)[:, end] for each in (wanted, given))
-        guess *= wanted / given.clip(1e-30)
+    for end, members in [*zip(ends, nodes, strict=True)] * _GRAVITY_SWEEPS:
+        wanted = guess * (paths.T @ (loads / (paths @ guess).clip(_TINY)))
+        guess *= ((members @ wanted) / (members @ (crossed * guess)).clip(_TINY))[end]
     return guess
+
+
+def _overlaps(paths: csr_array) -> csr_array:
+    """Times a bin's g, this gives A W A' laid flat."""
+    from scipy import sparse
+
+    overlaps: csr_array = sparse.vstack(
+        [paths * paths[[row]] for row in range(paths.shape[0])], "csr"
+    )
+    return overlaps
+
+
+def _fitted(prior: Floats, loads: Floats, paths: csr_array, overlaps: csr_array) -> Floats:
+    """`prior` brought to `loads`, in place. Bins are columns."""
+    for part in _blocks(prior.shape[1], overlaps.shape[0]):
+        prior[:, part] = _project(prior[:, part], loads[:, part], paths, overlaps)
+    _fit_proportionally(prior, loads, paths)
+    return prior
 
 
 def _blocks(bins: int, cells_a_bin: int) -> list[slice]:
@@ -120,8 +152,10 @@ def _project(prior: Floats, loads: Floats, paths: csr_array, overlaps: csr_array
     """The flows nearest to `prior` that give `loads`, clipped at zero. Bins are columns."""
     count = len(loads)
     normal = (overlaps @ prior).reshape(count, count, -1)
+    if not (known := ~np.isnan(loads)).all():
+        normal *= known * known[:, None]
     diagonal = np.einsum("iib->ib", normal)  # a view
-    gap = (loads - paths @ prior) * (diagonal > 0)
+    gap = np.where(diagonal > 0, loads - paths @ prior, 0)
     diagonal[:] = np.where(diagonal > 0, diagonal * (1 + _RIDGE), 1)
     pull = np.linalg.solve(normal.transpose(2, 0, 1), gap.T[:, :, None])[:, :, 0]
     projected: Floats = np.maximum(prior * (1 + paths.T @ pull.T), 0)
@@ -135,6 +169,7 @@ def _fit_proportionally(guess: Floats, loads: Floats, paths: csr_array) -> None:
         for crossing, share, load in zip(members, shares, loads, strict=True):
             part = guess[crossing]
             carried = share @ part
+            wanted = np.where(np.isnan(load), carried, load)
             # A counter stuck at zero must not empty flows that the node totals need.
-            part *= np.maximum(load, 1e-6 * carried) / np.where(carried > 0, carried, 1)
+            part *= np.maximum(wanted, 1e-6 * carried) / np.where(carried > 0, carried, 1)
             guess[crossing] = part

@@ -97,9 +97,11 @@ def _read_map(options: ReadOptions) -> LinkList | None:
     return listed
 
 
-def _add_mapped(members: Members, listed: LinkList, interfaces: Mapping[int, Interface]) -> None:
-    table, document = listed.table, listed.document
-    row_of = _rows_by_key(listed)
+def _columns_by_row(
+    listed: LinkList, interfaces: Mapping[int, Interface]
+) -> dict[tuple[int, Direction | None], list[int]]:
+    """The columns that measure each direction of each row of the map."""
+    document, row_of = listed.document, _rows_by_key(listed)
     found: dict[tuple[int, Direction | None], list[int]] = defaultdict(list)
     unmapped = []
     for column, interface in interfaces.items():
@@ -120,6 +122,11 @@ def _add_mapped(members: Members, listed: LinkList, interfaces: Mapping[int, Int
         if not found:
             raise document.error(problem)
         log.warning("%s: %s", document.name, problem)
+    return found
+
+
+def _add_mapped(members: Members, listed: LinkList, interfaces: Mapping[int, Interface]) -> None:
+    table, document, found = listed.table, listed.document, _columns_by_row(listed, interfaces)
     spell = node_speller([], chain(table["source"], table["target"]))
     polled, absent = {way for _, way in found}, []
     for row, (router, neighbour, name) in enumerate(

@@ -1,13 +1,15 @@
-"""Measured link loads: a table like that of the traffic, with a link for each flow."""
+"""Link loads beside the flows: any source that --links reads, on the grid of the flows."""
 
 import logging
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from tmanom.arrays import Floats
 from tmanom.errors import InputError
+from tmanom.ingest.collectors.read import is_server
 from tmanom.ingest.flags import reporting_unused, use
 from tmanom.ingest.options import LINK_LOAD_FLAGS, ReadOptions
 from tmanom.ingest.parsing.nodes import node_speller
@@ -20,15 +22,15 @@ log = logging.getLogger(__name__)
 
 
 def read_link_loads(
-    path: Path, options: ReadOptions, matrix: TrafficMatrix, routing: Routing
+    source: str | Path, options: ReadOptions, matrix: TrafficMatrix, routing: Routing
 ) -> Floats:
     """Bit/s on each of `routing.links` in each bin of `matrix`; NaN where it is not known."""
     use("link_loads")
-    shared = {name: getattr(options, name) for name in LINK_LOAD_FLAGS}
-    spelling = ReadOptions(step=f"{matrix.step.total_seconds():.0f}s", measures=["bits"], **shared)
+    path = "--link-loads" if is_server(str(source)) else source  # an address may hold a password
     since, until = (time - matrix.step / 2 for time in (matrix.start, matrix.end))
-    with reporting_unused(spelling, besides=shared):  # they may be meant for the traffic alone
-        measured = read_traffic([path], spelling, since=since, until=until)
+    own = _own_options(source, options, matrix.step)
+    with reporting_unused(own, besides=vars(own)):  # they may be meant for the traffic alone
+        measured = read_traffic([source], own, since=since, until=until)
     spell = node_speller(chain(*routing.links), measured.nodes)
     column_of = {(spell(a), spell(b)): column for column, (a, b) in enumerate(measured.flows)}
     columns = np.array([column_of.get(link, -1) for link in routing.links])
@@ -52,3 +54,22 @@ def read_link_loads(
             *(path, format_duration(lag)),
         )
     return loads
+
+
+def _own_options(source: str | Path, options: ReadOptions, step: pd.Timedelta) -> ReadOptions:
+    """A server's unit and counters follow from its query, and not from the traffic's flags."""
+    if is_server(str(source)):
+        use("link_loads_query")
+        shared = {name: getattr(options, name) for name in ("credentials", "tenant", "span")}
+        shared["query"] = options.link_loads_query
+    else:
+        shared = {name: getattr(options, name) for name in LINK_LOAD_FLAGS}
+    return ReadOptions(
+        links=True,
+        routing=options.routing,
+        interface_map=options.interface_map,
+        series_labels=options.series_labels,
+        step=f"{step.total_seconds():.0f}s",
+        measures=["bits"],
+        **shared,
+    )

@@ -107,12 +107,13 @@ class FileFeed:
         add = intake.add if measure == "bits" else partial(intake.add_counts, measure)
         neighbours: list[str] = []
         # A bin is then made of several readings, and the earlier ones may be in other files.
-        needs_neighbours = bool(intake.options.counters or intake.options.step)
+        # So may the other interfaces of a link, whatever the names of their files.
+        options = intake.options
+        needs_neighbours = bool(options.counters or options.step or options.links)
         if needs_neighbours:
-            neighbours = listing.latest(
-                measure, max(_MIN_NEIGHBOURS, 3 * len(names)), 3 * checkpoint.step
-            )
-        for batch in [names] if intake.options.start else _batches(names):
+            count = len(listing.present) if options.links else max(_MIN_NEIGHBOURS, 3 * len(names))
+            neighbours = listing.latest(measure, count, 3 * checkpoint.step)
+        for batch in [names] if options.start or options.links else _batches(names):
             earlier = [name for name in neighbours if name not in batch]
             for read, traffic in self._readable([*earlier, *batch], reader):
                 if traffic is not None:

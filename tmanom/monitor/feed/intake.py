@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import pandas as pd
 
+from tmanom.errors import UsageError
 from tmanom.ingest.grid.matching import check_packet_size, check_step, of_known_flows, spacing
 from tmanom.ingest.measures import beside_bits
 from tmanom.ingest.options import ReadOptions
@@ -63,7 +64,10 @@ class Intake:
     ) -> TrafficMatrix:
         """Without --packets and --flow-counts, whose files come in their own time."""
         options = self.stepped_options
-        return read_traffic(sources, options, since=since, until=until, with_own_sources=False)
+        traffic = read_traffic(sources, options, since=since, until=until, with_own_sources=False)
+        if traffic.of_links and not options.links:  # the stored bins do not say what they are
+            raise UsageError(f"{sources[-1]}: it holds link loads, not flows. Give --links.")
+        return traffic
 
     def read_counts(
         self,

@@ -35,7 +35,9 @@ class Listing:
         """`thorough` asks for a sweep, at most once an hour; `whole` asks for one now."""
         self._ledger = ledger = Ledger(state.store)
         self._now = state.now.timestamp()
-        self._own = {path.name: path.resolve() for path in own_files}
+        self._own: dict[str, set[Path]] = {}  # the folders of the files of each name
+        for path in own_files:
+            self._own.setdefault(path.name, set()).add(path.resolve().parent)
         self.present: dict[str, Stamp] = {}
         self.failures: list[str] = []
         self._skipped: dict[str, str] = {}  # why subfolders could not be read, by path
@@ -168,7 +170,7 @@ class Listing:
 
     def _is_traffic(self, path: Path) -> bool:
         own = self._own.get(path.name.removesuffix("-journal"))
-        return own is None or own.parent != path.resolve().parent
+        return own is None or path.resolve().parent not in own
 
     def _is_fresh(self, time: float) -> bool:
         return abs(self._now - time) < _WRITING_SECONDS

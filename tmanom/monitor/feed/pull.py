@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from tmanom.errors import InputError
 from tmanom.ingest.collectors.read import is_server
+from tmanom.ingest.files.paths import expand_sources
 from tmanom.ingest.measures import own_sources, wanted
 from tmanom.ingest.options import ReadOptions
 from tmanom.monitor.feed.files import FileFeed
@@ -43,7 +45,9 @@ def pull(
     servers = [each for each in sources if is_server(each)]
     pipes = [each for each in sources if each == "-" or _is_pipe(each)]
     folders = [each for each in sources if each not in (*servers, *pipes)]
-    others = (options.routing, options.link_loads, options.node_map, options.credentials)
+    others = [options.routing, options.interface_map, options.node_map, options.credentials]
+    with suppress(InputError):  # an address, or a fault that is told when the loads are read
+        others += expand_sources([options.link_loads] if options.link_loads else [])
     state.history.counts.keep_to(wanted(options))
     apart = {measure: str(source) for measure, [source] in own_sources(options).items()}
     streams = {

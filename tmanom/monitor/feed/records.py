@@ -12,7 +12,7 @@ from tmanom.errors import InputError
 from tmanom.ingest.collectors.read import add_records
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.flags import reporting_unused
-from tmanom.ingest.options import LINK_LOAD_FLAGS, ReadOptions
+from tmanom.ingest.read import flags_used_later
 from tmanom.monitor.clock import FAR_FUTURE, MAX_BINS_AHEAD
 from tmanom.monitor.feed.intake import Intake
 from tmanom.monitor.state.ledger import Stamp
@@ -39,7 +39,7 @@ class RecordFiles:
 
     def read(self, names: Sequence[str]) -> tuple[Share, TrafficMatrix]:
         paths, options = [Path(name) for name in names], self._intake.stepped_options
-        with reporting_unused(options, besides=_flags_used_elsewhere(options)):
+        with reporting_unused(options, besides=["step", *flags_used_later(options)]):
             traffic = add_records(self._blank(names[-1]), paths, options, self._state.now)
         traffic = traffic.rows(int(traffic.present.argmax()), len(traffic))
         total = float(np.nansum(traffic.values, dtype=float))
@@ -100,9 +100,3 @@ class RecordFiles:
         if last is None or abs(last.timestamp() - written) > _MAX_BLANK_DISTANCE.total_seconds():
             return None
         return TrafficMatrix(last, step, flows, np.full((1, len(flows)), np.nan, np.float32))
-
-
-def _flags_used_elsewhere(options: ReadOptions) -> list[str]:
-    """The step is the monitor's own, and fits read the routing and the link loads."""
-    for_fits = ["routing", "link_loads", *LINK_LOAD_FLAGS] if options.routing else []
-    return ["step", *for_fits]

@@ -14,7 +14,7 @@ from tmanom.monitor.state.store import Store
 _MEANING = (
     "unit", "step", "counters", "timezone", "query", "series_labels", "table", "preset",
     "where", "origin_column", "destination_column", "value_column", "bytes_column", "node_names",
-    "sample_time", "tenant",
+    "sample_time", "tenant", "links",
 )  # fmt: skip
 _READ_FROM_SOURCES = (
     "bins", "counts", "layouts", "files", "old_files", "shares", "share_bins", "rejects",
