@@ -69,7 +69,8 @@ def flows_from_loads(loads: Floats, routing: Routing) -> Floats:
     """
     from scipy import sparse
 
-    paths, ends = sparse.csr_array(routing.shares, dtype=np.float64), _ends(routing.flows)
+    paths: csr_array = sparse.csr_array(routing.shares).astype(np.float64)
+    ends = _ends(routing.flows)
     overlaps, estimates = _overlaps(paths), np.empty((len(loads), len(routing.flows)), loads.dtype)
     for rows in _blocks(*estimates.shape):
         own = loads[rows].T.astype(np.float64)
