@@ -34,13 +34,7 @@ docs: install
 	$(BIN)/python docs/write_commands.py
 
 bench: $(VENV)/.installed-dev
-	$(BIN)/python -m compileall -q tmanom
-	$(BIN)/python benchmarks/speed.py
-	$(BIN)/python benchmarks/cca_fit.py
-	$(BIN)/python benchmarks/sweep_cost.py
-	$(BIN)/python benchmarks/monitor_tick.py
-	$(BIN)/python benchmarks/flow_records.py
-	$(BIN)/python benchmarks/small_files.py
+	$(BIN)/python benchmarks/speed.py $(ROWS)
 
 abilene: $(addprefix data/abilene/,A links demands $(WEEKS:%=X%.gz))
 

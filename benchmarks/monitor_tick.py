@@ -1,75 +1,70 @@
-"""Time a tick without a refit beside bare imports: python benchmarks/monitor_tick.py [ROUNDS]."""
+"""Time a tick without a refit, on a folder that gains a Parquet file a bin."""
 
 import os
-import sys
-import tempfile
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from pathlib import Path
-from statistics import median
+from typing import Any
 
-import pandas as pd
-from processes import python, tmanom
-
-from tmanom.study.synth import synthesize
+from processes import Row, medians, python, tmanom
 
 IMPORTS = ("-c", "import pandas, pyarrow.parquet, typer, rich.table")
-STEP = pd.Timedelta(minutes=5)
-YEAR = 365 * 288
-RECENT = 600  # bins that have a file of their own; those before them share one
+STEP = timedelta(minutes=5)
+DAY, YEAR, ROUNDS = 288, 365 * 288, 7
 
 
-def save(frame, path, written):
-    frame.to_parquet(path)
-    os.utime(path, (written.timestamp(),) * 2)
+@dataclass
+class Feed:
+    folder: Path
+    traffic: Any
+    row: int  # the first that has no file yet
+
+    @classmethod
+    def of(cls, folder, nodes, days, files, measures=()):
+        """`days` of history, whose last bins have `files` of their own."""
+        from tmanom.study.synth import synthesize
+
+        folder.mkdir()
+        traffic, _ = synthesize(nodes=nodes, days=days + 0.1, incidents=0, measures=measures)
+        feed = cls(folder, traffic, 0)
+        for bins in (days * DAY + 12 - files, *[1] * files):
+            feed.add(bins)
+        return feed
+
+    def add(self, bins):
+        from tmanom.output.canonical import write_traffic
+
+        new, self.row = self.traffic.rows(self.row, self.row + bins), self.row + bins
+        write_traffic(new, path := self._path(new.start))
+        os.utime(path, (new.end.timestamp(),) * 2)
+
+    def add_old_files(self):
+        """Only their names and times are a year's: a tick is not to open them."""
+        last = self.traffic.start.to_pydatetime() - timedelta(days=2)
+        for start in (last - STEP * age for age in range(YEAR)):
+            (path := self._path(start)).touch()
+            os.utime(path, (start.timestamp(),) * 2)
+
+    def tick(self):
+        self.add(1)
+        now = self.traffic.time_of(self.row).isoformat()
+        state = f"{self.folder}-state"
+        return python(*tmanom("monitor", self.folder, "--state", state, "--now", now))
+
+    def _path(self, start: datetime):
+        return self.folder / f"tm-{start:%Y%m%d-%H%M}.parquet"
 
 
-def add_bin(frame, row, folder):
-    start = frame.index[row]
-    save(frame[row : row + 1], folder / f"tm-{start:%Y%m%d-%H%M}.parquet", start + STEP)
-
-
-def add_old_files(frame, folder):
-    """Only their names and times are a year's: a tick is not to open them."""
-    for start in pd.date_range(end=frame.index[0] - pd.Timedelta(days=2), periods=YEAR, freq=STEP):
-        path = folder / f"tm-{start:%Y%m%d-%H%M}.parquet"
-        path.touch()
-        os.utime(path, (start.timestamp(),) * 2)
-
-
-def tick(folder, now):
-    options = ["--state", f"{folder}-state", "--now", now.isoformat()]
-    return python(*tmanom("monitor", folder, *options)).seconds
-
-
-def main(rounds=9):
-    frame = synthesize(nodes=12, days=15, incidents=0)[0].to_frame()
-    first = 14 * 288 + 12
-    with tempfile.TemporaryDirectory() as scratch:
-        few, year = folders = [Path(scratch, name) for name in ("few", "year")]
-        for folder in folders:
-            folder.mkdir()
-            save(frame[: first - RECENT], folder / "past.parquet", frame.index[first - RECENT])
-        for row in range(first - RECENT, first):
-            add_bin(frame, row, few)
-            newest = max(few.iterdir())
-            (year / newest.name).hardlink_to(newest)
-        add_old_files(frame, year)
-        for folder in folders:
-            tick(folder, frame.index[first])
-
-        times = []
-        for row in range(first, first + rounds):
-            for folder in folders:
-                add_bin(frame, row, folder)
-            bare = python(*IMPORTS).seconds
-            times.append([bare, *(tick(each, frame.index[row + 1]) for each in folders)])
-    imports, usual, crowded = map(median, zip(*times, strict=True))
-    print(f"imports alone: {imports:.2f} s (medians of {rounds} rounds)")
-    print(f"a tick at 144 flows: {usual:.2f} s, {usual / imports:.2f} times that (target: 2)")
-    print(
-        f"beside {YEAR:,} old files: {crowded:.2f} s, {crowded / imports:.2f} times the imports "
-        f"(target: 2) and {crowded / usual:.2f} times the other tick"
-    )
-
-
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+def rows(folder):
+    few, year = (Feed.of(folder / name, 12, 14, 600) for name in ("few", "year"))
+    year.add_old_files()
+    # Without a refit, the length of the history costs a tick nothing.
+    feeds = [few, year, Feed.of(folder / "wide", 100, 2, 2, ("packets", "flows"))]
+    for feed in feeds:
+        feed.tick()  # the first one fits
+    turns = [[python(*IMPORTS), *(feed.tick() for feed in feeds)] for _ in range(ROUNDS)]
+    imports, usual, crowded, wide = (each.seconds for each in medians(turns))
+    beside = "Importing pandas, pyarrow, typer and rich"
+    yield Row("A `monitor` tick without a refit, 144 flows", beside, usual, imports, 1.2)
+    yield Row(f"The same, beside {YEAR:,} old files", "Those imports", crowded, imports, 1.2)
+    yield Row("A tick at 10,000 flows in three measures", "The tick at 144", wide, usual, 3)

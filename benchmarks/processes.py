@@ -3,10 +3,11 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryFile
 from time import perf_counter
 from typing import NamedTuple
-
-import numpy as np
 
 
 class Cost(NamedTuple):
@@ -14,28 +15,62 @@ class Cost(NamedTuple):
     mebibytes: float
 
 
+class Row(NamedTuple):
+    """Of the speed table."""
+
+    work: str
+    beside: str
+    ours: float
+    theirs: float
+    aim: float | None  # the highest ratio that is good enough
+    unit: str = "s"
+
+    def __str__(self):
+        ours, theirs = (
+            f"{each:,.{0 if each >= 100 else 1 if each >= 10 else 2}f} {self.unit}"
+            for each in (self.ours, self.theirs)
+        )
+        ratio = f"{self.ours / self.theirs:.2f}"
+        return f"| {self.work} | {ours} | {self.beside} | {theirs} | {ratio} | {self.aim or ''} |"
+
+
 def python(*arguments):
-    """The wall time and peak memory of one run of Python."""
-    began, quiet = perf_counter(), subprocess.DEVNULL
+    """The wall time and peak memory of one run of Python. The peak starts at this process's."""
     command = [sys.executable, *map(str, arguments)]
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=quiet, stderr=quiet).pid, 0)
-    if status:
-        sys.exit(f"failed: {' '.join(command)}")
-    return Cost(perf_counter() - began, usage.ru_maxrss / 1024)
+    with TemporaryFile("w+") as errors:
+        began = perf_counter()
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = perf_counter() - began
+        if status:
+            errors.seek(0)
+            sys.exit(f"failed: {' '.join(command)}\n{errors.read()}")
+    return Cost(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
 
 
 def tmanom(*arguments):
     return ("-m", "tmanom", *arguments)
 
 
+def medians(turns):
+    """Each command's median cost, from turns in which each ran once."""
+    return [Cost(*map(median, zip(*own, strict=True))) for own in zip(*turns, strict=True)]
+
+
 def side_by_side(*commands, repeats=3):
     """Each command's median cost. They take turns, so that a busy spell slows them alike."""
-    turns = [[python(*command) for command in commands] for _ in range(repeats)]
-    return [Cost(*costs) for costs in np.median(turns, axis=0)]
+    return medians([[python(*command) for command in commands] for _ in range(repeats)])
 
 
-def report(work, ours, theirs, target, unit="s"):
-    print(
-        f"{work:<58}{ours:8.2f} /{theirs:8.2f} {unit:<4}= {ours / theirs:5.2f}  (at most {target})",
-        flush=True,
-    )
+def synthetic(folder, nodes, days):
+    path = folder / f"{nodes}-{days}.parquet"
+    if not path.exists():
+        python(*tmanom("synth", "-o", path, "--nodes", nodes, "--days", days))
+    return path
+
+
+def two_weeks(folder):
+    """Abilene's file and its name, or without TMANOM_SHARED a synthetic one of its size."""
+    if shared := os.environ.get("TMANOM_SHARED"):
+        return Path(shared, "data/abilene-2004.parquet"), "two weeks of Abilene"
+    return synthetic(folder, 12, 14), "two weeks of 144 synthetic flows"

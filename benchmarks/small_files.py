@@ -1,40 +1,36 @@
 """Time reading a folder of one-row wide CSV files against `pandas.read_csv` of each.
 
-    python benchmarks/small_files.py [--repeats 5]
-
 Both sides run in this process, by turns, and CPU time is compared. pandas only parses each file;
 tmanom also checks each cell, reads the times and puts the rows on one grid.
 """
 
-import argparse
-import tempfile
-from pathlib import Path
+import random
+from datetime import datetime, timedelta
+from statistics import median
 from time import process_time
 
-import numpy as np
-import pandas as pd
-from processes import report
+from processes import Row
 
-import tmanom
-
-FOLDERS = [(12, 288), (100, 24)]  # nodes, and files of five minutes each
+FOLDERS = [(12, 288), (100, 6)]  # nodes, and files of five minutes each
 
 
 def write_folder(folder, nodes, files):
     flows = [
         f"R{origin}->R{destination}" for origin in range(nodes) for destination in range(nodes)
     ]
-    times = pd.date_range("2026-03-14", periods=files, freq="5min")
-    rates = np.random.default_rng(0).lognormal(16, 2, (files, len(flows)))
-    for time, row in zip(times, rates, strict=True):
-        cells = ",".join(f"{rate:.1f}" for rate in row)
-        Path(folder, f"{time:%Y%m%d-%H%M}.csv").write_text(
-            f"time,{','.join(flows)}\n{time},{cells}\n"
-        )
+    folder.mkdir()
+    rng = random.Random(0)
+    for place in range(files):
+        time = datetime.fromisoformat("2026-03-14") + timedelta(minutes=5 * place)
+        cells = ",".join(f"{rng.lognormvariate(16, 2):.1f}" for _ in flows)
+        text = f"time,{','.join(flows)}\n{time},{cells}\n"
+        (folder / f"{time:%Y%m%d-%H%M}.csv").write_text(text)
 
 
 def read_in_pandas(folder):
-    for path in sorted(Path(folder).iterdir()):
+    import pandas as pd
+
+    for path in sorted(folder.iterdir()):
         pd.read_csv(path)
 
 
@@ -44,18 +40,14 @@ def seconds(read, folder):
     return process_time() - began
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--repeats", type=int, default=5)
-    repeats = parser.parse_args().repeats
+def rows(scratch):
+    import tmanom
+
     for nodes, files in FOLDERS:
-        with tempfile.TemporaryDirectory() as folder:
-            write_folder(folder, nodes, files)
-            readers = (tmanom.read, read_in_pandas)
-            turns = [[seconds(read, folder) for read in readers] for _ in range(repeats)]
-        ours, theirs = np.median(turns, axis=0) * 1000 / files
-        report(f"a one-row file of {nodes**2:,} flows / pandas.read_csv", ours, theirs, 1, "ms")
-
-
-if __name__ == "__main__":
-    main()
+        write_folder(folder := scratch / f"rows-{nodes}", nodes, files)
+        turns = [
+            [seconds(read, folder) for read in (tmanom.read, read_in_pandas)] for _ in range(3)
+        ]
+        ours, theirs = (median(each) * 1000 / files for each in zip(*turns, strict=True))
+        work = f"Reading one-row CSV files of {nodes**2:,} flows, a file"
+        yield Row(work, "`pandas.read_csv`", ours, theirs, 1, "ms")

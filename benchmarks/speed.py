@@ -1,87 +1,73 @@
-"""Time `tmanom detect` beside a pandas and scikit-learn script, and beside itself as it grows.
+"""Measure the speed table: python benchmarks/speed.py [ROWS...].
 
-TMANOM_SHARED names the folder with that script and the Abilene weeks.
+A run of all rows writes the table into docs/results.md; a run of some only prints them.
 """
 
 import os
+import platform
+import re
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from time import perf_counter
 
-from processes import python, report, side_by_side, tmanom
+import detect_cost
+import flow_records
+import monitor_tick
+import small_files
+import sweep_cost
+from processes import python, tmanom, two_weeks
 
-BINS_A_DAY = 288
-
-
-def start_up():
-    ours, theirs = side_by_side(tmanom("--help"), ("-c", "import typer, rich"), repeats=21)
-    report("--help / importing typer and rich", ours.seconds, theirs.seconds, 1.5)
-
-
-def beside_the_notebook(shared, synth):
-    def both(path, repeats):
-        script = shared / "bench/notebook_pca.py"
-        return side_by_side(
-            tmanom("detect", path, "--method", "cca"), (script, path), repeats=repeats
-        )
-
-    ours, theirs = both(shared / "data/abilene-2004.parquet", 9)
-    report("Abilene, two weeks / the script", ours.seconds, theirs.seconds, 0.7)
-    ours, theirs = both(synth(100, 21), 3)
-    report("10,000 flows, three weeks / the script", ours.seconds, theirs.seconds, 2)
-    report("  peak memory", ours.mebibytes, theirs.mebibytes, 0.5, "MiB")
-
-
-def deep_beside_linear(shared):
-    for name, since in (("abilene-2004", "2004-03-08"), ("geant-2005", "2005-03-15")):
-        run = tmanom("detect", shared / f"data/{name}.parquet", "--since", since)
-        deep, linear = side_by_side((*run, "--method", "deep-cca"), run)
-        report(f"deep-cca / cca, the last week of {name}", deep.seconds, linear.seconds, 10)
+RESULTS = Path(__file__).parents[1] / "docs/results.md"
+START, END = "<!-- speed -->", "<!-- /speed -->"
+HEADING = "| Work | Cost | Beside | Its cost | Ratio | Aim |\n" + "| --- " * 6 + "|"
+# Those that measure memory come first, while this process is still small.
+ROWS = {
+    "detect": detect_cost.small,
+    "10000": detect_cost.large,
+    "90000": detect_cost.huge,
+    "sweep": sweep_cost.rows,
+    "records": flow_records.rows,
+    "help": detect_cost.start_up,
+    "tick": monitor_tick.rows,
+    "files": small_files.rows,
+}
 
 
-def growth(synth):
-    sizes = [(32, 30), (32, 300), (32, 365), (32, 21), (101, 21)]
-    costs = side_by_side(*(tmanom("detect", synth(*size)) for size in sizes), repeats=1)
-    month, ten_months, year, few, many = costs
-    report("300 days / 30 days, at 1,024 flows", ten_months.seconds, month.seconds, 12)
-    report("10,201 flows / 1,024 flows, for three weeks", many.seconds, few.seconds, 12)
-    a_day = BINS_A_DAY * 32**2 * 4 / 2**20
-    beyond = year.mebibytes - 365 * a_day, month.mebibytes - 30 * a_day
-    report("memory beyond the matrix, a year / a month, at 1,024 flows", *beyond, "about 1", "MiB")
+def machine():
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
+    name = named[1] if named else platform.processor() or platform.machine()
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return f"On {cores} cores of {name}, with Python {platform.python_version()}:"
 
 
-def planted_incidents():
-    import tmanom as api
-
-    frame, truth = api.synth(nodes=100, days=21, incidents=24)
-    events = api.detect(frame).events
-    during = [
-        [event for event in events if event.start < row.end and event.end > row.start]
-        for row in truth.itertuples()
-    ]
-    named = sum(
-        any(not flows or str(each.flows[0].flow) in flows.split(";") for each in own)
-        for own, flows in zip(during, truth["flows"], strict=True)
-    )
-    print(f"10,000 flows: {named} of {len(truth)} planted incidents named, in {len(events)} events")
+def warm_up(folder):
+    """Have both sides run from bytecode, as installed programs do, and choose their own threads."""
+    os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
+    for name in ("PYTHONDONTWRITEBYTECODE", "OPENBLAS_NUM_THREADS"):
+        os.environ.pop(name, None)
+    path = two_weeks(folder)[0]
+    python(*tmanom("detect", path))
+    python(detect_cost.script(), path)
 
 
-def main():
-    with TemporaryDirectory() as folder:
-
-        def synth(nodes, days):
-            path = Path(folder, f"{nodes}-{days}.parquet")
-            python(*tmanom("synth", "-o", path, "--nodes", nodes, "--days", days))
-            return path
-
-        start_up()
-        if shared := os.environ.get("TMANOM_SHARED"):
-            beside_the_notebook(Path(shared), synth)
-            deep_beside_linear(Path(shared))
-        else:
-            print("TMANOM_SHARED is not set, so there is no script to compare with.")
-        growth(synth)
-    planted_incidents()  # last, since a child's peak memory starts at its parent's
+def main(names):
+    if unknown := set(names) - set(ROWS):
+        sys.exit(f"There is no row {unknown.pop()}. Choose from: {' '.join(ROWS)}.")
+    began, lines = perf_counter(), [machine(), "", HEADING]
+    print(*lines, sep="\n", flush=True)
+    with TemporaryDirectory() as scratch:
+        warm_up(Path(scratch))
+        for name in (name for name in ROWS if name in names or not names):
+            for row in ROWS[name](Path(scratch)):
+                lines.append(str(row))
+                print(row, flush=True)
+    print(f"\nThat took {perf_counter() - began:.0f} s.")
+    if not names:
+        before, _, after = re.split(f"{START}|{END}", RESULTS.read_text(encoding="utf-8"))
+        RESULTS.write_text("\n".join([before + START, *lines, END + after]), encoding="utf-8")
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

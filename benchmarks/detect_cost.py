@@ -1,0 +1,63 @@
+"""Time `detect` beside a pandas and scikit-learn script, and beside itself as it grows."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+from processes import Row, python, side_by_side, synthetic, tmanom, two_weeks
+
+SCRIPT = "A PCA script"
+DAYS, BINS_A_DAY = 21, 288
+# Each node becomes three, and so each flow nine: far quicker than a new synthesis.
+TRIPLE_NODES = """
+import sys, pyarrow as pa, pyarrow.parquet as pq
+table = pq.read_table(sys.argv[1])
+columns = {"timestamp": table["timestamp"]} | dict(sorted(
+    (name.replace("->", f"{one}->") + other, flow)
+    for name, flow in zip(table.column_names[1:], table.columns[1:])
+    for one in "abc" for other in "abc"
+))
+pq.write_table(
+    pa.table(columns), sys.argv[2], row_group_size=2048, use_dictionary=False,
+    write_statistics=False, store_schema=False,
+)
+"""
+
+
+def script():
+    shared = os.environ.get("TMANOM_SHARED")
+    own = Path(__file__).with_name("plain_pca.py")
+    return Path(shared, "bench/notebook_pca.py") if shared else own
+
+
+def small(folder):
+    path, name = two_weeks(folder)
+    ours, theirs = side_by_side(tmanom("detect", path), (script(), path), repeats=7)
+    yield Row(f"`detect`, {name}", SCRIPT, ours.seconds, theirs.seconds, 0.5)
+
+
+@cache
+def _at_10_000(folder):
+    path = synthetic(folder, 100, DAYS)
+    return side_by_side(tmanom("detect", path), (script(), path))
+
+
+def large(folder):
+    ours, theirs = _at_10_000(folder)
+    yield Row("`detect`, three weeks of 10,000 flows", SCRIPT, ours.seconds, theirs.seconds, 0.6)
+    yield Row("Its peak memory", "The script's", ours.mebibytes, theirs.mebibytes, 0.3, "MiB")
+
+
+def huge(folder):
+    fewer, path = _at_10_000(folder)[0], folder / "huge.parquet"
+    python("-c", TRIPLE_NODES, synthetic(folder, 100, DAYS), path)
+    ours, matrix = python(*tmanom("detect", path)), DAYS * BINS_A_DAY * 90_000 * 4 / 2**20
+    path.unlink()
+    work = "`detect`, three weeks of 90,000 flows, one run"
+    yield Row(work, "Itself at 10,000", ours.seconds, fewer.seconds, 10)
+    yield Row("Its peak memory", "The matrix in float32", ours.mebibytes, matrix, 2, "MiB")
+
+
+def start_up(folder):
+    ours, theirs = side_by_side(tmanom("--help"), ("-c", "import typer, rich"), repeats=9)
+    yield Row("`tmanom --help`", "Importing typer and rich", ours.seconds, theirs.seconds, 1.5)
