@@ -7,6 +7,7 @@ import pytest
 
 from tmanom.monitor.codec import Record, Schema
 from tmanom.monitor.stored_names import MODEL, TRACKER
+from tmanom.traffic.matrix import Flow
 
 
 class Before(NamedTuple):
@@ -33,7 +34,7 @@ def test_a_class_and_its_stored_names_agree(record):
 @pytest.mark.parametrize("schema", [MODEL, TRACKER], ids=["model", "tracker"])
 def test_no_name_is_taken_twice(schema):
     names = [each.name for each in schema.records]
-    names += ["array", "scalar", "time", "duration", "list", "tuple", "dict"]
+    names += ["array", "scalar", "time", "duration", "list", "tuple", "dict", "table"]
     assert len(set(names)) == len(names)
 
 
@@ -41,6 +42,13 @@ def test_types_are_kept():
     times = pd.Timestamp("2026-01-07 22:00", tz="UTC"), pd.Timedelta("5min")
     tree = {"a": [Before(1.5, "x"), (np.float32(0.1), None, *times)], 2: np.array([np.inf])}
     assert repr(OLD.decode(OLD.encode(tree))) == repr(tree)
+
+
+def test_flows_that_recur_are_stored_once():
+    flows = tuple(Flow(f"R{number}", "any") for number in range(500))
+    tree = [flows, flows[:2], (*flows,), (("a", "b"),), ()]
+    assert repr(MODEL.decode(MODEL.encode(tree))) == repr(tree)
+    assert len(MODEL.encode(tree)) < 1.1 * len(MODEL.encode(flows))
 
 
 def test_code_may_be_renamed_and_gain_or_lose_a_field():

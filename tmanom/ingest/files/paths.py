@@ -74,7 +74,9 @@ def _skipping(folder: Path, skipped: dict[str, str] | None) -> Iterator[None]:
 
 def is_data(relative: str | PurePath) -> bool:
     """Whether a path in a folder or an archive is neither hidden, unfinished nor a document."""
-    parts = [part.lower() for part in PurePath(relative).parts if part != ".."] or ["."]
+    is_bare = isinstance(relative, str) and relative and not {os.sep, "/"}.intersection(relative)
+    names = [str(relative)] if is_bare else PurePath(relative).parts  # which is slow to make
+    parts = [part.lower() for part in names if part != ".."] or ["."]
     return not (
         any(part.startswith((".", "~$", "__macosx", "_success", "_temporary")) for part in parts)
         or parts[-1].endswith(_UNFINISHED + _NOT_DATA)

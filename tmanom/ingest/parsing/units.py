@@ -63,11 +63,14 @@ def counted() -> Measure:
 
 def find_unit(text: str) -> Unit | None:
     """The unit that `text` spells, such as `Mb/s`, `kbps`, `GiB` or `bytes`, if any."""
-    if counted() == "bits":
-        return _unit_of_bits(text)
+    return _unit_of_bits(text) if counted() == "bits" else _unit_of_counts(text, counted())
+
+
+@lru_cache(maxsize=256)
+def _unit_of_counts(text: str, measure: Measure) -> Unit | None:
     if match := _COUNT_UNIT.fullmatch(text.strip()):
         scale = 1000.0 ** ("kmg".index(match["prefix"].lower()) + 1) if match["prefix"] else 1.0
-        return Unit(scale, is_foreign=bool(match["packets"]) != (counted() == "packets"))
+        return Unit(scale, is_foreign=bool(match["packets"]) != (measure == "packets"))
     unit = _unit_of_bits(text)
     return unit and unit._replace(is_foreign=True)
 
