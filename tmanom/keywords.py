@@ -26,7 +26,9 @@ class ReadKeywords(TypedDict, total=False):
     flow_counts: Source | None
     flow_counts_column: str | None
     flow_counts_query: str | None
-    link_loads: str | Path | None
+    interface_map: str | Path | None
+    link_loads: Source | None
+    link_loads_query: str | None
     links: bool | None
     measures: Sequence[str] | None
     node_map: str | Path | None

@@ -45,6 +45,13 @@ def test_a_converted_file_keeps_its_packets_and_flows():
     }
 
 
+def test_a_converted_file_of_interfaces_is_not_taken_for_flows(cli, tmp_path):
+    assert json.loads(cli("inspect", V2 / "links.parquet", "--format", "json").out)["of_links"]
+    (path := tmp_path / "map.csv").write_text("router,interface,neighbour\nlon,eth0,par\n")
+    table = tmanom.read(V2 / "links.parquet", interface_map=path)
+    assert table.to_dict("list") == {"lon->par": [240, 320], "par->lon": [80, 160]}
+
+
 def test_a_model_still_labels():
     found = tmanom.detect(V1 / "traffic.parquet", model=V1 / "model.json", min_size="50%")
     assert [event.label for event in found.events] == ["spike", "spike"]

@@ -42,6 +42,10 @@ _SHORT_NAMES = {
 }
 
 
+class NoMapError(InputError):
+    """A file that should map interfaces to links names none."""
+
+
 def as_links(traffic: TrafficMatrix, options: ReadOptions, name: str) -> TrafficMatrix:
     """`traffic` with the interfaces of each link summed. Without a map they stay apart.
 
@@ -83,18 +87,29 @@ def _read_map(options: ReadOptions) -> LinkList | None:
     if not (path := options.interface_map or options.routing):
         return None
     document = Document.of(path, options.encoding)
+    _ = document.head  # a file that cannot be opened is not one of another kind
     try:
         listed = read_link_list(document, options.decimal)
     except InputError:
-        if options.interface_map:
+        if options.interface_map or "interface" in document.opening.lower():
             raise
         listed = None  # such as a routing matrix
     if listed is None or (listed.table["interface"] == "").all():
-        raise document.error(
-            "the loads are those of interfaces, and it does not say which link each is on. Give "
-            "--routing or --interface-map a file with the columns router,interface,neighbour."
+        raise NoMapError(
+            f"{path}: the loads are those of interfaces, and it does not say which link each is "
+            "on. Give --routing or --interface-map the columns router,interface,neighbour."
         )
     return listed
+
+
+def has_map(options: ReadOptions) -> bool | None:
+    """Whether interfaces would be joined into links; None while the file cannot be read."""
+    try:
+        return _read_map(options) is not None
+    except NoMapError:
+        return False
+    except InputError:
+        return None
 
 
 def _columns_by_row(

@@ -36,12 +36,18 @@ def check_settings(
     if given.get("history") == DEFAULT_HISTORY:
         del given["history"]
     stored = store.fact("settings")
+    if reading.links:  # the map's name and its rows may change, but not whether there is one
+        from tmanom.ingest.topology.interface_map import has_map
+
+        mapped = has_map(reading)
+        if stored.get("interface_map") if mapped is None else mapped:
+            given["interface_map"] = "given"
     names = sorted(name for name in {*given, *stored} if given.get(name) != stored.get(name))
     if not names:
         return
     checkpoint = Checkpoint.load(store)
     has_begun = checkpoint is not None and checkpoint.position is not None
-    reread = not has_begun or any(name in _MEANING for name in names)
+    reread = not has_begun or any(name in (*_MEANING, "interface_map") for name in names)
     if has_begun and not accept:
         changes = (
             f"--{name.replace('_', '-')} was {stored.get(name, 'the default')} "
