@@ -3,6 +3,7 @@
 import io
 import re
 import shlex
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +37,7 @@ def interfaces(flows):
     loads = {}
     for (origin, destination), rates in flows.astype(float).items():
         path = ["*", origin, *VIA.get((origin, destination), []), destination, "*"]
-        for link in zip(path, path[1:], strict=False):
+        for link in pairwise(path):
             loads[link] = loads.get(link, 0) + rates
     rows = pd.read_csv(io.StringIO(LISTED))
     rows["members"] = rows.groupby(["router", "neighbour"])["interface"].transform("size")
