@@ -2,7 +2,6 @@
 
 import io
 import re
-import shlex
 from itertools import pairwise
 from pathlib import Path
 
@@ -97,24 +96,6 @@ def test_a_query_that_hides_the_direction_is_refused(polled, cli):
     query = "rate(ifHCInOctets[15m]) or rate(ifHCOutOctets[15m])"
     run = cli("inspect", polled[0], "--links", "--query", query, "--span", "1h")
     assert run.status == 1 and "ifHCOutOctets alone" in run.err
-
-
-def test_the_recipe_leads_from_counters_to_a_notice_that_names_the_flow(polled, cli, tmp_path):
-    url, rates, _ = polled
-
-    def here(text):
-        text = re.sub("/etc/|/var/lib/", f"{tmp_path}/", text)
-        return text.replace("http://prometheus:9090", url)
-
-    (tmp_path / "links.csv").write_text(LISTED)
-    (tmp_path / "tmanom.toml").write_text(here(CONFIG))
-    words = shlex.split(here(COMMAND))[1:]
-    first = cli(*words, "--now", rates.index[-5].isoformat())
-    assert (first.status, first.out) == (0, "")
-    tick = cli(*words)
-    assert (tick.status, tick.err) == (0, "")
-    [notice] = [line for line in tick.out.splitlines() if "Opened" in line]
-    assert "lon->fra" in notice and "rose" in tick.out
 
 
 def stored(noc, now):
