@@ -17,7 +17,7 @@ from tmanom.events.explained import Explained
 from tmanom.events.open_event import Bounds, OpenEvent
 
 
-class Assignment:
+class BaseAssignment:
     """One bin that was flagged, or that shows a loss. It adds what opens to `events`."""
 
     def __init__(self, now: Bin, events: list[OpenEvent], least_size: float) -> None:
@@ -32,9 +32,16 @@ class Assignment:
         )
         self.recent = np.where(np.isnan(now.recent), expected, now.recent)
 
-    def take_flagged(self) -> None:
+    def read_causes(self) -> None:
         strongest, *others = self.now.bins.scored.causes(self.now.row)
         self.causes = [strongest._replace(score=self.now.score), *others]  # it stands for the bin
+
+
+class Assignment(BaseAssignment):
+    """Of flows."""
+
+    def take_flagged(self) -> None:
+        self.read_causes()
         if jump := network_jump(self.sudden(self.explained.reference(self.recent))):
             self.place(self.causes[0], jump)
         for cause in self.causes:

@@ -14,7 +14,7 @@ from tmanom.events.event import MOST_CULPRITS, Culprit, Event
 from tmanom.events.location import Location
 from tmanom.events.normal import Reading, Side
 
-_RISES = {"flow": "spike", "origin": "one-to-many", "destination": "many-to-one"}
+_RISES = {"origin": "one-to-many", "destination": "many-to-one"}
 
 
 def described(
@@ -23,8 +23,7 @@ def described(
     """`event` with this bin for its peak. Of a move, the last side is the one that gained."""
     side, reading = sides[-1], readings[-1]
     seen, is_origin = float(reading.observed.sum()) + reading.beside, location.scope == "origin"
-    kind = {"move": "shift", "network": "network-wide"}.get(location.scope)
-    kind = kind or (_RISES[location.scope] if side.sign > 0 else "drop")
+    kind = kind_of(location, side.sign > 0)
     return replace(
         event,
         # An origin that reports only zeros is more likely a collector's fault.
@@ -39,6 +38,11 @@ def described(
         flows=_culprits(sides, readings),
         factor=common_factor(side, reading.observed, reading.normal) if is_origin else None,
     )
+
+
+def kind_of(location: Location, rose: bool) -> str:
+    kind = {"move": "shift", "network": "network-wide"}.get(location.scope)
+    return kind or (_RISES.get(location.scope, "spike") if rose else "drop")
 
 
 def _culprits(sides: Sequence[Side], readings: Sequence[Reading]) -> tuple[Culprit, ...]:

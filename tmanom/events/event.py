@@ -12,17 +12,21 @@ import pandas as pd
 from tmanom.arrays import Floats
 from tmanom.detector import tuning
 from tmanom.detector.cause import Level, Span
+from tmanom.events.links.wording import link_summary
 from tmanom.events.location import Location
 from tmanom.traffic.matrix import Flow
 from tmanom.traffic.measures import Measure
 from tmanom.traffic.quantities import format_rate
 
 TRAFFIC_KINDS = ("spike", "many-to-one", "one-to-many", "shift", "drop", "network-wide")
-FAULT_KINDS = ("silent-exporter", "sampling-change", "new-router", "retired-router")
+LINK_KINDS = ("link-failure",)
+FAULT_KINDS = ("silent-exporter", "sampling-change", "new-router", "retired-router", "silent-link", "silent-router")
 MOST_CULPRITS = 20
 
 Severity = Literal["warning", "critical"]
 Direction = Literal["up", "down", "moved"]
+# What is measured: flows; links; or links, from which routes tell the flows that are named.
+Basis = Literal["flows", "links", "routes"]
 Outcome = Literal["recovered", "accepted", "merged"]  # merged: a wider event has taken it in
 _ENDINGS = {
     "recovered": "; it has recovered",
@@ -52,6 +56,10 @@ class LinkLoad(NamedTuple):
     observed_bps: float | None
     expected_bps: float | None
     capacity_bps: float | None = None
+
+    @property
+    def link(self) -> Flow:
+        return Flow(self.source, self.target)
 
     @property
     def utilisation(self) -> float | None:
@@ -134,6 +142,8 @@ class Event:
     rates: Rates | None = None  # in that measure, unless it is bits
     links: tuple[LinkLoad, ...] = ()  # that it touched, where loads are measured; largest first
     confirmed: bool | None = None  # whether link loads beside the flows show it too, if they tell
+    basis: Basis = "flows"
+    alternatives: tuple[Location, ...] = ()  # other places that explain the loads about as well
 
     @property
     def size(self) -> float:
@@ -154,7 +164,9 @@ class Event:
             "retired-router": f"No data from or to {self.where}: the router is gone",
             "new-router": f"{self.where} is new; its flows are scored once they have been learned",
         }.get(self.kind, f"Traffic {self.where} {way} to {observed}, expected {expected}")
-        if self.rates is not None:
+        if self.basis != "flows":
+            text = link_summary(self)
+        elif self.rates is not None:
             text = self._flood_summary(self.rates)
         elif self.factor is not None:
             times = np.format_float_positional(self.factor, 2, fractional=False, trim="-")
@@ -207,6 +219,8 @@ class Event:
             "rates": self.rates and self.rates._asdict(),
             "links": [link.record() for link in self.links],
             "confirmed": self.confirmed,
+            "basis": self.basis,
+            "alternatives": [place.record() for place in self.alternatives],
         }
 
 
@@ -219,6 +233,7 @@ def fields_of(record: dict[str, Any]) -> dict[str, Any]:
     plain["trigger"] = record.get("trigger") and Trigger.of(record["trigger"])
     plain["rates"] = record.get("rates") and Rates(**record["rates"])
     plain["links"] = tuple(map(LinkLoad.of, record.get("links", ())))
+    plain["alternatives"] = tuple(map(Location.of, record.get("alternatives", ())))
     return plain
 
 

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from tmanom.traffic.matrix import Flow
+from tmanom.traffic.routing import OUTSIDE
 
-Scope = Literal["network", "origin", "destination", "flow", "router", "move"]
+Scope = Literal["network", "origin", "destination", "flow", "router", "move", "link"]
+
+_MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
 class Location:
-    """The network, all traffic from or to a node, a flow, a router, or a move between those."""
+    """The network, all traffic from or to a node, a flow, a router, a move, or some links."""
 
     scope: Scope
     origin: str | None = None  # None is any node; a router stands at both ends
     destination: str | None = None
     left: tuple[Location, ...] = ()  # of a move, the largest loss first
     went: tuple[Location, ...] = ()  # likewise, the largest gain
+    links: tuple[Flow, ...] = ()  # of links, or of a router known by its links; the largest first
 
     @classmethod
     def between(cls, origin: str | None = None, destination: str | None = None) -> Location:
@@ -30,6 +35,11 @@ class Location:
     @classmethod
     def router(cls, node: str) -> Location:
         return cls("router", node, node)
+
+    @classmethod
+    def on(cls, links: Sequence[Flow]) -> Location:
+        """Those links. The ends are those of the first."""
+        return cls("link", *links[0], links=tuple(links))
 
     @classmethod
     def move(cls, left: tuple[Location, ...], went: tuple[Location, ...]) -> Location:
@@ -44,6 +54,8 @@ class Location:
     def nodes(self) -> tuple[str, ...]:
         """Those that it names; none for the network."""
         ends = (end for part in self.parts for end in (part.origin, part.destination))
+        if self.scope == "link":
+            ends = (end for link in self.links for end in link if end != OUTSIDE)
         return tuple(dict.fromkeys(end for end in ends if end is not None))
 
     def holds(self, flow: Flow) -> bool:
@@ -51,11 +63,15 @@ class Location:
             return any(part.holds(flow) for part in self.parts)
         if self.scope == "router":
             return self.origin in flow
+        if self.scope == "link":
+            return flow in self.links
         return self.origin in (None, flow.origin) and self.destination in (None, flow.destination)
 
     def __str__(self) -> str:
         if self.scope == "move":
             return f"from {_side(self.left)} to {_side(self.went)}"
+        if self.scope == "link":
+            return _links(self.links)
         return {
             "network": "all nodes",
             "origin": f"from {self.origin}",
@@ -72,12 +88,27 @@ class Location:
             "destination": self.destination,
             "left": [part.record() for part in self.left],
             "went": [part.record() for part in self.went],
-        }
+        } | ({"links": [list(link) for link in self.links]} if self.links else {})
 
     @classmethod
     def of(cls, record: dict[str, Any]) -> Location:
         left, went = (tuple(map(cls.of, record[side])) for side in ("left", "went"))
-        return cls(record["scope"], record["origin"], record["destination"], left, went)
+        links = tuple(Flow(*link) for link in record.get("links", ()))
+        return cls(record["scope"], record["origin"], record["destination"], left, went, links)
+
+
+def listed(names: Sequence[str], word: str = "and") -> str:
+    """Such as `A, B and C`, or `A, B, C and 4 more`."""
+    if len(names) > _MOST_NAMED + 1:
+        names = [*names[:_MOST_NAMED], f"{len(names) - _MOST_NAMED} more"]
+    return f" {word} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def _links(links: tuple[Flow, ...]) -> str:
+    """Such as `link A->B`, or `link A<->B` for both its directions."""
+    if len(links) == 2 and links[0] == links[1][::-1]:
+        return "link " + "<->".join(sorted(links[0]))
+    return f"link{'s' * (len(links) > 1)} {listed([str(link) for link in links])}"
 
 
 def _side(parts: tuple[Location, ...]) -> str:

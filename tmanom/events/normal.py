@@ -80,9 +80,13 @@ class Side:
         """What the history had for these flows, at this hour and this load of the network."""
         return float(now.on(self.day)) * self.load
 
+    def apart(self) -> Ints:
+        """The columns that say nothing of how busy the rest of the network is."""
+        return self.columns
+
     def follow_load(self, now: Bin) -> None:
         """Slowly, so that a weekend moves the normal and a collapse of the network does not."""
-        if load := now.load(now.observed, self.columns):
+        if load := now.load(now.observed, self.apart()):
             gain = min(now.bins.step / RECENT, 1)
             self.load *= min(max(load / self.load, 0.5), 2) ** gain
 

@@ -204,7 +204,7 @@ class OpenEvent:
         is_peak = score > event.peak_score or size > tuning.MUCH_WORSE * self.peak_size
         is_peak &= 2 * min(each.change for each in readings) > event.size_bps
         if is_peak or not self.peak_size:
-            event, self.peak_size = described(event, self.location, now, self.sides, readings), size
+            event, self.peak_size = self._described(event, now, readings), size
         if self.event.kind in FAULT_KINDS and self.event.location == self.location:  # no flapping
             event = replace(event, kind=self.event.kind, factor=event.factor or self.event.factor)
         score, length = max(score, event.peak_score), now.end - event.start
@@ -218,6 +218,9 @@ class OpenEvent:
         if cause and self.sums:
             position = (now.start - event.start) // now.bins.step
             self.sums.add(now, cause, position, max(min(each.change for each in readings), 0))
+
+    def _described(self, event: Event, now: Bin, readings: list[Reading]) -> Event:
+        return described(event, self.location, now, self.sides, readings)
 
     def _check_sampling(self) -> None:
         """A sampling rate changes at once, for all of an origin's flows, and then stays."""

@@ -20,6 +20,8 @@ from tmanom.detector.rolling import RollingFit
 from tmanom.detector.routes import Routes
 from tmanom.events.event import Culprit, Event, LinkLoad, Rates, Trace, Trigger
 from tmanom.events.faults import FaultWatch, Silence
+from tmanom.events.links.open_event import LinkEvent, LinkSide
+from tmanom.events.links.pattern import Pattern, Share
 from tmanom.events.location import Location
 from tmanom.events.measures import MeasureTrackers
 from tmanom.events.normal import Side
@@ -34,6 +36,11 @@ from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.routing import Routing
 
 _FLOW = Record("flow", Flow, "origin destination")
+_OPEN_EVENT = (
+    "event location sides sums grew_at seen_until slow=is_slow grown_to peak_size sizes "
+    "last_size back=is_back outage=is_outage was_outage forget_at"
+)
+_SIDE = "sign flows columns sources before noise day shape load scale level steady=is_steady"
 
 # A model of another version is fitted anew from the stored traffic, so nothing is lost with it.
 MODEL = Schema(
@@ -84,31 +91,31 @@ TRACKER = Schema(
         ),
         Record("faults", FaultWatch, "seen silences"),
         Record("silence", Silence, "event bins announced accepted"),
-        Record(
-            "open-event",
-            OpenEvent,
-            "event location sides sums grew_at seen_until slow=is_slow grown_to peak_size sizes "
-            "last_size back=is_back outage=is_outage was_outage forget_at",
-        ),
-        Record(
-            "side",
-            Side,
-            "sign flows columns sources before noise day shape load scale level steady=is_steady",
-        ),
+        Record("open-event", OpenEvent, _OPEN_EVENT),
+        Record("side", Side, _SIDE),
         Record("trace-sums", TraceSums, "flows total sums flagged sizes"),
         Record(
             "event",
             Event,
             "id start end kind where peak_time peak_score size_bps observed_bps expected_bps flows "
             "ongoing lasting factor label confidence trace location severity direction outcome "
-            "trigger rule muted measure rates links confirmed",
+            "trigger rule muted measure rates links confirmed basis alternatives",
         ),
         Record("culprit", Culprit, "origin destination observed_bps expected_bps"),
         Record("link-load", LinkLoad, "source target observed_bps expected_bps capacity_bps"),
         Record("rates", Rates, "size observed expected packet_bytes expected_packet_bytes"),
         Record("trace", Trace, "flows residual expected spread sizes total"),
         Record("trigger", Trigger, "level span place"),
-        Record("location", Location, "scope origin destination left went"),
+        Record("location", Location, "scope origin destination left went links"),
+        Record("link-event", LinkEvent, f"{_OPEN_EVENT} attributed_at"),
+        Record("link-side", LinkSide, f"{_SIDE} pattern vital"),
+        Record(
+            "pattern",
+            Pattern,
+            "location direction loads weights noise touched shares usual alternatives "
+            "failure=is_failure",
+        ),
+        Record("share", Share, "flow usual change"),
         _FLOW,
     ),
 )

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from tmanom.detector.min_size import MinSize
-from tmanom.events.event import FAULT_KINDS, TRAFFIC_KINDS, Direction, Event, Severity
+from tmanom.events.event import FAULT_KINDS, LINK_KINDS, TRAFFIC_KINDS, Direction, Event, Severity
 from tmanom.events.rules.places import Places
 from tmanom.events.rules.schedule import Schedule
 from tmanom.option_values import suggestion
@@ -16,7 +16,7 @@ from tmanom.traffic.matrix import Flow
 
 log = logging.getLogger(__name__)
 
-KINDS = (*TRAFFIC_KINDS, *FAULT_KINDS)
+KINDS = (*TRAFFIC_KINDS, *LINK_KINDS, *FAULT_KINDS)
 # Settings that can only make an event be heard. They apply wherever a rule touches the event;
 # the others apply only if it contains the event, so that they never hide something larger.
 _LOUD = (False, "critical", (0.0, 0.0), pd.Timedelta(0))

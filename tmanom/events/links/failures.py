@@ -1,0 +1,107 @@
+"""Links that go dark, and whether that is a failure: their traffic takes a detour."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from tmanom.arrays import Bools, Floats
+from tmanom.detector import tuning
+from tmanom.events.bins import Bin, Bins
+from tmanom.events.changes import Changes
+from tmanom.events.event import MOST_CULPRITS
+from tmanom.events.links.pattern import Pattern, Share
+from tmanom.events.links.rerouting import rerouted
+from tmanom.events.links.topology import by_place, reverse
+from tmanom.traffic.matrix import Flow
+from tmanom.traffic.routing import OUTSIDE
+
+_FLOW_STEPS = 1000  # parts of the lost load; scipy finds maximum flows in whole numbers
+
+
+def far_below_usual(bins: Bins) -> Bools:
+    """Bins by links: which are nearly empty, though the history never has them idle."""
+    day = bins.model.usual_day
+    is_steady = day.min(axis=0) > bins.negligible / day.shape[1]
+    is_low: Bools = bins.scored.observed < tuning.DARK * (day * is_steady)[bins.hours.astype(int)]
+    return is_low
+
+
+def dark_links(now: Bin, length: int, normal: Floats) -> Bools:
+    """Which links went dark `length` bins ago, against their least load before, or a `normal`."""
+    loads = np.vstack([now.bins.before(now.row), now.observed])
+    before = np.fmax(np.fmin.reduce(loads[:-length]), normal)
+    is_dark: Bools = loads[-length:].max(axis=0) < tuning.DARK * before
+    return is_dark
+
+
+def failures(changes: Changes, dark: Bools, down: Collection[Flow]) -> list[Pattern]:
+    """Those among the `dark` links, besides the links that are `down` already.
+
+    One direction alone also empties when its flows stop, so its traffic must be seen elsewhere.
+    """
+    links = changes.now.model.flows
+    unknown = np.isnan(changes.now.observed)
+    is_out = dict(zip(links, dark | unknown | [each in down for each in links], strict=True))
+    detours = {
+        links[each]: _has_detour(changes, int(each), dark) for each in np.flatnonzero(dark)
+    }
+    failed = [each for each in detours if detours[each] or is_out.get(reverse(each))]
+    order = np.argsort([changes.change[links.index(each)] for each in failed], kind="stable")
+    places = by_place([failed[each] for each in order], [each for each in links if not is_out[each]])
+    found = []
+    for location in places:
+        own = np.array([link in location.links for link in links])
+        has_detour = any(detours[link] for link in location.links)
+        touched = own | _moved(changes, {*down, *failed}, down)
+        size = -float(changes.change[own].sum())
+        found.append(
+            Pattern(
+                location, "moved" if has_detour else "down", changes.change * touched / size,
+                -own.astype(float), float(np.linalg.norm(changes.noise[own])), touched,
+                _carried(changes.now, own), is_failure=True,
+            )
+        )  # fmt: skip
+    return found
+
+
+def _has_detour(changes: Changes, link: int, dark: Bools) -> bool:
+    """Whether most of a link's lost load gets from its one end to the other in another way.
+
+    Traffic is conserved at each node, so whatever the new routes are, their change is a flow
+    between those ends: forwards over links that gained, and backwards over links that lost.
+    """
+    from scipy.sparse import csgraph, csr_array
+
+    links, groups, lost = changes.now.model.flows, changes.groups, -changes.change[link]
+    if OUTSIDE in links[link]:
+        return False
+    usable = ~dark & [OUTSIDE not in each for each in links]
+    # On a far busier link the noise alone would make room.
+    usable &= np.abs(changes.change) > changes.noise
+    room = (np.abs(changes.change / lost).clip(max=1) * usable * _FLOW_STEPS).astype(np.int32)
+    ends = np.array([groups.origins.node, groups.destinations.node], np.int32)
+    graph = csr_array((room, np.where(changes.change > 0, ends, ends[::-1])), [len(groups.nodes)] * 2)
+    return bool(2 * csgraph.maximum_flow(graph, *ends[:, link]).flow_value > _FLOW_STEPS)
+
+
+def _moved(changes: Changes, down: Collection[Flow], earlier: Collection[Flow]) -> Bools:
+    """The links that the failure changes: by the new routes, or else as they are seen to."""
+    routes = changes.now.model.routes
+    if routes is None or (after := rerouted(routes.routing, frozenset(down))) is None:
+        is_plain: Bools = np.abs(changes.change) > changes.noise
+        return is_plain
+    before = rerouted(routes.routing, frozenset(earlier)) if earlier else routes.routing.shares
+    is_changed: Bools = ~np.isclose(after, np.asarray(before), atol=1e-6).all(axis=1)
+    return is_changed
+
+
+def _carried(now: Bin, links: Bools) -> tuple[Share, ...]:
+    """The largest flows that usually cross these links."""
+    if (routes := now.model.routes) is None:
+        return ()
+    rates = routes.usual * routes.routing.shares[links].max(axis=0)
+    order: Sequence[int] = np.argsort(-rates, kind="stable")[:MOST_CULPRITS].tolist()
+    flows = routes.routing.flows
+    return tuple(Share(flows[each], float(routes.usual[each]), 0.0) for each in order if rates[each])

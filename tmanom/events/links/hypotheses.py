@@ -1,0 +1,162 @@
+"""Which flows explain a change of the loads: generalised least squares on their routes.
+
+With the loads whitened, a hypothesis costs n log(what it leaves unexplained) over n links, which
+needs no knowledge of this bin's noise, plus log n for each free rate (Schwarz 1978), plus twice
+the log of the number of choices that it was picked from. A difference in cost is twice log odds.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tmanom.arrays import Bools, Floats, Ints
+from tmanom.detector.routes import Routes
+from tmanom.events.location import Location
+from tmanom.traffic.nodes import NodeGroups
+
+_SHORTLIST = 8  # of each class; the rest are not worked out
+_ROUNDING = 1e-9
+
+
+class Hypothesis(NamedTuple):
+    cost: float
+    location: Location
+    flows: Ints  # of the routing
+    changes: Floats  # of those, in bit/s
+
+
+class Hypotheses:
+    """Of the links that are `known`. `shares` are the routes as they now stand."""
+
+    def __init__(self, routes: Routes, shares: Floats, known: Bools) -> None:
+        self.usual, self.flows = routes.usual + _ROUNDING, routes.routing.flows
+        self.shares, self.known, self.covariance = shares, known, routes.covariance
+        self.whitener = np.linalg.inv(np.linalg.cholesky(routes.covariance[np.ix_(known, known)]))
+        self.routes = shares[known].T @ self.whitener.T  # flows by links
+        self.norms = np.square(self.routes).sum(axis=1)
+        self.nodes = sorted({node for flow in self.flows for node in flow})
+        groups = NodeGroups(self.flows, self.nodes)
+        self.members = [groups.members(group) for group in range(2 * len(self.nodes))]
+        self.rate_cost = float(np.log(known.sum()))
+
+    def ranked(self, change: Floats) -> list[Hypothesis]:
+        """The likeliest accounts of each link's `change`, best first."""
+        white = self.whitener @ change[self.known]
+        matches = self.routes @ white
+        found = [
+            *self._flows(white, matches),
+            *self._nodes(white),
+            *self._shifts(white, matches),
+            self._in_proportion(white, np.arange(len(self.flows)), Location.between(), 1),
+        ]
+        return sorted((each for each in found if each.changes.any()), key=lambda each: each.cost)
+
+    def loads(self, hypothesis: Hypothesis) -> Floats:
+        """The change that it makes on each link."""
+        return self.shares[:, hypothesis.flows] @ hypothesis.changes
+
+    def weights(self, loads: Floats) -> Floats:
+        """Whose product with a change is the best estimate of its multiple of `loads`."""
+        white, weights = self.whitener @ loads[self.known], np.zeros(len(loads))
+        weights[self.known] = white @ self.whitener / (white @ white)
+        return weights
+
+    def noise(self, weights: Floats) -> float:
+        """Of that estimate, from one bin to the next."""
+        return float(np.sqrt(weights @ self.covariance @ weights))
+
+    def _cost(self, white: Floats, explained: Floats, choices: int) -> Floats:
+        """Of one free rate, against no change at all."""
+        left = np.maximum(1 - explained / (white @ white + _ROUNDING), _ROUNDING)
+        cost: Floats = len(white) * np.log(left) + self.rate_cost + 2 * np.log(choices)
+        return cost
+
+    def _loss_cost(self, flows: Ints, changes: Floats) -> Floats:
+        """A flow can lose only what it has, and its usual rate is a rough estimate."""
+        cost: Floats = 4 * np.log1p(np.maximum(-changes, 0) / self.usual[flows])
+        return cost
+
+    def _flows(self, white: Floats, matches: Floats) -> Iterator[Hypothesis]:
+        flows = np.flatnonzero(self.norms)
+        changes = matches[flows] / self.norms[flows]
+        costs = self._cost(white, changes * matches[flows], len(flows))
+        costs += self._loss_cost(flows, changes)
+        # Of flows that the routes cannot tell apart, the largest comes first, and all are listed.
+        order = np.lexsort((-self.usual[flows], costs.round(6)))
+        is_twin = np.isclose(changes * matches[flows], (changes * matches[flows])[order[:1]], 1e-9)
+        for each in order[(np.arange(len(order)) < _SHORTLIST) | is_twin[order]].tolist():
+            where = Location.between(*self.flows[flows[each]])
+            yield Hypothesis(round(costs[each], 6), where, flows[[each]], changes[[each]])
+
+    def _in_proportion(
+        self, white: Floats, flows: Ints, location: Location, choices: int
+    ) -> Hypothesis:
+        """All of `flows` changed by one factor."""
+        pattern = self.usual[flows] @ self.routes[flows]
+        factor = pattern @ white / (pattern @ pattern + _ROUNDING)
+        cost = float(self._cost(white, factor * (pattern @ white), choices))
+        return Hypothesis(cost, location, flows, factor * self.usual[flows])
+
+    def _nodes(self, white: Floats) -> Iterator[Hypothesis]:
+        """A node's flows changed one way: by one factor, or some of them by a rate each."""
+        from scipy.optimize import nnls
+
+        matches = self._patterns @ white  # by usual and even rates, by groups
+        best = np.take_along_axis(matches, np.abs(matches).argmax(axis=0)[None], axis=0)[0]
+        for group in np.argsort(-np.abs(best), kind="stable")[:_SHORTLIST].tolist():
+            flows, sign = self.members[group], np.sign(best[group])
+            if not sign:
+                continue
+            yield self._in_proportion(white, flows, self._at(group), len(self.members))
+            rates, left = nnls(sign * self.routes[flows].T, white, maxiter=30 * len(flows))
+            flows, changes = flows[rates > 0], sign * rates[rates > 0]
+            if len(flows) > 1:
+                cost = self._cost(white, white @ white - left**2, len(self.members))
+                cost += (len(flows) - 1) * self.rate_cost + self._loss_cost(flows, changes).sum()
+                yield Hypothesis(float(cost), self._at(group), flows, changes)
+
+    @cached_property
+    def _patterns(self) -> Floats:
+        """Each node group's loads, of unit length, if its flows are as usual and if all alike."""
+        patterns = np.array(
+            [
+                [rates[flows] @ self.routes[flows] for flows in self.members]
+                for rates in (self.usual, np.ones(len(self.usual)))
+            ]
+        )
+        unit: Floats = patterns / (np.linalg.norm(patterns, axis=-1, keepdims=True) + _ROUNDING)
+        return unit
+
+    def _shifts(self, white: Floats, matches: Floats) -> Iterator[Hypothesis]:
+        """What one flow lost, another gained that shares an end with it."""
+        old, new, norms = self._pairs
+        moved = (matches[new] - matches[old]).clip(0) / norms
+        costs = self._cost(white, moved * moved * norms, max(len(old), 1))
+        costs += self._loss_cost(old, -moved)
+        best = np.argpartition(costs, _SHORTLIST)[:_SHORTLIST] if len(old) > _SHORTLIST else ()
+        for each in best:
+            flows = np.array([old[each], new[each]])
+            left, went = ((Location.between(*self.flows[flow]),) for flow in flows)
+            changes = moved[each] * np.array([-1, 1])
+            yield Hypothesis(float(costs[each]), Location.move(left, went), flows, changes)
+
+    @cached_property
+    def _pairs(self) -> tuple[Ints, Ints, Floats]:
+        """Each two flows of one origin whose routes differ, and the norm of the difference."""
+        parts = []
+        for flows in self.members[: len(self.nodes)]:
+            flows = flows[self.norms[flows] > 0]
+            both = self.norms[flows, None] + self.norms[flows]
+            norms = both - 2 * self.routes[flows] @ self.routes[flows].T
+            old, new = np.nonzero(norms > _ROUNDING * both)
+            parts.append((flows[old], flows[new], norms[old, new]))
+        old, new, norms = map(np.concatenate, zip(*parts, strict=True))
+        return old, new, norms
+
+    def _at(self, group: int) -> Location:
+        ends = (self.nodes[group % len(self.nodes)], None)
+        return Location.between(*(ends if group < len(self.nodes) else ends[::-1]))

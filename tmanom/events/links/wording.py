@@ -1,0 +1,86 @@
+"""The sentence of an event that was found on links."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tmanom.events.location import Location, listed
+from tmanom.traffic.quantities import format_rate
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from tmanom.events.event import Event, LinkLoad
+
+
+def link_summary(event: Event) -> str:
+    """Without its ending and full stop."""
+    if event.kind == "link-failure":
+        text = _failure(event)
+    elif event.kind == "silent-router":
+        return f"No data on the links of {event.where}: its polls have stopped, or it is down"
+    elif event.kind == "silent-link":
+        return f"No data on {event.where}: its polls have stopped"
+    else:
+        text = _of_flows(event) if event.basis == "routes" else _of_links(event)
+    rated = [each for each in event.links if each.utilisation is not None and each.observed_bps]
+    if fullest := max(rated, key=lambda each: each.utilisation or 0, default=None):
+        text += f"; {fullest.link} is at {fullest.utilisation:.0%} of its capacity"
+    return text
+
+
+def _failure(event: Event) -> str:
+    assert event.location is not None
+    size, failed = format_rate(event.size_bps), event.location.links
+    subject = f"{_capital(event.where)} is down"
+    if event.location.scope == "router":
+        subject = f"All links of {event.where} are down"
+    if event.direction == "down":
+        return f"{subject}, or not counting: {size} is missing, and no detour is seen"
+    gained = [each for each in event.links if each.link not in failed and _change(each) > 0]
+    return f"{subject}: {size} is gone from there, and load rose on {_names(gained)}"
+
+
+def _of_flows(event: Event) -> str:
+    size, way = format_rate(event.size_bps), "rose" if event.direction == "up" else "fell"
+    if event.direction == "moved":
+        text = f"About {size} moved {event.where}"
+    else:
+        text = f"Traffic {'of ' * (event.kind == 'network-wide')}{event.where} {way} by about {size}"
+    if event.links:
+        text += f", as seen on {_names(event.links)}"
+    if event.alternatives:
+        text += f"; the loads cannot tell that from {listed([*map(_other, event.alternatives)], 'or')}"
+    return text
+
+
+def _other(place: Location) -> str:
+    words = {"flow": "", "move": "a move ", "network": "traffic of "}
+    return words.get(place.scope, "traffic ") + str(place)
+
+
+def _of_links(event: Event) -> str:
+    assert event.location is not None
+    rose = (event.observed_bps or 0) > (event.expected_bps or 0)
+    observed, expected = (format_rate(each or 0) for each in (event.observed_bps, event.expected_bps))
+    ways = ("fell", "rose") if not rose else ("rose", "fell")
+    named = event.links[: len(event.location.links)]
+    subject = f"Load on {named[0].link}" if named else "Load on all links together"
+    text = f"{subject} {ways[0]} to {observed}, expected {expected}"
+    if along := [each for each in named[1:] if (_change(each) > 0) == rose]:
+        text += f"; it also {ways[0]} on {_names(along)}"
+    if against := [each for each in named[1:] if each not in along]:
+        text += f"; it {ways[1]} on {_names(against)}"
+    return text
+
+
+def _change(load: LinkLoad) -> float:
+    return 0 if load.observed_bps is None else load.observed_bps - (load.expected_bps or 0)
+
+
+def _names(links: Sequence[LinkLoad]) -> str:
+    return listed([str(each.link) for each in links]) or "other links"
+
+
+def _capital(text: str) -> str:
+    return text[0].upper() + text[1:]
