@@ -20,7 +20,14 @@ from tmanom.traffic.quantities import format_rate
 
 TRAFFIC_KINDS = ("spike", "many-to-one", "one-to-many", "shift", "drop", "network-wide")
 LINK_KINDS = ("link-failure",)
-FAULT_KINDS = ("silent-exporter", "sampling-change", "new-router", "retired-router", "silent-link", "silent-router")
+FAULT_KINDS = (
+    "silent-exporter",
+    "sampling-change",
+    "new-router",
+    "retired-router",
+    "silent-link",
+    "silent-router",
+)
 MOST_CULPRITS = 20
 
 Severity = Literal["warning", "critical"]

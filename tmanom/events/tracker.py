@@ -11,11 +11,13 @@ from tmanom.detector.cause import Cause
 from tmanom.detector.model import Scored
 from tmanom.detector.settings import Settings
 from tmanom.events import losses
-from tmanom.events.assignment import Assignment
+from tmanom.events.assignment import Assignment, BaseAssignment
 from tmanom.events.bins import Bin, Bins
 from tmanom.events.dark import darkenings
 from tmanom.events.event import Event
 from tmanom.events.faults import FaultWatch
+from tmanom.events.links import failures, polls
+from tmanom.events.links.assignment import LinkAssignment
 from tmanom.events.open_event import OpenEvent
 from tmanom.traffic.matrix import TrafficMatrix
 
@@ -47,8 +49,11 @@ class EventTracker:
             for side in each.sides:
                 side.find(bins)
         flags, tells_losses = scored.q > model.limit, model.measure == "bits"
-        closed = self.faults.update(scored) if tells_losses else []
-        dark = darkenings(bins) if tells_losses else {}
+        closed, dark = list[Event](), dict[int, list[int]]()
+        if tells_losses and model.links:
+            closed, dark = polls.silences(self.faults, scored), failures.far_below_usual(bins)
+        elif tells_losses:
+            closed, dark = self.faults.update(scored), darkenings(bins)
         for row in np.flatnonzero(~np.isnan(scored.q)).tolist():
             if flags[row] or row in dark or any(each.is_followed for each in self.events):
                 now = Bin(bins, row)
@@ -58,23 +63,29 @@ class EventTracker:
         return flags, closed
 
     def _take(self, now: Bin, least_size: float, dark: list[int]) -> tuple[bool, list[Event]]:
-        """One bin's flag, and the events that closed in it."""
+        """One bin's flag, and the events that closed in it. `dark` are node groups, or links."""
         is_flagged = bool(now.bins.scored.q[now.row] > now.model.limit)
         self.events = [each for each in self.events if (each.forget_at or now.end) >= now.end]
         lost = [each for each in self.events if each.has_lost_move(now)]
         sunk = [each for each in self.events if each.has_become_outage]
         if not (is_flagged or dark or lost or sunk):
             return False, self._follow(now, {})
-        assignment = Assignment(now, self.events, least_size)
-        for each in sunk:
-            losses.take_sunk(assignment, each)
-        if is_flagged:
-            assignment.take_flagged()
-            is_flagged = assignment.is_large
-        for group in dark:
-            losses.take_dark(assignment, group)
-        for each in lost:
-            losses.take_lost_move(assignment, each)
+        assignment: BaseAssignment
+        if now.model.links:
+            assignment = LinkAssignment(now, self.events, least_size)
+            assignment.take(dark, sunk, is_flagged=is_flagged)
+            is_flagged &= assignment.is_large
+        else:
+            assignment = Assignment(now, self.events, least_size)
+            for each in sunk:
+                losses.take_sunk(assignment, each)
+            if is_flagged:
+                assignment.take_flagged()
+                is_flagged = assignment.is_large
+            for group in dark:
+                losses.take_dark(assignment, group)
+            for each in lost:
+                losses.take_lost_move(assignment, each)
         return is_flagged, self._merge(assignment.merged) + self._follow(now, assignment.strongest)
 
     def _merge(self, merged: list[OpenEvent]) -> list[Event]:

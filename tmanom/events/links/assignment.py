@@ -16,21 +16,33 @@ from tmanom.events.links.attribution import attribute
 from tmanom.events.links.failures import dark_links, failures
 from tmanom.events.links.open_event import LinkEvent, LinkSide
 from tmanom.events.links.pattern import Pattern
+from tmanom.events.open_event import OpenEvent
 from tmanom.traffic.matrix import Flow
 
 
 class LinkAssignment(BaseAssignment):
     """One bin that was flagged, or in which links are nearly empty."""
 
-    def take(self, low: Bools, *, is_flagged: bool) -> None:
-        """`low` marks the links that are far below their usual load."""
+    def take(self, low: Sequence[int], sunk: Sequence[OpenEvent], *, is_flagged: bool) -> None:
+        """`low` are the links far below their usual load; `sunk`, falls that became outages."""
+        for each in [each for each in self._known() if each in sunk]:
+            self._take_sunk(each)
         if is_flagged:
             self.read_causes()
         # Failures go first: they explain the changes on their detours.
-        if (low := low & [each not in self._down() for each in self.now.model.flows]).any():
-            self._take_low(low)
+        links, down = self.now.model.flows, self._down()
+        if low := [each for each in low if links[each] not in down]:
+            self._take_low(np.isin(np.arange(len(links)), low))
         for cause in self.causes:
             self._take(cause)
+
+    def _take_sunk(self, accepted: LinkEvent) -> None:
+        """The outage opens in the place of the accepted fall, and with its normal."""
+        self.events.remove(accepted)
+        now, side = self.now, accepted.side
+        cause = Cause("flow", accepted.columns, False, "short", 0.0, self.recent, self.spread)
+        side = LinkSide.measured(now, side.pattern, side.normal(now), side.noise)
+        self._begin(cause, side, is_slow=False).backdate(now.start)
 
     def _take_low(self, low: Bools) -> None:
         """Unless the bin is flagged, a link must be dark for longer than a missed poll."""
@@ -50,16 +62,24 @@ class LinkAssignment(BaseAssignment):
         begun = [
             each
             for each in self._open()
-            if each.is_young(now) and not each.pattern.is_failure and (each.pattern.loads[dark] < 0).any()
+            if each.is_young(now)
+            and not each.pattern.is_failure
+            and (each.pattern.loads[dark] < 0).any()
         ]
         reference = self.explained.beside([*begun, *mended], self.recent)
         reference = np.where(dark, np.fmax(self.recent, earlier), reference)
         changes = Changes(now, reference, self.spread, ())
         cause = Cause("flow", np.flatnonzero(dark), False, "short", 0.0, self.recent, self.spread)
         for pattern in failures(changes, dark, self._down()):
-            cause_of = next((each for each in self.causes if pattern.touched[each.columns].any()), cause)
+            cause_of = next(
+                (each for each in self.causes if pattern.touched[each.columns].any()), cause
+            )
             side = LinkSide.measured(now, pattern, reference, changes.noise)
-            own = [each for each in begun if each in self._open() and pattern.touched[each.columns].any()]
+            own = [
+                each
+                for each in begun
+                if each in self._open() and pattern.touched[each.columns].any()
+            ]
             if own:
                 self._restate(own, side, cause_of)
                 own[0].is_slow = False
@@ -67,7 +87,8 @@ class LinkAssignment(BaseAssignment):
                 opened = self._begin(cause_of, side, is_slow=False)
                 if cause_of is cause:
                     opened.backdate(now.end - length * now.bins.step)
-        lost = dark & [each not in self._down() for each in now.model.flows]
+        down = self._down()
+        lost = dark & [each not in down for each in now.model.flows]
         if (lost := lost & (reference > now.bins.negligible)).any() and not self.causes:
             self._take(cause._replace(columns=np.flatnonzero(lost)), since=length)
 
@@ -101,7 +122,9 @@ class LinkAssignment(BaseAssignment):
         if size <= 0 or size < self.least_size:
             return
         self.is_large = True
-        if hosts := [each for each in self._open() if self._is_part(pattern, each, is_slow=is_slow)]:
+        if hosts := [
+            each for each in self._open() if self._is_part(pattern, each, is_slow=is_slow)
+        ]:
             self._join(hosts[0], cause)
         elif since or not self.strongest or not is_slow:  # beside another, it may be a drift
             side = LinkSide.measured(self.now, pattern, changes.reference, changes.noise)
@@ -117,7 +140,9 @@ class LinkAssignment(BaseAssignment):
             is_on = 2 * np.abs(pattern.loads[known.touched]).sum() > np.abs(pattern.loads).sum()
             return bool(is_on) and (is_slow or event.is_young(self.now))
         is_alongside = event.is_young(self.now) or is_slow
-        return known.is_like(pattern) or (is_alongside and known.covers(pattern.loads, pattern.touched))
+        return known.is_like(pattern) or (
+            is_alongside and known.covers(pattern.loads, pattern.touched)
+        )
 
     def _join(self, event: LinkEvent, cause: Cause) -> None:
         """An event that has grown since it was attributed is plainer now, and is so again."""
@@ -160,7 +185,9 @@ class LinkAssignment(BaseAssignment):
         return {link for each in failed for link in each.location.links}
 
     def _known(self) -> list[LinkEvent]:
-        return [each for each in self.events if isinstance(each, LinkEvent) and each not in self.merged]
+        return [
+            each for each in self.events if isinstance(each, LinkEvent) and each not in self.merged
+        ]
 
     def _open(self) -> list[LinkEvent]:
         return [each for each in self._known() if each.is_open]

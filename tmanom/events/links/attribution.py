@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from tmanom.arrays import Bools, Floats, Ints
+from tmanom.arrays import Bools, Ints
 from tmanom.detector import tuning
 from tmanom.events.changes import Changes
 from tmanom.events.event import MOST_CULPRITS, Direction
@@ -97,7 +97,11 @@ def _of_links(changes: Changes, lead: int) -> Pattern:
     named = [lead, *(each for each in order[np.abs(loads[order]) > tuning.MINOR] if each != lead)]
     direction: Direction = "up" if sign > 0 else "down"
     location = Location.on([links[each] for each in named])
-    if changes.common_change(int(sign)) * changes.expected.sum() > sign * changes.change.sum() / 2 > 0 and 2 * touched.sum() > len(links):
+    if changes.common_change(
+        int(sign)
+    ) * changes.expected.sum() > sign * changes.change.sum() / 2 > 0 and 2 * touched.sum() > len(
+        links
+    ):
         location, touched = Location.between(), np.ones(len(links), bool)
         loads = sign * changes.reference / changes.reference.sum()
     elif 2 * (-sign * loads).max() > 1:
@@ -108,7 +112,9 @@ def _of_links(changes: Changes, lead: int) -> Pattern:
 
 def _connected(links: Sequence[Flow], lead: int, among: Bools) -> Bools:
     found, nodes = np.arange(len(links)) == lead, set[str]()
-    while (reached := {end for each in np.flatnonzero(found) for end in links[each]} - {OUTSIDE}) > nodes:
+    while (
+        reached := {end for each in np.flatnonzero(found) for end in links[each]} - {OUTSIDE}
+    ) > nodes:
         nodes = reached
         found |= among & [not nodes.isdisjoint(link) for link in links]
     return found

@@ -21,7 +21,9 @@ def described(event: Event, pattern: Pattern, now: Bin, normal: Floats, size: fl
     place, change = pattern.location, np.nan_to_num(now.observed - normal)
     named = columns_of(place.links, now.model.flows)
     order = np.argsort(-np.abs(change), kind="stable")
-    is_listed = pattern.touched & (pattern.loads * change > 0) & ~np.isin(np.arange(len(change)), named)
+    is_listed = (
+        pattern.touched & (pattern.loads * change > 0) & ~np.isin(np.arange(len(change)), named)
+    )
     columns = np.append(named[named >= 0], order[is_listed[order]])
     links = link_loads(now.model, columns, now.observed, normal)
     kind = "shift" if pattern.direction == "moved" else kind_of(place, pattern.direction == "up")
@@ -38,7 +40,11 @@ def described(event: Event, pattern: Pattern, now: Bin, normal: Floats, size: fl
     if pattern.shares and not pattern.is_failure:
         return _of_flows(event, pattern, size)
     # Along a path the same traffic is on each link, so the first one stands for all.
-    own = links[:1] if place.scope == "link" and not pattern.is_failure else links[: len(named) or None]
+    own = (
+        links[:1]
+        if place.scope == "link" and not pattern.is_failure
+        else links[: len(named) or None]
+    )
     observed = sum(each.observed_bps or 0 for each in own)
     expected = sum(each.expected_bps or 0 for each in own if each.observed_bps is not None)
     carried = tuple(Culprit(*each.flow, None, each.usual) for each in pattern.shares)
@@ -70,7 +76,9 @@ def _of_flows(event: Event, pattern: Pattern, size: float) -> Event:
     )
 
 
-def link_loads(model: Model, columns: Ints, observed: Floats, expected: Floats) -> tuple[LinkLoad, ...]:
+def link_loads(
+    model: Model, columns: Ints, observed: Floats, expected: Floats
+) -> tuple[LinkLoad, ...]:
     capacities = model.routes.routing.capacities if model.routes else None
     figures = [observed, expected, observed * np.nan if capacities is None else capacities]
     return tuple(

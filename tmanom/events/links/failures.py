@@ -20,12 +20,13 @@ from tmanom.traffic.routing import OUTSIDE
 _FLOW_STEPS = 1000  # parts of the lost load; scipy finds maximum flows in whole numbers
 
 
-def far_below_usual(bins: Bins) -> Bools:
-    """Bins by links: which are nearly empty, though the history never has them idle."""
+def far_below_usual(bins: Bins) -> dict[int, list[int]]:
+    """For each row, the links that are nearly empty, though the history never has them idle."""
     day = bins.model.usual_day
     is_steady = day.min(axis=0) > bins.negligible / day.shape[1]
-    is_low: Bools = bins.scored.observed < tuning.DARK * (day * is_steady)[bins.hours.astype(int)]
-    return is_low
+    is_low = bins.scored.observed < tuning.DARK * (day * is_steady)[bins.hours.astype(int)]
+    rows = np.flatnonzero(is_low.any(axis=1)).tolist()
+    return {row: np.flatnonzero(is_low[row]).tolist() for row in rows}
 
 
 def dark_links(now: Bin, length: int, normal: Floats) -> Bools:
@@ -44,12 +45,12 @@ def failures(changes: Changes, dark: Bools, down: Collection[Flow]) -> list[Patt
     links = changes.now.model.flows
     unknown = np.isnan(changes.now.observed)
     is_out = dict(zip(links, dark | unknown | [each in down for each in links], strict=True))
-    detours = {
-        links[each]: _has_detour(changes, int(each), dark) for each in np.flatnonzero(dark)
-    }
+    detours = {links[each]: _has_detour(changes, int(each), dark) for each in np.flatnonzero(dark)}
     failed = [each for each in detours if detours[each] or is_out.get(reverse(each))]
     order = np.argsort([changes.change[links.index(each)] for each in failed], kind="stable")
-    places = by_place([failed[each] for each in order], [each for each in links if not is_out[each]])
+    places = by_place(
+        [failed[each] for each in order], [each for each in links if not is_out[each]]
+    )
     found = []
     for location in places:
         own = np.array([link in location.links for link in links])
@@ -82,7 +83,9 @@ def _has_detour(changes: Changes, link: int, dark: Bools) -> bool:
     usable &= np.abs(changes.change) > changes.noise
     room = (np.abs(changes.change / lost).clip(max=1) * usable * _FLOW_STEPS).astype(np.int32)
     ends = np.array([groups.origins.node, groups.destinations.node], np.int32)
-    graph = csr_array((room, np.where(changes.change > 0, ends, ends[::-1])), [len(groups.nodes)] * 2)
+    graph = csr_array(
+        (room, np.where(changes.change > 0, ends, ends[::-1])), [len(groups.nodes)] * 2
+    )
     return bool(2 * csgraph.maximum_flow(graph, *ends[:, link]).flow_value > _FLOW_STEPS)
 
 
@@ -104,4 +107,6 @@ def _carried(now: Bin, links: Bools) -> tuple[Share, ...]:
     rates = routes.usual * routes.routing.shares[links].max(axis=0)
     order: Sequence[int] = np.argsort(-rates, kind="stable")[:MOST_CULPRITS].tolist()
     flows = routes.routing.flows
-    return tuple(Share(flows[each], float(routes.usual[each]), 0.0) for each in order if rates[each])
+    return tuple(
+        Share(flows[each], float(routes.usual[each]), 0.0) for each in order if rates[each]
+    )

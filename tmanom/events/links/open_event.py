@@ -37,7 +37,9 @@ class LinkSide(Side):
         if not pattern.is_failure:  # the link that has lost the largest share
             is_steady = day.min(axis=0) > now.bins.negligible
             is_steady &= normal < tuning.MUCH_WORSE * now.on(day)
-            is_steady &= (major > tuning.MINOR * major.max()) & (tuning.SIGNIFICANT * noise < normal)
+            is_steady &= (major > tuning.MINOR * major.max()) & (
+                tuning.SIGNIFICANT * noise < normal
+            )
             lost = -pattern.loads * is_steady / (normal + now.bins.negligible)
             vital = (lost > 0) & (lost == lost.max())
         shape = now.bins.usual_total + now.bins.negligible
@@ -54,7 +56,8 @@ class LinkSide(Side):
             old, pattern = columns_of(bins.model.flows, self.flows), self.pattern
             self.flows, self.before = bins.model.flows, pick(self.before, old, np.nan)
             self.noise, self.level, loads, weights = (
-                pick(each, old, 0) for each in (self.noise, self.level, pattern.loads, pattern.weights)
+                pick(each, old, 0)
+                for each in (self.noise, self.level, pattern.loads, pattern.weights)
             )
             self.vital, touched = (each[old] & (old >= 0) for each in (self.vital, pattern.touched))
             self.pattern = replace(pattern, loads=loads, weights=weights, touched=touched)
@@ -76,7 +79,9 @@ class LinkSide(Side):
         if self.is_steady and vital.any():
             due = normal[vital] * min(1, self.usual(now) / (normal[self.vital].sum() or 1))
             lost = float(1 - (observed[vital] / due).min()) if due.all() else 0.0
-        if self.pattern.is_failure and vital.any():  # a link that carries anything to speak of is up
+        if (
+            self.pattern.is_failure and vital.any()
+        ):  # a link that carries anything to speak of is up
             size, lost = -float(change[vital].sum()), float(lost > 1 - tuning.MINOR)
         if size is None:
             return None
@@ -95,7 +100,9 @@ class LinkEvent(OpenEvent):
     def begin(cls, now: Bin, cause: Cause, side: LinkSide, *, is_slow: bool) -> LinkEvent:
         location, links = side.pattern.location, now.model.flows
         place = Location.on([links[each] for each in cause.columns])
-        trigger = Trigger(cause.level, cause.span, Location.between() if cause.level == "network" else place)
+        trigger = Trigger(
+            cause.level, cause.span, Location.between() if cause.level == "network" else place
+        )
         event = Event(
             event_id(now.start, str(location)), now.start, now.end, "", str(location), now.start,
             0.0, 0.0, None, None, (), trigger=trigger,

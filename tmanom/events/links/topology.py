@@ -24,6 +24,8 @@ def by_place(lost: Sequence[Flow], working: Collection[Flow]) -> list[Location]:
         if max(neighbours.values(), default=0) < 2:
             break
         ((node, _),) = neighbours.most_common(1)
-        places.append(Location("router", node, node, links=tuple(each for each in left if node in each)))
+        places.append(
+            Location("router", node, node, links=tuple(each for each in left if node in each))
+        )
         left = [each for each in left if node not in each]
     return places + [Location.on([each for each in left if {*each} == {*pair}]) for pair in pairs]

@@ -46,11 +46,15 @@ def _of_flows(event: Event) -> str:
     if event.direction == "moved":
         text = f"About {size} moved {event.where}"
     else:
-        text = f"Traffic {'of ' * (event.kind == 'network-wide')}{event.where} {way} by about {size}"
+        text = (
+            f"Traffic {'of ' * (event.kind == 'network-wide')}{event.where} {way} by about {size}"
+        )
     if event.links:
         text += f", as seen on {_names(event.links)}"
     if event.alternatives:
-        text += f"; the loads cannot tell that from {listed([*map(_other, event.alternatives)], 'or')}"
+        text += (
+            f"; the loads cannot tell that from {listed([*map(_other, event.alternatives)], 'or')}"
+        )
     return text
 
 
@@ -62,7 +66,9 @@ def _other(place: Location) -> str:
 def _of_links(event: Event) -> str:
     assert event.location is not None
     rose = (event.observed_bps or 0) > (event.expected_bps or 0)
-    observed, expected = (format_rate(each or 0) for each in (event.observed_bps, event.expected_bps))
+    observed, expected = (
+        format_rate(each or 0) for each in (event.observed_bps, event.expected_bps)
+    )
     ways = ("fell", "rose") if not rose else ("rose", "fell")
     named = event.links[: len(event.location.links)]
     subject = f"Load on {named[0].link}" if named else "Load on all links together"
