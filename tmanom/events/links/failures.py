@@ -86,7 +86,13 @@ def _has_detour(changes: Changes, link: int, dark: Bools) -> bool:
     graph = csr_array(
         (room, np.where(changes.change > 0, ends, ends[::-1])), [len(groups.nodes)] * 2
     )
-    return bool(2 * csgraph.maximum_flow(graph, *ends[:, link]).flow_value > _FLOW_STEPS)
+    detour = csgraph.maximum_flow(graph, *ends[:, link])
+    sent, received = groups.sum(changes.change).reshape(2, -1)
+    noise = np.sqrt(groups.sum(np.square(changes.noise)).reshape(2, -1).sum(axis=0))
+    # Where traffic also appears or vanishes along it, the flows themselves have changed.
+    excess = (np.abs(sent - received) - tuning.SIGNIFICANT * noise).clip(0)
+    is_conserved = excess[np.unique(detour.flow.nonzero()[0])].sum() < lost
+    return bool(2 * detour.flow_value > _FLOW_STEPS and is_conserved)
 
 
 def _moved(changes: Changes, down: Collection[Flow], earlier: Collection[Flow]) -> Bools:

@@ -83,8 +83,10 @@ class LinkSide(Side):
             self.pattern.is_failure and vital.any()
         ):  # a link that carries anything to speak of is up
             size, lost = -float(change[vital].sum()), float(lost > 1 - tuning.MINOR)
-        if size is None:
+        elif size is None:
             return None
+        elif lost > 0:  # no more than this event accounts for
+            lost = min(lost, float(-size * self.pattern.loads[vital].sum() / normal[vital].sum()))
         return Reading(observed, normal, 0.0, growth, size, self.pattern.noise * growth, lost)
 
     def learn(self, reading: Reading) -> None:
