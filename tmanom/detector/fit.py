@@ -67,7 +67,7 @@ def fit_each(
         return Fitted(model, each, history, learned)
 
     method = METHODS[settings.options.method]
-    return [partial(fitted, each) for each in method.fit(learned, settings, counts)]
+    return [partial(fitted, each) for each in method.fit(learned, settings, counts, routes)]
 
 
 def _usual(history: TrafficMatrix, settings: Settings) -> Usual:

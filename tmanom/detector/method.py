@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from tmanom.arrays import Floats
 from tmanom.detector.cause import Cause
 from tmanom.detector.options import DetectOptions
+from tmanom.detector.routes import Routes
 from tmanom.detector.settings import Settings
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.measures import Measure
@@ -66,7 +67,11 @@ class Method(Protocol):
         """Whether bins are taken in order. If not, a review fits a whole file at once."""
 
     def fit(
-        self, history: TrafficMatrix, settings: Settings, counts: Sequence[int | None]
+        self,
+        history: TrafficMatrix,
+        settings: Settings,
+        counts: Sequence[int | None],
+        routes: Routes | None,
     ) -> Iterator[Callable[[], Fit]]:
         """Decompose once, and give what finishes the fit for each count (None: the data's)."""
 

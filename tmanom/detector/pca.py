@@ -14,6 +14,7 @@ from tmanom.arrays import Floats, known_mean, pick
 from tmanom.detector.cause import Cause
 from tmanom.detector.method import Fit
 from tmanom.detector.options import DetectOptions
+from tmanom.detector.routes import Routes
 from tmanom.detector.settings import Settings
 from tmanom.detector.thresholds import QUIET_GAP, limit_for_rate, nominal_limit
 from tmanom.subspace.pca import Pca, fit_pca, projection, squared_residuals
@@ -28,7 +29,11 @@ class TextbookPca:
     has_views = follows_time = False
 
     def fit(
-        self, history: TrafficMatrix, settings: Settings, counts: Sequence[int | None]
+        self,
+        history: TrafficMatrix,
+        settings: Settings,
+        counts: Sequence[int | None],
+        routes: Routes | None,
     ) -> Iterator[Callable[[], Fit]]:
         pca = _decomposed(history, max(count or 1 for count in counts))
         sizes = [min(count or pca.three_sigma_components(), pca.axes.shape[1]) for count in counts]

@@ -7,11 +7,13 @@ then get, and a field that is gone is passed over. Raise a version when a name c
 
 from tmanom.detector.model import Model, Usual
 from tmanom.detector.multiview.levels import Levels
+from tmanom.detector.multiview.matched_filters import MatchedFilters
 from tmanom.detector.multiview.measure import MeasureScorer
 from tmanom.detector.multiview.run import Memory
 from tmanom.detector.multiview.scorer import MultiViewScorer
 from tmanom.detector.multiview.second_view import ByClock, BySameTime
 from tmanom.detector.multiview.series import Series
+from tmanom.detector.multiview.signatures import Signatures
 from tmanom.detector.multiview.standard import Standardiser
 from tmanom.detector.multiview.subspace import Subspace
 from tmanom.detector.multiview.terms import Term
@@ -53,7 +55,9 @@ MODEL = Schema(
         Record("pca-scorer", Projector, "mean axes"),
         Record("multi-view-scorer", MultiViewScorer, "measures=parts"),
         Record("measure-scorer", MeasureScorer, "series subspace tails memory"),
-        Record("series", Series, "flows nodes measure unit per_bit"),
+        Record("series", Series, "flows nodes measure unit per_bit filters"),
+        Record("matched-filters", MatchedFilters, "signatures precision usual_spread deviation"),
+        Record("signatures", Signatures, "starts links shares link_count node_count"),
         Record("term", Term, "level rose span"),
         Record("memory", Memory, "end levels logs factors rests"),
         Record("levels", Levels, "level noise held stale"),

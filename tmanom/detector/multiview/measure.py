@@ -9,12 +9,15 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from tmanom.arrays import Floats, Ints, pick
+from tmanom.detector.multiview.levels import SHORT
+from tmanom.detector.multiview.matched_filters import MatchedFilters
 from tmanom.detector.multiview.measure_scores import MeasureScores
 from tmanom.detector.multiview.run import Memory, Run
 from tmanom.detector.multiview.series import Series
 from tmanom.detector.multiview.subspace import Subspace
 from tmanom.detector.multiview.tails import fit_tail
 from tmanom.detector.multiview.terms import Term
+from tmanom.detector.routes import Routes
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 
 
@@ -57,10 +60,18 @@ class MeasureFit(NamedTuple):
 
 
 def fit_measure(
-    watched: TrafficMatrix, zone: ZoneInfo, series: Series, subspace: Subspace
+    watched: TrafficMatrix,
+    zone: ZoneInfo,
+    series: Series,
+    subspace: Subspace,
+    routes: Routes | None,
 ) -> MeasureFit:
     """Follow the history, each bin forecast from earlier ones, and learn the tails from that."""
     run = Run(watched, zone, series, subspace, None)
+    if routes is not None:
+        change, spread = run.residuals(1, run.periods)[SHORT].measured(series.flow_columns)
+        filters = MatchedFilters.fit(routes, change, spread, watched.present.sum() // run.width)
+        run.series = series = replace(series, filters=filters)
     peaks = run.peaks()
     rests, memory = run.rests(peaks)
     tails, strongest = {}, {}

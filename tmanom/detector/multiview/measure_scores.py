@@ -83,7 +83,9 @@ class MeasureScores:
         return causes
 
     def _located(self, term: Term, index: int, period: int, place: int) -> tuple[Level, Ints]:
-        groups = self.run.series.groups
+        groups, filters = self.run.series.groups, self.run.series.filters
+        if filters and term.level in filters.signatures.kinds:
+            return filters.signatures.located(term.level, index)
         if term.level == "flow":
             return "flow", np.array([index])
         if term.level == "network":

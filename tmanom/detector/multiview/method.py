@@ -16,6 +16,7 @@ from tmanom.detector.multiview.scorer import MultiViewScorer, MultiViewScores, q
 from tmanom.detector.multiview.series import Series
 from tmanom.detector.multiview.subspace import Correlate, Decomposition, Subspace
 from tmanom.detector.options import DetectOptions
+from tmanom.detector.routes import Routes
 from tmanom.detector.settings import Settings
 from tmanom.detector.thresholds import limit_for_rate, matching_sums, nominal_limit
 from tmanom.traffic.matrix import TrafficMatrix
@@ -32,7 +33,11 @@ class MultiView:
     follows_time: ClassVar[bool] = True
 
     def fit(
-        self, history: TrafficMatrix, settings: Settings, counts: Sequence[int | None]
+        self,
+        history: TrafficMatrix,
+        settings: Settings,
+        counts: Sequence[int | None],
+        routes: Routes | None,
     ) -> Iterator[Callable[[], Fit]]:
         sizes: dict[Measure, list[Subspace]] = {}
         series = {name: Series.fit(history, name) for name in _measures_to_learn(history)}
@@ -43,7 +48,9 @@ class MultiView:
 
         def finish(place: int) -> Fit:
             parts = {
-                name: fit_measure(each.watched(history), settings.zone, each, sizes[name][place])
+                name: fit_measure(
+                    each.watched(history), settings.zone, each, sizes[name][place], routes
+                )
                 for name, each in series.items()
             }
             return _fit(history, parts)

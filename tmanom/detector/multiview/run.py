@@ -119,7 +119,7 @@ class Run:
     ) -> None:
         """Call `use` with runs of periods and all their terms."""
         in_parallel(
-            lambda each: use(each, self.terms(each, terms_in(self.series.measure))),
+            lambda each: use(each, self.terms(each, terms_in(self.series))),
             runs(self.periods, _CHUNK_CELLS // (self.width * self.series.count), first),
         )
 
@@ -127,7 +127,7 @@ class Run:
         """Each term's highest value, as periods by series; 0 where nothing was measured."""
         peaks = {
             term: np.zeros((self.periods, width_of(term, self.series)), np.float32)
-            for term in terms_in(self.series.measure)
+            for term in terms_in(self.series)
         }
         kept = {
             term: np.zeros((self.periods, self.width, each.shape[1]), np.float32)

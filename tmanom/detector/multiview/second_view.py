@@ -14,7 +14,7 @@ from tmanom.arrays import Floats, known_mean, known_median
 from tmanom.detector.multiview.series import Series
 from tmanom.detector.multiview.standard import Standardiser, principal_axes
 from tmanom.detector.settings import Settings
-from tmanom.errors import TooLittleHistoryError
+from tmanom.errors import TooLittleHistoryError, UsageError
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.routing import Routing
 from tmanom.views.clock import ClockView, days_since, within_table
@@ -85,6 +85,11 @@ def fit_second_view(
     chosen = automatic_view(days) if name == "auto" else name
     if name == "auto" and settings.has_link_loads:
         chosen = "estimated"
+    if settings.links and chosen == "estimated":
+        raise UsageError(
+            "--views estimated pairs measured flows with their estimates, and with --links no "
+            "flow is measured. Use --views auto, or aggregated for the links' totals by node."
+        )
     view = VIEWS[chosen]
     if days < view.min_days:
         raise TooLittleHistoryError(
@@ -94,7 +99,7 @@ def fit_second_view(
         )
     if isinstance(view, ClockView):
         return _by_clock(chosen, view, first, history, settings.zone)
-    usual, routing = known_median(history.values), settings.routing
+    usual, routing = known_median(history.values), None if settings.links else settings.routing
     logs = _same_time_logs(chosen, history, usual, series, routing)
     standardiser = Standardiser.fit(logs, history)
     standard = _standardised(logs, history, standardiser)

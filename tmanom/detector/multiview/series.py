@@ -9,6 +9,7 @@ import numpy as np
 
 from tmanom.arrays import Floats, known_mean, known_median, known_quantiles
 from tmanom.detector import tuning
+from tmanom.detector.multiview.matched_filters import MatchedFilters
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.measures import Measure
 from tmanom.traffic.nodes import NodeGroups
@@ -23,6 +24,7 @@ class Series:
     measure: Measure
     unit: float  # the network's noise in that measure
     per_bit: Floats  # how much of it each flow's bits explain; NaN where it was never measured
+    filters: MatchedFilters | None = None  # if the flows are links, and the routes are known
 
     @classmethod
     def fit(cls, history: TrafficMatrix, measure: Measure) -> Series:

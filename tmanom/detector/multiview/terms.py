@@ -10,14 +10,13 @@ from tmanom.arrays import Floats, Ints
 from tmanom.detector import tuning
 from tmanom.detector.multiview.levels import LONG, SHORT
 from tmanom.detector.multiview.series import Series
-from tmanom.traffic.measures import Measure
 from tmanom.traffic.nodes import Ends
 
 _TINY = 1e-9
 
 
 class Term(NamedTuple):
-    level: str  # flow, node (its total), consensus (of a node's flows), shift or network
+    level: str  # flow, node (its total), consensus (of its flows), shift, network, or of routes
     rose: bool
     span: int
 
@@ -32,17 +31,29 @@ TERMS = (
     Term("shift", True, SHORT),
 )
 
+# Most of the load of a node's links only passes through, so on links the routes stand for nodes.
+_LINK_TERMS = (
+    *(term for term in TERMS if term.level in ("flow", "network")),
+    *(Term(level, True, SHORT) for level in ("route", "routes-by-rate", "routes-evenly")),
+    Term("route", True, LONG),
+    Term("routes-by-rate", False, SHORT),
+)
 
 # Floods and scans are rises at a flow or a node. Whatever else happens shows in bits too.
-_FLOOD_TERMS = tuple(term for term in TERMS if term.rose and term.level in ("flow", "node"))
+_FLOOD_LEVELS = ("flow", "node", "route", "routes-evenly")
 
 
-def terms_in(measure: Measure) -> tuple[Term, ...]:
-    return TERMS if measure == "bits" else _FLOOD_TERMS
+def terms_in(series: Series) -> tuple[Term, ...]:
+    terms = TERMS if series.filters is None else _LINK_TERMS
+    if series.measure == "bits":
+        return terms
+    return tuple(term for term in terms if term.rose and term.level in _FLOOD_LEVELS)
 
 
 def width_of(term: Term, series: Series) -> int:
     """How many series a term has."""
+    if series.filters and (own := series.filters.signatures.kinds.get(term.level)):
+        return int(own.stop - own.start)
     nodes = len(series.nodes)
     return {"flow": len(series.flows), "shift": nodes, "network": 1}.get(term.level, 2 * nodes)
 
@@ -52,7 +63,7 @@ def weight(term: Term) -> float:
 
     Healthy traffic often does the rest: it grows over a day, and dips as a transfer ends.
     """
-    if term.level == "network":
+    if term.level in ("network", "routes-by-rate"):
         return 1.0 if term.span == SHORT else tuning.DRIFT_WEIGHT
     if term.level == "flow" and term.span == SHORT:
         return tuning.BURST_WEIGHT
@@ -70,7 +81,8 @@ class Residuals:
         zero = np.zeros(error.shape[-1], error.dtype)  # numpy is far slower with a plain 0
         np.minimum(error, np.maximum(bound, zero), out=error)
         np.maximum(error, np.minimum(bound, zero, out=bound), out=error)
-        self._error = np.nan_to_num(error, copy=False) if np.isnan(error.sum()) else error
+        self._missing = np.isnan(error) if np.isnan(error.sum()) else False
+        self._error = error if self._missing is False else np.nan_to_num(error, copy=False)
         self._expected = np.exp(logs, out=logs)
         self._spread = np.multiply(noise, self._expected, out=bound)
         self.change: Floats = np.exp(error)  # in noise units
@@ -93,6 +105,14 @@ class Residuals:
         fall *= self._expected
         return np.negative(fall, out=fall)
 
+    def measured(self, columns: slice) -> tuple[Floats, Floats]:
+        """Bins by `columns`: the change, NaN where it was not measured, and the spread."""
+        change, spread = (
+            each.reshape(-1, each.shape[-1])[:, columns]
+            for each in (np.where(self._missing, np.nan, self.change), self._spread)
+        )
+        return change, spread
+
     def _over_spread(self, cells: Floats, floor: float) -> Floats:
         scale = self._spread + floor
         return np.divide(cells, scale, out=scale)
@@ -103,9 +123,15 @@ def terms_of(spans: list[Residuals], series: Series, terms: Iterable[Term]) -> d
     flows, groups = series.flow_columns, series.groups
     # A node with one flow is that flow, and must not count again at a node's weight.
     several = (groups.sizes > 1).astype(np.float32)
+    filters, matched = series.filters, {}
 
     def values_of(term: Term) -> Floats:
         span = spans[term.span]
+        if filters and (kind := filters.signatures.kinds.get(term.level)):
+            if term.span not in matched:
+                matched[term.span] = filters.rises(*span.measured(flows))
+            rises = matched[term.span].reshape(*span.change.shape[:-1], -1)[..., kind]
+            return rises if term.rose else -rises
         own = span.rise if term.rose else span.fall
         match term.level:
             case "flow":
