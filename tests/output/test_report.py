@@ -13,7 +13,7 @@ from tmanom.ingest.options import ReadOptions
 from tmanom.output.report import detection
 from tmanom.output.report.curves import curves
 from tmanom.output.report.figures import drawing, inline_svg
-from tmanom.output.report.heat_map import MOST_NODES, heat_map
+from tmanom.output.report.heat_map import MAX_NODES, heat_map
 from tmanom.pipeline import detect_events, load
 from tmanom.traffic.matrix import Flow
 from tmanom.traffic.nodes import NodeGroups
@@ -106,11 +106,11 @@ def test_a_large_heat_map_keeps_the_cells_that_matter():
     is_red = {flow_at(path): to_rgb(shade)[0] > 0.4 for shade, path in drawn.cells.items()}
     assert is_red == {("n97", "n98"): True, ("n97", "n99"): False}
     assert (flow_at(drawn.named), flow_at(drawn.missing)) == (("n97", "n98"), ("n98", "n99"))
-    assert len(drawn.origins) == len(drawn.destinations) == MOST_NODES
+    assert len(drawn.origins) == len(drawn.destinations) == MAX_NODES
 
 
 def test_a_cap_on_the_charts_is_stated(scene, tmp_path, monkeypatch):
-    monkeypatch.setattr(detection, "MOST_CHARTED", 2)
+    monkeypatch.setattr(detection, "MAX_CHARTED", 2)
     detection.write_detection_page(tmp_path / "page.html", *scene)
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert "the 2 strongest are charted" in page

@@ -3,11 +3,15 @@ import shutil
 from pathlib import Path
 
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 import services
 from ticking import told
 
 import tmanom
+from tmanom.classifier.model import VERSION as MODEL_VERSION
+from tmanom.ingest.tables.parquet import FORMAT_VERSION as PARQUET_VERSION
+from tmanom.monitor.state.schema import FORMAT_VERSION as STATE_VERSION
 from tmanom.monitor.state.state import State
 from tmanom.monitor.state.store import open_store
 
@@ -26,6 +30,25 @@ def monitor(cli, tmp_path, monkeypatch):
     return lambda *flags: json.loads(
         cli("monitor", "--state", tmp_path, "--format", "json", *flags).out
     )
+
+
+def test_each_version_of_each_format_has_a_file_here():
+    def parquet(path):
+        return json.loads(pq.read_metadata(path).metadata[b"tmanom"])["version"]
+
+    def state(path):
+        return int.from_bytes(path.read_bytes()[60:64])  # where SQLite keeps user_version
+
+    def model(path):
+        return json.loads(path.read_text())["version"]
+
+    for pattern, version_of, newest in [
+        ("*.parquet", parquet, PARQUET_VERSION),
+        ("*.sqlite", state, STATE_VERSION),
+        ("model.json", model, MODEL_VERSION),
+    ]:
+        kept = set(map(version_of, V1.parent.glob(f"v*/{pattern}")))
+        assert kept == set(range(1, newest + 1)), pattern
 
 
 def test_a_converted_file_reads_as_it_did(cli):

@@ -22,7 +22,7 @@ from tmanom.ingest.tables.delimited import read_table
 
 log = logging.getLogger(__name__)
 
-MOST_LABELS = 50
+MAX_LABELS = 50
 _LABEL, _START, _END = ("label", "labels"), ("start", "start time", "time"), ("end", "end time")
 _LINES_NAMED = 10
 
@@ -64,9 +64,9 @@ def read_labels(path: Path, reading: ReadOptions) -> LabelFile:
         raise InputError(f"{path}: its label column is empty. Say there what some events were.")
     spellings = Counter(" ".join(unicodedata.normalize("NFC", row.label).split()) for row in rows)
     usual = {label_key(label): label for label, _ in reversed(spellings.most_common())}
-    if len(usual) > MOST_LABELS:
+    if len(usual) > MAX_LABELS:
         raise InputError(
-            f"{path}: it has {len(usual)} different labels, and the limit is {MOST_LABELS}. "
+            f"{path}: it has {len(usual)} different labels, and the limit is {MAX_LABELS}. "
             "Give events of one sort the same short label."
         )
     rows = [row._replace(label=usual[label_key(row.label)]) for row in rows]

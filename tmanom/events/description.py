@@ -10,7 +10,7 @@ import numpy as np
 from tmanom.arrays import Floats
 from tmanom.detector import tuning
 from tmanom.events.bins import Bin
-from tmanom.events.event import MOST_CULPRITS, Culprit, Event
+from tmanom.events.event import MAX_CULPRITS, Culprit, Event
 from tmanom.events.location import Location
 from tmanom.events.normal import Reading, Side
 
@@ -50,14 +50,14 @@ def _culprits(sides: Sequence[Side], readings: Sequence[Reading]) -> tuple[Culpr
     found: list[tuple[float, Culprit]] = []
     for side, (observed, normal, *_) in zip(sides, readings, strict=True):
         sizes = np.maximum(side.sign * (observed - normal), 0)
-        order = np.argsort(-sizes, kind="stable")[:MOST_CULPRITS]
+        order = np.argsort(-sizes, kind="stable")[:MAX_CULPRITS]
         rest = sizes.sum() - np.cumsum(sizes[order]) + sizes[order]
         found += [
             (sizes[each], Culprit(*side.flows[each], float(observed[each]), float(normal[each])))
-            for each in map(int, order[MOST_CULPRITS * rest > sizes.sum()])
+            for each in map(int, order[MAX_CULPRITS * rest > sizes.sum()])
         ]
     found.sort(key=lambda each: -each[0])
-    return tuple(culprit for _, culprit in found[:MOST_CULPRITS])
+    return tuple(culprit for _, culprit in found[:MAX_CULPRITS])
 
 
 def common_factor(side: Side, observed: Floats, normal: Floats) -> float | None:

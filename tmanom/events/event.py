@@ -28,7 +28,7 @@ FAULT_KINDS = (
     "silent-link",
     "silent-router",
 )
-MOST_CULPRITS = 20
+MAX_CULPRITS = 20
 
 Severity = Literal["warning", "critical"]
 Direction = Literal["up", "down", "moved"]

@@ -11,7 +11,7 @@ import pandas as pd
 from tmanom.arrays import Floats
 from tmanom.detector import tuning
 from tmanom.detector.model import Scored
-from tmanom.events.event import MOST_CULPRITS, Culprit, Event, event_id
+from tmanom.events.event import MAX_CULPRITS, Culprit, Event, event_id
 from tmanom.events.location import Location
 from tmanom.subspace.svd import row_blocks
 from tmanom.traffic.matrix import TrafficMatrix
@@ -146,5 +146,5 @@ def _fault(kind: str, where: Location, scored: Scored, row: int, flows: list[Cul
     return Event(
         event_id(start, f"{kind} {where}"), start, start + scored.traffic.step, kind, str(where),
         start, 0.0, size, size if new else None, None if new else size,
-        tuple(flows[:MOST_CULPRITS]), location=where, outcome="accepted" if new else None,
+        tuple(flows[:MAX_CULPRITS]), location=where, outcome="accepted" if new else None,
     )  # fmt: skip

@@ -11,7 +11,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from tmanom.events.detection import Detection
-from tmanom.events.event import MOST_CULPRITS, Event
+from tmanom.events.event import MAX_CULPRITS, Event
 from tmanom.files import atomic_path
 from tmanom.output.indented import Indented
 from tmanom.output.plots import ASCII, UNICODE, score_bar
@@ -176,7 +176,7 @@ def largest_flows(event: Event, count: int = 3) -> str:
         for flow, change in changes
     )
     more = len(event.flows) - count
-    cut_short = len(event.flows) == MOST_CULPRITS
+    cut_short = len(event.flows) == MAX_CULPRITS
     return text + f" and {'at least ' * cut_short}{more} more" * (more > 0)
 
 

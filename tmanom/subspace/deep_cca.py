@@ -14,7 +14,7 @@ from tmanom.progress import track
 from tmanom.subspace.cca import Cca, fit_cca, whiten
 
 _BLOCKS, _HELD_OUT_EVERY = 20, 5  # whole blocks, since neighbouring rows nearly repeat each other
-_FEWEST_ROWS = 100
+_MIN_ROWS = 100
 _PATIENCE = 12  # iterations without a better held-out correlation
 _MIN_STEP = 1e-3  # in mean held-out correlation
 _MIN_LEAD = 0.02  # over the start; less is not worth the rows that training has not seen
@@ -95,7 +95,7 @@ def fit_deep_cca(
     ]
     blank = [_blank_network(rng, whitener, units) for whitener in whiteners]
     linear, trained = _linear_start(blank, inputs, penalties, components), None
-    if len(first) >= _FEWEST_ROWS and linear[0].readout.size:
+    if len(first) >= _MIN_ROWS and linear[0].readout.size:
         trained = _train(blank, inputs, penalties, components, iterations)
     networks = trained or linear
     outputs = [network(each) for network, each in zip(networks, inputs, strict=True)]

@@ -9,7 +9,7 @@ import numpy as np
 from tmanom.arrays import Bools, Ints
 from tmanom.detector import tuning
 from tmanom.events.changes import Changes
-from tmanom.events.event import MOST_CULPRITS, Direction
+from tmanom.events.event import MAX_CULPRITS, Direction
 from tmanom.events.links.hypotheses import Hypotheses, Hypothesis
 from tmanom.events.links.pattern import Pattern, Share
 from tmanom.events.links.rerouting import hypotheses_for
@@ -44,9 +44,9 @@ def _of_flows(ranked: Sequence[Hypothesis], hypotheses: Hypotheses, changes: Cha
     own = np.array([location.holds(flow) for flow in hypotheses.flows])
     if location.scope == "move":
         size, direction, own[best.flows[0]] = size / 2, "moved", False
-    order = np.argsort(-np.abs(best.changes), kind="stable")[:MOST_CULPRITS]
+    order = np.argsort(-np.abs(best.changes), kind="stable")[:MAX_CULPRITS]
     parts = np.abs(best.changes[order]) / size
-    order = order[MOST_CULPRITS * (1 - np.cumsum(parts) + parts) > 1] if len(order) > 2 else order
+    order = order[MAX_CULPRITS * (1 - np.cumsum(parts) + parts) > 1] if len(order) > 2 else order
     shares = [
         Share(hypotheses.flows[flow], float(hypotheses.usual[flow]), change / size)
         for flow, change in zip(best.flows[order], best.changes[order].tolist(), strict=True)
@@ -61,7 +61,7 @@ def _of_flows(ranked: Sequence[Hypothesis], hypotheses: Hypotheses, changes: Cha
     touched = np.abs(loads) > np.minimum(tuning.MINOR * np.abs(loads).max(), changes.noise / size)
     return Pattern(
         location, direction, loads, weights, hypotheses.noise(weights), touched,
-        tuple(shares[:MOST_CULPRITS]), float(hypotheses.usual[own].sum()),
+        tuple(shares[:MAX_CULPRITS]), float(hypotheses.usual[own].sum()),
         tuple(each.location for each in rivals),
     )  # fmt: skip
 

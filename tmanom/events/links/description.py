@@ -11,7 +11,7 @@ from tmanom.arrays import Floats, Ints
 from tmanom.detector.model import Model
 from tmanom.events.bins import Bin
 from tmanom.events.description import kind_of
-from tmanom.events.event import MOST_CULPRITS, Culprit, Event, LinkLoad
+from tmanom.events.event import MAX_CULPRITS, Culprit, Event, LinkLoad
 from tmanom.events.links.pattern import Pattern
 from tmanom.traffic.matrix import columns_of
 
@@ -89,4 +89,4 @@ def link_loads(
 
 def named_links(model: Model, links: Sequence[LinkLoad]) -> tuple[Culprit, ...]:
     """With routes an event's `flows` are flows, and without them its links."""
-    return () if model.routes else tuple(Culprit(*each[:4]) for each in links[:MOST_CULPRITS])
+    return () if model.routes else tuple(Culprit(*each[:4]) for each in links[:MAX_CULPRITS])

@@ -10,7 +10,7 @@ from tmanom.arrays import Bools, Floats
 from tmanom.detector import tuning
 from tmanom.events.bins import Bin, Bins
 from tmanom.events.changes import Changes
-from tmanom.events.event import MOST_CULPRITS
+from tmanom.events.event import MAX_CULPRITS
 from tmanom.events.links.pattern import Pattern, Share
 from tmanom.events.links.rerouting import rerouted
 from tmanom.events.links.topology import by_place, reverse
@@ -111,7 +111,7 @@ def _carried(now: Bin, links: Bools) -> tuple[Share, ...]:
     if (routes := now.model.routes) is None:
         return ()
     rates = routes.usual * routes.routing.shares[links].max(axis=0)
-    order: Sequence[int] = np.argsort(-rates, kind="stable")[:MOST_CULPRITS].tolist()
+    order: Sequence[int] = np.argsort(-rates, kind="stable")[:MAX_CULPRITS].tolist()
     flows = routes.routing.flows
     return tuple(
         Share(flows[each], float(routes.usual[each]), 0.0) for each in order if rates[each]

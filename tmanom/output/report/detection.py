@@ -19,13 +19,13 @@ from tmanom.output.events import describe_fit
 from tmanom.output.plots import tick_label
 from tmanom.output.report.curves import curves
 from tmanom.output.report.figures import BLUE, INK, RED, drawing, inline_svg
-from tmanom.output.report.heat_map import MOST_NODES, SHADES, heat_map
+from tmanom.output.report.heat_map import MAX_NODES, SHADES, heat_map
 from tmanom.output.report.page import write_page
 from tmanom.study.explanation.measure import in_measure
 from tmanom.traffic.matrix import TrafficMatrix, columns_of
 from tmanom.traffic.nodes import NodeGroups
 
-MOST_CHARTED = 300
+MAX_CHARTED = 300
 _MAX_NUMBERED = 12
 _MAX_POINTS = 2000
 
@@ -40,7 +40,7 @@ def write_detection_page(
     # A fault that Q does not measure has no score, and matters no less for that.
     ranked = sorted(enumerate(found.events, 1), key=lambda each: -(each[1].peak_score or np.inf))
     charts = {}
-    for number, event in ranked[:MOST_CHARTED]:
+    for number, event in ranked[:MAX_CHARTED]:
         peak = traffic.row_at(event.peak_time)
         named = columns_of(traffic.flows, [each.flow for each in event.flows]) >= 0
         own = in_measure(event.measure, event, traffic, found)
@@ -63,7 +63,7 @@ def write_detection_page(
         charts=charts,
         muted=muted,
         shades=SHADES,
-        most_nodes=MOST_NODES,
+        most_nodes=MAX_NODES,
     )
 
 

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, date2num, num2date
 
 from tmanom.arrays import Floats
-from tmanom.events.event import MOST_CULPRITS
+from tmanom.events.event import MAX_CULPRITS
 from tmanom.output import explanation as words
 from tmanom.output.plots import rate_range, tick_label
 from tmanom.output.report.figures import AMBER, BLUE, GREEN, GREY, INK, RED, drawing, inline_svg
@@ -44,7 +44,7 @@ def write_explanation_page(path: Path, found: Explanation, zone: ZoneInfo) -> No
             )
             for number, name in enumerate(found.places, 1)
         ],
-        flows=words.flow_changes(found, MOST_CULPRITS),
+        flows=words.flow_changes(found, MAX_CULPRITS),
         scores=_scores(found, zone) if found.scores.count() else None,
         most_events=_MAX_EVENTS,
     )

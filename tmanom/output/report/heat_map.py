@@ -9,7 +9,7 @@ from matplotlib.colors import to_hex
 from tmanom.arrays import Bools, Floats, Ints
 from tmanom.traffic.nodes import NodeGroups
 
-MOST_NODES = 24
+MAX_NODES = 24
 _LEVELS = 10  # each way; the cells of one level are one path, which keeps the page small
 SHADES = [to_hex(colormaps["RdBu_r"](x)) for x in np.linspace(0.06, 0.94, 2 * _LEVELS + 1)]
 
@@ -51,7 +51,7 @@ def heat_map(observed: Floats, expected: Floats, named: Bools, groups: NodeGroup
 def _axis(ends: Ints, weights: Floats) -> tuple[Ints, Ints]:
     """The nodes to show, and each flow's place among them or -1."""
     used = np.unique(ends)
-    nodes = np.sort(used[np.argsort(-weights[used], kind="stable")[:MOST_NODES]])
+    nodes = np.sort(used[np.argsort(-weights[used], kind="stable")[:MAX_NODES]])
     places = np.full(len(weights), -1)
     places[nodes] = np.arange(len(nodes))
     return nodes, places[ends]
