@@ -1,140 +1,60 @@
-"""The figures in docs/results.md: incidents injected into real traffic.
+"""Measure the detection tables, and write them between their markers in the docs."""
 
-    TMANOM_SHARED=FOLDER python benchmarks/detection.py TABLE
+import argparse
+import re
 
-TABLE is headline, held-out, peers, floods, ablation or promises.
-FOLDER holds the two real networks and the benchmark (bench/score.py), whose judge is used here
-in one process.
-"""
+from runs import Results
+from tables import TABLES
+from weeks import ROOT, SEEDS
 
-import sys
-from itertools import combinations
-from unittest.mock import patch
+from tmanom.files import atomic_path
 
-import numpy as np
-import pandas as pd
-import weeks
-from weeks import score
-
-from tmanom.api import detect
-from tmanom.detector import tuning
-from tmanom.detector.multiview.levels import LONG, SHORT
-from tmanom.detector.multiview.subspace import Subspace
-from tmanom.views.clock import ClockView
-from tmanom.views.registry import VIEWS
-
-SEEDS = (0, 1, 2)
+PAGES = (ROOT / "README.md", ROOT / "docs/results.md")
 
 
-def detector(**options):
-    return lambda window: _verdict(
-        weeks.detected(window, **options), window.frame.index[window.history :]
+def measured(tables, seeds):
+    """Each table as Markdown. A case that several need is run once."""
+    cells = [cell for _, *rows in tables.values() for _, *row in rows for cell in row]
+    jobs = [cell for cell in cells if callable(cell)]
+    figures = [figure for cell in cells if not callable(cell) for figure in cell]
+    results = Results(
+        [case for figure in figures for case in (*figure.cases, *figure.less)],
+        {case for figure in figures if figure.needs_events for case in figure.cases},
+        seeds,
+        jobs,
     )
+    texts = dict(zip(jobs, results.others, strict=True))
+
+    def text(cell):
+        return texts[cell] if callable(cell) else ", ".join(each.text(results) for each in cell)
+
+    def markdown(heading, *rows):
+        lines = [heading, ["---"] * len(heading), *([x, *map(text, row)] for x, *row in rows)]
+        return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+    return {name: markdown(*rows) for name, rows in tables.items()}
 
 
-def _verdict(found, times):
-    scores = found.scores.reindex(times)
-    ranks = scores["score"].fillna(-np.inf).to_numpy()
-    return score.Verdict(ranks, scores["flag"].eq(True).to_numpy(), found.record()["events"])
+def write(name, table):
+    between = re.compile(rf"(?<=<!-- figures: {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    [page] = [page for page in PAGES if between.search(page.read_text("utf-8"))]
+    with atomic_path(page) as partial:
+        partial.write_text(between.sub(lambda _: f"\n{table}\n", page.read_text("utf-8")), "utf-8")
 
 
-def compare(detectors, networks):
-    for suite in score.SUITES:
-        for name, network in networks.items():
-            tables = (score.compare(detectors, network, seed, suite) for seed in SEEDS)
-            mean = sum(tables) / len(SEEDS)
-            print(f"{name}, {suite}\n{mean.round(3).to_string(na_rep='')}\n", flush=True)
-
-
-def headline():
-    compare({"cca": detector()}, score.NETWORKS)
-
-
-def held_out():
-    compare({"cca": detector()}, weeks.HELD_OUT)
-
-
-def peers():
-    others = score.as_detectors({**score.PEERS, "reference": score.reference})
-    compare(others | {name: detector(method=name) for name in ("pca", "deep-cca")}, score.NETWORKS)
-
-
-def floods(seeds=SEEDS, sizes=(("paired", tuning.SMALL_PACKET), ("apart", np.inf))):
-    """On CESNET. With no packet large enough, bits explain none, and the measures stand apart."""
-    import measures
-
-    def verdict(windows):
-        bits, packets, flows = (each.frame[each.present] for each in windows.values())
-        times = windows["bits"].frame.index[windows["bits"].history :]
-        found = detect(bits, since=times[0], packets=packets, flow_counts=flows)
-        return _verdict(found, times)
-
-    for name, size in sizes:
-        with patch.object(tuning, "SMALL_PACKET", size):
-            rows = [measures.judge(verdict, measures.CESNET, seed) for seed in seeds]
-        print(name, pd.DataFrame(rows).mean().round(3).to_dict(), flush=True)
-
-
-def ablation():
-    """By the quick judge, so its first row differs a little from the headline."""
-    cut = weeks.cut(score.NETWORKS, 0)
-
-    def report(name, terms, keep=lambda term: True):
-        table = weeks.figures(weeks.judge(cut, terms, keep))
-        pairs = (", ".join(f"{x:.2f}" for x in table[suite]) for suite in score.SUITES)
-        print(f"| {name} | {' | '.join(pairs)} |", flush=True)
-
-    report("Default", terms := weeks.terms_on(cut))
-    for name, span in (("short", SHORT), ("long", LONG)):
-        report(f"No {name} span", terms, lambda term, span=span: term.span != span)
-    for level in ("flow", "node", "consensus", "shift", "network"):
-        report(f"No {level} terms", terms, lambda term, level=level: term.level != level)
-    for view in ("day", "synthetic", "estimated", "aggregated"):
-        report(f"`--views {view}`", weeks.terms_on(cut, views=view))
-    noise = ClockView(lambda days: np.random.default_rng(0).standard_normal(days.shape))
-    with patch.dict(VIEWS, day=noise, week=noise):
-        report("Noise as the second view", weeks.terms_on(cut))
-    with patch.object(Subspace, "correction", lambda self, moves, prior: 0):
-        report("The second view alone, with no vote of the nodes", weeks.terms_on(cut))
-
-
-def promises():
-    for name, (path, starts, history, *_) in score.NETWORKS.items():
-        since = pd.Timestamp(starts[0], tz="UTC") + pd.Timedelta(days=history)
-        frame = pd.read_parquet(path).set_index("timestamp").astype(float)
-        frame = frame[frame.index < since + pd.Timedelta(days=7)]
-        print(name)
-        for method in ("cca", "pca"):
-            runs = (
-                detect(frame, since=since, method=method, components=k) for k in (2, 4, 8, 12, 20)
-            )
-            flags = combinations([run.scores["flag"] for run in runs], 2)
-            worst = min((a & b).sum() / (a | b).sum() for a, b in flags)
-            print(f"  {method}: worst overlap of flagged bins, 2 to 20 components: {worst:.2f}")
-        for aim in (0.5, 1, 2, 4, 8):
-            found = detect(frame, since=since, alarms_per_day=aim)
-            days = len(found.scores) * (frame.index[1] - frame.index[0]) / pd.Timedelta(days=1)
-            print(f"  aim {aim} a day: {len(found.events) / days:.2f} events a day")
-        print(f"  median error of a spike's size: {spike_error(frame, since):.1%}")
-
-
-def spike_error(frame, since):
-    rng, errors = np.random.default_rng(0), []
-    usual = frame.sum(axis=1).median()
-    for _ in range(5):
-        planted = frame.copy()
-        times = frame[since:].index[rng.integers(24) :: len(frame[since:]) // 14]
-        spikes = {
-            time: (rng.choice(frame.columns), usual * rng.uniform(0.03, 0.15)) for time in times
-        }
-        for time, (flow, size) in spikes.items():
-            planted.loc[time, flow] += size
-        for event in detect(planted, since=since).events:
-            flow, size = spikes.get(event.peak_time, (None, 0))
-            if str(event.flows[0].flow) == flow:
-                errors.append(abs(event.size_bps / size - 1))
-    return np.median(errors)
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", help=f"of {', '.join(TABLES)}; by default all")
+    parser.add_argument("--seeds", type=int, nargs="+", help="a trial: print, and write nothing")
+    given = parser.parse_args()
+    if unknown := set(given.tables) - set(TABLES):
+        parser.error(f"no table is called {min(unknown)}. Choose among {', '.join(TABLES)}.")
+    tables = {name: list(TABLES[name]()) for name in given.tables or TABLES}
+    for name, table in measured(tables, given.seeds or SEEDS).items():
+        print(f"{name}\n{table}")
+        if not given.seeds:
+            write(name, table)
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1].replace("-", "_")]()
+    main()

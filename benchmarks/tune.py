@@ -1,52 +1,75 @@
 """Refit the detector's numbers on the tuning weeks, and report on the held-out weeks.
 
-    TMANOM_SHARED=FOLDER python benchmarks/tune.py [NAME ...]
+    python benchmarks/tune.py [NAME ...]
 
 Each number is moved up and down in turn, and a move is kept if it gains more than chance would.
-Copy what it prints into tmanom/detector/tuning.py. A pass over all takes a quarter of an hour.
+Copy what it prints into tmanom/detector/tuning.py. To be quick, it fits once a week.
 """
 
 import sys
 
-import weeks
+import pandas as pd
+from runs import Case, Results, Variant
+from weeks import BACKBONES, HELD_OUT, SEEDS, TUNING, TUNING_SEEDS, weeks_of
 
 from tmanom.detector import tuning
 
-OF_Q = ["BURST_WEIGHT", "DRIFT_WEIGHT", "Q_POWER"]  # these need no new fit
-OF_TERMS = [
+NAMES = [
     "LOG_OFFSET", "RISE_FLOOR", "MIN_NOISE", "GATE", "SIGNIFICANT", "SHORT_MEMORY", "LONG_MEMORY",
-    "NOISE_MEMORY", "CENTRE_DAYS", "RIDGE", "COMPONENTS", "TAIL_SHARE",
+    "NOISE_MEMORY", "CENTRE_DAYS", "RIDGE", "COMPONENTS", "TAIL_SHARE", "BURST_WEIGHT",
+    "DRIFT_WEIGHT", "Q_POWER",
 ]  # fmt: skip
-IMPORTANCE = {"abrupt": 1, "cover": 0.5, "shift": 0.25, "subtle": 0.7, "worst": 0.2}
+IMPORTANCE = pd.Series({"abrupt": 1, "cover": 0.5, "shift": 0.25, "subtle": 0.7, "worst": 0.2})
+BUDGETS = (1.5, 2, 2.6)  # alarms a day; a mean over three is steadier than one
 STEP, MIN_GAIN = 1.4, 0.003
 
 
+def figures(numbers, split=TUNING, seeds=TUNING_SEEDS):
+    """Networks by the figures that the detector is tuned for."""
+    variant = Variant(refit="never", tuned=tuple(numbers.items()))
+    cases = {
+        (network, suite): [
+            Case(week, suite, variant, budget=budget)
+            for week in weeks_of([network], [split])
+            for budget in BUDGETS
+        ]
+        for network in BACKBONES
+        for suite in ("abrupt", "subtle")
+    }
+    results, rows = Results([case for own in cases.values() for case in own], (), seeds), {}
+    for network in BACKBONES:
+        abrupt, subtle = (results.incidents(cases[network, x]) for x in ("abrupt", "subtle"))
+        rows[network] = {
+            "abrupt": abrupt["recall"].mean(),
+            "cover": abrupt["cover"].mean(),
+            "shift": abrupt.groupby("kind")["recall"].mean()["shift"],
+            "subtle": subtle["recall"].mean(),
+            "worst": subtle.groupby("kind")["recall"].mean().min(),
+        }
+    return pd.DataFrame(rows).T
+
+
 def merit(table):
-    return float((table * list(IMPORTANCE.values())).sum(axis=1).mean()) / sum(IMPORTANCE.values())
+    return float((table @ IMPORTANCE).mean() / IMPORTANCE.sum())
 
 
-def refit(names, tuning_weeks):
-    terms = weeks.terms_on(tuning_weeks)
-    best = merit(weeks.figures(weeks.judge(tuning_weeks, terms)))
+def refit(names):
+    numbers = {name: getattr(tuning, name) for name in names}
+    best = figures(numbers)
     for name in names:
         for factor in (STEP, 1 / STEP):
-            kept = getattr(tuning, name)
+            kept = numbers[name]
             moved = round(kept * factor) if isinstance(kept, int) else float(f"{kept * factor:.2g}")
-            setattr(tuning, name, moved)
-            tried = terms if name in OF_Q else weeks.terms_on(tuning_weeks)
-            found = merit(weeks.figures(weeks.judge(tuning_weeks, tried)))
-            print(f"  {name} = {moved}: {found:.4f} against {best:.4f}", flush=True)
-            if found > best + MIN_GAIN:
-                best, terms = found, tried
+            found = figures(numbers | {name: moved})
+            print(f"  {name} = {moved}: {merit(found):.4f} against {merit(best):.4f}", flush=True)
+            if merit(found) > merit(best) + MIN_GAIN:
+                best, numbers[name] = found, moved
                 break
-            setattr(tuning, name, kept)
-    return weeks.figures(weeks.judge(tuning_weeks, terms))
+    return numbers, best
 
 
 if __name__ == "__main__":
-    chosen = sys.argv[1:] or OF_TERMS + OF_Q
-    print(f"Tuning weeks\n{refit(chosen, weeks.cut(weeks.TUNING, weeks.TUNING_SEED)).round(2)}")
-    print(*(f"{name} = {getattr(tuning, name)}" for name in chosen), sep="\n")
-    held_out = weeks.cut(weeks.HELD_OUT, 0)
-    table = weeks.figures(weeks.judge(held_out, weeks.terms_on(held_out)))
-    print(f"Held-out weeks\n{table.round(2)}")
+    numbers, table = refit(sys.argv[1:] or NAMES)
+    print(f"Tuning weeks\n{table.round(2)}")
+    print(*(f"{name} = {value}" for name, value in numbers.items()), sep="\n")
+    print(f"Held-out weeks\n{figures(numbers, HELD_OUT, SEEDS).round(2)}")

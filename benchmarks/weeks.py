@@ -1,125 +1,74 @@
-"""The split of the real weeks, and a quick judge of the detector's Q on them.
+"""The public sets, and which of their weeks the detector was tuned on.
 
-TMANOM_SHARED names the folder with the real networks and the benchmark, whose incidents and
-budget are used here. The quick judge fits once a week and forms no events.
+TMANOM_DATA names their folder, data/public by default; data/README.md says how to fill it.
 """
 
 import os
 import sys
 from pathlib import Path
 from typing import NamedTuple
-from zlib import crc32
 
-import numpy as np
 import pandas as pd
 
-from tmanom.api import detect
-from tmanom.detector.fit import fit
-from tmanom.detector.multiview.scorer import q_statistic
 from tmanom.detector.options import DetectOptions
-from tmanom.detector.settings import Settings
-from tmanom.detector.thresholds import limit_for_alarms
-from tmanom.traffic.matrix import Flow, TrafficMatrix
+from tmanom.ingest.options import ReadOptions
+from tmanom.pipeline import load
+from tmanom.study.evaluation.trial import Trial
 
-sys.path.insert(0, str(Path(os.environ["TMANOM_SHARED"], "bench")))
-import score
-
-ABILENE, GEANT = (score.NETWORKS[name][0] for name in ("abilene", "geant"))
-# As in score.NETWORKS: file, first days, days of history, days scored, rounds of incidents.
-TUNING = score.NETWORKS
-OTHER_WEEKS = ["2005-01-16", "2005-02-06", "2005-02-13", "2005-02-20", "2005-02-27"]
-HELD_OUT = {
-    "abilene": (ABILENE, ["2004-03-01"], 3, 4, 12),
-    "geant": (GEANT, OTHER_WEEKS, 14, 7, 3),
+ROOT = Path(__file__).parents[1]
+DATA = Path(os.environ.get("TMANOM_DATA") or ROOT / "data/public")
+FILES = {
+    "Abilene": "abilene-2004.parquet",
+    "GÉANT": "geant-2005.parquet",
+    "CESNET": "cesnet-2023-bits.parquet",
 }
-TUNING_SEED = 1000  # reports use seeds 0 to 2
-BUDGETS = (1.5, 2, 2.6)  # alarms a day; a mean over three is steadier than the benchmark's 2
-
-
-_DETECTED = {}
-
-
-def detected(window, **options):
-    """`detect --since` on a window. Neighbouring seeds share most rounds, so each runs once."""
-    key = (crc32(window.frame.to_numpy().tobytes()), window.history, *options.items())
-    if key not in _DETECTED:
-        since = window.frame.index[window.history]
-        _DETECTED[key] = detect(window.frame[window.present], since=since, **options)
-    return _DETECTED[key]
+BACKBONES = ("Abilene", "GÉANT")
+TOPOLOGIES = {"Abilene": "abilene-links.*", "GÉANT": "geant-links.*"}
+COUNTS = {"packets": "cesnet-2023-packets.parquet", "flow_counts": "cesnet-2023-flows.parquet"}
+SEEDS = (0, 1, 2)
+TUNING_SEEDS = (1000, 1001, 1002)
+# For each seed and week, so that both backbones get about as many incidents.
+_ROUNDS = {"Abilene": 4, "GÉANT": 1, "CESNET": 1}
 
 
 class Week(NamedTuple):
     network: str
-    history: TrafficMatrix
-    untouched: TrafficMatrix
-    unjudged: np.ndarray
-    rounds: list  # of suite, traffic and incidents
+    split: str
+    since: str  # the first day scored; up to 14 days before it are history
+    days: int = 7
+
+    def rounds(self, suite):
+        """Subtle incidents stand twice as far apart."""
+        return _ROUNDS[self.network] * (2 if suite == "subtle" else 1)
+
+    def trial(self, suite, **options):
+        """As `tmanom evaluate FILE --since ... --until ... --suite ...` makes it."""
+        files = {"measures": COUNTS, "links": {"routing": TOPOLOGIES.get(self.network)}}
+        reading = ReadOptions(**{flag: path(name) for flag, name in files.get(suite, {}).items()})
+        until = str(pd.Timestamp(self.since) + pd.Timedelta(days=self.days))
+        source = [path(FILES[self.network])]
+        return Trial.of(*load(source, reading, DetectOptions(**options), self.since, until), suite)
 
 
-def cut(networks, seed):
-    weeks = []
-    for name, (path, starts, history_days, scored_days, count) in networks.items():
-        for start in starts:
-            window, rounds = score.Window.cut(path, start, history_days, scored_days), []
-            for suite, (inject, _, times) in score.SUITES.items():
-                for number in range(count * times):
-                    injected, incidents = inject(window, seed + 100 * len(weeks) + number)
-                    rounds.append((suite, _matrix(injected, scored=True), incidents))
-            parts = (_matrix(window, scored=scored) for scored in (False, True))
-            weeks.append(Week(name, *parts, window.unjudged(), rounds))
-    return weeks
+def _weeks(network, split, year, days):
+    return [Week(network, split, f"{year}-{day}") for day in days.split()]
 
 
-def _matrix(window, *, scored):
-    rows = slice(window.history, None) if scored else slice(window.history)
-    frame = window.frame.iloc[rows]
-    flows = sorted(Flow(*name.split("->")) for name in frame)
-    values = frame[[str(flow) for flow in flows]].to_numpy(np.float32).copy()
-    values[~window.present[rows]] = np.nan
-    return TrafficMatrix(frame.index[0], frame.index[1] - frame.index[0], tuple(flows), values)
+HELD_OUT, TUNING = "held out", "tuning"
+WEEKS = [
+    Week("Abilene", HELD_OUT, "2004-03-04", days=4),
+    *_weeks("GÉANT", HELD_OUT, 2005, "01-30 02-20 02-27 03-06 03-13"),
+    *_weeks("CESNET", HELD_OUT, 2023, "12-06 12-17"),
+    Week("Abilene", TUNING, "2004-03-08"),
+    *_weeks("GÉANT", TUNING, 2005, "01-16 01-23 02-06 02-13"),
+    *_weeks("CESNET", TUNING, 2023, "11-13 11-24"),
+]
 
 
-def terms_on(weeks, **options):
-    """For each week, the terms of Q on the untouched traffic and in each round."""
-    settings, found = Settings.parse(DetectOptions(**options)), []
-    for week in weeks:
-        model = fit(week.history, settings).model.covering(week.untouched.flows)
-        runs = [week.untouched, *(traffic for _, traffic, _ in week.rounds)]
-        found.append([model.score(each, settings.zone).scores.strongest for each in runs])
-    return found
+def weeks_of(networks=BACKBONES, splits=(HELD_OUT, TUNING)):
+    return [week for week in WEEKS if week.network in networks and week.split in splits]
 
 
-def judge(weeks, terms, keep=lambda term: True):
-    """Recall and cover of each incident, from the terms that `keep` takes."""
-    rows = []
-    for week, runs in zip(weeks, terms, strict=True):
-        clean, *injected = (
-            q_statistic((term, each) for term, each in run if keep(term)) for run in runs
-        )
-        judged = np.where(week.unjudged, np.nan, clean)
-        days = (~week.unjudged).sum() / week.history.bins_in("1D")
-        gap, share = week.history.bins_in("30min"), score.MOST_BINS_FLAGGED / 2
-        limits = np.array([[limit_for_alarms(judged, b * days, gap, share * b)] for b in BUDGETS])
-        for q, (suite, _, incidents) in zip(injected, week.rounds, strict=True):
-            new = (q > limits) & (clean <= limits)
-            rows += [
-                (week.network, suite, each.kind, hits.any(axis=1).mean(), hits.mean())
-                for each in incidents
-                if not week.unjudged[each.bins].any()
-                for hits in [new[:, each.bins]]
-            ]
-    return pd.DataFrame(rows, columns=["network", "suite", "kind", "recall", "cover"])
-
-
-def figures(judged):
-    """Networks by the figures that the detector is tuned for."""
-    abrupt, subtle = (judged[judged["suite"] == suite] for suite in ("abrupt", "subtle"))
-    return pd.DataFrame(
-        {
-            "abrupt": abrupt.groupby("network")["recall"].mean(),
-            "cover": abrupt.groupby("network")["cover"].mean(),
-            "shift": abrupt[abrupt["kind"] == "shift"].groupby("network")["recall"].mean(),
-            "subtle": subtle.groupby("network")["recall"].mean(),
-            "worst": subtle.groupby(["network", "kind"])["recall"].mean().groupby("network").min(),
-        }
-    )
+def path(pattern):
+    found = min(DATA.glob(pattern), default=None)
+    return found or sys.exit(f"{DATA / pattern} is missing. data/README.md says how to make it.")

@@ -131,7 +131,7 @@ def evaluate(source: Source, **options: Unpack[EvaluateKeywords]) -> Evaluation:
     study, reading, detector = _grouped(options, EvaluateOptions, ReadOptions, EvaluateDetector)
     detector = DetectOptions(**vars(detector))
     with reporting_unused(reading, besides=["timezone"]):
-        traffic, settings, _ = load(_listed(source), reading, detector, study.since)
+        traffic, settings, _ = load(_listed(source), reading, detector, study.since, study.until)
         return evaluate_methods(traffic, settings, study, reading)
 
 

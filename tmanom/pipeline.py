@@ -80,6 +80,7 @@ def detect_events(
     *,
     keep_expected: bool = False,
     on_scored: Callable[[Scored], None] | None = None,
+    rolling: RollingFit | None = None,
 ) -> Detection:
     """Review all of `traffic`, or score it from `since` on, each bin from earlier data alone."""
     gather = partial(collect, keep_expected=keep_expected, on_scored=on_scored)
@@ -90,7 +91,7 @@ def detect_events(
             f"--since {since.isoformat()} is after the last bin, "
             f"{traffic.times[-1].isoformat()}. Give an earlier time."
         )
-    rolling = RollingFit(since)
+    rolling = rolling or RollingFit(since)
     found = gather(rolling.advance(traffic, settings), traffic, settings)
     if found.scores.empty:
         reason = rolling.shortfall or "Nothing was measured from then on."

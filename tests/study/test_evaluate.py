@@ -40,9 +40,9 @@ def path(tmp_path_factory):
 
 
 def test_slow_and_small_kinds_are_tried_on_request(caplog):
-    found = evaluate(kinds=["drain", "dead-flow"], method=["pca"])
+    found = evaluate(kinds=["drain", "dead-flow"], method=["pca"], rounds=2)
     assert {row["kind"] for row in found.kinds} == {"drain", "dead-flow"}
-    evaluate(kinds=["all"], method=["pca"])
+    evaluate(suite="subtle", method=["pca"])
     assert "was injected: it needs more --rounds" in caplog.text
 
 

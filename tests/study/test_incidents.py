@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tmanom.study.incidents import ALL_KINDS, KINDS, SUITES, inject
+from tmanom.study.incidents import KINDS, SUITES, inject
 from tmanom.study.synth import synthesize
+
+ALL_KINDS = [kind for kinds in SUITES.values() for kind in kinds]
 
 
 @pytest.fixture(scope="module")

@@ -35,7 +35,8 @@ def command(
     \b
     tmanom evaluate traffic.parquet
     tmanom evaluate traffic.parquet --method all --alarms-per-day 1 --report methods.html
-    tmanom evaluate traffic.parquet --kinds subtle
+    tmanom evaluate traffic.parquet --suite subtle
+    tmanom evaluate traffic.parquet --suite links --routing links.csv
     tmanom evaluate traffic.parquet --incidents tickets.csv --timezone Europe/Paris
     """
     from tmanom.ingest.flags import reporting_unused
@@ -49,7 +50,7 @@ def command(
     plan_evaluation(options)
     with reporting_unused(reading, besides=["timezone"]):
         traffic, settings, _ = load(
-            sources, reading, DetectOptions(**vars(detector)), options.since
+            sources, reading, DetectOptions(**vars(detector)), options.since, options.until
         )
         found = evaluate_methods(traffic, settings, options, reading)
     if output_format == "table":

@@ -42,7 +42,7 @@ class RollingFit:
             while first < last:
                 bins = settings.without_excluded(traffic.rows(first, last))
                 if bins.present.any() and self.is_due(bins.start, settings):
-                    self._refit(traffic, first, settings)
+                    self.refit(traffic, first, settings)
                 if self.shortfall:
                     bins = bins.rows(0, bins.row_at(bins.start.floor(RETRY_AFTER) + RETRY_AFTER))
                 self.position, first = bins.end, first + len(bins)
@@ -65,7 +65,7 @@ class RollingFit:
         period = settings.refit and (RETRY_AFTER if self.shortfall else settings.refit)
         return period is not None and time.floor(period) > self.fitted_at
 
-    def _refit(self, traffic: TrafficMatrix, row: int, settings: Settings) -> None:
+    def refit(self, traffic: TrafficMatrix, row: int, settings: Settings) -> None:
         self.fitted_at = traffic.time_of(row)
         history = traffic.rows(traffic.row_at(self.fitted_at - settings.history), row)
         try:

@@ -12,7 +12,7 @@ from tmanom.traffic.quantities import format_rate
 
 
 def evaluation_sheets(found: Evaluation, zone: ZoneInfo) -> dict[str, Sheet]:
-    """By the keys of the JSON form; a table with no rows is left out."""
+    """By the keys of the JSON form, whose `rows` hold `default` too. Empty ones are left out."""
     methods = [row["method"] for row in found.rows]
     columns = ["Alarms/d", "Recall", "95% range", "Cover", "Delay", "Culprit", "Reliable size"]
     note = (
@@ -20,9 +20,15 @@ def evaluation_sheets(found: Evaluation, zone: ZoneInfo) -> dict[str, Sheet]:
         f"incident{'s' * (found.incidents != 1)} {describe_span(found.start, found.end, zone)}. "
         f"Each method may raise {found.alarm_budget_per_day:g} alarms a day on the "
         f"{'untouched' if found.injected else 'other'} traffic. Cover is the share of incident "
-        "bins flagged. Delay (the mean) and culprit (named first) are of those caught. "
+        "bins flagged. Delay is the mean of those caught. Culprit is the share of those flagged "
+        "whose flow is named first. "
         f"From its reliable size up, a method catches {RELIABLE:.0%}."
     )
+    if found.suite == "links":
+        note += " Detectors see the loads of the links alone."
+    if found.left_out_days:
+        note += f" {24 * found.left_out_days:.1f} hours near gaps or large changes are not judged."
+    own = [row for row in found.rows if row["default_recall"] is not None]
     sizes = f"Sizes are shares of the usual total, {format_rate(found.usual_total_bps)}."
     if found.measures[1:]:
         note += f" The traffic has {list_measures(found.measures)}; pca reads bits alone."
@@ -31,6 +37,12 @@ def evaluation_sheets(found: Evaluation, zone: ZoneInfo) -> dict[str, Sheet]:
         "rows": Sheet(
             "Methods at an equal alarm budget",
             note, "Method", methods, [Panel("", columns, [_figures(row) for row in found.rows])],
+        ),
+        "default": Sheet(
+            "Methods at their own limits",
+            "As `tmanom detect` would flag. Events and flagged bins are of the traffic as given.",
+            "Method", [row["method"] for row in own],
+            [Panel("", ["Recall", "Events/d", "Bins flagged"], [_at_default(row) for row in own])],
         ),
         "kinds": Sheet(
             "Recall by kind", "The number of incidents is in brackets.", "Kind",
@@ -61,6 +73,14 @@ def _figures(row: Row) -> list[str]:
         figure(delay, ".0f") + " min" * (delay is not None),
         figure(row["culprit_accuracy"], ".0%"),
         format_rate(smallest) if smallest else "-",
+    ]
+
+
+def _at_default(row: Row) -> list[str]:
+    return [
+        figure(row["default_recall"], ".0%"),
+        figure(row["events_per_day"], ".1f"),
+        figure(row["default_flagged_share"], ".1%"),
     ]
 
 

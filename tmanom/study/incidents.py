@@ -1,14 +1,16 @@
 """Seeded incidents of known kind, place and size, added to any traffic matrix."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Floats, Ints
 from tmanom.errors import UsageError
+from tmanom.study.abrupt import AbruptChanges
 from tmanom.study.counts import LOADS, following_bits, per_unit
 from tmanom.study.subtle import SLOW_KINDS, SUBTLE_MINUTES, SubtleChanges
 from tmanom.traffic.matrix import Flow, TrafficMatrix
@@ -16,7 +18,6 @@ from tmanom.traffic.measures import Measure
 
 KINDS = ("spike", "many-to-one", "one-to-many", "shift", "drop", "network-wide")
 SUITES = {"abrupt": KINDS, "subtle": tuple(SUBTLE_MINUTES), "floods": tuple(LOADS)}
-ALL_KINDS = (*KINDS, *SUBTLE_MINUTES, *LOADS)
 # Without its measure, each of these would be a mere spike.
 NEEDS: dict[str, Measure] = {"packet-flood": "packets", "scan": "flows", "bulk": "packets"}
 SIZES = (0.02, 0.2)  # shares of the network's usual total
@@ -24,9 +25,8 @@ SPACING = pd.Timedelta(hours=8)
 TRUTH_COLUMNS = ("start", "end", "kind", "flows", "size_bps", "measure", "size")
 _MINUTES = {"spike": (5, 120)} | dict.fromkeys((*KINDS[1:], *LOADS), (15, 180)) | SUBTLE_MINUTES
 _SLOW_SPACING = pd.Timedelta(hours=30)  # an incident fills at most two fifths of its slot
-_SUBTLE_TRIES = 10  # few hours of the day suit a ceiling
-_NETWORK_WIDE_BOOST = 3  # a few per cent spread over every flow is no incident
-_FEWEST_BINS_EACH = 4
+SUBTLE_TRIES = 20  # few hours of the day suit a ceiling
+MIN_BINS_EACH = 4
 _SAMPLED_BINS = 1000  # that sizes rest on; another number changes the file that a seed gives
 
 
@@ -77,23 +77,18 @@ def inject(
     apart. Missing cells stay missing, and an incident that there is no room for is left out.
     """
     first = 0 if since is None else min(max(matrix.row_at(since), 0), len(matrix))
-    room = (len(matrix) - first) // _FEWEST_BINS_EACH
+    room = (len(matrix) - first) // MIN_BINS_EACH
     slots = min(room, max(1, (len(matrix) - first) // matrix.bins_in(spacing)))
     fill = count is None
     if count is None:
         count = slots
     elif count > room:
         raise UsageError(f"{count} incidents do not fit in this span. Ask for at most {room}.")
-    if not in_place:
-        estimates = None if matrix.estimates is None else matrix.estimates.copy()
-        measures = {name: cells.copy() for name, cells in matrix.measures.items()}
-        matrix = replace(
-            matrix, values=matrix.values.copy(), estimates=estimates, measures=measures
-        )
+    matrix = matrix if in_place else copy_of(matrix)
 
     rng = np.random.default_rng(seed)
-    planter = _Planter(matrix, rng)
-    totals = {kind: _sampled_total(matrix.in_measure(_measure_of(kind))) for kind in kinds}
+    ends = ends_of(matrix)
+    totals = {kind: _sampled_total(matrix.in_measure(measure_of(kind))) for kind in kinds}
     turns = [kinds[k] for _ in range(0, count, len(kinds)) for k in rng.permutation(len(kinds))]
     slow = math.ceil(_SLOW_SPACING / (spacing if fill else SPACING))
     taken = np.cumsum([0, *(slow if kind in SLOW_KINDS else 1 for kind in turns[:count])])
@@ -101,13 +96,15 @@ def inject(
         taken = taken[: max(2, np.count_nonzero(taken <= slots))]
     edges = np.linspace(first, len(matrix), taken[-1] + 1).astype(int)[taken]
     incidents = [
-        planter.plant(kind, start, stop, totals[kind] * _log_uniform(rng, *sizes))
+        _in_slot(
+            matrix, kind, range(start, stop), totals[kind] * log_uniform(rng, *sizes), ends, rng
+        )
         for kind, start, stop in zip(turns, edges, edges[1:], strict=False)
     ]
     return matrix, [incident for incident in incidents if incident]
 
 
-def _measure_of(kind: str) -> Measure:
+def measure_of(kind: str) -> Measure:
     return LOADS[kind].measure if kind in LOADS else "bits"
 
 
@@ -115,151 +112,105 @@ def _sampled_total(matrix: TrafficMatrix) -> float:
     return replace(matrix, values=matrix.values[:: 1 + len(matrix) // _SAMPLED_BINS]).usual_total
 
 
-def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return float(low * (high / low) ** rng.random())
 
 
-class _Planter:
-    """Changes `matrix` in place. Each kind returns its full change, bins by flows, or zeros."""
+def copy_of(matrix: TrafficMatrix) -> TrafficMatrix:
+    estimates = None if matrix.estimates is None else matrix.estimates.copy()
+    measures = {name: cells.copy() for name, cells in matrix.measures.items()}
+    return replace(matrix, values=matrix.values.copy(), estimates=estimates, measures=measures)
 
-    def __init__(self, matrix: TrafficMatrix, rng: np.random.Generator) -> None:
-        self.matrix, self.rng = matrix, rng
-        self.origins, self.destinations = (
-            np.unique(names, return_inverse=True)[1] for names in zip(*matrix.flows, strict=True)
-        )
 
-    def plant(self, kind: str, first: int, stop: int, size: float) -> Incident | None:
-        """One incident in the middle of bins `first` to `stop`, clear of its neighbours."""
-        tries = range(_SUBTLE_TRIES if kind in SUBTLE_MINUTES else 1)
-        return next(filter(None, (self._try(kind, first, stop, size) for _ in tries)), None)
+def ends_of(matrix: TrafficMatrix) -> tuple[Ints, Ints]:
+    """Each flow's origin as a number, and its destination."""
+    origins, destinations = (
+        np.unique(names, return_inverse=True)[1] for names in zip(*matrix.flows, strict=True)
+    )
+    return origins, destinations
 
-    def _try(self, kind: str, first: int, stop: int, size: float) -> Incident | None:
-        matrix, slot = self.matrix, stop - first
-        starts = np.arange(first + slot // 4, first + slot // 2 + 1)
-        starts = starts[matrix.present[starts]]
-        if not len(starts):
-            return None
-        start = int(self.rng.choice(starts))
-        span = pd.Timedelta(minutes=_log_uniform(self.rng, *_MINUTES[kind]))
-        rows = slice(start, start + min(matrix.bins_in(span), slot * 2 // 5))
-        own = matrix.in_measure(_measure_of(kind)).values[rows]
-        measured = ~np.isnan(own + matrix.values[rows])
-        traffic = np.where(measured, own, 0).astype(np.float64)
-        if not (size and traffic.any()):
-            return None
-        if kind in SLOW_KINDS and len(traffic) < matrix.bins_in(f"{_MINUTES[kind][0]}min"):
-            return None
-        if kind in SUBTLE_MINUTES:
-            recent = matrix.rows(start - matrix.bins_in("1D"), start + 1).values
-            ends = self.origins, self.destinations
-            change = SubtleChanges(traffic, recent, ends, self.rng).of(kind, size)
-        else:
-            change = self._change(kind, traffic, size) * self._shape(len(traffic))[:, None]
-        if kind == "shift":  # half of a shift would be another kind
-            change[~measured[:, change.any(axis=0)].all(axis=1)] = 0
-        change *= measured
-        if not change.any():
-            return None
-        changes = self._in_each_measure(kind, rows, traffic, change)
-        # Estimates change too: an incident that only one view held would be too easy to find.
-        for name, cells in [
-            ("bits", matrix.values),
-            ("bits", matrix.estimates),
-            *matrix.measures.items(),
-        ]:
-            if cells is not None:
-                cells[rows] = np.maximum(cells[rows] + changes[name], 0)
-        return self._describe(kind, start, change, changes["bits"])
 
-    def _in_each_measure(
-        self, kind: str, rows: slice, traffic: Floats, change: Floats
-    ) -> dict[str, Floats]:
-        if kind in LOADS:
-            return {name: change * each for name, each in per_unit(LOADS[kind], self.rng).items()}
-        return {"bits": change} | {
+def _in_slot(
+    matrix: TrafficMatrix,
+    kind: str,
+    slot: range,
+    size: float,
+    ends: tuple[Ints, Ints],
+    rng: np.random.Generator,
+) -> Incident | None:
+    """One incident in the middle of a slot of bins, clear of its neighbours."""
+    starts = np.arange(slot.start + len(slot) // 4, slot.start + len(slot) // 2 + 1)
+    starts = starts[matrix.present[starts]]
+    if not len(starts):
+        return None
+    changes: AbruptChanges | SubtleChanges = AbruptChanges(ends, rng)
+    if kind in SUBTLE_MINUTES:
+        recent = matrix.rows(starts[0] - matrix.bins_in("1D"), starts[0] + 1).values
+        changes = SubtleChanges(recent, ends, rng)
+    shortest = matrix.bins_in(f"{_MINUTES[kind][0]}min") if kind in SLOW_KINDS else 0
+    for _ in range(SUBTLE_TRIES if kind in SUBTLE_MINUTES else 1):
+        start = int(rng.choice(starts))
+        span = pd.Timedelta(minutes=log_uniform(rng, *_MINUTES[kind]))
+        bins = min(matrix.bins_in(span), len(slot) * 2 // 5)
+        rows, change = slice(start, start + bins), partial(changes.of, kind, size)
+        if size and bins >= shortest and (found := plant(matrix, kind, rows, change, rng)):
+            return found
+    return None
+
+
+def plant(
+    matrix: TrafficMatrix,
+    kind: str,
+    rows: slice,
+    change_of: Callable[[Floats], Floats],
+    rng: np.random.Generator,
+) -> Incident | None:
+    """Change `rows` of every measure in place; None if there is nothing to change.
+
+    `change_of` maps their traffic in the kind's measure, bins by flows, to what is added.
+    """
+    own = matrix.in_measure(measure_of(kind)).values[rows]
+    measured = ~np.isnan(own + matrix.values[rows])
+    traffic = np.where(measured, own, 0).astype(np.float64)
+    if not traffic.any():
+        return None
+    change = change_of(traffic)
+    if kind == "shift":  # half of a shift would be another kind
+        change[~measured[:, change.any(axis=0)].all(axis=1)] = 0
+    change *= measured
+    if not change.any():
+        return None
+    changes: dict[Measure, Floats]
+    if kind in LOADS:
+        changes = {name: change * each for name, each in per_unit(LOADS[kind], rng).items()}
+    else:
+        changes = {
             name: following_bits(counts[rows], traffic, change)
-            for name, counts in self.matrix.measures.items()
-        }
+            for name, counts in matrix.measures.items()
+        } | {"bits": change}
+    # Estimates change too: an incident that only one view held would be too easy to find.
+    for name, cells in {**matrix.measures, "bits": matrix.values}.items():
+        for each in (cells, matrix.estimates if name == "bits" else None):
+            if each is not None:
+                each[rows] = np.maximum(each[rows] + changes[name], 0)
+    return _described(matrix, kind, rows.start, change, changes["bits"])
 
-    def _describe(self, kind: str, start: int, change: Floats, bits: Floats) -> Incident:
-        def size(cells: Floats) -> float:
-            return float(np.abs(cells).sum(axis=1).max()) / (2 if kind == "shift" else 1)
 
-        moved = np.abs(change)
-        rows, by_flow = start + np.flatnonzero(moved.any(axis=1)), moved.sum(axis=0)
-        columns = np.argsort(-by_flow, kind="stable")[: np.count_nonzero(by_flow)]
-        return Incident(
-            kind,
-            self.matrix.time_of(int(rows[0])),
-            self.matrix.time_of(int(rows[-1]) + 1),
-            tuple(self.matrix.flows[column] for column in columns),
-            size(bits),
-            _measure_of(kind),
-            size(change),
-        )
+def _described(
+    matrix: TrafficMatrix, kind: str, start: int, change: Floats, bits: Floats
+) -> Incident:
+    def size(cells: Floats) -> float:
+        return float(np.abs(cells).sum(axis=1).max()) / (2 if kind == "shift" else 1)
 
-    def _shape(self, bins: int) -> Floats:
-        """A box (half of the time), a ramp or a decay, with a peak of 1."""
-        box = np.ones(bins)
-        ramp, decay = np.arange(1, bins + 1) / bins, np.exp(-1.5 * np.arange(bins) / bins)
-        shape: Floats = (box, box, ramp, decay)[self.rng.integers(4)]
-        return shape
-
-    def _change(self, kind: str, traffic: Floats, size: float) -> Floats:
-        match kind:
-            case "spike" | "bulk":
-                return self._spike(traffic, size)
-            case "packet-flood" | "scan":  # half of them from many nodes, or to many
-                fan = self._fan(
-                    traffic, size, self.origins if kind == "scan" else self.destinations
-                )
-                return fan if fan.any() and self.rng.integers(2) else self._spike(traffic, size)
-            case "many-to-one":
-                return self._fan(traffic, size, self.destinations)
-            case "one-to-many":
-                return self._fan(traffic, size, self.origins)
-            case "shift":
-                return self._shift(traffic, size)
-            case "drop":
-                ends = (self.origins, self.destinations)[self.rng.integers(2)]
-                return -self._take(traffic, size, ends)
-        factor = _NETWORK_WIDE_BOOST * size / float(traffic.sum(axis=1).max())
-        return traffic * (factor if self.rng.random() < 0.5 else -min(factor, 0.9))
-
-    def _spike(self, traffic: Floats, size: float) -> Floats:
-        change = np.zeros_like(traffic)
-        change[:, self.rng.choice(np.flatnonzero(traffic.any(axis=0)))] = size
-        return change
-
-    def _fan(self, traffic: Floats, size: float, ends: Ints) -> Floats:
-        """A rise on three or more of the flows that share an end."""
-        change, live = np.zeros_like(traffic), traffic.any(axis=0)
-        hubs = np.flatnonzero(np.bincount(ends[live]) >= 3)
-        if len(hubs):
-            members = self.rng.permutation(np.flatnonzero(live & (ends == self.rng.choice(hubs))))
-            members = members[: self.rng.integers(max(3, len(members) // 3), len(members) + 1)]
-            # From an even flood to one that leans towards the flows that are large already.
-            weights = traffic[:, members].mean(axis=0) ** self.rng.uniform(0, 0.5)
-            weights *= self.rng.lognormal(0, 0.3, len(members))
-            change[:, members] = size * weights / weights.sum()
-        return change
-
-    def _take(self, traffic: Floats, size: float, groups: Ints) -> Floats:
-        """Between 40% and all of the traffic of a group of flows that carries about `size`."""
-        peaks = np.bincount(groups, traffic.max(axis=0))
-        live = np.flatnonzero(peaks)
-        distance = np.abs(np.log(0.7 * peaks[live] / size))
-        group = self.rng.choice(live[distance <= distance.min() + 0.5])
-        taken: Floats = traffic * (groups == group) * np.clip(size / peaks[group], 0.4, 1)
-        return taken
-
-    def _shift(self, traffic: Floats, size: float) -> Floats:
-        """Part of one flow leaves by another destination."""
-        columns = np.arange(traffic.shape[1])
-        change = -self._take(traffic, size, columns)
-        old = change.min(axis=0).argmin()
-        others = traffic.any(axis=0) & (self.origins == self.origins[old]) & (columns != old)
-        if not others.any():
-            return np.zeros_like(traffic)
-        change[:, self.rng.choice(columns[others])] = -change[:, old]
-        return change
+    moved = np.abs(change)
+    rows, by_flow = start + np.flatnonzero(moved.any(axis=1)), moved.sum(axis=0)
+    columns = np.argsort(-by_flow, kind="stable")[: np.count_nonzero(by_flow)]
+    return Incident(
+        kind,
+        matrix.time_of(int(rows[0])),
+        matrix.time_of(int(rows[-1]) + 1),
+        tuple(matrix.flows[column] for column in columns),
+        size(bits),
+        measure_of(kind),
+        size(change),
+    )

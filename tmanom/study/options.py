@@ -1,9 +1,10 @@
 """The options of `sweep-pcs` and `evaluate`, as users give them."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, make_dataclass
 from pathlib import Path
+from typing import Literal
 
 from tmanom.detector.methods import METHODS
 from tmanom.detector.options import DetectOptions
@@ -12,6 +13,7 @@ from tmanom.options import one_of, option
 from tmanom.traffic.measures import MEASURES, Measure
 from tmanom.views.registry import VIEWS
 
+Suite = Literal["abrupt", "subtle", "measures", "links"]
 KINDS_HELP = (
     "Incidents to inject: abrupt, subtle (slow and small ones), floods, all, or single kinds "
     "such as drain. Default: abrupt, and floods if there are packets or flow counts."
@@ -54,13 +56,24 @@ class EvaluateOptions:
         "or from before the first of --incidents.",
         "TIME",
     )
+    until: str | None = option(None, "Leave out the traffic from TIME on.", "TIME")
+    suite: Suite | None = option(
+        None,
+        "What to inject: abrupt (the default), subtle (slow and small incidents), measures "
+        "(floods and scans), or links (abrupt ones, seen only on the links of --routing).",
+        "NAME",
+    )
     incidents: Path | None = option(
         None, "Known incidents to use instead of injected ones: a table of start and end.", "FILE"
     )
-    kinds: list[str] | None = option(None, KINDS_HELP, "NAME,...")
-    rounds: int = option(8, "Copies of the traffic, each with an incident every 8 hours.", "N")
-    sizes: str = option(
-        "0.5%-32%", "Sizes of injected incidents, as shares of the usual total.", "LOW-HIGH"
+    kinds: list[str] | None = option(
+        None, "Kinds to inject in place of the suite's, such as spike,drain, or all.", "NAME,..."
+    )
+    rounds: int = option(8, "Copies of the traffic, each with its own incidents.", "N")
+    sizes: str | None = option(
+        None,
+        "Added traffic as a share of the usual total, such as 0.5%-32%. Default: the suite's.",
+        "LOW-HIGH",
     )
     seed: int = option(0, "Seed of the injected incidents.", "N")
 
@@ -99,24 +112,28 @@ def parse_kinds(
     given: Sequence[str] | None,
     measures: Collection[Measure] = (),
     fix: str = "Add --measures all.",
+    suites: Mapping[str, Sequence[str]] | None = None,
 ) -> list[str]:
     """The kinds of incident that --kinds names, singly or by suite, in their usual order.
 
-    A suite stands for those that traffic with these `measures` can hold.
+    A suite stands for those that traffic with these `measures` can hold. `suites` are by
+    default those of `synth`.
     """
-    from tmanom.study.incidents import ALL_KINDS, NEEDS, SUITES, possible_kinds
+    from tmanom.study.incidents import NEEDS, SUITES, possible_kinds
 
-    everything = {"all": ALL_KINDS, "default": (*SUITES["abrupt"], *SUITES["floods"])}
-    parse_names(given or ["all"], [*SUITES, *ALL_KINDS], "--kinds")
+    suites = suites or SUITES
+    known = [kind for kinds in suites.values() for kind in kinds]
+    named = {**suites, "all": known, "default": (*suites["abrupt"], *suites["floods"])}
+    parse_names(given or ["all"], list(dict.fromkeys([*suites, *known])), "--kinds")
     chosen: set[str] = set()
     for name in _split(given) if given else ["default"]:
-        kinds = (SUITES | everything).get(name, (name,))
+        kinds = named.get(name, (name,))
         if not (possible := possible_kinds(kinds, measures)):
             raise UsageError(
                 f"--kinds {name} needs traffic with counts of {NEEDS[kinds[0]]}. {fix}"
             )
         chosen.update(possible)
-    return [kind for kind in ALL_KINDS if kind in chosen]
+    return [kind for kind in known if kind in chosen]
 
 
 def parse_measures(given: Sequence[str] | None) -> list[Measure]:

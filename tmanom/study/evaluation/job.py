@@ -1,37 +1,42 @@
 """The whole comparison: set each detector's threshold on quiet traffic, then try incidents."""
 
 import logging
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Bools
 from tmanom.detector.options import Method
 from tmanom.detector.settings import Settings
-from tmanom.detector.thresholds import QUIET_GAP, limit_for_alarms
 from tmanom.errors import InputError, UsageError
 from tmanom.ingest.options import ReadOptions
 from tmanom.progress import track
 from tmanom.study.evaluation.baselines import BASELINES
-from tmanom.study.evaluation.detectors import Run, run_detector
+from tmanom.study.evaluation.detectors import detector_named
+from tmanom.study.evaluation.judge import Judge, max_flagged
 from tmanom.study.evaluation.outcomes import Outcome, by_kind, by_size, leads_clearly, summarise
-from tmanom.study.flags import Rows, count_alarms, days_of, rows_touched
-from tmanom.study.incidents import Incident, inject
+from tmanom.study.evaluation.suites import GROUP_OF, GROUPS
+from tmanom.study.evaluation.trial import Trial
+from tmanom.study.flags import Rows, days_of
+from tmanom.study.incidents import Incident
 from tmanom.study.known import read_incidents
-from tmanom.study.options import EvaluateOptions, check_seed, parse_kinds, parse_names, parse_sizes
+from tmanom.study.options import (
+    EvaluateOptions,
+    Suite,
+    check_seed,
+    parse_kinds,
+    parse_names,
+    parse_sizes,
+)
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.measures import MEASURES, Measure
 from tmanom.traffic.quantities import parse_time
 
 log = logging.getLogger(__name__)
 
-_MOST_ROUNDS = 1000
+_MAX_ROUNDS = 1000
 _ADD_COUNTS = "Give --packets or --flow-counts, or a source that has them."
-_FLAGGED_AN_ALARM = 0.05  # so that one endless alarm cannot pass for a cheap one
-_LEAST_THRESHOLD = 1e-3  # on noiseless traffic, scores are rounding error
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,8 @@ class Evaluation:
     kinds: Rows  # one a method and kind
     sizes: Rows  # one a method and band of sizes
     measures: tuple[Measure, ...] = ("bits",)  # that the traffic has
+    suite: Suite | None = None  # None if the incidents were known ones
+    left_out_days: float = 0.0  # around gaps and large real changes
 
     def record(self) -> dict[str, Any]:
         """The JSON form."""
@@ -54,16 +61,17 @@ class Evaluation:
         return vars(self) | span | {"measures": list(self.measures)}
 
 
-def plan_evaluation(options: EvaluateOptions) -> tuple[list[str], tuple[float, float]]:
+def plan_evaluation(options: EvaluateOptions) -> tuple[list[str], tuple[float, float] | None]:
     """The detectors and range of sizes. It needs no traffic, so typos fail early."""
     check_seed(options.seed)
-    if not 1 <= options.rounds <= _MOST_ROUNDS:
-        raise UsageError(f"--rounds must be from 1 to {_MOST_ROUNDS}.")
-    if options.kinds and options.incidents:
-        raise UsageError("--incidents injects nothing, so it takes no --kinds. Drop one.")
+    if not 1 <= options.rounds <= _MAX_ROUNDS:
+        raise UsageError(f"--rounds must be from 1 to {_MAX_ROUNDS}.")
+    if options.incidents and (options.kinds or options.suite):
+        flag = "--kinds" if options.kinds else "--suite"
+        raise UsageError(f"--incidents injects nothing, so it takes no {flag}. Drop one.")
     methods = parse_names(options.method or ["cca", "pca"], get_args(Method), "--method")
-    parse_kinds(options.kinds, MEASURES)
-    return [*methods, *BASELINES], parse_sizes(options.sizes)
+    parse_kinds(options.kinds, MEASURES, suites=GROUPS)
+    return [*methods, *BASELINES], None if options.sizes is None else parse_sizes(options.sizes)
 
 
 def evaluate_methods(
@@ -74,63 +82,58 @@ def evaluate_methods(
 ) -> Evaluation:
     """`options` takes the place of the method in `settings`. `reading` is for --incidents."""
     names, sizes = plan_evaluation(options)
-    kinds = parse_kinds(options.kinds, traffic.measures, _ADD_COUNTS)
     reading = reading or ReadOptions(timezone=settings.zone.key)
     known = read_incidents(options.incidents, reading, traffic) if options.incidents else []
     since = _split(traffic, known)
     if options.since is not None:
         since = parse_time(options.since, settings.zone, "--since")
-    traffic = traffic.rows(traffic.row_at(since - settings.history), len(traffic))
-    traffic = settings.without_excluded(traffic)
+    suite: Suite = options.suite or ("links" if settings.links else "abrupt")
+    trial = Trial.of(traffic, settings, since, None if known else suite)
+    kinds, traffic = _kinds(options, suite, trial), trial.traffic
 
-    untouched = {
-        name: run_detector(name, traffic, settings, since)
-        for name in track(names, "Setting limits")
+    detectors = {name: detector_named(name, trial) for name in track(names, "Setting limits")}
+    scored = ~np.isnan(np.sum([each.untouched.scores for each in detectors.values()], axis=0))
+    start, last = (traffic.time_of(row) for row in np.flatnonzero(scored)[[0, -1]].tolist())
+    judges = {
+        name: Judge(trial, each.untouched, scored & trial.judged, known)
+        for name, each in detectors.items()
     }
-    judged = ~np.isnan(np.sum([run.scores for run in untouched.values()], axis=0))
-    first, last = np.flatnonzero(judged)[[0, -1]].tolist()
-    since, quiet = traffic.time_of(first), _outside(known, traffic, judged)
-    totals = {name: traffic.rows(first, last + 1).in_measure(name).usual_total for name in MEASURES}
-    trial = _Trial(traffic, judged, totals)
-    budget = settings.options.alarms_per_day
-    thresholds = {name: _threshold(run, quiet, traffic, budget) for name, run in untouched.items()}
-    alarmed = {name: quiet & (untouched[name].scores > thresholds[name]) for name in names}
-
-    outcomes: dict[str, list[Outcome]] = {name: [] for name in names}
-    for turn in track(range(1 if known else options.rounds), "Trying incidents"):
-        seed = options.seed * _MOST_ROUNDS + turn
-        tried, incidents = traffic, known
-        if not known:
-            tried, incidents = inject(traffic, seed=seed, since=since, sizes=sizes, kinds=kinds)
-        for name in names:
-            run = run_detector(name, tried, settings, since, thresholds[name])
-            # An alarm that would have come anyway earns nothing.
-            flags = judged & (run.scores > thresholds[name]) & ~alarmed[name]
-            outcomes[name] += trial.outcomes(incidents, flags, run)
-    _check_tried(count := len(outcomes[names[0]]), len(known), since, traffic.time_of(last + 1))
-    untried = [kind for kind in kinds if all(each.kind != kind for each in outcomes[names[0]])]
-    if options.kinds and untried:
-        log.warning(
-            "No %s was injected: it needs more --rounds, an earlier --since, or other traffic.",
-            " or ".join(untried),
-        )
+    outcomes = {name: [*each.outcomes(known, each.untouched)] for name, each in judges.items()}
+    for turn in track(range(0 if known else options.rounds), "Trying incidents"):
+        round_ = trial.round(kinds, options.seed, turn, sizes)
+        for name, detector in detectors.items():
+            outcomes[name] += judges[name].outcomes(round_.incidents, detector.run(round_))
+    tried, end = outcomes[names[0]], last + traffic.step
+    _check_tried(len(tried), len(known), start, end)
+    if options.kinds or options.suite:
+        _warn_of_untried(kinds, tried)
 
     names.sort(key=lambda name: -sum(each.caught for each in outcomes[name]))
-    days = days_of(int(quiet.sum()), traffic)
+    budget, total = settings.options.alarms_per_day, trial.totals["bits"]
     rows = [
-        {"method": name, "alarms_per_day": count_alarms(alarmed[name], traffic) / days}
-        | {"flagged_share": float(alarmed[name].sum() / quiet.sum())}
-        | summarise(outcomes[name], totals["bits"])
+        {"method": name}
+        | judges[name].spent()
+        | summarise(outcomes[name], total)
+        | judges[name].raised()
         for name in names
     ]
     _warn_of_long_alarms(rows, budget)
     return Evaluation(
-        since, traffic.time_of(last + 1), not known, count, budget, totals["bits"],
+        start, end, not known, len(tried), budget, total,
         _conclusion(rows, leads_clearly(outcomes[names[0]], outcomes[names[1]])), rows,
         [{"method": name} | row for name in names for row in by_kind(outcomes[name])],
         [{"method": name} | row for name in names for row in by_size(outcomes[name])],
-        ("bits", *traffic.measures),
+        ("bits", *traffic.measures), trial.suite,
+        days_of(int((scored & ~trial.judged).sum()), traffic),
     )  # fmt: skip
+
+
+def _kinds(options: EvaluateOptions, suite: Suite, trial: Trial) -> list[str]:
+    measures = trial.flows.measures
+    if suite == "measures" and not measures:
+        fix = "Routed loads have bits alone." if trial.routed else _ADD_COUNTS
+        raise UsageError(f"--suite measures needs traffic with counts of packets or flows. {fix}")
+    return parse_kinds(options.kinds or [GROUP_OF[suite]], measures, _ADD_COUNTS, GROUPS)
 
 
 def _split(traffic: TrafficMatrix, known: list[Incident]) -> pd.Timestamp:
@@ -145,31 +148,16 @@ def _split(traffic: TrafficMatrix, known: list[Incident]) -> pd.Timestamp:
     return traffic.time_of(int(measured[history])) if len(measured) else traffic.start
 
 
-def _outside(known: list[Incident], traffic: TrafficMatrix, judged: Bools) -> Bools:
-    """The judged bins that are clear of every known incident."""
-    quiet, margin = judged.copy(), pd.Timedelta(QUIET_GAP)
-    for incident in known:
-        quiet[rows_touched(traffic, incident.start - margin, incident.end + margin)] = False
-    if quiet.sum() < max(2, judged.sum() / 10):
-        raise InputError(
-            "too few quiet bins are scored to set an alarm budget on. Give more traffic or an "
-            "earlier --since, and check the ends of any --incidents."
+def _warn_of_untried(kinds: list[str], tried: list[Outcome]) -> None:
+    if untried := [kind for kind in kinds if all(each.kind != kind for each in tried)]:
+        log.warning(
+            "No %s was injected: it needs more --rounds, an earlier --since, or other traffic.",
+            " or ".join(untried),
         )
-    return quiet
-
-
-def _threshold(run: Run, quiet: Bools, traffic: TrafficMatrix, per_day: float) -> float:
-    alarms = per_day * days_of(int(quiet.sum()), traffic)
-    scores, gap = np.where(quiet, run.scores, np.nan), traffic.bins_in(QUIET_GAP)
-    return max(limit_for_alarms(scores, alarms, gap, _most_flagged(per_day)), _LEAST_THRESHOLD)
-
-
-def _most_flagged(per_day: float) -> float:
-    return min(0.5, _FLAGGED_AN_ALARM * per_day)
 
 
 def _warn_of_long_alarms(rows: Rows, per_day: float) -> None:
-    most = _most_flagged(per_day)
+    most = max_flagged(per_day)
     if held_back := [
         row["method"]
         for row in rows
@@ -180,28 +168,6 @@ def _warn_of_long_alarms(rows: Rows, per_day: float) -> None:
             f"the threshold of {', '.join(held_back)}. If `tmanom detect` shows them to be real "
             "incidents, --exclude them."
         )
-
-
-@dataclass(frozen=True, eq=False)
-class _Trial:
-    traffic: TrafficMatrix
-    judged: Bools
-    totals: dict[Measure, float]
-
-    def outcomes(self, incidents: list[Incident], flags: Bools, run: Run) -> Iterator[Outcome]:
-        """One for each incident that touches a judged bin."""
-        for incident in incidents:
-            rows = rows_touched(self.traffic, incident.start, incident.end)
-            if not (bins := int(self.judged[rows].sum())):
-                continue
-            hits, delay, culprit = rows.start + np.flatnonzero(flags[rows]), None, None
-            if len(hits):
-                late = self.traffic.time_of(int(hits[0])) - incident.start
-                delay = max(0.0, late / pd.Timedelta(minutes=1))
-                if run.blame and incident.flows and incident.kind != "network-wide":
-                    culprit = run.blame(slice(int(hits[0]), int(hits[-1]) + 1)) in incident.flows
-            share = incident.size / (self.totals[incident.measure] or np.nan)
-            yield Outcome(incident.kind, share, len(hits) / bins, delay, culprit, incident.measure)
 
 
 def _check_tried(count: int, known: int, start: pd.Timestamp, end: pd.Timestamp) -> None:

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tmanom.study.incidents import ALL_KINDS
+from tmanom.study.evaluation.suites import GROUPS
 from tmanom.traffic.measures import Measure
 
 RELIABLE = 0.8
-_FEWEST_RELIABLE = 10  # incidents that must bear out a size before it is called reliable
+_MIN_RELIABLE = 10  # incidents that must bear out a size before it is called reliable
 _SIZE_EDGES = (0, 0.01, 0.02, 0.04, 0.08, 0.16, math.inf)
 _Z = 1.96
 
@@ -23,6 +23,7 @@ class Outcome(NamedTuple):
     delay_minutes: float | None  # None if it was missed
     culprit: bool | None  # None if it was missed, or there is no flow to name
     measure: Measure = "bits"
+    by_default: bool | None = None  # flagged at a method's own limit; None for a baseline
 
     @property
     def caught(self) -> bool:
@@ -32,6 +33,7 @@ class Outcome(NamedTuple):
 def summarise(outcomes: Sequence[Outcome], total: float) -> dict[str, Any]:
     delays = [each.delay_minutes for each in outcomes if each.delay_minutes is not None]
     culprits = [each.culprit for each in outcomes if each.culprit is not None]
+    by_default = [each.by_default for each in outcomes if each.by_default is not None]
     low, high = wilson_interval(len(delays), len(outcomes))
     smallest = smallest_reliable([each for each in outcomes if each.measure == "bits"])
     return _recall(outcomes) | {
@@ -42,12 +44,14 @@ def summarise(outcomes: Sequence[Outcome], total: float) -> dict[str, Any]:
         "culprit_accuracy": float(np.mean(culprits)) if culprits else None,
         "smallest_reliable_share": smallest,
         "smallest_reliable_bps": smallest and smallest * total,
+        "default_recall": float(np.mean(by_default)) if by_default else None,
     }
 
 
 def by_kind(outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
     seen = {each.kind for each in outcomes}
-    kinds = [kind for kind in ALL_KINDS if kind in seen] + sorted(seen - {*ALL_KINDS, ""})
+    ours = [kind for kinds in GROUPS.values() for kind in kinds if kind in seen]
+    kinds = ours + sorted(seen - {*ours, ""})
     return [
         {"kind": kind} | _recall([each for each in outcomes if each.kind == kind]) for kind in kinds
     ]
@@ -80,7 +84,7 @@ def smallest_reliable(outcomes: Sequence[Outcome]) -> float | None:
     sized = sorted((each.share, each.caught) for each in outcomes if not math.isnan(each.share))
     fitted = isotonic_regression(np.array([caught for _, caught in sized], float)).x
     reliable = np.flatnonzero(fitted >= RELIABLE - 1e-9)
-    return sized[reliable[0]][0] if len(reliable) >= _FEWEST_RELIABLE else None
+    return sized[reliable[0]][0] if len(reliable) >= _MIN_RELIABLE else None
 
 
 def leads_clearly(one: Sequence[Outcome], other: Sequence[Outcome]) -> bool:
