@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 ABILENE := https://www.cs.utexas.edu/~yzhang/research/AbileneTM
 WEEKS ?= 01 02 03 04 05 06 07 08 09 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24
 
-.PHONY: demo install test lint docs bench abilene
+.PHONY: demo install test lint docs bench figures abilene
 
 demo: install
 	$(BIN)/tmanom detect data/synthetic-sample.parquet --method cca --min-size 2%
@@ -35,6 +35,9 @@ docs: install
 
 bench: $(VENV)/.installed-dev
 	$(BIN)/python benchmarks/speed.py $(ROWS)
+
+figures: install
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/detection.py $(TABLES) $(if $(SEEDS),--seeds $(SEEDS))
 
 abilene: $(addprefix data/abilene/,A links demands $(WEEKS:%=X%.gz))
 

@@ -1,12 +1,10 @@
 """Accuracy of `classify` over the six injected kinds, on a week that training has not seen.
 
-TMANOM_SHARED=folder python benchmarks/classify_accuracy.py
+python benchmarks/classify_accuracy.py
 """
 
-import os
-from pathlib import Path
-
 import pandas as pd
+from weeks import FILES, path
 
 from tmanom.classifier.examples import events_of
 from tmanom.classifier.job import train_classifier
@@ -17,12 +15,12 @@ from tmanom.ingest.options import ReadOptions
 from tmanom.pipeline import detect_events, load
 from tmanom.study.incidents import inject
 
-NETWORKS = {"Abilene": ("abilene-2004.parquet", "7D"), "GÉANT": ("geant-2005.parquet", "70D")}
+UNSEEN_FROM = {"Abilene": "7D", "GÉANT": "70D"}
 SEEDS = range(5000, 5010)  # training draws from seeds below 20
 
 
-def measure(path, unseen_from):
-    traffic, settings, _ = load([path], ReadOptions(), DetectOptions())
+def measure(source, unseen_from):
+    traffic, settings, _ = load([source], ReadOptions(), DetectOptions())
     since = traffic.start + pd.Timedelta(unseen_from)
     cut = traffic.row_at(since)
     first = cut - traffic.bins_in(settings.history)
@@ -47,8 +45,8 @@ def measure(path, unseen_from):
 def main():
     print("| Network | Incidents detected | `lda` | `mvda` | Rule-based `kind` |")
     print("| --- " * 5 + "|")
-    for network, (name, unseen_from) in NETWORKS.items():
-        cells = measure(Path(os.environ["TMANOM_SHARED"], "data", name), unseen_from)
+    for network, unseen_from in UNSEEN_FROM.items():
+        cells = measure(path(FILES[network]), unseen_from)
         print(f"| {' | '.join([network, *cells])} |", flush=True)
     print("\nAccuracy is over the detected incidents, and `unknown` counts as wrong.")
 
