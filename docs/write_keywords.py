@@ -7,6 +7,7 @@ from types import NoneType, UnionType
 from typing import Literal, Union, get_args, get_origin
 
 from tmanom.classifier.options import LabelOptions
+from tmanom.detector.methods import METHODS
 from tmanom.detector.options import DetectOptions
 from tmanom.events.rules.options import RuleOptions
 from tmanom.ingest.options import ReadOptions
@@ -62,7 +63,8 @@ def typed_dict(name, base, groups, declared=()):
 
 def module():
     others = (typed_dict(name, "ReadKeywords", *parts) for name, parts in KEYWORDS.items())
-    return HEAD + typed_dict("ReadKeywords", "TypedDict", [ReadOptions]) + "".join(others)
+    head = f"{HEAD}MethodName: TypeAlias = Literal{json.dumps(list(METHODS))}\n"
+    return head + typed_dict("ReadKeywords", "TypedDict", [ReadOptions]) + "".join(others)
 
 
 if __name__ == "__main__":

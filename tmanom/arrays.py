@@ -12,6 +12,7 @@ Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 
 _BLOCK_CELLS = 1 << 18
+_ROW_BLOCK_CELLS = 1 << 21
 
 
 def pick(cells: Floats, columns: Ints, fill: float) -> Floats:
@@ -51,6 +52,11 @@ def known_quantiles(cells: Floats, *shares: float) -> Floats:
 def known_median(cells: Floats) -> Floats:
     median: Floats = known_quantiles(cells, 0.5)[0]
     return median
+
+
+def row_blocks(rows: int, columns: int) -> list[slice]:
+    """Runs of rows that keep temporary arrays to a few megabytes."""
+    return runs(rows, _ROW_BLOCK_CELLS // max(columns, 1))
 
 
 def column_blocks(rows: int, columns: int) -> list[slice]:

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 import pandas as pd
 
 Source: TypeAlias = pd.DataFrame | str | Path | Sequence[pd.DataFrame | str | Path]
+MethodName: TypeAlias = Literal["cca", "pca", "deep-cca"]
 
 
 class ReadKeywords(TypedDict, total=False):

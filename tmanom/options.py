@@ -12,6 +12,10 @@ def option(default: T, help: str, metavar: str | None = None, **details: str) ->
     return field(default=default, metadata={"help": help, "metavar": metavar, **details})
 
 
+def flag_name(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
 def one_of(names: Iterable[str]) -> str:
     """`a, b or c`."""
     *others, last = names

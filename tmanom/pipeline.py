@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Floats, pick
+from tmanom.arrays import Floats, pick, row_blocks
 from tmanom.detector.model import Scored
 from tmanom.detector.option_warnings import option_warnings
 from tmanom.detector.options import DetectOptions
@@ -21,7 +21,6 @@ from tmanom.events.faults import FaultWatch
 from tmanom.events.measures import MeasureTrackers
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import read_traffic
-from tmanom.subspace.svd import row_blocks
 from tmanom.traffic.matrix import TrafficMatrix, columns_of
 from tmanom.traffic.measures import MEASURES, Measure
 from tmanom.traffic.quantities import parse_time

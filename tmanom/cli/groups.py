@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from tmanom.options import flag_name
+
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Give each field of `command`'s dataclass parameters a flag of its own.
@@ -45,9 +47,9 @@ def _flags(group: Any) -> Iterator[inspect.Parameter]:
 
 def _flag(field: Field[Any], panel: str) -> inspect.Parameter:
     details = typer.Option(
-        "--" + field.name.replace("_", "-"),
+        flag_name(field.name),
         help=field.metadata["help"],
-        metavar=field.metadata["metavar"],
+        metavar=field.metadata["metavar"] or "",  # or a switch would show <bool>
         case_sensitive=False,
         rich_help_panel=panel,
     )

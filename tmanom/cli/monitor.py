@@ -56,15 +56,18 @@ Now = Annotated[
     ),
 ]
 ShowStatus = Annotated[
-    bool, typer.Option("--status", rich_help_panel=_NO_TICK, help="Show how things stand.")
+    bool,
+    typer.Option("--status", metavar="", rich_help_panel=_NO_TICK, help="Show how things stand."),
 ]
 ShowEvents = Annotated[
-    bool, typer.Option("--events", rich_help_panel=_NO_TICK, help="List the past events.")
+    bool,
+    typer.Option("--events", metavar="", rich_help_panel=_NO_TICK, help="List the past events."),
 ]
 Check = Annotated[
     bool,
     typer.Option(
         "--nagios",
+        metavar="",
         rich_help_panel=OUTPUT,
         help="Answer as a Nagios or Icinga check: a line, and 0 to 3.",
     ),
@@ -79,7 +82,10 @@ AcceptEvent = Annotated[
     ),
 ]
 AcceptChanges = Annotated[
-    bool, typer.Option("--accept-changes", help="Go on under changed settings. Events are kept.")
+    bool,
+    typer.Option(
+        "--accept-changes", metavar="", help="Go on under changed settings. Events are kept."
+    ),
 ]
 
 

@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from tmanom.arrays import Bools, Floats, Ints
+from tmanom.arrays import Bools, Floats, Ints, row_blocks
 from tmanom.detector.methods import METHODS
 from tmanom.detector.settings import Settings
 from tmanom.errors import TooLittleHistoryError
-from tmanom.subspace.svd import row_blocks
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.nodes import NodeGroups
 from tmanom.traffic.quantities import format_duration

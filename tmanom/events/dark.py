@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from tmanom.arrays import Floats
+from tmanom.arrays import Floats, row_blocks
 from tmanom.detector import tuning
 from tmanom.events.bins import Bins
 from tmanom.events.faults import least_silence
-from tmanom.subspace.svd import row_blocks
 
 
 def darkenings(bins: Bins) -> dict[int, list[int]]:

@@ -8,12 +8,11 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Floats
+from tmanom.arrays import Floats, row_blocks
 from tmanom.detector import tuning
 from tmanom.detector.model import Scored
 from tmanom.events.event import MAX_CULPRITS, Culprit, Event, event_id
 from tmanom.events.location import Location
-from tmanom.subspace.svd import row_blocks
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.nodes import NodeGroups
 

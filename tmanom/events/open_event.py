@@ -19,8 +19,8 @@ from tmanom.events.event import FAULT_KINDS, Event, Outcome, Trigger, event_id
 from tmanom.events.location import Location
 from tmanom.events.normal import Reading, Side
 from tmanom.events.trace import TraceSums
+from tmanom.traffic.quantities import DAY
 
-DAY = pd.Timedelta(days=1)
 _ACCEPT_AFTER = pd.Timedelta(hours=tuning.ACCEPT_AFTER)
 _SAMPLING_AFTER = pd.Timedelta(hours=tuning.SAMPLING_AFTER)
 _KEPT = 2 * pd.Timedelta(hours=tuning.LONG_MEMORY)  # once to learn a change, and once its end

@@ -11,6 +11,7 @@ from contextvars import ContextVar
 from dataclasses import fields
 
 from tmanom.ingest.options import ReadOptions
+from tmanom.options import flag_name
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ def reporting_unused(options: ReadOptions, besides: Iterable[str] = ()) -> Itera
         _used.reset(token)
     for field in fields(options):
         if field.name not in used and getattr(options, field.name) not in (field.default, []):
-            flag = "--" + field.name.replace("_", "-")
+            flag = flag_name(field.name)
             log.warning(
                 "%s is not used for this input. Its purpose: %s", flag, field.metadata["help"]
             )

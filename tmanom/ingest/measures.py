@@ -5,6 +5,7 @@ from typing import Any
 
 from tmanom.errors import UsageError
 from tmanom.ingest.options import ReadOptions
+from tmanom.options import flag_name
 from tmanom.traffic.measures import MEASURES, Measure
 
 # The field of each measure's source. With _column or _query it names the measure's other fields.
@@ -13,7 +14,7 @@ _ENDINGS = ("", "_column", "_query")
 
 
 def flag_of(measure: Measure, ending: str = "") -> str:
-    return "--" + (FIELDS[measure] + ending).replace("_", "-")
+    return flag_name(FIELDS[measure] + ending)
 
 
 def given(options: ReadOptions, measure: Measure, ending: str = "") -> Any:

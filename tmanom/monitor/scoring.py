@@ -16,10 +16,9 @@ from tmanom.monitor.detector import REPLAYED, Detector, Inputs
 from tmanom.monitor.failures import describe
 from tmanom.monitor.state.state import State
 from tmanom.monitor.stored_names import MODEL, TRACKER
+from tmanom.traffic.quantities import DAY
 
 log = logging.getLogger(__name__)
-
-_DAY = pd.Timedelta(days=1)
 
 
 class Scoring:
@@ -45,7 +44,7 @@ class Scoring:
         position, needs_fit = checkpoint.position, bool(checkpoint.learning)
         while (first := state.history.next_start(position)) and until and first < until:
             position = checkpoint.position = resume_at(state, position, first)
-            day_end = max(first.floor("D") + _DAY, first + checkpoint.step)
+            day_end = max(first.floor("D") + DAY, first + checkpoint.step)
             last = min(until, state.history.end(before=day_end) or until)
             if not self._advance(position, last):
                 return

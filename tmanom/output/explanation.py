@@ -17,10 +17,9 @@ from tmanom.study.band import COVERAGE
 from tmanom.study.explanation.job import Explanation
 from tmanom.study.explanation.series import describe_place
 from tmanom.traffic.measures import Measure
-from tmanom.traffic.quantities import format_duration, format_rate
+from tmanom.traffic.quantities import DAY, format_duration, format_rate
 
 EARLIER = {"day_before": "day before", "week_before": "week before"}
-_DAY = pd.Timedelta(days=1)
 _SPANS = {"short": "its level of the last hours", "long": "its level of the last day"}
 _TERMINAL_FLOWS, _TERMINAL_EVENTS = 8, 5
 
@@ -75,10 +74,10 @@ def comparison(found: Explanation, place: str) -> Cells:
     """Mean rates. Of a long event only the first day, or a day earlier would be the event too."""
     event, table = found.event, found.places[place]
     times = table.index
-    rest = "its first day" if event.end - event.start > _DAY else "during"
+    rest = "its first day" if event.end - event.start > DAY else "during"
     spans = {
         "before": times < event.start,
-        rest: (times >= event.start) & (times < min(event.end, event.start + _DAY)),
+        rest: (times >= event.start) & (times < min(event.end, event.start + DAY)),
         "at its peak": times == event.peak_time,
         "after": times >= event.end,
     }

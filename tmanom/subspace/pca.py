@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tmanom.arrays import Floats
+from tmanom.arrays import Floats, row_blocks
 from tmanom.subspace.limits import PowerSums, power_sums
-from tmanom.subspace.svd import EXACT_SIDE, centre, row_blocks, squared_lengths, truncated_svd
+from tmanom.subspace.svd import EXACT_SIDE, centre, squared_lengths, truncated_svd
 
 _TRACE_PROBES = 64
 _MIN_RANK = 64  # eigenvalues that are worked out singly, for the limits of Q

@@ -1,17 +1,15 @@
 """A truncated SVD: exact for small problems, seeded and randomised for large ones."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from tmanom.arrays import Floats
+from tmanom.arrays import Floats, row_blocks
 
 EXACT_SIDE = 600  # up to this many rows or columns, the exact answer is also a quick one
 RANK_TOLERANCE = 1e-6  # of the largest singular value; float32 data holds nothing finer
 _OVERSAMPLING = 10
 _POWER_STEPS = 2
-_BLOCK_CELLS = 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +26,6 @@ def centre(data: Floats) -> tuple[Floats, Floats]:
     mean = np.clip(data.mean(axis=0, dtype=np.float64), data.min(axis=0), data.max(axis=0))
     mean = mean.astype(np.result_type(data, np.float32))
     return mean, data - mean
-
-
-def row_blocks(rows: int, cells_a_row: int) -> Iterator[slice]:
-    """Runs of rows that keep temporary arrays to a few megabytes."""
-    size = max(1, _BLOCK_CELLS // max(cells_a_row, 1))
-    return (slice(first, first + size) for first in range(0, rows, size))
 
 
 def squared_lengths(data: Floats) -> Floats:

@@ -8,6 +8,7 @@ import pandas as pd
 from tmanom.errors import UsageError
 from tmanom.traffic.measures import UNITS, Measure
 
+DAY = pd.Timedelta(days=1)
 _SECONDS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),

@@ -9,8 +9,9 @@ import pandas as pd
 
 from tmanom.arrays import Floats, Ints
 from tmanom.traffic.matrix import TrafficMatrix
+from tmanom.traffic.quantities import DAY
 
-_DAY, _WEEK_DAYS = pd.Timedelta(days=1), 7
+_WEEK_DAYS = 7
 
 
 class ClockTable(NamedTuple):
@@ -28,7 +29,7 @@ class ClockView(NamedTuple):
 
     def table(self, rows: Floats, history: TrafficMatrix, zone: ZoneInfo) -> ClockTable:
         """The view of `rows`, one for each bin of `history`, for its days and the week after."""
-        midnight, slots = history.clock(zone)[0].floor("D"), max(1, _DAY // history.step)
+        midnight, slots = history.clock(zone)[0].floor("D"), max(1, DAY // history.step)
         places = (days_since(midnight, history, zone) * slots).astype(int)
         days, width = int(places.max()) // slots + 1 + _WEEK_DAYS, rows.shape[1]
         cells = np.full((days * slots, width), np.nan)
@@ -38,7 +39,7 @@ class ClockView(NamedTuple):
 
 def days_since(midnight: pd.Timestamp, traffic: TrafficMatrix, zone: ZoneInfo) -> Floats:
     """At the middle of each bin, on the local clock."""
-    return np.array((traffic.clock(zone) + traffic.step / 2 - midnight) / _DAY)
+    return np.array((traffic.clock(zone) + traffic.step / 2 - midnight) / DAY)
 
 
 def within_table(days: Floats, length: int) -> Floats:

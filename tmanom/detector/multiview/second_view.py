@@ -16,12 +16,11 @@ from tmanom.detector.multiview.standard import Standardiser, principal_axes
 from tmanom.detector.settings import Settings
 from tmanom.errors import TooLittleHistoryError, UsageError
 from tmanom.traffic.matrix import TrafficMatrix
+from tmanom.traffic.quantities import DAY
 from tmanom.traffic.routing import Routing
 from tmanom.views.clock import ClockView, days_since, within_table
 from tmanom.views.registry import VIEWS, automatic_view
 from tmanom.views.same_time import SameTimeView
-
-_DAY = pd.Timedelta(days=1)
 
 
 class Variates(Protocol):
@@ -81,7 +80,7 @@ def fit_second_view(
     first: Floats, history: TrafficMatrix, series: Series, settings: Settings
 ) -> _Paired:
     """The view beside each row of `first`, and what readies it for scoring, given the CCA."""
-    name, days = settings.options.views, history.present.sum() * history.step / _DAY
+    name, days = settings.options.views, history.present.sum() * history.step / DAY
     chosen = automatic_view(days) if name == "auto" else name
     if name == "auto" and settings.has_link_loads:
         chosen = "estimated"

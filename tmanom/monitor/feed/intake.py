@@ -15,9 +15,9 @@ from tmanom.ingest.rejects import Reject, collecting_rejects
 from tmanom.monitor.state.state import State
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.measures import Measure
+from tmanom.traffic.quantities import DAY
 
 T = TypeVar("T")
-DAY = pd.Timedelta(days=1)
 
 
 class Intake:

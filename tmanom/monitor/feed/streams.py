@@ -7,9 +7,9 @@ import pandas as pd
 
 from tmanom.errors import UsageError
 from tmanom.monitor.failures import describe
-from tmanom.monitor.feed.intake import DAY, Intake
+from tmanom.monitor.feed.intake import Intake
 from tmanom.traffic.measures import Measure
-from tmanom.traffic.quantities import parse_duration
+from tmanom.traffic.quantities import DAY, parse_duration
 
 
 def pull_pipes(intake: Intake, pipes: Sequence[str]) -> list[str]:

@@ -9,6 +9,7 @@ from tmanom.errors import InputError
 from tmanom.ingest.options import ReadOptions
 from tmanom.monitor.state.checkpoint import Checkpoint
 from tmanom.monitor.state.store import Store
+from tmanom.options import flag_name
 
 # Bins that were read under other values of these do not compare with the stored ones.
 _MEANING = (
@@ -50,7 +51,7 @@ def check_settings(
     reread = not has_begun or any(name in (*_MEANING, "interface_map") for name in names)
     if has_begun and not accept:
         changes = (
-            f"--{name.replace('_', '-')} was {stored.get(name, 'the default')} "
+            f"{flag_name(name)} was {stored.get(name, 'the default')} "
             f"and is now {given.get(name, 'the default')}"
             for name in names
         )

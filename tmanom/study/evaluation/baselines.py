@@ -7,8 +7,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Floats, Ints, known_median
-from tmanom.subspace.svd import row_blocks
+from tmanom.arrays import Floats, Ints, known_median, row_blocks
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.views.lagged import lagged_view
 
