@@ -1,5 +1,6 @@
 """Array types, and the few operations on arrays with unknown (NaN) cells that numpy does slowly."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,18 +16,34 @@ _BLOCK_CELLS = 1 << 18
 _ROW_BLOCK_CELLS = 1 << 21
 
 
+def by_rows(work: Callable[[Floats], Floats], cells: Floats) -> Floats:
+    """`work` on `cells`, which must treat each row alone. It runs in blocks, on all cores."""
+    blocks = runs(len(cells), _BLOCK_CELLS * len(cells) // max(cells.size, 1))
+    if len(blocks) < 2:
+        return work(cells)
+    first = work(cells[:1])
+    result = np.empty((len(cells), *first.shape[1:]), first.dtype)
+    in_parallel(lambda rows: np.copyto(result[rows], work(cells[rows])), blocks)
+    return result
+
+
 def pick(cells: Floats, columns: Ints, fill: float) -> Floats:
     """`columns` of the last axis, with `fill` for each -1."""
-    picked = cells.take(columns, axis=-1)
+    if cells.ndim == 2 and cells.size > _BLOCK_CELLS:
+        picked = by_rows(lambda block: block.take(columns, axis=-1, mode="wrap"), cells)
+    else:
+        picked = cells.take(columns, axis=-1)
     picked[..., columns < 0] = fill
     return picked
 
 
 def known_mean(cells: Floats, axis: int = 0) -> Floats:
     """The mean of the known cells; NaN, without a warning, where there is none."""
-    known = ~np.isnan(cells)
     with np.errstate(invalid="ignore"):
-        mean: Floats = cells.sum(axis, where=known) / known.sum(axis, dtype=cells.dtype)
+        mean: Floats = cells.sum(axis) / cells.shape[axis]
+        if np.isnan(mean).any():
+            known = ~np.isnan(cells)
+            mean = cells.sum(axis, where=known) / known.sum(axis, dtype=cells.dtype)
     return mean
 
 

@@ -7,18 +7,19 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import Context
-from threading import Thread
+from threading import Thread, current_thread
 from typing import Any, TypeVar
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")
 
 _CELLS_AT_ONCE = 1 << 25  # of all processes' matrices; larger ones keep threads busy anyway
+_WORKER = "tmanom-worker"
 _inherited: list[Callable[[], Any]] = []  # in a forked process, the jobs of its parent
 
 
 def _cores() -> int:
-    if _inherited:  # its siblings have the others
+    if _inherited or current_thread().name.startswith(_WORKER):  # its siblings have the others
         return 1
     found = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return found or 1
@@ -29,7 +30,7 @@ def in_parallel(work: Callable[[Block], Result], blocks: Iterable[Block]) -> lis
     blocks = list(blocks)
     if len(blocks) < 2 or (threads := min(_cores(), len(blocks))) < 2:
         return [work(block) for block in blocks]
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads, _WORKER) as pool:
         return list(pool.map(work, blocks))
 
 

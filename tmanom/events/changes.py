@@ -112,7 +112,8 @@ def sides_of(cause: Cause) -> dict[int, Ints]:
 
 def log_change(observed: Floats | float, expected: Floats | float, negligible: float) -> float:
     """The change of a sum of known rates, in logs, so that its last tenth counts as well."""
-    return float(np.log((np.sum(observed) + negligible) / (np.sum(expected) + negligible)))
+    seen, due = np.add.reduce(observed, None), np.add.reduce(expected, None)  # np.sum is slower
+    return float(np.log((seen + negligible) / (due + negligible)))
 
 
 def place_of(cause: Cause, now: Bin) -> Location:

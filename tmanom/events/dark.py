@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
-from tmanom.arrays import Floats, row_blocks
+from tmanom.arrays import Floats, by_rows
 from tmanom.detector import tuning
 from tmanom.events.bins import Bins
 from tmanom.events.faults import least_silence
@@ -14,8 +16,7 @@ def darkenings(bins: Bins) -> dict[int, list[int]]:
     """For each row, the node groups that have by then been dark for longer than a missed poll."""
     groups, observed = bins.model.groups, bins.scored.observed
     earlier, length = bins.before(0), least_silence(bins.traffic)
-    blocks = [earlier, *(observed[rows] for rows in row_blocks(*observed.shape))]
-    sums = np.vstack([_sums(bins, block) for block in blocks])
+    sums = np.vstack([by_rows(partial(_sums, bins), each) for each in (earlier, observed)])
     windows = np.lib.stride_tricks.sliding_window_view(sums, len(earlier) + 1, axis=0)
     # Against its least rate before, so that the end of a burst is not one, nor an idle spell.
     before, since = windows[..., :-length].min(axis=-1), windows[..., -length:].max(axis=-1)

@@ -8,7 +8,7 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Floats, row_blocks
+from tmanom.arrays import Floats, by_rows
 from tmanom.detector import tuning
 from tmanom.detector.model import Scored
 from tmanom.events.event import MAX_CULPRITS, Culprit, Event, event_id
@@ -64,9 +64,9 @@ class FaultWatch:
         traffic = scored.traffic
         nodes = sorted({*traffic.nodes, *scored.model.nodes, *self.silences})
         groups = NodeGroups(traffic.flows, nodes)
-        blocks = [traffic.values[rows] for rows in row_blocks(*traffic.values.shape)]
+        zero = np.zeros(len(traffic.flows), np.float32)  # numpy is far slower with a plain 0
         # Each group's largest rate plus one, so that 0 is left to mean unmeasured.
-        largest = np.vstack([groups.max(np.fmax(block + 1, 0)) for block in blocks])
+        largest = by_rows(lambda block: groups.max(np.fmax(block + 1, zero)), traffic.values)
         sent, received = np.split(largest, 2, axis=1)
         closed = self._new_routers(scored, nodes, np.maximum(sent, received))
         born = {event.where: traffic.row_at(event.start) for event in closed}

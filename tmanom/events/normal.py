@@ -99,8 +99,10 @@ class Side:
         if not counted.any():
             return None
         usual, growth = self.usual(now), self.growth(now)
-        beside = float(np.nansum(observed[~counted]))
-        observed, normal = np.where(counted, observed, 0), self.before * counted * growth
+        beside, normal = 0.0, self.before * growth
+        if not counted.all():
+            beside = float(np.nansum(observed[~counted]))
+            observed, normal = np.where(counted, observed, 0), normal * counted
         seen, expected, whole = float(observed.sum()), float(normal.sum()), float(self.before.sum())
         usual *= expected / (whole * growth or 1)
         # A history that holds an earlier outage may have nothing for the usual.

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Bools, Floats, Ints, known_mean, pick
+from tmanom.arrays import Bools, Floats, Ints, by_rows, known_mean, pick
 from tmanom.traffic.measures import MEASURES, Measure
-
-_BLOCK_CELLS = 1_000_000  # nansum copies what it sums
 
 
 class Flow(NamedTuple):
@@ -64,14 +62,13 @@ class TrafficMatrix:
     @cached_property
     def present(self) -> Bools:
         """The bins in which any flow was measured."""
-        largest: Floats = np.fmax.reduce(self.values, axis=1)
+        largest = by_rows(partial(np.fmax.reduce, axis=1), self.values)
         return ~np.isnan(largest)
 
     @cached_property
     def usual_total(self) -> float:
         """The network's usual traffic in bit/s: the median of the bins' totals above zero, or 0."""
-        blocks = np.array_split(self.values, 1 + self.values.size // _BLOCK_CELLS)
-        totals = np.concatenate([np.nansum(block, axis=1) for block in blocks])
+        totals = by_rows(partial(np.nansum, axis=1), self.values)
         return float(np.median(totals[totals > 0])) if totals.any() else 0.0
 
     def time_of(self, row: int) -> pd.Timestamp:
@@ -103,7 +100,7 @@ class TrafficMatrix:
 
         def mean(cells: Floats) -> Floats:
             grouped = cells[: len(cells) // factor * factor].reshape(-1, factor, cells.shape[1])
-            return known_mean(grouped, axis=1)
+            return by_rows(partial(known_mean, axis=1), grouped)
 
         return self._changed(mean, step=self.step * factor)
 

@@ -18,6 +18,7 @@ from tmanom.detector.multiview.subspace import Subspace
 from tmanom.detector.multiview.tails import fit_tail
 from tmanom.detector.multiview.terms import Term
 from tmanom.detector.routes import Routes
+from tmanom.parallel import in_parallel
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 
 
@@ -73,15 +74,21 @@ def fit_measure(
         filters = MatchedFilters.fit(routes, change, spread, watched.present.sum() // run.width)
         run.series = series = replace(series, filters=filters)
     peaks = run.peaks()
-    rests, memory = run.rests(peaks)
-    tails, strongest = {}, {}
-    for term in list(peaks):
+    terms, rests = list(peaks), dict[Term, Floats]()
+
+    def learn(term: Term) -> tuple[Term, tuple[Floats, Floats]]:
         each = peaks.pop(term)
         unmeasured = each == 0
         if term in rests:
             each *= each > rests[term][: run.periods]
         each[unmeasured] = np.nan
-        tails[term] = fit_tail(each, run.hours)
-        each /= tails[term][run.hours % 24]
-        strongest[term] = np.nan_to_num(np.fmax.reduce(each, axis=1))
+        tail = fit_tail(each, run.hours)
+        each /= tail[run.hours % 24]
+        return term, (tail, np.nan_to_num(np.fmax.reduce(each, axis=1)))
+
+    # The short terms go first, to make room for the rests.
+    learned = dict(in_parallel(learn, [term for term in terms if term.span == SHORT]))
+    rests, memory = run.rests(peaks)
+    learned |= in_parallel(learn, list(peaks))
+    tails, strongest = ({term: learned[term][part] for term in terms} for part in (0, 1))
     return MeasureFit(MeasureScorer(series, subspace, tails, memory), run, rests, strongest)

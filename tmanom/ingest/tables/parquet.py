@@ -126,9 +126,10 @@ class ParquetSource:
                 height = self._metadata.row_group(group).num_rows
                 rows, stop = slice(stop, stop + height), stop + height
                 width = max(1, _TILE_CELLS // max(1, height))
+                is_large = width < len(names)  # else threads cost more than they give
                 for first in range(0, len(names) if wanted[rows].any() else 0, width):
                     columns = slice(first, first + width)
-                    table = file.read_row_group(group, names[columns], use_threads=False)
+                    table = file.read_row_group(group, names[columns], use_threads=is_large)
                     [batch] = table.combine_chunks().to_batches()
                     yield (
                         rows,
