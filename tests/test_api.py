@@ -68,5 +68,6 @@ def test_each_flag_is_a_keyword_but_those_that_choose_an_output(name):
     function = getattr(tmanom, {"convert": "read"}.get(name, name.replace("-", "_")))
     flags = {each.name for each in get_command(build_app()).commands[name].params}
     flags -= {"sources", "output", "output_format", "section", "report", "scores", "truth"}
-    flags -= {"model"} if name == "classify" else set()  # `detect` applies one
+    # `detect` applies a model, and `synth` writes these two files.
+    flags -= {"classify": {"model"}, "synth": {"link_loads", "topology"}}.get(name, set())
     assert inspect.signature(function).parameters.keys() - {"source"} == flags

@@ -88,6 +88,7 @@ def test_bad_data_is_named(model, y, data, cause):
         (CCA(), SECOND[::-1], "different indexes"),
         (CCA(), SECOND * 0, "nothing in it varies"),
         (LDA(), LABELS.shift(), "NaN"),
+        (LDA(), FIRST["a"], "continuous"),
         (LDA(), ["one"] * 60, "only 1 class"),
         (MvDA([["a", "b"], ["c"]]), LABELS, "just one view"),
     ],

@@ -29,8 +29,11 @@ class _Discriminant(Estimator, ABC):
     def fit(self, X: Data, y: ArrayLike) -> Self:
         """`y` has the class of each row: numbers or text."""
         columns, values = Columns.learn(X, "X")
+        labels = _labels(X, y)
+        if labels.dtype.kind == "f" and (labels % 1).any():
+            raise ArrayError("y holds continuous values. Give each row a class.")
         try:
-            names, classes = np.unique(_labels(X, y), return_inverse=True)
+            names, classes = np.unique(labels, return_inverse=True)
         except TypeError:
             raise ArrayError("y mixes text and numbers. Give labels of one type.") from None
         if len(names) < 2:

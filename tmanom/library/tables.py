@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
@@ -101,8 +101,9 @@ def _values(data: Data, name: str) -> Floats:
 
 def check_paired(first: Any, second: Any) -> None:
     """Rows are paired by position, so two indexes that differ would be paired wrongly."""
-    if len(first) != len(second):
-        raise ArrayError(f"X has {len(first)} rows and y has {len(second)}. They must be paired.")
+    rows = [len(each if isinstance(each, Sized) else np.asarray(each)) for each in (first, second)]
+    if rows[0] != rows[1]:
+        raise ArrayError(f"X has {rows[0]} rows and y has {rows[1]}. They must be paired.")
     labelled = [each for each in (first, second) if isinstance(each, pd.DataFrame | pd.Series)]
     if len(labelled) == 2 and not first.index.equals(second.index):
         raise ArrayError("X and y have different indexes. Align them, as with y.loc[X.index].")
