@@ -6,6 +6,7 @@ from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import product
 from time import process_time
 from typing import NamedTuple
 from unittest.mock import patch
@@ -55,6 +56,7 @@ class Case(NamedTuple):
     variant: Variant = Variant()
     without: str | None = None  # a span or a level, whose terms are left out of Q
     budget: float = 2
+    seeds: int | None = None  # to save time, only the first so many
 
 
 class Results:
@@ -97,8 +99,10 @@ def _judge(week, trial_suite, variant, cases, with_events, seeds):
         judges = {case: Judge(_at(trial, case.budget), untouched[case], judged) for case in cases}
         found = {case: ([], judge.raised()) for case, judge in judges.items()}
         for suite in dict.fromkeys(case.suite for case in cases):
-            own = [case for case in cases if case.suite == suite]
-            for seed, turn in ((s, t) for s in seeds for t in range(week.rounds(suite))):
+            for seed, turn in product(seeds, range(week.rounds(suite))):
+                own = [x for x in cases if x.suite == suite and seed in seeds[: x.seeds]]
+                if not own:
+                    continue
                 round_ = trial.round(GROUPS[GROUP_OF[suite]], seed, turn)
                 for case, run in _runs(detector, round_, own, with_events, untouched).items():
                     found[case][0].extend(_rows(judges[case], round_.incidents, run))

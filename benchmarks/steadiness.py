@@ -7,7 +7,7 @@ from tmanom.study.flags import days_of, jaccard
 from tmanom.study.variants import with_options
 
 COMPONENTS = (2, 4, 8, 12, 20)
-AIMS = (0.5, 1, 2, 4, 8)
+AIMS = (0.5, 2, 8)
 
 
 def _detected(trial, **options):

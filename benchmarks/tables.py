@@ -47,8 +47,8 @@ class Figure(NamedTuple):
         return format(self.value(results), form).replace("+nan", "nan").replace("nan", "none")
 
 
-def cases(network, split, suite, variant=CCA, without=None):
-    return [Case(week, suite, variant, without) for week in weeks_of([network], [split])]
+def cases(network, split, suite, variant=CCA, **case):
+    return [Case(week, suite, variant, **case) for week in weeks_of([network], [split])]
 
 
 def pair(split, suite, field="recall", kind=None, **case):
@@ -116,7 +116,7 @@ def second_view():
 
 def ablation():
     def row(label, variant=ONE_FIT, without=None):
-        return label, *(pair(TUNING, x, variant=variant, without=without) for x in SUITES)
+        return label, *(pair(TUNING, x, variant=variant, without=without, seeds=2) for x in SUITES)
 
     yield "Change", "Abrupt recall", "Subtle recall"
     yield row("None")
@@ -150,7 +150,7 @@ def links():
         yield label, *(pair(split, "links", field) for split in SPLITS)
     others = {"`pca`": Variant("pca"), "a moving-average band": BANDS["Moving-average band"]}
     for label, variant in others.items():
-        yield f"Recall of {label}", *(pair(split, "links", variant=variant) for split in SPLITS)
+        yield f"Recall of {label}", pair(HELD_OUT, "links", variant=variant), []
 
 
 def steady():
@@ -166,7 +166,7 @@ def steady():
 
 def stories():
     yield "Share of detected incidents", *BACKBONES
-    both = [[*cases(x, TUNING, "abrupt"), *cases(x, TUNING, "subtle")] for x in BACKBONES]
+    both = [[*cases(x, TUNING, "abrupt"), *cases(x, TUNING, "subtle", seeds=1)] for x in BACKBONES]
     for label, field in {
         "Told well": "told_well",
         "One event": "one_event",
