@@ -22,7 +22,7 @@ par,Gi0/2,lon,10,10G
 lon,xe-0/1/0,*,,100G
 lon,lo0,-,,
 """
-ONE = {"into lon xe-0/0/1": [80, 160], "out of lon xe-0/0/1": [240, 320]}
+ONE = {"lon xe-0/0/1 inbound": [80, 160], "lon xe-0/0/1 outbound": [240, 320]}
 SNMP = '{}{{instance=""lon:161"",ifIndex=""7"",ifName=""xe-0/0/1""}}'
 
 
@@ -82,7 +82,7 @@ def test_an_interface_as_tables_have_it(load, text):
 def test_counters_that_wrap_and_restart(load):
     rows = [(2**32 - 1000, 10**6), (2000, 10**6 + 9000), (8000, 5)]
     found = load(polls(lon={"xe-0/0/1": rows}), counters=True, counter_bits=32)
-    assert found == ONE | {"out of lon xe-0/0/1": [240, -1]}
+    assert found == ONE | {"lon xe-0/0/1 outbound": [240, -1]}
 
 
 def test_counters_that_are_read_as_rates_draw_a_warning(load, caplog):
@@ -117,6 +117,11 @@ def test_members_are_summed_and_the_far_end_stands_in(load, caplog):
         "par->lon": [300, 300, -1],
     }
     assert "lacks 1 of the interfaces, such as LON fxp0" in caplog.text
+
+
+def test_a_router_has_one_spelling_whatever_the_row(load):
+    text = polls(lon={"xe-0/0/1": [(1, 2)] * 3}, LON={"xe-0/0/2": [(10, 20)] * 2})
+    assert load(text, MAP) == {"lon->par": [22, 22, -1], "par->lon": [11, 11, -1]}
 
 
 def test_a_member_that_is_never_polled_is_no_drop(load, caplog):
@@ -178,8 +183,8 @@ def test_what_rrdtool_fetches_from_librenms(load, tmp_path):
     rrdtool("update", f"{start}:0:0:0", f"{start + 300}:3000:9000:1", f"{start + 600}:9000:21000:2")
     text = rrdtool("fetch", "AVERAGE", "-s", start, "-e", start + 599)
     assert load({"lon/eth0.txt": text}) == {
-        "into lon eth0": [80, 160],
-        "out of lon eth0": [240, 320],
+        "lon eth0 inbound": [80, 160],
+        "lon eth0 outbound": [240, 320],
     }
 
 
@@ -216,6 +221,6 @@ def test_a_converted_file_remembers_its_interfaces_and_can_be_mapped_later(cli, 
     assert "Head each" in cli("convert", source, "-o", kept).err
     assert cli("convert", source, "--links", "-o", kept).status == 0
     run = cli("inspect", kept)
-    assert "out of lon xe-0/0/1  280 b/s" in run.out and "flows" not in run.out and not run.err
+    assert "lon xe-0/0/1 outbound  280 b/s" in run.out and "flows" not in run.out and not run.err
     record = json.loads(cli("inspect", kept, "--interface-map", listed, "--format", "json").out)
     assert record["of_links"] and record["nodes"] == ["lon", "par"]

@@ -2,6 +2,7 @@
 
 import io
 import re
+import shlex
 from itertools import pairwise
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pytest
 import services
 from ticking import FIRST, STEP
 
+import tmanom
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import read_traffic
 from tmanom.monitor.state.state import State
@@ -96,6 +98,32 @@ def test_a_query_that_hides_the_direction_is_refused(polled, cli):
     query = "rate(ifHCInOctets[15m]) or rate(ifHCOutOctets[15m])"
     run = cli("inspect", polled[0], "--links", "--query", query, "--span", "1h")
     assert run.status == 1 and "ifHCOutOctets alone" in run.err
+
+
+def test_the_recipe_leads_from_counters_to_a_notice_that_names_the_flow(polled, cli, tmp_path):
+    url, rates, _ = polled
+
+    def here(text):
+        text = re.sub("/etc/|/var/lib/", f"{tmp_path}/", text)
+        return text.replace("http://prometheus:9090", url)
+
+    (tmp_path / "links.csv").write_text(LISTED)
+    (tmp_path / "tmanom.toml").write_text(here(CONFIG))
+    words = shlex.split(here(COMMAND))[1:]
+    first = cli(*words, "--now", rates.index[-5].isoformat())
+    assert (first.status, first.out) == (0, "")
+    tick = cli(*words)
+    assert (tick.status, tick.err) == (0, "")
+    assert tick.out.count("Opened") == 1 and "Traffic lon->fra rose" in tick.out
+
+
+def test_without_a_map_events_name_interfaces():
+    rates = interfaces(traffic(FIRST, days=3))
+    rates.columns = [" ".join(each) for each in rates]
+    rates.loc[FIRST - 20 * STEP : FIRST - 17 * STEP, "lon xe-0/0/3 Out"] += 6e9
+    [event] = tmanom.detect(rates, links=True, min_size="10%").events
+    assert event.where == "interface lon xe-0/0/3 outbound"
+    assert event.summary.startswith("Load on lon xe-0/0/3 outbound rose")
 
 
 def stored(noc, now):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from tmanom.traffic.interfaces import Interface, in_words
 from tmanom.traffic.matrix import Flow
 from tmanom.traffic.routing import OUTSIDE
 
@@ -106,9 +107,12 @@ def listed(names: Sequence[str], word: str = "and") -> str:
 
 def _links(links: tuple[Flow, ...]) -> str:
     """Such as `link A->B`, or `link A<->B` for both its directions."""
+    interface = Interface.of(links[0])
+    noun = "interface" if interface else "link"
     if len(links) == 2 and links[0] == links[1][::-1]:
-        return "link " + "<->".join(sorted(links[0]))
-    return f"link{'s' * (len(links) > 1)} {listed([str(link) for link in links])}"
+        both = interface._replace(direction=None) if interface else "<->".join(sorted(links[0]))
+        return f"{noun} {both}"
+    return f"{noun}{'s' * (len(links) > 1)} {listed([in_words(link) for link in links])}"
 
 
 def _side(parts: tuple[Location, ...]) -> str:

@@ -7,6 +7,7 @@ the series from or to `r1` are all that the router sends or receives.
 from __future__ import annotations
 
 from typing import Literal, NamedTuple
+from unicodedata import normalize
 
 from tmanom.traffic.matrix import Flow
 
@@ -29,19 +30,21 @@ class Interface(NamedTuple):
     @classmethod
     def of(cls, series: tuple[str, str]) -> Interface | None:
         """The interface that `series` is; None for a link."""
-        far = max(series, key=len)
+        near, far = sorted(series, key=len)
         router, _, name = far.partition("[")
-        if not name.endswith("]") or min(series, key=len) not in (router, far):
+        if not name.endswith("]"):
             return None
-        return cls(
-            router, name[:-1], "out" if series[0] == router else "in" if router in series else None
-        )
+        if near == far:
+            return cls(router, name[:-1], None)
+        # Reading gives a router one spelling, but not within the name of its interface.
+        if len({normalize("NFKC", each).casefold().rstrip(".") for each in (near, router)}) > 1:
+            return None
+        return cls(near, name[:-1], "out" if series[0] == near else "in")
 
     def __str__(self) -> str:
-        way = {"in": "into", "out": "out of", None: "on"}[self.direction]
-        return f"{way} {self.router} {self.name}"
+        return f"{self.router} {self.name}" + f" {self.direction}bound" * bool(self.direction)
 
 
 def in_words(link: tuple[str, str]) -> str:
-    """`A->B`, or such as `out of r1 eth0`."""
+    """`A->B`, or such as `r1 eth0 outbound`."""
     return str(Interface.of(link) or Flow(*link))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tmanom.events.location import Location, listed
+from tmanom.traffic.interfaces import in_words
 from tmanom.traffic.quantities import format_rate
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ def _of_links(event: Event) -> str:
     )
     ways = ("fell", "rose") if not rose else ("rose", "fell")
     named = event.links[: len(event.location.links)]
-    subject = f"Load on {named[0].link}" if named else "Load on all links together"
+    subject = f"Load on {in_words(named[0].link)}" if named else "Load on all links together"
     text = f"{subject} {ways[0]} to {observed}, expected {expected}"
     if along := [each for each in named[1:] if (_change(each) > 0) == rose]:
         text += f"; it also {ways[0]} on {_names(along)}"
@@ -85,7 +86,7 @@ def _change(load: LinkLoad) -> float:
 
 
 def _names(links: Sequence[LinkLoad]) -> str:
-    return listed([str(each.link) for each in links]) or "other links"
+    return listed([in_words(each.link) for each in links]) or "other links"
 
 
 def _capital(text: str) -> str:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
+from unicodedata import normalize
 
 import numpy as np
 
@@ -194,7 +195,7 @@ def _keys(interface: Interface) -> Iterator[Key]:
 
 def _key(*names: str) -> Key:
     """Its words and numbers, since a file's name cannot have the slashes of xe-0/0/1."""
-    words = re.findall(r"\d+|[^\W\d_]+", " ".join(names).casefold())
+    words = re.findall(r"\d+|[^\W\d_]+", normalize("NFKC", " ".join(names)).casefold())
     return tuple(_SHORT_NAMES.get(word, word) for word in words if word != "traffic")
 
 
@@ -232,6 +233,6 @@ def _warn_of_counters(traffic: TrafficMatrix, options: ReadOptions, name: str) -
     only_rises = (rises >= _MIN_BINS) & (falls == 0)
     if only_rises.sum() > (falls > 0).sum():
         log.warning(
-            "%s: its values only rise, as those %s do. If they are counters, give --counters.",
+            "%s: its values only rise, as those of %s do. If they are counters, give --counters.",
             *(name, in_words(traffic.flows[int(only_rises.argmax())])),
         )

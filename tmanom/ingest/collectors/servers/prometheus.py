@@ -230,7 +230,7 @@ def _usable(found: list[Series], options: ReadOptions, name: str) -> list[Series
             repeated[flow] = unique[counts > 1]
     if repeated:
         problem = (
-            f'are the traffic {interface}. Keep one, as in ifHCOutOctets{{job="snmp"}}.'
+            f'are {interface}. Keep one, as in ifHCOutOctets{{job="snmp"}}.'
             if (interface := Interface.of(flow := next(iter(repeated))))
             else f"are the flow {flow}. Combine them in the query, as in "
             f"sum by ({options.series_labels.replace(',', ', ')}) (rate(...[5m]))."
