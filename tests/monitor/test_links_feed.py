@@ -28,9 +28,11 @@ NODES = ("ams", "fra", "lon", "par")
 VIA = {("fra", "lon"): ["ams"], ("lon", "fra"): ["ams"]}  # all other shortest paths are one link
 
 
-def traffic(end, days=2):
-    frame = synthesize(nodes=4, days=days, incidents=0, start=end - pd.Timedelta(days=days))
-    return frame[0].to_frame().set_axis([(a, b) for a in NODES for b in NODES], axis=1)
+def traffic(end, days=1.5):
+    """The same whenever it ends."""
+    frame = synthesize(nodes=4, days=days, incidents=0)[0].to_frame()
+    frame.index += end - STEP - frame.index[-1]
+    return frame.set_axis([(a, b) for a in NODES for b in NODES], axis=1)
 
 
 def interfaces(flows):
@@ -67,10 +69,8 @@ def polled(tmp_path_factory):
         if router == "lon":  # it restarts
             octets[100:] -= octets[100]
         labels = f'{{job="snmp",instance="{router}.example.net",ifName="{name}"}}'
-        samples = [(f"ifHC{way}Octets", *each) for each in zip(octets, seconds, strict=True)]
-        if way == "Out":
-            samples += [("ifOutOctets", count % 2**32, time) for _, count, time in samples]
-        lines += [f"{metric}{labels} {count:.0f} {time:.0f}" for metric, count, time in samples]
+        samples = zip(octets.tolist(), seconds.tolist(), strict=True)
+        lines += [f"ifHC{way}Octets{labels} {count:.0f} {time:.0f}" for count, time in samples]
     (folder / "polls").write_text("\n".join([*lines, "# EOF", ""]))
     (folder / "links.csv").write_text(LISTED)
     with services.prometheus(folder, folder / "polls") as url:
@@ -114,7 +114,9 @@ def test_the_recipe_leads_from_counters_to_a_notice_that_names_the_flow(polled, 
     assert (first.status, first.out) == (0, "")
     tick = cli(*words)
     assert (tick.status, tick.err) == (0, "")
-    assert tick.out.count("Opened") == 1 and "Traffic lon->fra rose" in tick.out
+    assert tick.out.count("Opened") == 1 and "lon->ams and ams->fra" in tick.out
+    [gain] = re.findall(r"lon->fra rose by about ([\d.]+) Gb/s", tick.out)
+    assert float(gain) == pytest.approx(4, rel=0.1)
 
 
 def test_without_a_map_events_name_interfaces():
