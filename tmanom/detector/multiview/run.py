@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Floats, Ints, known_median, pick
+from tmanom.arrays import Floats, Ints, keep_freed_memory, known_median, pick
 from tmanom.detector import tuning
 from tmanom.detector.multiview.levels import LONG, SHORT, Levels
 from tmanom.detector.multiview.second_view import ByClock
@@ -118,6 +118,8 @@ class Run:
         self, use: Callable[[slice, dict[Term, Floats]], None], first: int = 1
     ) -> None:
         """Call `use` with runs of periods and all their terms."""
+        if self.width * self.series.count > _CHUNK_CELLS:
+            keep_freed_memory()
         in_parallel(
             lambda each: use(each, self.terms(each, terms_in(self.series))),
             runs(self.periods, _CHUNK_CELLS // (self.width * self.series.count), first),
