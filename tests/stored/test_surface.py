@@ -4,7 +4,6 @@ from pathlib import Path
 import pytest
 from surface import surface
 
-
 # Changed on purpose, and told in docs/stability.md.
 CHANGED = {"--sizes defaults to 0.5%-32%"}
 
