@@ -39,6 +39,13 @@ groups:
           severity: warning
         annotations:
           summary: tmanom goes on with an old model. `tmanom monitor --status` says why.
+      - alert: TmanomLacksLinkLoads
+        expr: tmanom_lacking_loads == 1 and tmanom_learning == 0
+        for: 2h
+        labels:
+          severity: warning
+        annotations:
+          summary: Link loads confirm no event. `tmanom monitor --status` says why.
       - alert: TmanomNotScoring
         expr: tmanom_learning == 1
         for: 2d

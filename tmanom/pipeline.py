@@ -16,6 +16,7 @@ from tmanom.detector.options import DetectOptions
 from tmanom.detector.rolling import RollingFit, review
 from tmanom.detector.settings import Settings
 from tmanom.errors import InputError, UsageError
+from tmanom.events.beside.check import LinkCheck, Sources
 from tmanom.events.detection import Detection
 from tmanom.events.faults import FaultWatch
 from tmanom.events.measures import MeasureTrackers
@@ -51,25 +52,39 @@ def load(
 def with_routing(
     traffic: TrafficMatrix, settings: Settings, reading: ReadOptions
 ) -> tuple[TrafficMatrix, Settings]:
-    """Apply --routing, and turn --link-loads into the traffic's estimates."""
+    """Apply --routing and --link-loads."""
+    check_link_flags(reading)
     settings = replace(settings, links=reading.links or traffic.of_links)
     if reading.routing is None:
-        if reading.link_loads is not None:
-            raise UsageError("--link-loads needs --routing, which says what each link carries.")
         return traffic, settings
     from tmanom.ingest.topology.link_loads import read_link_loads
     from tmanom.ingest.topology.routing import read_routing
-    from tmanom.views.tomogravity import tomogravity
 
     routing = read_routing(reading.routing, traffic, reading)
+    settings = replace(settings, routing=routing)
     if reading.link_loads is not None:
         loads = read_link_loads(reading.link_loads, reading, traffic, routing)
-        traffic = replace(
-            traffic, estimates=tomogravity(traffic.values, traffic.flows, routing, loads)
-        )
-    return traffic, replace(
-        settings, routing=routing, has_link_loads=reading.link_loads is not None
-    )
+        traffic = with_loads(traffic, loads, settings)
+    return traffic, settings
+
+
+def check_link_flags(reading: ReadOptions) -> None:
+    if reading.link_loads is not None and reading.links:
+        raise UsageError("--link-loads goes beside flows. With --links the source is the loads.")
+    if reading.link_loads is not None and reading.routing is None:
+        raise UsageError("--link-loads needs --routing, which says what each link carries.")
+
+
+def with_loads(traffic: TrafficMatrix, loads: Floats, settings: Settings) -> TrafficMatrix:
+    """`loads` is bins by the routing's links. Only the estimated view lets them change a score."""
+    routing = settings.routing
+    assert routing is not None
+    traffic = traffic.with_loads(routing.links, loads)
+    if settings.options.views != "estimated":
+        return traffic
+    from tmanom.views.tomogravity import tomogravity
+
+    return replace(traffic, estimates=tomogravity(traffic.values, traffic.flows, routing, loads))
 
 
 def detect_events(
@@ -84,7 +99,8 @@ def detect_events(
     """Review all of `traffic`, or score it from `since` on, each bin from earlier data alone."""
     gather = partial(collect, keep_expected=keep_expected, on_scored=on_scored)
     if since is None:
-        return gather(review(traffic, settings), traffic, settings)
+        found = gather(review(traffic, settings), traffic, settings)
+        return checked_by_links(found, traffic, settings, review_start=traffic.start)
     if traffic.row_at(since) >= len(traffic):
         raise InputError(
             f"--since {since.isoformat()} is after the last bin, "
@@ -101,7 +117,25 @@ def detect_events(
             "Scoring starts at %s: earlier bins have too little history or are excluded.",
             first.isoformat(),
         )
-    return found
+    return checked_by_links(found, traffic, settings)
+
+
+def checked_by_links(
+    found: Detection,
+    traffic: TrafficMatrix,
+    settings: Settings,
+    review_start: pd.Timestamp | None = None,
+) -> Detection:
+    """`found` with what link loads say of its events, and with the links' own."""
+    if traffic.loads is None or settings.routing is None:
+        return found
+    sources = Sources(traffic.between, traffic.step, settings.routing, settings, review_start)
+    check, measured = LinkCheck(found.scores.index[0]), traffic.loads.times[traffic.loads.present]
+    judged, end = check.judged(found.events, sources), max(measured + traffic.step, default=None)
+    events = judged + check.advance(end or check.position, lambda: judged, sources)
+    if check.problem:
+        log.warning("%s", check.problem)
+    return replace(found, events=sorted(events, key=lambda event: (event.start, event.id)))
 
 
 def collect(

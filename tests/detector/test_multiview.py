@@ -139,13 +139,19 @@ def test_deep_cca_says_when_it_fell_back(caplog):
     assert "fell back to linear" in caplog.text
 
 
-def test_link_loads_choose_the_estimated_view(tmp_path):
+def test_link_loads_feed_the_estimated_view_only_if_it_is_asked_for(tmp_path):
     frame = network(nodes=3, days=4)
     links = [f"{one}->{other}" for one in "ABC" for other in "ABC" if one != other]
     (tmp_path / "links.csv").write_text("source,target\n" + "\n".join(links).replace("->", ","))
     frame[links].to_csv(tmp_path / "loads.csv")
-    found = detect(frame, routing=tmp_path / "links.csv", link_loads=tmp_path / "loads.csv")
-    assert found.views == ("estimated",)
+    (frame[links] * 1.5).to_csv(tmp_path / "more.csv")
+
+    def scores(views, loads):
+        files = {"routing": tmp_path / "links.csv", "link_loads": loads and tmp_path / loads}
+        return detect(frame, views=views, **files).scores
+
+    assert scores("auto", "loads.csv").equals(scores("auto", None))
+    assert not scores("estimated", "loads.csv").equals(scores("estimated", "more.csv"))
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,6 @@ class Settings:
     excluded: tuple[tuple[pd.Timestamp, pd.Timestamp], ...]
     min_size: MinSize
     routing: Routing | None
-    has_link_loads: bool = False
     links: bool = False  # the columns of the traffic are links, and `routing` has every flow
 
     @classmethod

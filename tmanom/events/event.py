@@ -12,6 +12,7 @@ import pandas as pd
 from tmanom.arrays import Floats
 from tmanom.detector import tuning
 from tmanom.detector.cause import Level, Span
+from tmanom.events.beside.wording import with_verdict
 from tmanom.events.links.wording import link_summary
 from tmanom.events.location import Location
 from tmanom.traffic.matrix import Flow
@@ -20,6 +21,7 @@ from tmanom.traffic.quantities import format_rate
 
 TRAFFIC_KINDS = ("spike", "many-to-one", "one-to-many", "shift", "drop", "network-wide")
 LINK_KINDS = ("link-failure",)
+COLLECTOR_FAULT, UNRECORDED_TRAFFIC = "collector-fault", "unrecorded-traffic"
 FAULT_KINDS = (
     "silent-exporter",
     "sampling-change",
@@ -27,6 +29,8 @@ FAULT_KINDS = (
     "retired-router",
     "silent-link",
     "silent-router",
+    COLLECTOR_FAULT,
+    UNRECORDED_TRAFFIC,
 )
 MAX_CULPRITS = 20
 
@@ -179,6 +183,7 @@ class Event:
             times = np.format_float_positional(self.factor, 2, fractional=False, trim="-")
             text += f"; all its flows are {times} times their usual"
             text += ": a likely sampling change" if self.kind == "sampling-change" else ""
+        text = with_verdict(text, self)
         if self.outcome == "accepted" and not self.lasting and self.kind != "new-router":
             text += "; only a part of that stayed, and was accepted as the new normal"
         elif self.kind != "new-router":

@@ -10,6 +10,7 @@ from tmanom.arrays import Bools
 from tmanom.detector import tuning
 from tmanom.detector.model import Scored
 from tmanom.detector.settings import Settings
+from tmanom.events.beside.check import LinkCheck
 from tmanom.events.event import Event
 from tmanom.events.flood import as_at_peak, with_bits
 from tmanom.events.plainest import PlainestMeasure
@@ -25,12 +26,15 @@ class MeasureTrackers:
     others: dict[Measure, EventTracker] = field(default_factory=dict)
     plainest: PlainestMeasure = field(default_factory=PlainestMeasure)
     restated: dict[str, Event] = field(default_factory=dict)  # the others' open events, by id
+    links: LinkCheck | None = None  # the monitor's, with --link-loads
 
     def open_events(self) -> list[Event]:
         return self.bits.open_events() + list(self.restated.values())
 
     def accept(self, event_id: str) -> Event | None:
         """Take an open event as the new normal. Return it closed, or None if none has that id."""
+        if self.links and (unrecorded := self.links.watch.accept(event_id)):
+            return unrecorded
         if (restated := self.restated.pop(event_id, None)) is None:
             return self.bits.accept(event_id)
         closed = self.others[restated.measure].accept(_own_id(restated))

@@ -42,12 +42,14 @@ def read_traffic(
     until: pd.Timestamp | None = None,
     whole_bins: bool = False,
     with_own_sources: bool = True,
+    ended_bins: bool = False,
 ) -> TrafficMatrix:
     """The traffic in `sources`, in the bins that start at or after `since` and before `until`.
 
     A source is a DataFrame, a file, folder, glob or archive, a server's address, or `-` for
     standard input. Raises `NoRowsError` if there is nothing in that span. With `whole_bins`,
-    the bins at either end that flow records may cover only in part are left out.
+    the bins at either end that flow records may cover only in part are left out; with
+    `ended_bins`, a last bin whose finer readings have not all come.
     The measures in `sources` come along and, `with_own_sources`, --packets and --flow-counts.
     """
     if not sources:
@@ -57,7 +59,9 @@ def read_traffic(
     with reporting_unused(options, besides=flags_used_later(options)), noting_once():
         use(*settled_flags(options))
         parts = _readings(sources, options, since, until, whole_bins)
-        traffic = with_counts_beside(to_matrix(parts, options, since, until), parts, options)
+        traffic = with_counts_beside(
+            to_matrix(parts, options, since, until, ended_bins=ended_bins), parts, options
+        )
         if _are_links(parts, options):
             traffic = _as_links(traffic, options, name_of(parts))
         del parts  # before the next source is read

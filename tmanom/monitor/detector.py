@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -17,15 +16,12 @@ from tmanom.errors import InputError
 from tmanom.events.event import Event
 from tmanom.events.measures import MeasureTrackers
 from tmanom.ingest.collectors.bins import fill_zeros
-from tmanom.ingest.files.documents import NoRowsError
 from tmanom.ingest.options import ReadOptions
 from tmanom.monitor.coverage import MIN_COVERAGE, REMOVED_AFTER, coverage
 from tmanom.monitor.state.checkpoint import Checkpoint
 from tmanom.monitor.state.history import History
 from tmanom.pipeline import with_routing
 from tmanom.traffic.matrix import TrafficMatrix
-
-log = logging.getLogger(__name__)
 
 REPLAYED = pd.Timedelta(days=2)  # a lost model is made anew by scoring at most this much again
 _LEAD_IN = pd.Timedelta(hours=6)  # of normal traffic before an event that is to be found again
@@ -37,31 +33,27 @@ class Inputs:
     checkpoint: Checkpoint
     settings: Settings
     reading: ReadOptions
+    with_loads: Callable[[TrafficMatrix], TrafficMatrix] | None = None
 
-    def load(
-        self, since: pd.Timestamp, until: pd.Timestamp, *, to_fit: bool
-    ) -> tuple[TrafficMatrix | None, Settings]:
-        """The bins of that span with their link loads; for a fit also the history before it."""
-        traffic = self.history.load(since - self.settings.history * int(to_fit), until)
-        if traffic is None:
-            return None, self.settings
+    def bins(self, since: pd.Timestamp, until: pd.Timestamp) -> TrafficMatrix | None:
+        if (traffic := self.history.load(since, until)) is None:
+            return None
         if self.checkpoint.summed:
             fill_zeros(traffic)
         if self.reading.routing is not None:
             known = set(traffic.flows)
             listed = tuple(flow for flow in self.checkpoint.source_order if flow in known)
             traffic = replace(traffic, source_order=listed)
-        if self.reading.link_loads is not None:
-            try:
-                return with_routing(traffic, self.settings, self.reading)
-            except NoRowsError:
-                log.warning(
-                    "%s: the link loads are late, so the new bins go without them.",
-                    self.reading.link_loads,
-                )
-            except InputError as error:
-                self.checkpoint.scoring_problem = f"Scored without the link loads: {error}"
-        if not to_fit:
+        return traffic
+
+    def load(
+        self, since: pd.Timestamp, until: pd.Timestamp, *, to_fit: bool
+    ) -> tuple[TrafficMatrix | None, Settings]:
+        """The bins of that span with their link loads; for a fit also the history before it."""
+        traffic = self.bins(since - self.settings.history * int(to_fit), until)
+        if traffic is not None and self.with_loads is not None:
+            traffic = self.with_loads(traffic)
+        if traffic is None or not to_fit:
             return traffic, self.settings
         return with_routing(traffic, self.settings, replace(self.reading, link_loads=None))
 

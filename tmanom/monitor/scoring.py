@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -18,6 +19,9 @@ from tmanom.monitor.state.state import State
 from tmanom.monitor.stored_names import MODEL, TRACKER
 from tmanom.traffic.quantities import DAY
 
+if TYPE_CHECKING:
+    from tmanom.monitor.link_check import TickLinks
+
 log = logging.getLogger(__name__)
 
 
@@ -28,6 +32,7 @@ class Scoring:
         self._state, self._checkpoint, self._triage = state, state.checkpoint, triage
         self._inputs = Inputs(state.history, state.checkpoint, settings, reading)
         self._detector: Detector | None = None
+        self._links: TickLinks | None = None
 
     def score(self, until: pd.Timestamp | None) -> None:
         """Come to `until`, the end of the last finished bin. A failure is retried next tick."""
@@ -41,27 +46,34 @@ class Scoring:
             state.history.forget_before(until - self._inputs.settings.history)
             checkpoint.position = until
             log.info("The first tick only learns. Scoring starts at %s.", until.isoformat())
-        position, needs_fit = checkpoint.position, bool(checkpoint.learning)
+        position = checkpoint.position
+        # Loads that have come since the last tick are news even without a new bin.
+        is_due = bool(checkpoint.learning) or checkpoint.lacking_loads is not None
+        if self._inputs.reading.link_loads is not None:
+            from tmanom.monitor.link_check import TickLinks
+
+            self._links = TickLinks(state, self._inputs, max(until or position, position))
+            self._inputs = replace(self._inputs, with_loads=self._links.beside)
         while (first := state.history.next_start(position)) and until and first < until:
             position = checkpoint.position = resume_at(state, position, first)
             day_end = max(first.floor("D") + DAY, first + checkpoint.step)
             last = min(until, state.history.end(before=day_end) or until)
             if not self._advance(position, last):
                 return
-            position, needs_fit = last, False
+            position, is_due = last, False
             state.keep_progress()
-        if needs_fit or not state.store.is_cached("detector"):
+        if is_due or not state.store.is_cached("detector"):
             self._advance(position, position)
 
     def _advance(self, position: pd.Timestamp, until: pd.Timestamp) -> bool:
         state, checkpoint = self._state, self._checkpoint
-        checkpoint.scoring_problem = None
+        checkpoint.scoring_problem = self._links.failure if self._links else None
         try:
             detector = self._detector = self._detector or self._load(position)
             closed = self._accepted(detector)
             if until > position or checkpoint.learning:
                 closed += detector.advance(self._inputs, until)
-            events = self._judged([*closed, *detector.open_events()])
+            events = self._judged(detector, closed, position, until)
             self._save(detector)
         except Exception as error:
             checkpoint.scoring_problem = describe(error, "scoring")
@@ -88,7 +100,7 @@ class Scoring:
             )
         starts = [each.start for each in state.journal.unrecovered()]
         detector, closed = Detector.replayed(self._inputs, position, starts)
-        found = self._judged([*closed, *detector.open_events()])
+        found = self._judged(detector, closed, position, position)
         self._save(detector)
         state.journal.reconcile(found, went_back_to=position if went_back else None)
         checkpoint.detector_position = position
@@ -104,5 +116,15 @@ class Scoring:
         aliases = (key for key, each in self._state.journal.followed().items() if not each.ongoing)
         return list(filter(None, map(detector.tracker.accept, aliases)))
 
-    def _judged(self, events: Iterable[Event]) -> list[Event]:
+    def _judged(
+        self, detector: Detector, closed: list[Event], position: pd.Timestamp, until: pd.Timestamp
+    ) -> list[Event]:
+        """The `closed` events and the open ones, after the link loads, the labels and the rules."""
+        tracker, events = detector.tracker, [*closed, *detector.open_events()]
+        self._checkpoint.lacking_loads = None
+        if self._links is not None:
+            events = self._links.checked(tracker, events, position, until)
+        elif tracker.links is not None:  # --link-loads is no longer given
+            events += filter(None, (tracker.accept(e.id) for e in tracker.links.open_events()))
+            tracker.links = None
         return [self._triage.apply(event, self._checkpoint.step) for event in events]

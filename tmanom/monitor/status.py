@@ -78,6 +78,7 @@ class Status:
             "coverage": checkpoint.coverage,
             "learning": checkpoint.learning,
             "refit_failure": checkpoint.refit_failure,
+            "lacking_loads": checkpoint.lacking_loads,
             "problems": self.problems,
             "rejected": checkpoint.rejected,
             "rejects": checkpoint.rejects,

@@ -20,6 +20,10 @@ from tmanom.detector.multiview.terms import Term
 from tmanom.detector.pca import Projector
 from tmanom.detector.rolling import RollingFit
 from tmanom.detector.routes import Routes
+from tmanom.events.beside.calibration import Calibration
+from tmanom.events.beside.check import LinkCheck
+from tmanom.events.beside.unrecorded import Mismatch, UnrecordedWatch
+from tmanom.events.beside.verdict import Verdict
 from tmanom.events.event import Culprit, Event, LinkLoad, Rates, Trace, Trigger
 from tmanom.events.faults import FaultWatch, Silence
 from tmanom.events.links.open_event import LinkEvent, LinkSide
@@ -84,14 +88,21 @@ MODEL = Schema(
 TRACKER = Schema(
     version=1,
     records=(
-        Record("trackers", MeasureTrackers, "bits others plainest restated"),
+        Record("trackers", MeasureTrackers, "bits others plainest restated links"),
+        Record("link-check", LinkCheck, "position watch calibrations verdicts explained problem"),
+        Record("unrecorded-watch", UnrecordedWatch, "mismatches"),
+        Record("mismatch", Mismatch, "event leads touched seen_until"),
+        Record(
+            "calibration", Calibration, "links bias noise drift floor agreement flows usual total"
+        ),
+        Record("verdict", Verdict, "confirmed links size_bps"),
         Record("claims", PlainestMeasure, "claims"),
         Record("claim", Claim, "measure flows start end shared"),
         Record("tracker", EventTracker, "events faults earlier"),
         Record(
             "bins",
             TrafficMatrix,
-            "start step flows values estimates measures of_volumes source_order",
+            "start step flows values estimates measures of_volumes source_order of_links loads",
         ),
         Record("faults", FaultWatch, "seen silences"),
         Record("silence", Silence, "event bins announced accepted"),

@@ -31,6 +31,7 @@ from tmanom.monitor.state.state import State
 from tmanom.monitor.state.store import STATE_ERRORS, Store, open_store
 from tmanom.monitor.status import Sink, Status
 from tmanom.monitor.warnings import Message, held_back, unsaid
+from tmanom.pipeline import check_link_flags
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +60,7 @@ class Monitor:
     def tick(self, now: pd.Timestamp | None = None, *, accept_changes: bool = False) -> Outcome:
         """Notices are committed with the bins behind them, and removed once a sink has them."""
         with open_store(self.state, write=True) as store, held_back() as logged:
+            check_link_flags(self.reading)
             migrate(store)
             check_settings(store, self.settings.options, self.reading, accept=accept_changes)
             queues = [sink.name for sink in self.sinks if sink.batch]
@@ -73,6 +75,8 @@ class Monitor:
             status = Status.load(store, state.now)
             if status.checkpoint.learning:
                 log.warning("Not scoring yet: %s", status.checkpoint.learning)
+            elif status.checkpoint.lacking_loads:
+                log.warning("%s", status.checkpoint.lacking_loads)
             messages = [Message(each.levelno, each.getMessage()) for each in logged]
             messages += [
                 Message(logging.WARNING, each.message, each.source) for each in state.rejects.noted

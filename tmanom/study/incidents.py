@@ -119,7 +119,10 @@ def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
 def copy_of(matrix: TrafficMatrix) -> TrafficMatrix:
     estimates = None if matrix.estimates is None else matrix.estimates.copy()
     measures = {name: cells.copy() for name, cells in matrix.measures.items()}
-    return replace(matrix, values=matrix.values.copy(), estimates=estimates, measures=measures)
+    # Without the link loads, which would make a collector's fault of whatever is injected.
+    return replace(
+        matrix, values=matrix.values.copy(), estimates=estimates, measures=measures, loads=None
+    )
 
 
 def ends_of(matrix: TrafficMatrix) -> tuple[Ints, Ints]:

@@ -42,6 +42,7 @@ class TrafficMatrix:
     source_order: tuple[Flow, ...] = ()  # the flows as a table listed them, if that is known
     of_volumes: bool = False  # its source gave so much a bin, and not a second
     of_links: bool = False  # `flows` are links or interfaces
+    loads: TrafficMatrix | None = None  # of the links, in the same bins, from --link-loads
 
     def __len__(self) -> int:
         return len(self.values)
@@ -86,7 +87,16 @@ class TrafficMatrix:
         """Bins `first` to `stop`, cut to those that exist, without copying."""
         first = min(max(first, 0), len(self))
         rows = slice(first, max(stop, first))
-        return self._changed(lambda cells: cells[rows], start=self.time_of(first))
+        loads = None if self.loads is None else self.loads.rows(first, stop)
+        return self._changed(lambda cells: cells[rows], start=self.time_of(first), loads=loads)
+
+    def between(self, start: pd.Timestamp, end: pd.Timestamp) -> TrafficMatrix:
+        return self.rows(self.row_at(start), self.row_at(end))
+
+    def with_loads(self, links: Sequence[tuple[str, str]], loads: Floats) -> TrafficMatrix:
+        """`loads` is these bins by `links`."""
+        columns = tuple(Flow(*link) for link in links)
+        return replace(self, loads=TrafficMatrix(self.start, self.step, columns, loads))
 
     def with_flows(self, flows: Sequence[Flow]) -> TrafficMatrix:
         """The same bins for `flows`; one that this matrix lacks is missing throughout."""
@@ -102,7 +112,8 @@ class TrafficMatrix:
             grouped = cells[: len(cells) // factor * factor].reshape(-1, factor, cells.shape[1])
             return by_rows(partial(known_mean, axis=1), grouped)
 
-        return self._changed(mean, step=self.step * factor)
+        loads = None if self.loads is None else self.loads.coarser(factor)
+        return self._changed(mean, step=self.step * factor, loads=loads)
 
     def _changed(self, change: Callable[[Floats], Floats], **fields: Any) -> TrafficMatrix:
         estimates = None if self.estimates is None else change(self.estimates)

@@ -62,7 +62,7 @@ class MultiView:
     ) -> Decomposition:
         if series.measure != "bits":  # it may be younger than the bits, and has no link loads
             options = replace(settings.options, views="auto")
-            settings = replace(settings, options=options, has_link_loads=False)
+            settings = replace(settings, options=options)
         return Decomposition(series.watched(history), series, settings, self.correlate)
 
     def warnings(self, traffic: TrafficMatrix) -> Iterator[str]:

@@ -82,8 +82,6 @@ def fit_second_view(
     """The view beside each row of `first`, and what readies it for scoring, given the CCA."""
     name, days = settings.options.views, history.present.sum() * history.step / DAY
     chosen = automatic_view(days) if name == "auto" else name
-    if name == "auto" and settings.has_link_loads:
-        chosen = "estimated"
     if settings.links and chosen == "estimated":
         raise UsageError(
             "--views estimated pairs measured flows with their estimates, and with --links no "

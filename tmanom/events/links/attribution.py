@@ -51,7 +51,7 @@ def _of_flows(ranked: Sequence[Hypothesis], hypotheses: Hypotheses, changes: Cha
         Share(hypotheses.flows[flow], float(hypotheses.usual[flow]), change / size)
         for flow, change in zip(best.flows[order], best.changes[order].tolist(), strict=True)
     ]
-    rivals = _rivals(ranked, hypotheses)
+    rivals = rivals_of(ranked, hypotheses)
     shares += [
         Share(hypotheses.flows[flow], float(hypotheses.usual[flow]), shares[0].change)
         for flow in (each.flows[0] for each in rivals if len(each.flows) == len(best.flows) == 1)
@@ -66,7 +66,7 @@ def _of_flows(ranked: Sequence[Hypothesis], hypotheses: Hypotheses, changes: Cha
     )  # fmt: skip
 
 
-def _rivals(ranked: Sequence[Hypothesis], hypotheses: Hypotheses) -> list[Hypothesis]:
+def rivals_of(ranked: Sequence[Hypothesis], hypotheses: Hypotheses) -> list[Hypothesis]:
     """Those at other places that fit about as well as the first, and the flows on its route."""
     best, *others = ranked
     loads, rivals = hypotheses.loads(best)[hypotheses.known], dict[Location, Hypothesis]()

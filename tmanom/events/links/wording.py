@@ -18,6 +18,8 @@ def link_summary(event: Event) -> str:
     """Without its ending and full stop."""
     if event.kind == "link-failure":
         text = _failure(event)
+    elif event.kind == "unrecorded-traffic":
+        text = _unrecorded(event)
     elif event.kind == "silent-router":
         return f"No data on the links of {event.where}: its polls have stopped, or it is down"
     elif event.kind == "silent-link":
@@ -56,6 +58,14 @@ def _of_flows(event: Event) -> str:
         text += (
             f"; the loads cannot tell that from {listed([*map(_other, event.alternatives)], 'or')}"
         )
+    return text
+
+
+def _unrecorded(event: Event) -> str:
+    text = f"About {format_rate(event.size_bps)} on {_names(event.links)} is in no flow record"
+    if event.basis == "routes" and event.location:
+        places = map(_other, (event.location, *event.alternatives))
+        text += f"; by its route it is likely {listed([*places], 'or')}"
     return text
 
 

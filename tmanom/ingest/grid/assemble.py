@@ -46,6 +46,8 @@ def to_matrix(
     options: ReadOptions,
     since: pd.Timestamp | None = None,
     until: pd.Timestamp | None = None,
+    *,
+    ended_bins: bool = False,
 ) -> TrafficMatrix:
     """Put `parts` on one grid, in bit/s, keeping the bins that start from `since` to `until`.
 
@@ -69,6 +71,8 @@ def to_matrix(
     times = np.unique(np.concatenate([microseconds(table.times) for table in tables]))
     starts = _bin_starts(times, min(steps), step)
     kept = in_span(starts, since, until)
+    if ended_bins and step > min(steps) and times[-1] + 1.5 * min(steps) < starts[-1] + step:
+        kept &= starts < starts[-1]
     if not kept.any():
         span = " to ".join(timestamp(each).isoformat() for each in times[[0, -1]])
         raise NoRowsError(

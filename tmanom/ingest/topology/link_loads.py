@@ -1,6 +1,7 @@
 """Link loads beside the flows: any source that --links reads, on the grid of the flows."""
 
 import logging
+from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -22,15 +23,22 @@ log = logging.getLogger(__name__)
 
 
 def read_link_loads(
-    source: str | Path, options: ReadOptions, matrix: TrafficMatrix, routing: Routing
+    source: str | Path,
+    options: ReadOptions,
+    matrix: TrafficMatrix,
+    routing: Routing,
+    files: Sequence[Path] = (),
 ) -> Floats:
-    """Bit/s on each of `routing.links` in each bin of `matrix`; NaN where it is not known."""
+    """Bit/s on each of `routing.links` in each bin of `matrix`; NaN where it is not known.
+
+    If `files` of the source are given, only those are read.
+    """
     use("link_loads")
     path = "--link-loads" if is_server(str(source)) else source  # an address may hold a password
     since, until = (time - matrix.step / 2 for time in (matrix.start, matrix.end))
     own = _own_options(source, options, matrix.step)
     with reporting_unused(own, besides=vars(own)):  # they may be meant for the traffic alone
-        measured = read_traffic([source], own, since=since, until=until)
+        measured = read_traffic(files or [source], own, since=since, until=until, ended_bins=True)
     spell = node_speller(chain(*routing.links), measured.nodes)
     column_of = {(spell(a), spell(b)): column for column, (a, b) in enumerate(measured.flows)}
     columns = np.array([column_of.get(link, -1) for link in routing.links])

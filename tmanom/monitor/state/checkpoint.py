@@ -31,6 +31,7 @@ class Checkpoint:
     max_lag_seconds: int | None = None  # how old `last_scored` may grow while scoring
     learning: str | None = None  # why there is no model yet
     refit_failure: str | None = None  # why the model is older than --refit
+    lacking_loads: str | None = None  # why --link-loads says nothing of the last bin
     scoring_problem: str | None = None  # such as a --routing file that cannot be read
     tick_failure: str | None = None  # why the last tick did not finish
     source_problems: list[str] = field(default_factory=list)
@@ -76,6 +77,7 @@ class Checkpoint:
             max_lag_seconds=record.get("max_lag_seconds"),
             learning=record["learning"],
             refit_failure=record.get("refit_failure"),
+            lacking_loads=record.get("lacking_loads"),
             scoring_problem=record.get("scoring_problem"),
             tick_failure=record.get("tick_failure"),
             source_problems=record["problems"],
@@ -102,6 +104,7 @@ class Checkpoint:
             "max_lag_seconds": self.max_lag_seconds,
             "learning": self.learning,
             "refit_failure": self.refit_failure,
+            "lacking_loads": self.lacking_loads,
             "scoring_problem": self.scoring_problem,
             "tick_failure": self.tick_failure,
             "problems": self.source_problems,

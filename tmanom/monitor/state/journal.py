@@ -19,7 +19,7 @@ from tmanom.monitor.state.outbox import Outbox
 from tmanom.monitor.state.store import Store, seconds, timestamp
 
 MAX_EVENTS = 10_000
-_LOSSES = ("drop", "silent-exporter", "retired-router")
+_LOSSES = ("drop", "silent-exporter", "retired-router", "collector-fault")
 
 
 class Journal:

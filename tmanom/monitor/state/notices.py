@@ -47,9 +47,10 @@ class Notice(NamedTuple):
 
     @property
     def labels(self) -> dict[str, str]:
-        """What identifies the event in Prometheus and Alertmanager, from its opening to its end."""
-        category = "data" if is_fault(self.opening["kind"]) else "traffic"
-        return {"event_id": self.event.id, "category": category, **self.opening}
+        """What identifies the event in Prometheus and Alertmanager, until a verdict changes it."""
+        kind = self.stage.get("kind", self.opening["kind"])  # as link loads have since judged it
+        category = "data" if is_fault(kind) else "traffic"
+        return {"event_id": self.event.id, "category": category, **self.opening, "kind": kind}
 
     def record(self) -> dict[str, Any]:
         return self.event.record() | {"change": self.change}

@@ -52,7 +52,7 @@ def _verdict(notices: Sequence[Notice], status: Status) -> tuple[int, str]:
         return UNKNOWN, " ".join(causes)
     if checkpoint.refit_failure:
         return OK, f"No open events. The last refit failed: {checkpoint.refit_failure}"
-    return OK, "No open events."
+    return OK, f"No open events. {checkpoint.lacking_loads or ''}".rstrip()
 
 
 def _gravity(notice: Notice) -> tuple[bool, bool, float]:

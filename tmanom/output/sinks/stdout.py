@@ -80,6 +80,8 @@ class Stdout:
             lines.append(("Scoring", status.not_scoring or "Up to date."))
         if checkpoint.refit_failure:
             lines.append(("Refit failed", checkpoint.refit_failure))
+        if checkpoint.lacking_loads:
+            lines.append(("Link loads", checkpoint.lacking_loads))
         lines += [("Problem", problem) for problem in status.problems]
         if checkpoint.rejected:
             lines.append(("Left out", f"{checkpoint.rejected} in the last day, such as:"))

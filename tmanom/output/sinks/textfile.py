@@ -66,6 +66,7 @@ def _metrics(status: Status) -> Iterator[tuple[str, str, Samples]]:
         ("learning", "1 while the history is too short to score.", bool(checkpoint.learning)),
         ("source_problems", "Files or servers that could not be read.", len(status.problems)),
         ("refit_failed", "1 while an older model goes on.", bool(checkpoint.refit_failure)),
+        ("lacking_loads", "1 while link loads tell nothing.", bool(checkpoint.lacking_loads)),
         ("rejected_pieces", "Cells and records left out in the last day.", checkpoint.rejected),
         ("undelivered_notices", "Notices that wait for a sink.", sum(status.undelivered.values())),
         ("open_events", "Events that have been announced and have not closed.", len(status.firing)),

@@ -49,7 +49,7 @@ class Trial:
             routed = Routed.of_flows(traffic, routing)
         else:
             raise UsageError("--suite links needs --routing, which says what each link carries.")
-        settings = replace(settings, links=True, has_link_loads=False)
+        settings = replace(settings, links=True)
         return cls(routed.loads, settings, since, suite, routed)
 
     @property

@@ -1,0 +1,156 @@
+"""How well --link-loads tells a collector's fault from a real change.
+
+    TMANOM_SHARED=FOLDER python benchmarks/collector_faults.py [SEED]
+
+Each incident changes the flow records, and is judged twice: with loads routed from the untouched
+flows (a fault), and from the changed ones (real). Each link has a bias within 5% and 2% noise. A
+detected incident is told right if its largest event has the right `confirmed`; no claim is wrong.
+Seeds from 1000 are for development, and 0, the default, for docs/results.md.
+"""
+
+import logging
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from weeks import score
+
+from tmanom.detector.options import DetectOptions
+from tmanom.ingest.options import ReadOptions
+from tmanom.pipeline import checked_by_links, detect_events, load, with_loads
+
+NOISE, BIAS = 0.02, 0.05
+ROUNDS = {"abilene": 8, "geant": 2}  # of each week
+SPACING_HOURS, LENGTH_HOURS = 12, (0.5, 3)
+SHAPES = {  # which flows, and the factor on their records
+    "origin silent": ("origin", np.nan),
+    "origin zero": ("origin", 0),
+    "origin halved": ("origin", 0.5),
+    "origin doubled": ("origin", 2),
+    "destination zero": ("destination", 0),
+    "flow zero": ("flow", 0),
+    "all halved": ("all", 0.5),
+    "all doubled": ("all", 2),
+}
+
+
+def inject(traffic, first, rng):
+    """Any node alike, however small; of flows, one of the 20 largest."""
+    values, incidents = traffic.values.copy(), []
+    origins, destinations = np.array(traffic.flows).T
+    largest = np.argsort(-np.nanmedian(values, axis=0))[:20]
+    spacing, hour = traffic.bins_in(f"{SPACING_HOURS}h"), traffic.bins_in("1h")
+    slots = range(first, len(traffic) - spacing + 1, spacing)
+    for slot, shape in zip(
+        slots, np.resize(rng.permutation(list(SHAPES)), len(slots)), strict=True
+    ):
+        start = slot + int(rng.integers(spacing // 2))
+        stop = start + round(rng.uniform(*LENGTH_HOURS) * hour)
+        (scope, factor), node = SHAPES[shape], rng.choice(traffic.nodes)
+        own = {
+            "origin": origins == node,
+            "destination": destinations == node,
+            "flow": np.arange(len(origins)) == rng.choice(largest),
+            "all": np.ones(len(origins), bool),
+        }[scope]
+        values[start:stop, own] *= factor
+        flows = {traffic.flows[column] for column in np.flatnonzero(own)}
+        incidents.append((shape, traffic.time_of(start), traffic.time_of(stop), flows))
+    return replace(traffic, values=values), incidents
+
+
+def measure(traffic, routing, rng):
+    loads = np.nan_to_num(traffic.values) @ routing.shares.T
+    loads *= 1 + rng.uniform(-BIAS, BIAS, loads.shape[1])
+    loads *= 1 + NOISE * rng.standard_normal(loads.shape)
+    return np.where(traffic.present[:, None], loads, np.nan).astype(np.float32)
+
+
+def late(loads, bins):
+    return np.vstack([np.full_like(loads[:bins], np.nan), loads[:-bins]])
+
+
+def largest_event(incident, events, untouched):
+    _, start, end, flows = incident
+    own = [
+        each
+        for each in events
+        if each.kind != "unrecorded-traffic"
+        and each.id not in untouched
+        and start <= each.start < end
+        and any(culprit.flow in flows for culprit in each.flows)
+    ]
+    return max(own, key=lambda each: each.size_bps, default=None)
+
+
+def week(network, start, seed):
+    path, _, history_days, scored_days, _ = score.NETWORKS[network]
+    window = score.Window.cut(path, start, history_days, scored_days)
+    reading = ReadOptions(routing=score.DATA / f"{network}-links.csv")
+    # One fit a week, to save time: the check does not depend on the model.
+    clean, settings, _ = load([window.frame[window.present]], reading, DetectOptions(refit="never"))
+    since, rng = window.frame.index[window.history], np.random.default_rng(seed)
+
+    def checked(found, traffic, loads):
+        return checked_by_links(found, with_loads(traffic, loads, settings), settings).events
+
+    def unrecorded(events):
+        return sum(each.kind == "unrecorded-traffic" for each in events)
+
+    events = checked(
+        detect_events(clean, settings, since), clean, measure(clean, settings.routing, rng)
+    )
+    untouched, rows = {each.id for each in events}, []
+    counts = {
+        "weeks": 1,
+        "events": len(events),
+        "confirmed": sum(each.confirmed is True for each in events),
+        "called a fault": sum(each.confirmed is False for each in events),
+        "unrecorded": unrecorded(events),
+    }
+    for _ in range(ROUNDS[network]):
+        traffic, incidents = inject(clean, clean.row_at(since), rng)
+        found, real = (
+            detect_events(traffic, settings, since),
+            measure(traffic, settings.routing, rng),
+        )
+        for truth, loads in {
+            "fault": measure(clean, settings.routing, rng),
+            "real": real,
+            "real, loads a bin late": late(real, 1),
+            "real, loads an hour late": late(real, clean.bins_in("1h")),
+        }.items():
+            events = checked(found, traffic, loads)
+            name = f"unrecorded beside: {truth}"
+            counts[name] = counts.get(name, 0) + unrecorded(events)
+            for incident in incidents:
+                if event := largest_event(incident, events, untouched):
+                    told = {True: "confirmed", False: "fault", None: "no claim"}[event.confirmed]
+                    rows.append(
+                        (network, truth, incident[0], told, event.size_bps / clean.usual_total)
+                    )
+    return rows, {"network": network} | counts
+
+
+def main(seed):
+    logging.disable(logging.WARNING)
+    weeks = [
+        week(network, start, [seed, number])
+        for network, (_, starts, *_) in score.NETWORKS.items()
+        for number, start in enumerate(starts)
+    ]
+    columns = ["network", "truth", "shape", "told", "size"]
+    table = pd.DataFrame([row for rows, _ in weeks for row in rows], columns=columns)
+    print(pd.crosstab([table["network"], table["truth"]], table["told"]), end="\n\n")
+    judged = table[table["truth"].isin(["fault", "real"])]
+    right = judged["told"] == judged["truth"].replace("real", "confirmed")
+    print(right.groupby(judged["network"]).mean().round(3).to_string(), end="\n\n")
+    by_shape = right.groupby([judged[name] for name in ("shape", "network", "truth")]).mean()
+    print(by_shape.unstack([1, 2]).round(2), end="\n\n")
+    print(pd.DataFrame([counts for _, counts in weeks]).groupby("network").sum().T)
+    return table
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 0)
