@@ -142,6 +142,19 @@ def test_columns_of_one_link_are_its_members(load):
     assert load(text) == {"A->B": [3, -1], "B->A": [7, 8], "B->C": [5, 5]}
 
 
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        (f"time,IN-US,US-IN\n{T0},1,2\n{T1},1,2", ["IN->US", "US->IN"]),
+        (f"time,source,target,port,value\n{T0},A,B,e1,3\n{T1},A,B,e1,3", ["A->B"]),
+        (f"time,sw1 1/1/1 in,sw1 1/1/1 in (pps)\n{T0},1,2\n{T1},1,2", ["sw1 1/1/1 inbound"]),
+        (f"time,xe-0/0/1\n{T0},1\n{T1},1", ["polls xe-0/0/1"]),
+    ],
+)
+def test_headings_that_could_be_misread(load, text, names):
+    assert list(load(text)) == names
+
+
 CACTI = """"Title","lon - Traffic - xe-0/0/1"
 "Vertical Label","bits per second"
 "Step","300"

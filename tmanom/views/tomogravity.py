@@ -103,8 +103,11 @@ def _overlaps(paths: csr_array) -> csr_array:
     """Times a bin's g, this gives A W A' laid flat."""
     from scipy import sparse
 
-    overlaps: csr_array = sparse.vstack(
-        [paths * paths[[row]] for row in range(paths.shape[0])], "csr"
+    cells, (count, width) = paths.tocoo(), paths.shape
+    pairs = paths.T.tocsr()[cells.col].tocoo()  # each cell, with the other cells of its flow
+    rows = cells.row[pairs.row].astype(np.int64) * count + pairs.col
+    overlaps: csr_array = sparse.csr_array(
+        (cells.data[pairs.row] * pairs.data, (rows, cells.col[pairs.row])), (count**2, width)
     )
     return overlaps
 

@@ -26,7 +26,7 @@ _DIRECTION = re.compile(
     rf"(?:(?P<in>{_WORDS['in']})|(?P<out>{_WORDS['out']}))(?:[ _-]?(?:{_MEASURE}))*{_END}"
 )
 NOT_TRAFFIC = re.compile(
-    r"(?i)err(?:or)?s|discard|drop|packets|pkts|[uitd]cast|protos|percentile|95th|%|utili[sz]"
+    r"(?i)err(?:or)?s|discard|drop|packets|pkts|pps\b|p/s|[uitd]cast|protos|percentile|95th|%|utili[sz]"
 )
 _PADDING = " _-:/,;|.()"
 _TRAFFIC = re.compile(rf"(?i){_START}(?:traffic|interface){_END}")
@@ -78,7 +78,8 @@ def from_interface_labels(
 def router_and_name(text: str) -> tuple[str, str]:
     """`r1 - Traffic - xe-0/0/1` or `r1_eth0` in two. The router is empty if there is one word."""
     text = _TRAFFIC.sub("", text).strip(_PADDING)
-    match = re.fullmatch(r"(?s)(.+?)[ _:|][ _:|-]*([^\W\d_].*)", text)
+    # A name such as 1/1/1 may follow a space, but xe_0_0_1 is one name.
+    match = re.fullmatch(r"(?s)(.+?)(?:[ :|][ _:|-]*|_[_-]*(?!\d))([^\W_].*)", text)
     return (match[1].strip(_PADDING), match[2]) if match else ("", text)
 
 

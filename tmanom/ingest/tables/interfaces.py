@@ -60,7 +60,9 @@ def link_headings(
         if name and position not in times
     }
     has_directions = any(split_direction(stem)[1] for stem in stems.values())
-    if not has_directions and parse_flows(list(stems.values()), source):
+    links = parse_flows(list(stems.values()), source) if not has_directions else {}
+    pairs = {tuple(stem.split("-")) for stem in stems.values()}  # IN-US and US-IN are links
+    if links or all(len(pair) == 2 and pair[::-1] in pairs for pair in pairs):
         return table.names
     folder, file = named_by_file(source)
     for position, stem in stems.items():
@@ -121,6 +123,9 @@ def interface_columns(names: Sequence[str], options: ReadOptions, source: str) -
     ]
     if not (keys and times and (ends or directed)):
         return None
+    is_directed = directed or find_column(names, *DIRECTIONS)
+    if not is_directed and len(key_columns(names, options, source)) == 2:
+        return None  # its rows name both ends of their links
     if directed and not options.value_column:
         # Tables from SNMP often have the 32-bit counters beside the 64-bit ones.
         values = [each for each in directed if "ifhc" in column_key(names[each])] or directed
