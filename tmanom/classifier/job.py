@@ -16,7 +16,7 @@ from tmanom.classifier.model import Classifier, train
 from tmanom.classifier.options import Discriminant
 from tmanom.classifier.validation import Validation, cross_validate
 from tmanom.detector.settings import Settings
-from tmanom.errors import InputError
+from tmanom.errors import InputError, UsageError
 from tmanom.events.event import Event
 from tmanom.pipeline import detect_events
 from tmanom.traffic.matrix import TrafficMatrix
@@ -52,6 +52,7 @@ def apply_classifier(
     classifier: Classifier,
     since: pd.Timestamp | None = None,
 ) -> Classification:
+    _refuse_links(settings)
     found = detect_events(traffic, settings, since)
     return Classification(classifier, Labeller(classifier).applied_to(found).events)
 
@@ -66,6 +67,7 @@ def train_classifier(
     seed: int = 0,
 ) -> Classification:
     """Learn from the events that `labels` names, or else from injected incidents."""
+    _refuse_links(settings)
     found = detect_events(traffic, settings, since)
     injected, lost = 0, list[int]()
     if labels is None:
@@ -92,6 +94,14 @@ def train_classifier(
         injected,
         lost,
     )
+
+
+def _refuse_links(settings: Settings) -> None:
+    if settings.links:
+        raise UsageError(
+            "a classifier labels events by their flows, and these are link loads. "
+            "To mute events on links, give `detect` or `monitor` --rules."
+        )
 
 
 def _enough(pairs: list[tuple[Event, str]], fix: str) -> list[tuple[Event, str]]:

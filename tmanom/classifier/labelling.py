@@ -41,8 +41,8 @@ class Labeller:
         return cls(classifier, frozenset(known[label_key(each)] for each in options.mute or ()))
 
     def label(self, event: Event) -> Event:
-        """`event` with a label, which may be `unknown`. A fault that has no trace gets none."""
-        if event.trace is None:
+        """`event` with a label, which may be `unknown`. A fault, or one on links, gets none."""
+        if event.trace is None or event.basis != "flows":
             return event
         features = describe(event, event.trace, self.classifier.zone)
         label, confidence = self.classifier.predict(features, ongoing=event.ongoing)

@@ -118,7 +118,7 @@ class Monitor:
         until = self.readiness.counted_until(history, checkpoint, until, pulled.awaited)
         Scoring(state, self.settings, self.reading, self.triage).score(until)
         if self.triage.rules.rules and (flows := state.layouts.flows):
-            self.triage.rules.warn_of_unmatched(flows)
+            self.triage.rules.warn_of_unmatched(flows, are_links=self.reading.links)
         watch_feed(state, is_stale=self.readiness.is_stale(checkpoint, zone))
 
         rejects = state.rejects.recent()

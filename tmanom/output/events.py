@@ -11,12 +11,14 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from tmanom.events.detection import Detection
-from tmanom.events.event import MAX_CULPRITS, Event
+from tmanom.events.event import MAX_CULPRITS, Event, LinkLoad
+from tmanom.events.location import Location
 from tmanom.files import atomic_path
 from tmanom.output.indented import Indented
 from tmanom.output.plots import ASCII, UNICODE, score_bar
 from tmanom.output.records import csv_text
 from tmanom.output.terminal import console, printable
+from tmanom.traffic.interfaces import in_words
 from tmanom.traffic.matrix import Flow
 from tmanom.traffic.measures import Measure
 from tmanom.traffic.quantities import format_duration, format_rate
@@ -28,7 +30,7 @@ CSV_COLUMNS = (
 _LATER_COLUMNS = (
     "severity", "direction", "outcome", "rule", "muted", "scope", "origin", "destination",
     "trigger_level", "trigger_span", "measure", "size", "observed", "expected", "packet_bytes",
-    "expected_packet_bytes",
+    "expected_packet_bytes", "basis", "links", "utilisation", "alternatives",
 )  # fmt: skip
 SEVERITY_STYLES = {"critical": "bold red", "warning": "yellow", "muted": "dim"}
 _NARROW, _START_WIDTH = 80, 16  # columns
@@ -46,6 +48,7 @@ def records_csv(records: Iterable[Mapping[str, Any]], *own_columns: str) -> str:
 
 def _flat(record: Mapping[str, Any]) -> dict[str, Any]:
     flows = (Flow(each["origin"], each["destination"]) for each in record["flows"])
+    links = [LinkLoad.of(each) for each in record.get("links", ())]
     place, trigger = record["location"] or {}, record["trigger"] or {}
     return {
         **record,
@@ -54,6 +57,9 @@ def _flat(record: Mapping[str, Any]) -> dict[str, Any]:
         **{name: record[f"{name}_bps"] for name in ("size", "observed", "expected")},
         **(record["rates"] or {}),
         "flows": ";".join(map(str, flows)),
+        "links": ";".join(str(each.link) for each in links),
+        "utilisation": max(filter(None, (each.utilisation for each in links)), default=None),
+        "alternatives": ";".join(str(Location.of(each)) for each in record.get("alternatives", ())),
     }
 
 
@@ -158,7 +164,9 @@ def remarks(event: Event) -> list[str]:
 def _story(event: Event, *, with_id: bool) -> Text:
     story = Text(printable(event.summary), overflow="fold")
     notes = [f"id {event.id}"] * with_id + remarks(event)
-    if len(event.flows) > 1 and event.kind != "shift":
+    scope = event.location and event.location.scope
+    is_told = event.kind == "shift" or (scope in ("flow", "link") and event.kind != "link-failure")
+    if len(event.flows) > 1 and not is_told:
         notes.append(largest_flows(event, _TABLE_FLOWS))
     if notes:
         story.append(("\n" if len(notes) > 1 else " ") + printable(f"({'; '.join(notes)})"), "dim")
@@ -166,13 +174,21 @@ def _story(event: Event, *, with_id: bool) -> Text:
 
 
 def largest_flows(event: Event, count: int = 3) -> str:
-    """Such as `A->B +1.2 Gb/s, C->B +310 Mb/s and 4 more`. Of a flood, the names alone."""
+    """Such as `A->B +1.2 Gb/s, C->B +310 Mb/s and 4 more`. Names alone if that is not known."""
+    is_unknown = event.rates or (
+        event.basis == "links" and any(each.observed_bps is None for each in event.flows)
+    )
     changes = (
         (each.flow, (each.observed_bps or 0) - (each.expected_bps or 0))
         for each in event.flows[:count]
     )
-    text = ", ".join(
-        str(flow) if event.rates else f"{flow} {'+' * (change > 0)}{format_rate(change)}"
+    is_one = (
+        event.location is not None and event.location.scope == "flow"
+    )  # the rest are its rivals
+    text = (" or " if is_one else ", ").join(
+        in_words(flow)
+        if is_unknown
+        else f"{in_words(flow)} {'+' * (change > 0)}{format_rate(change)}"
         for flow, change in changes
     )
     more = len(event.flows) - count

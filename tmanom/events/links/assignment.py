@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tmanom.arrays import Bools, Floats
+from tmanom.arrays import Bools, Floats, Ints
 from tmanom.detector import tuning
 from tmanom.detector.cause import Cause
 from tmanom.events.assignment import BaseAssignment
@@ -40,57 +40,58 @@ class LinkAssignment(BaseAssignment):
         """The outage opens in the place of the accepted fall, and with its normal."""
         self.events.remove(accepted)
         now, side = self.now, accepted.side
-        cause = Cause("flow", accepted.columns, False, "short", 0.0, self.recent, self.spread)
         side = LinkSide.measured(now, side.pattern, side.normal(now), side.noise)
-        self._begin(cause, side, is_slow=False).backdate(now.start)
+        self._begin(self._loss(accepted.columns), side, is_slow=False).backdate(now.start)
 
     def _take_low(self, low: Bools) -> None:
         """Unless the bin is flagged, a link must be dark for longer than a missed poll."""
         now, length = self.now, 1 if self.causes else least_silence(self.now.bins.traffic)
-        mended = [each for each in self._known() if each.pattern.is_failure and each.is_back]
-        earlier = np.full(len(low), np.nan)  # the normal of links that failed not long ago
-        for each in mended:
-            if each.is_open:  # it takes them up again
+        for each in self._open():
+            if each.pattern.is_failure:  # if it has failed again, the event takes that up
                 low &= ~each.side.vital
-            earlier[each.side.vital] = each.side.normal(now)[each.side.vital]
-        dark = low & dark_links(now, length, earlier)
-        for each in range(1, least_silence(now.bins.traffic) + 1) if self.causes else ():
-            dark |= low & dark_links(now, each, earlier)
-        if not dark.any():
-            return
+        dark, empty = (low & each for each in dark_links(now, length))
+        if empty.any():
+            self._take_empty(empty, length)
+        down = self._down()
+        dark &= [each not in down for each in now.model.flows] & (self.recent > now.bins.negligible)
+        if dark.any() and not self.causes:
+            self._take(self._loss(np.flatnonzero(dark)), since=length)
+
+    def _take_empty(self, empty: Bools, length: int) -> None:
+        now, usual = self.now, self.now.on(self.now.model.usual_day)
         # A link fails within a bin, whose loads may have opened an event already.
         begun = [
-            each
-            for each in self._open()
-            if each.is_young(now)
-            and not each.pattern.is_failure
-            and (each.pattern.loads[dark] < 0).any()
+            each for each in self._open() if each.is_young(now) and not each.pattern.is_failure
         ]
-        reference = self.explained.beside([*begun, *mended], self.recent)
-        reference = np.where(dark, np.fmax(self.recent, earlier), reference)
-        changes = Changes(now, reference, self.spread, ())
-        cause = Cause("flow", np.flatnonzero(dark), False, "short", 0.0, self.recent, self.spread)
-        for pattern in failures(changes, dark, self._down()):
-            cause_of = next(
-                (each for each in self.causes if pattern.touched[each.columns].any()), cause
-            )
-            side = LinkSide.measured(now, pattern, reference, changes.noise)
-            own = [
+        own = [
+            each for each in begun if (each.pattern.touched & (each.pattern.loads < 0))[empty].any()
+        ]
+        begun = [each for each in begun if any(each.event.start >= one.event.start for one in own)]
+        mended = [each for each in self._known() if each.pattern.is_failure and each.is_back]
+        reference = self.explained.beside(begun, self.explained.at_normal(mended[-1:], self.recent))
+        before = np.where(self.recent > tuning.DARK * usual, self.recent, usual)
+        changes = Changes(now, np.where(empty, before, reference), self.spread, ())
+        for pattern in failures(changes, empty, self._down()):
+            side = LinkSide.measured(now, pattern, changes.reference, changes.noise)
+            causes = [each for each in self.causes if pattern.touched[each.columns].any()]
+            cause = causes[0] if causes else self._loss(np.flatnonzero(side.vital))
+            if parts := [
                 each
                 for each in begun
-                if each in self._open() and pattern.touched[each.columns].any()
-            ]
-            if own:
-                self._restate(own, side, cause_of)
-                own[0].is_slow = False
-            elif self._size(pattern, changes) >= self.least_size:
-                opened = self._begin(cause_of, side, is_slow=False)
-                if cause_of is cause:
+                if each in self._open()
+                and not each.pattern.is_failure
+                and (each in own or pattern.covers(each.pattern.loads, each.pattern.touched))
+            ]:
+                self._restate(parts, side, cause)
+                parts[0].is_slow = False
+            else:  # however small the link, the network is now without it
+                opened = self._begin(cause, side, is_slow=False)
+                if not causes:
                     opened.backdate(now.end - length * now.bins.step)
-        down = self._down()
-        lost = dark & [each not in down for each in now.model.flows]
-        if (lost := lost & (reference > now.bins.negligible)).any() and not self.causes:
-            self._take(cause._replace(columns=np.flatnonzero(lost)), since=length)
+
+    def _loss(self, links: Ints) -> Cause:
+        """For a loss that no score has told of."""
+        return Cause("flow", links, False, "short", 0.0, self.recent, self.spread)
 
     def _take(self, cause: Cause, since: int = 0) -> None:
         reference = self.explained.reference(cause.expected)
@@ -100,8 +101,8 @@ class LinkAssignment(BaseAssignment):
         if 2 * rest <= 1:
             self.is_large |= bool(np.abs(change[own]).max() >= self.least_size)
             hosts = [each for each in self._open() if each.pattern.covers(change, own)]
-            if hosts and not (host := min(hosts, key=lambda each: len(each.columns))).is_back:
-                self._join(host, cause)
+            if hosts:
+                self._join(min(hosts, key=lambda each: len(each.columns)), cause)
         elif since or cause is self.causes[0] or cause.score * rest**2 >= 1:
             changes, is_slow = self._changes(cause, reference)
             if changes.change[cause.columns].any():

@@ -17,23 +17,31 @@ from tmanom.events.location import Location
 from tmanom.traffic.matrix import Flow
 from tmanom.traffic.routing import OUTSIDE
 
-_MOST_AT_ONCE = 4  # changes in one bin that are tried, the plainest first
+_FEWEST_LINKS = 8  # two paths of two hops, both ways
+_MAX_AT_ONCE = 4  # changes in one bin that are tried, the plainest first
 _CLOSE = 6  # in cost. A lesser lead is not strong evidence, on Kass and Raftery's scale (1995)
 
 
 def attribute(changes: Changes, columns: Ints, down: Collection[Flow]) -> Pattern:
     """The change that the links in `columns` are part of, while the links `down` have failed."""
     now, change = changes.now, changes.change.astype(float)
+    own, factor = change[columns], common_factor(changes)
+    if not 1 / 2 < factor < 2 and (factor - 1) * own.sum() > 0:
+        return _of_network(changes)
     if now.model.routes is not None:
         hypotheses = hypotheses_for(now.model.routes, ~np.isnan(now.observed), down)
-        own = changes.change[columns]
-        for _ in range(_MOST_AT_ONCE):
+        for _ in range(_MAX_AT_ONCE):
             if not (ranked := hypotheses.ranked(change)):
                 break
             loads = hypotheses.loads(ranked[0])
             if loads[columns] @ own > tuning.MINOR * (own @ own):
+                if ranked[0].location.scope == "network":
+                    return _of_network(changes)
                 return _of_flows(ranked, hypotheses, changes)
             change = change - loads
+    shared = changes.common_change(1 if factor > 1 else -1) * changes.expected[columns]
+    if factor != 1 and 2 * np.sign(factor - 1) * shared @ own > own @ own:
+        return _of_network(changes)
     return _of_links(changes, int(columns[np.abs(changes.change[columns]).argmax()]))
 
 
@@ -97,24 +105,34 @@ def _of_links(changes: Changes, lead: int) -> Pattern:
     named = [lead, *(each for each in order[np.abs(loads[order]) > tuning.MINOR] if each != lead)]
     direction: Direction = "up" if sign > 0 else "down"
     location = Location.on([links[each] for each in named])
-    if changes.common_change(
-        int(sign)
-    ) * changes.expected.sum() > sign * changes.change.sum() / 2 > 0 and 2 * touched.sum() > len(
-        links
-    ):
-        location, touched = Location.between(), np.ones(len(links), bool)
-        loads = sign * changes.reference / changes.reference.sum()
-    elif 2 * (-sign * loads).max() > 1:
+    if 2 * (-sign * loads).max() > 1:
         direction = "moved"
-    precision = loads @ (weights := loads / np.square(changes.noise, dtype=float))
+    weights = loads / np.square(changes.noise, dtype=float)
+    precision = float(loads @ weights)
     return Pattern(location, direction, loads, weights / precision, precision**-0.5, touched)
 
 
+def _of_network(changes: Changes) -> Pattern:
+    """Its size is that of all loads together, which is measured where the flows' total is not."""
+    sign, every = np.sign(changes.change.sum()), np.ones(len(changes.change), bool)
+    loads = sign * changes.expected / changes.expected.sum()
+    direction: Direction = "up" if sign > 0 else "down"
+    noise = float(np.linalg.norm(changes.noise))
+    return Pattern(Location.between(), direction, loads, sign * every, noise, every)
+
+
+def common_factor(changes: Changes) -> float:
+    """By which the median link has changed. Among a few links, one path may be most of them."""
+    known = changes.expected > 0
+    if known.sum() < _FEWEST_LINKS:
+        return 1.0
+    return 1 + float(np.median(changes.change[known] / changes.expected[known]))
+
+
 def _connected(links: Sequence[Flow], lead: int, among: Bools) -> Bools:
-    found, nodes = np.arange(len(links)) == lead, set[str]()
-    while (
-        reached := {end for each in np.flatnonzero(found) for end in links[each]} - {OUTSIDE}
-    ) > nodes:
-        nodes = reached
+    found, count = np.arange(len(links)) == lead, 0
+    while found.sum() > count:
+        count = found.sum()
+        nodes = {end for each in np.flatnonzero(found) for end in links[each]} - {OUTSIDE}
         found |= among & [not nodes.isdisjoint(link) for link in links]
     return found

@@ -6,11 +6,12 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from tmanom.arrays import Bools, Floats
+from tmanom.arrays import Bools
 from tmanom.detector import tuning
 from tmanom.events.bins import Bin, Bins
 from tmanom.events.changes import Changes
 from tmanom.events.event import MAX_CULPRITS
+from tmanom.events.links.attribution import common_factor
 from tmanom.events.links.pattern import Pattern, Share
 from tmanom.events.links.rerouting import rerouted
 from tmanom.events.links.topology import by_place, reverse
@@ -29,24 +30,34 @@ def far_below_usual(bins: Bins) -> dict[int, list[int]]:
     return {row: np.flatnonzero(is_low[row]).tolist() for row in rows}
 
 
-def dark_links(now: Bin, length: int, normal: Floats) -> Bools:
-    """Which links went dark `length` bins ago, against their least load before, or a `normal`."""
-    loads = np.vstack([now.bins.before(now.row), now.observed])
-    before = np.fmax(np.fmin.reduce(loads[:-length]), normal)
-    is_dark: Bools = loads[-length:].max(axis=0) < tuning.DARK * before
-    return is_dark
+def dark_links(now: Bin, length: int) -> tuple[Bools, Bools]:
+    """The links that have been dark for the last `length` bins, and those that have been empty.
+
+    Dark is against the least load before, so that an idle spell is not. A failed link carries far
+    less still, and need only have carried anything lately, or not have been measured.
+    """
+    loads, usual = np.vstack([now.bins.before(now.row), now.observed]), now.on(now.model.usual_day)
+    since, before = loads[-length:].max(axis=0), loads[:-length]
+    was_dark = np.fmax.reduce(before) < tuning.DARK * usual
+    is_empty = (since < tuning.DARK**2 * usual) & ~was_dark
+    return is_empty | (since < tuning.DARK * np.fmin.reduce(before)), is_empty
 
 
 def failures(changes: Changes, dark: Bools, down: Collection[Flow]) -> list[Pattern]:
     """Those among the `dark` links, besides the links that are `down` already.
 
-    One direction alone also empties when its flows stop, so its traffic must be seen elsewhere.
+    A link also empties when its flows stop. So one direction alone needs a detour, and so does
+    any link while the whole network has lost much of its traffic.
     """
-    links = changes.now.model.flows
-    unknown = np.isnan(changes.now.observed)
+    links, unknown = changes.now.model.flows, np.isnan(changes.now.observed)
     is_out = dict(zip(links, dark | unknown | [each in down for each in links], strict=True))
     detours = {links[each]: _has_detour(changes, int(each), dark) for each in np.flatnonzero(dark)}
-    failed = [each for each in detours if detours[each] or is_out.get(reverse(each))]
+    goes_on = common_factor(changes) > 1 - tuning.MINOR
+    failed = [
+        each
+        for each in detours
+        if detours[each] or detours.get(reverse(each)) or (goes_on and is_out.get(reverse(each)))
+    ]
     order = np.argsort([changes.change[links.index(each)] for each in failed], kind="stable")
     places = by_place(
         [failed[each] for each in order], [each for each in links if not is_out[each]]
@@ -92,7 +103,8 @@ def _has_detour(changes: Changes, link: int, dark: Bools) -> bool:
     # Where traffic also appears or vanishes along it, the flows themselves have changed.
     excess = (np.abs(sent - received) - tuning.SIGNIFICANT * noise).clip(0)
     is_conserved = excess[np.unique(detour.flow.nonzero()[0])].sum() < lost
-    return bool(2 * detour.flow_value > _FLOW_STEPS and is_conserved)
+    gained = detour.flow.toarray()[ends[0], ends[1]].clip(0) @ (changes.change > 0)
+    return bool(2 * min(detour.flow_value, gained) > _FLOW_STEPS and is_conserved)
 
 
 def _moved(changes: Changes, down: Collection[Flow], earlier: Collection[Flow]) -> Bools:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tmanom.arrays import Bools, Floats, Ints
+from tmanom.detector import tuning
 from tmanom.detector.routes import Routes
 from tmanom.events.location import Location
 from tmanom.traffic.nodes import NodeGroups
@@ -114,7 +115,8 @@ class Hypotheses:
             yield self._in_proportion(white, flows, self._at(group), len(self.members))
             rates, left = nnls(sign * self.routes[flows].T, white, maxiter=30 * len(flows))
             flows, changes = flows[rates > 0], sign * rates[rates > 0]
-            if len(flows) > 1:
+            # If one flow has nearly all, the others only fit whatever else happened in the bin.
+            if rates.max() < (1 - tuning.MINOR) * rates.sum():
                 cost = self._cost(white, white @ white - left**2, len(self.members))
                 cost += (len(flows) - 1) * self.rate_cost + self._loss_cost(flows, changes).sum()
                 yield Hypothesis(float(cost), self._at(group), flows, changes)
@@ -135,10 +137,11 @@ class Hypotheses:
         """What one flow lost, another gained that shares an end with it."""
         old, new, norms = self._pairs
         moved = (matches[new] - matches[old]).clip(0) / norms
-        costs = self._cost(white, moved * moved * norms, max(len(old), 1))
-        costs += self._loss_cost(old, -moved)
-        best = np.argpartition(costs, _SHORTLIST)[:_SHORTLIST] if len(old) > _SHORTLIST else ()
-        for each in best:
+        explained = moved * moved * norms
+        choices, good = max(len(old), 1), 2 * explained > explained.max(initial=0)
+        old, new, moved = old[good], new[good], moved[good]
+        costs = self._cost(white, explained[good], choices) + self._loss_cost(old, -moved)
+        for each in np.argsort(costs, kind="stable")[:_SHORTLIST]:
             flows = np.array([old[each], new[each]])
             left, went = ((Location.between(*self.flows[flow]),) for flow in flows)
             changes = moved[each] * np.array([-1, 1])

@@ -73,8 +73,8 @@ class LinkSide(Side):
         observed, normal, growth = now.observed, self.normal(now), self.growth(now)
         change = observed - normal
         known = ~np.isnan(change)
-        size = None if taken is None else self.pattern.size(change, known & ~taken[:-1])
-        size = self.pattern.size(change, known) if size is None else size
+        size = None if taken is None else self.pattern.size(change, self.noise, known & ~taken[:-1])
+        size = self.pattern.size(change, self.noise, known) if size is None else size
         lost, vital = 0.0, self.vital & known
         if self.is_steady and vital.any():
             due = normal[vital] * min(1, self.usual(now) / (normal[self.vital].sum() or 1))

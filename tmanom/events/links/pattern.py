@@ -36,10 +36,20 @@ class Pattern:
     alternatives: tuple[Location, ...] = ()  # that fit about as well
     is_failure: bool = False  # the links of `location` are down
 
-    def size(self, change: Floats, counted: Bools) -> float | None:
-        """From the `counted` links alone. None if those have little of the pattern."""
-        seen = float(self.weights[counted] @ self.loads[counted])
-        return float(self.weights[counted] @ change[counted]) / seen if 2 * seen > 1 else None
+    def size(self, change: Floats, noise: Floats, counted: Bools) -> float | None:
+        """From the `counted` links alone. None if those have little of the pattern.
+
+        The links that it misses correct for noise. What else happens there must not pass for it.
+        """
+        seen, own = float(self.weights[counted] @ self.loads[counted]), counted & self.touched
+        if 2 * seen <= 1 or not own.any():
+            return None
+        whole = float(self.weights[counted] @ change[counted]) / seen
+        weights = self.loads[own] / np.square(noise[own], dtype=float)
+        local = float(weights @ change[own] / (weights @ self.loads[own]))
+        return (
+            whole if self.location.scope == "network" else sorted([local / 2, whole, 2 * local])[1]
+        )
 
     def is_like(self, other: Pattern) -> bool:
         """Whether either accounts for most of the other."""

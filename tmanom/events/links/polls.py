@@ -14,6 +14,7 @@ from tmanom.events.links.description import link_loads, named_links
 from tmanom.events.links.topology import by_place
 from tmanom.events.location import Location
 from tmanom.traffic.matrix import columns_of
+from tmanom.traffic.routing import OUTSIDE
 
 
 def silences(watch: FaultWatch, scored: Scored) -> list[Event]:
@@ -53,7 +54,7 @@ def _begin(scored: Scored, row: int, untold: Bools) -> list[Event]:
     for end in (0, 1):
         speaking = {link[end] for link in heard}
         for node in dict.fromkeys(link[end] for link in lost if link[end] not in speaking):
-            if sum(link[end] == node for link in lost) > 1 and node != "*":
+            if sum(link[end] == node for link in lost) > 1 and node != OUTSIDE:
                 own = tuple(link for link in lost if node in link)
                 places.append(Location("router", node, node, links=own))
                 lost = [link for link in lost if node not in link]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tmanom.events.location import Location, listed
-from tmanom.traffic.interfaces import in_words
+from tmanom.traffic.interfaces import Interface, in_words
 from tmanom.traffic.quantities import format_rate
 
 if TYPE_CHECKING:
@@ -21,14 +21,14 @@ def link_summary(event: Event) -> str:
     elif event.kind == "unrecorded-traffic":
         text = _unrecorded(event)
     elif event.kind == "silent-router":
-        return f"No data on the links of {event.where}: its polls have stopped, or it is down"
+        return f"No data for the links of {event.where}: its polls have stopped, or it is down"
     elif event.kind == "silent-link":
-        return f"No data on {event.where}: its polls have stopped"
+        return f"No data for {event.where}: its polls have stopped"
     else:
         text = _of_flows(event) if event.basis == "routes" else _of_links(event)
     rated = [each for each in event.links if each.utilisation is not None and each.observed_bps]
     if fullest := max(rated, key=lambda each: each.utilisation or 0, default=None):
-        text += f"; {fullest.link} is at {fullest.utilisation:.0%} of its capacity"
+        text += f"; {in_words(fullest.link)} is at {fullest.utilisation:.0%} of its capacity"
     return text
 
 
@@ -41,7 +41,7 @@ def _failure(event: Event) -> str:
     if event.direction == "down":
         return f"{subject}, or not counting: {size} is missing, and no detour is seen"
     gained = [each for each in event.links if each.link not in failed and _change(each) > 0]
-    return f"{subject}: {size} is gone from there, and load rose on {_names(gained)}"
+    return f"{subject}: {size} is gone from there, and load rose {_names(gained)}"
 
 
 def _of_flows(event: Event) -> str:
@@ -49,11 +49,9 @@ def _of_flows(event: Event) -> str:
     if event.direction == "moved":
         text = f"About {size} moved {event.where}"
     else:
-        text = (
-            f"Traffic {'of ' * (event.kind == 'network-wide')}{event.where} {way} by about {size}"
-        )
+        text = f"Traffic {event.where} {way} by about {size}"
     if event.links:
-        text += f", as seen on {_names(event.links)}"
+        text += f", as seen {_names(event.links)}"
     if event.alternatives:
         text += (
             f"; the loads cannot tell that from {listed([*map(_other, event.alternatives)], 'or')}"
@@ -82,12 +80,12 @@ def _of_links(event: Event) -> str:
     )
     ways = ("fell", "rose") if not rose else ("rose", "fell")
     named = event.links[: len(event.location.links)]
-    subject = f"Load on {in_words(named[0].link)}" if named else "Load on all links together"
+    subject = f"Load {_names(named[:1])}" if named else "Load on all links together"
     text = f"{subject} {ways[0]} to {observed}, expected {expected}"
     if along := [each for each in named[1:] if (_change(each) > 0) == rose]:
-        text += f"; it also {ways[0]} on {_names(along)}"
+        text += f"; it also {ways[0]} {_names(along)}"
     if against := [each for each in named[1:] if each not in along]:
-        text += f"; it {ways[1]} on {_names(against)}"
+        text += f"; it {ways[1]} {_names(against)}"
     return text
 
 
@@ -96,7 +94,9 @@ def _change(load: LinkLoad) -> float:
 
 
 def _names(links: Sequence[LinkLoad]) -> str:
-    return listed([in_words(each.link) for each in links]) or "other links"
+    """Such as `on A->B and B->C`, or `out of r1 eth0`."""
+    names = listed([in_words(each.link) for each in links]) or "other links"
+    return names if links and Interface.of(links[0].link) else f"on {names}"
 
 
 def _capital(text: str) -> str:

@@ -15,7 +15,7 @@ from tmanom.ingest.files.toml import read_toml
 from tmanom.option_values import checked, suggestion
 from tmanom.traffic.quantities import parse_duration, parse_zone
 
-_MATCHES = ("nodes", "flows", "groups", "kinds", "direction", "window", "timezone")
+_MATCHES = ("nodes", "flows", "links", "groups", "kinds", "direction", "window", "timezone")
 _SETTINGS = ("mute", "min-size", "min-duration", "severity")
 
 
@@ -24,7 +24,9 @@ def read_rules(path: Path | None, timezone: str | None = None) -> Rules:
     if path is None:
         return Rules()
     document = read_toml(path, 'nodes = ["AMS"]')
-    if misplaced := [key for key in document if key in ("name", "nodes", "flows", *_SETTINGS)]:
+    if misplaced := [
+        key for key in document if key in ("name", "nodes", "flows", "links", *_SETTINGS)
+    ]:
         raise UsageError(f"{path}: {misplaced[0]} stands outside a rule. Put [[rule]] above it.")
     document = _keyed(document, ("timezone", "groups", "rule"), str(path))
     zone = _zone(document, parse_zone(timezone), str(path))
@@ -61,7 +63,7 @@ def _rule(
     for key, value in table.items():
         name = f"{place}: {key}"
         match key:
-            case "nodes" | "flows":
+            case "nodes" | "flows" | "links":
                 patterns += _patterns(value, name, ends=1 if key == "nodes" else 2)
             case "groups":
                 patterns += [

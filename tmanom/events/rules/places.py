@@ -51,9 +51,11 @@ class Places:
         place = event.location
         if place is None:
             return False
-        if any(
-            side and all(map(self._hold, side)) for side in (place.parts, place.left, place.went)
-        ):
+        if place.links:  # its flows are only some of those on them
+            return self._hold(place)
+        if not all(self._hold_side(each) for each in event.alternatives):
+            return False
+        if self._hold_side(place):
             return True
         # A node's event may be made of a few of its flows; the network's never is.
         return place.scope != "network" and bool(event.flows) and all(self._culprits(event))
@@ -64,10 +66,22 @@ class Places:
         if event.kind == "network-wide" or any(map(self._hold, parts)) or self.contain(event):
             return True
         # Not by a node's flows: every node has one in the event of any other.
-        flows = [each.flow for each in event.flows]
+        if any(self._hold_link(link) for part in parts for link in part.links):
+            return True
+        flows = [*(each.flow for each in event.flows), *(each.link for each in event.links)]
         return any(each.holds_any(flows) for each in self.patterns if not each.is_node)
 
+    def _hold_side(self, place: Location) -> bool:
+        sides = (place.parts, place.left, place.went)
+        return any(side and all(map(self._hold, side)) for side in sides)
+
+    def _hold_link(self, link: Flow) -> bool:
+        return any(each.holds(*link) for each in self.patterns)
+
     def _hold(self, part: Location) -> bool:
+        if part.links:  # where both directions of a link are down, either names it
+            named = {link for link in part.links if self._hold_link(link)}
+            return all(link in named or link[::-1] in named for link in part.links)
         node = part.origin
         ways = (
             [(node, None), (None, node)] if part.scope == "router" else [(node, part.destination)]

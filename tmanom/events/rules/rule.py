@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import permutations
 from typing import Any
 
 import pandas as pd
@@ -92,8 +93,11 @@ class Rules:
             rule=hidden_by or rater or muter or event.rule,
         )
 
-    def warn_of_unmatched(self, flows: Sequence[Flow]) -> None:
-        """Log a warning for each node or flow of a rule that the network lacks."""
+    def warn_of_unmatched(self, flows: Sequence[Flow], *, are_links: bool = False) -> None:
+        """Log a warning for each node, flow or link of a rule that the network lacks."""
+        if are_links and self.rules:  # a flow may join any two of their nodes
+            nodes = sorted({node for link in flows for node in link if "[" not in node})
+            flows = [*flows, *(Flow(*pair) for pair in permutations(nodes, 2))]
         for rule in self.rules:
             for pattern in rule.places.patterns if rule.places else ():
                 if pattern.holds_any(flows):

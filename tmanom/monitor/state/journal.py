@@ -172,5 +172,7 @@ def _is_same(known: Event, found: Event) -> bool:
         return known.where == found.where and (goes_on or (known.lasting and is_fault(known.kind)))
     if not known.ongoing and known.where != found.where:
         return False
+    if known.basis == "links" and known.where == found.where:
+        return goes_on
     flows = {each.flow for each in known.flows}
     return goes_on and any(each.flow in flows for each in found.flows)

@@ -1,0 +1,155 @@
+"""How true events from link loads alone are: a spike's size, and failures of links.
+
+    TMANOM_SHARED=... python benchmarks/link_events.py [--seed N] [--no-routing] [--verbose]
+
+Real flows are routed over each topology. Each link's load gets a steady bias of up to 5% and 2%
+noise. There is one fit a week. Incidents are nine hours apart, and spikes and failures take turns.
+A failure takes both directions of any link alike, begins and ends within a bin, and lasts from
+half an hour to four; its flows take the shortest paths that are left.
+"""
+
+import argparse
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from weeks import TUNING, score
+
+from tmanom.detector.fit import fit
+from tmanom.detector.options import DetectOptions
+from tmanom.detector.settings import Settings
+from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.topology.shortest_paths import equal_cost_shares
+from tmanom.pipeline import collect, with_routing
+from tmanom.traffic.matrix import Flow, TrafficMatrix
+
+NOISE, BIAS = 0.02, 0.05
+ROUNDS = {"abilene": 6, "geant": 2}
+AFTER = pd.Timedelta(hours=2)  # events that open this long after an incident count as its own
+
+
+class Network:
+    def __init__(self, topology, window, rng):
+        table = pd.read_csv(topology, dtype={"source": str, "target": str})
+        self.weights = {Flow(a, b): float(weight) for a, b, weight in table.to_numpy()}
+        self.links, self.window = sorted(self.weights), window
+        self.flows = [Flow(*name.split("->")) for name in window.frame]
+        self.shares = cache(self._shares)
+        self.error = 1 + rng.uniform(-BIAS, BIAS, len(self.links))
+        self.error = self.error * rng.normal(1, NOISE, (len(window.frame), len(self.links)))
+
+    def _shares(self, *down):
+        """A link that is down weighs so much that only flows with no other way use it."""
+        costs = np.array([1e7 if link in down else self.weights[link] for link in self.links])
+        shares = equal_cost_shares(self.links, costs, self.flows)[1]
+        return shares * ~shares[[link in down for link in self.links]].any(axis=0)
+
+    def measured(self, loads):
+        values = np.where(self.window.present[:, None], loads * self.error, np.nan)
+        times = self.window.frame.index
+        return TrafficMatrix(times[0], times[1] - times[0], tuple(self.links), values.astype("f4"))
+
+
+def inject(network, rng):
+    """The loads with incidents, and for each its rows and its links, or its flow and size."""
+    window, rates = network.window, network.window.frame.to_numpy()
+    loads, hour, incidents = rates @ network.shares().T, window.per_hour, []
+    routed = np.flatnonzero(network.shares().any(axis=0))
+    total, turn = np.median(rates[: window.history, routed].sum(axis=1)), rng.integers(2)
+    for slot, first in enumerate(range(window.history, len(rates) - 9 * hour, 9 * hour)):
+        start = first + rng.integers(hour, 3 * hour)
+        if (slot + turn) % 2:
+            link = network.links[rng.integers(len(network.links))]
+            links, length = (link, Flow(*link[::-1])), rng.integers(hour // 2, 4 * hour + 1)
+            rows = slice(start, start + length + 2)
+            part = np.array([rng.random(), *[1] * length, rng.random()])[:, None]
+            loads[rows] += part * (rates[rows] @ (network.shares(*links) - network.shares()).T)
+            incidents.append((rows, set(links), None))
+        else:
+            flow, rows = rng.choice(routed), slice(start, start + rng.integers(1, 4))
+            size = total * np.exp(rng.uniform(*np.log([0.03, 0.15])))
+            loads[rows] += size * network.shares()[:, flow]
+            incidents.append((rows, network.flows[flow], size))
+    return loads.clip(0), incidents
+
+
+def week(name, window, rng, args):
+    topology = score.DATA / f"{name}-links.csv"
+    network = Network(topology, window, rng)
+    untouched = network.measured(window.frame.to_numpy() @ network.shares().T)
+    reading = ReadOptions(links=True, routing=topology if args.routing else None)
+    settings = with_routing(untouched, Settings.parse(DetectOptions()), reading)[1]
+    model = fit(untouched.rows(0, window.history), settings).model
+
+    def events(traffic):
+        scored = model.score(traffic.rows(window.history, len(traffic)), settings.zone)
+        return collect([scored], traffic, settings).events
+
+    own, skip = events(untouched), np.append(np.ones(window.history, bool), window.unjudged())
+    failures = sum(each.kind == "link-failure" for each in own)
+    yield {"untouched, a day": len(own) / 7, "untrue failures, a week": failures}
+    for _ in range(ROUNDS[name]):
+        loads, incidents = inject(network, rng)
+        found = events(network.measured(loads))
+        for rows, place, size in (each for each in incidents if not skip[each[0]].any()):
+            start, end = untouched.time_of(rows.start), untouched.time_of(rows.stop)
+            new = [each for each in found if start <= each.start < end + AFTER]
+            new = [
+                each
+                for each in new
+                if all(abs(each.start - old.start) > untouched.step for old in own)
+                or each.kind == "link-failure"
+            ]
+            row = (
+                _spike(new, place, size, end) if size else _failure(new, place, end, untouched.step)
+            )
+            if args.verbose and not (
+                row.get("failure is one event", True)
+                and row.get("closes when back", True)
+                and row.get("spike names its flow", True)
+            ):
+                print(start, end, place, *(f"\n  {e.start} {e.end} {e.summary}" for e in new))
+            yield row
+
+
+def _spike(events, flow, size, end):
+    if not (events := [each for each in events if each.start < end]):
+        return {"spike is detected": 0}
+    event = max(events, key=lambda each: each.peak_score)
+    return {
+        "spike is detected": 1,
+        "spike names its flow": bool(event.flows) and event.flows[0].flow == flow,
+        "size error": abs(event.size_bps / size - 1),
+    }
+
+
+def _failure(events, links, end, step):
+    named = [
+        each for each in events if each.kind == "link-failure" and {*each.location.links} <= links
+    ]
+    return {
+        "failure names its link": bool(named),
+        "events a failure": len(events),
+        "failure is one event": len(events) == len(named) == 1,
+        "closes when back": bool(named) and abs(named[-1].end - end) <= step,
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--network", choices=TUNING, action="append")
+    parser.add_argument("--no-routing", dest="routing", action="store_false")
+    parser.add_argument("--verbose", action="store_true", help="list what is not told well")
+    args = parser.parse_args()
+    for name in args.network or TUNING:
+        path, starts, history_days, scored_days, _ = TUNING[name]
+        rng = np.random.default_rng(args.seed)
+        windows = (score.Window.cut(path, start, history_days, scored_days) for start in starts)
+        table = pd.DataFrame(row for each in windows for row in week(name, each, rng, args))
+        figures = table.astype(float).agg(["mean", "median", "count"]).T
+        print(f"{name}\n{figures.round(3)}\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()
