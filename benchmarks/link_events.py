@@ -1,6 +1,6 @@
 """How true events from link loads alone are: a spike's size, and failures of links.
 
-    TMANOM_SHARED=... python benchmarks/link_events.py [--seed N] [--no-routing] [--verbose]
+    python benchmarks/link_events.py [--seed N] [--no-routing] [--verbose]
 
 Real flows are routed over each topology. Each link's load gets a steady bias of up to 5% and 2%
 noise. There is one fit a week. Incidents are nine hours apart, and spikes and failures take turns.
@@ -13,30 +13,36 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from weeks import TUNING, score
+from weeks import BACKBONES, FILES, TOPOLOGIES, TUNING, WEEKS, path
 
 from tmanom.detector.fit import fit
 from tmanom.detector.options import DetectOptions
 from tmanom.detector.settings import Settings
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.topology.shortest_paths import equal_cost_shares
-from tmanom.pipeline import collect, with_routing
+from tmanom.pipeline import collect, load, with_routing
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 
 NOISE, BIAS = 0.02, 0.05
-ROUNDS = {"abilene": 6, "geant": 2}
+ROUNDS = {"Abilene": 4, "GÉANT": 1}
 AFTER = pd.Timedelta(hours=2)  # events that open this long after an incident count as its own
 
 
 class Network:
-    def __init__(self, topology, window, rng):
-        table = pd.read_csv(topology, dtype={"source": str, "target": str})
-        self.weights = {Flow(a, b): float(weight) for a, b, weight in table.to_numpy()}
-        self.links, self.window = sorted(self.weights), window
-        self.flows = [Flow(*name.split("->")) for name in window.frame]
+    def __init__(self, week, rng):
+        self.topology = path(TOPOLOGIES[week.network])
+        until = str(pd.Timestamp(week.since) + pd.Timedelta(days=week.days))
+        source, reading = [path(FILES[week.network])], ReadOptions(routing=self.topology)
+        self.traffic, settings, since = load(source, reading, DetectOptions(), week.since, until)
+        self.links, self.flows = (
+            [Flow(*each) for each in settings.routing.links],
+            self.traffic.flows,
+        )
+        self.weights = dict(zip(self.links, settings.routing.weights, strict=True))
+        self.rates, self.first = np.nan_to_num(self.traffic.values), self.traffic.row_at(since)
         self.shares = cache(self._shares)
         self.error = 1 + rng.uniform(-BIAS, BIAS, len(self.links))
-        self.error = self.error * rng.normal(1, NOISE, (len(window.frame), len(self.links)))
+        self.error = self.error * rng.normal(1, NOISE, (len(self.rates), len(self.links)))
 
     def _shares(self, *down):
         """A link that is down weighs so much that only flows with no other way use it."""
@@ -45,18 +51,17 @@ class Network:
         return shares * ~shares[[link in down for link in self.links]].any(axis=0)
 
     def measured(self, loads):
-        values = np.where(self.window.present[:, None], loads * self.error, np.nan)
-        times = self.window.frame.index
-        return TrafficMatrix(times[0], times[1] - times[0], tuple(self.links), values.astype("f4"))
+        values = np.where(self.traffic.present[:, None], loads * self.error, np.nan).astype("f4")
+        return TrafficMatrix(self.traffic.start, self.traffic.step, tuple(self.links), values)
 
 
 def inject(network, rng):
     """The loads with incidents, and for each its rows and its links, or its flow and size."""
-    window, rates = network.window, network.window.frame.to_numpy()
-    loads, hour, incidents = rates @ network.shares().T, window.per_hour, []
+    rates, hour = network.rates, network.traffic.bins_in("1h")
+    loads, incidents = rates @ network.shares().T, []
     routed = np.flatnonzero(network.shares().any(axis=0))
-    total, turn = np.median(rates[: window.history, routed].sum(axis=1)), rng.integers(2)
-    for slot, first in enumerate(range(window.history, len(rates) - 9 * hour, 9 * hour)):
+    total, turn = np.median(rates[: network.first, routed].sum(axis=1)), rng.integers(2)
+    for slot, first in enumerate(range(network.first, len(rates) - 9 * hour, 9 * hour)):
         start = first + rng.integers(hour, 3 * hour)
         if (slot + turn) % 2:
             link = network.links[rng.integers(len(network.links))]
@@ -73,22 +78,21 @@ def inject(network, rng):
     return loads.clip(0), incidents
 
 
-def week(name, window, rng, args):
-    topology = score.DATA / f"{name}-links.csv"
-    network = Network(topology, window, rng)
-    untouched = network.measured(window.frame.to_numpy() @ network.shares().T)
-    reading = ReadOptions(links=True, routing=topology if args.routing else None)
+def judge(week, rng, args):
+    network = Network(week, rng)
+    untouched = network.measured(network.rates @ network.shares().T)
+    reading = ReadOptions(links=True, routing=network.topology if args.routing else None)
     settings = with_routing(untouched, Settings.parse(DetectOptions()), reading)[1]
-    model = fit(untouched.rows(0, window.history), settings).model
+    model = fit(untouched.rows(0, network.first), settings).model
 
     def events(traffic):
-        scored = model.score(traffic.rows(window.history, len(traffic)), settings.zone)
+        scored = model.score(traffic.rows(network.first, len(traffic)), settings.zone)
         return collect([scored], traffic, settings).events
 
-    own, skip = events(untouched), np.append(np.ones(window.history, bool), window.unjudged())
+    own, skip = events(untouched), ~untouched.present
     failures = sum(each.kind == "link-failure" for each in own)
-    yield {"untouched, a day": len(own) / 7, "untrue failures, a week": failures}
-    for _ in range(ROUNDS[name]):
+    yield {"untouched, a day": len(own) / week.days, "untrue failures, a week": failures}
+    for _ in range(ROUNDS[week.network]):
         loads, incidents = inject(network, rng)
         found = events(network.measured(loads))
         for rows, place, size in (each for each in incidents if not skip[each[0]].any()):
@@ -138,15 +142,14 @@ def _failure(events, links, end, step):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--network", choices=TUNING, action="append")
+    parser.add_argument("--network", choices=BACKBONES, action="append")
     parser.add_argument("--no-routing", dest="routing", action="store_false")
     parser.add_argument("--verbose", action="store_true", help="list what is not told well")
     args = parser.parse_args()
-    for name in args.network or TUNING:
-        path, starts, history_days, scored_days, _ = TUNING[name]
+    for name in args.network or BACKBONES:
         rng = np.random.default_rng(args.seed)
-        windows = (score.Window.cut(path, start, history_days, scored_days) for start in starts)
-        table = pd.DataFrame(row for each in windows for row in week(name, each, rng, args))
+        weeks = [each for each in WEEKS if (each.network, each.split) == (name, TUNING)]
+        table = pd.DataFrame(row for each in weeks for row in judge(each, rng, args))
         figures = table.astype(float).agg(["mean", "median", "count"]).T
         print(f"{name}\n{figures.round(3)}\n", flush=True)
 

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from tmanom.arrays import Bools, Floats, Ints
 from tmanom.detector import tuning
 from tmanom.detector.cause import Cause
 from tmanom.events.assignment import BaseAssignment
+from tmanom.events.bins import RECENT
 from tmanom.events.changes import Changes
 from tmanom.events.faults import least_silence
 from tmanom.events.links.attribution import attribute
-from tmanom.events.links.failures import dark_links, failures
+from tmanom.events.links.failures import dark_links, draining, failures
 from tmanom.events.links.open_event import LinkEvent, LinkSide
 from tmanom.events.links.pattern import Pattern
 from tmanom.events.open_event import OpenEvent
@@ -59,18 +61,12 @@ class LinkAssignment(BaseAssignment):
 
     def _take_empty(self, empty: Bools, length: int) -> None:
         now, usual = self.now, self.now.on(self.now.model.usual_day)
-        # A link fails within a bin, whose loads may have opened an event already.
-        begun = [
-            each for each in self._open() if each.is_young(now) and not each.pattern.is_failure
-        ]
-        own = [
-            each for each in begun if (each.pattern.touched & (each.pattern.loads < 0))[empty].any()
-        ]
-        begun = [each for each in begun if any(each.event.start >= one.event.start for one in own)]
-        mended = [each for each in self._known() if each.pattern.is_failure and each.is_back]
-        reference = self.explained.beside(begun, self.explained.at_normal(mended[-1:], self.recent))
-        before = np.where(self.recent > tuning.DARK * usual, self.recent, usual)
-        changes = Changes(now, np.where(empty, before, reference), self.spread, ())
+        # A link fails within a bin, whose loads are no normal, and may have opened an event.
+        since, before = now.start - length * now.bins.step, now.bins.before(now.row)[-length - 1]
+        begun = [each for each in self._open() if each.event.start >= since]
+        before = np.where(np.isnan(before), self.recent, before)
+        before = np.where(empty & (before < tuning.DARK * usual), usual, before)
+        changes = Changes(now, before, self.spread, ())
         for pattern in failures(changes, empty, self._down()):
             side = LinkSide.measured(now, pattern, changes.reference, changes.noise)
             causes = [each for each in self.causes if pattern.touched[each.columns].any()]
@@ -80,7 +76,7 @@ class LinkAssignment(BaseAssignment):
                 for each in begun
                 if each in self._open()
                 and not each.pattern.is_failure
-                and (each in own or pattern.covers(each.pattern.loads, each.pattern.touched))
+                and pattern.covers(each.pattern.loads, each.pattern.touched)
             ]:
                 self._restate(parts, side, cause)
                 parts[0].is_slow = False
@@ -118,28 +114,54 @@ class LinkAssignment(BaseAssignment):
 
     def _place(self, cause: Cause, changes: Changes, since: int, *, is_slow: bool) -> None:
         """Open an event for a change that none explains, unless it belongs to one all the same."""
-        pattern = attribute(changes, cause.columns, self._down())
+        pattern = self._attribute(changes, cause.columns)
         size = self._size(pattern, changes)
         if size <= 0 or size < self.least_size:
             return
         self.is_large = True
         if hosts := [
-            each for each in self._open() if self._is_part(pattern, each, is_slow=is_slow)
+            each for each in self._open() if self._is_part(pattern, size, each, is_slow=is_slow)
         ]:
             self._join(hosts[0], cause)
-        elif since or not self.strongest or not is_slow:  # beside another, it may be a drift
+        elif since or not (is_slow and self._is_in_doubt(pattern, size)):
             side = LinkSide.measured(self.now, pattern, changes.reference, changes.noise)
             opened = self._begin(cause, side, is_slow=is_slow)
             if since:
                 opened.backdate(self.now.end - since * self.now.bins.step)
 
-    def _is_part(self, pattern: Pattern, event: LinkEvent, *, is_slow: bool) -> bool:
+    def _attribute(self, changes: Changes, links: Ints) -> Pattern:
+        pattern = draining(changes)
+        if pattern is not None and pattern.covers(
+            changes.change, np.isin(np.arange(len(changes.change)), links)
+        ):
+            return pattern
+        return attribute(changes, links, self._down())
+
+    def _is_in_doubt(self, pattern: Pattern, size: float) -> bool:
+        """Whether a slow change may be only what the detector expects, which another has moved."""
+        now = self.now
+        if pattern.location.scope == "network":  # it must also leave the usual behind
+            usual = now.on(now.model.usual_day)
+            if pattern.weights @ np.nan_to_num(now.observed - usual) < tuning.MINOR * size:
+                return True
+        step = pattern.weights @ np.nan_to_num(now.observed - self.explained.reference(self.recent))
+        is_beside = self.strongest or any(
+            now.start - each.event.start < RECENT for each in self._open()
+        )
+        return bool(is_beside and step < tuning.MINOR * size)
+
+    def _is_part(self, pattern: Pattern, size: float, event: LinkEvent, *, is_slow: bool) -> bool:
         known = event.pattern
         if (known.location, known.direction) == (pattern.location, pattern.direction):
             return True
-        if known.is_failure:  # a sudden change beside a settled failure is an event of its own
-            is_on = 2 * np.abs(pattern.loads[known.touched]).sum() > np.abs(pattern.loads).sum()
-            return bool(is_on) and (is_slow or event.is_young(self.now))
+        if known.is_failure:
+            # Until the detector has learned the detours, it is wrong on other links too.
+            is_new = self.now.start - event.event.start < pd.Timedelta(hours=tuning.LONG_MEMORY)
+            added = np.abs(event.side.level[known.touched & pattern.touched]).max(initial=0)
+            least = max(tuning.MINOR * added, tuning.DARK * event.event.size_bps)
+            is_minor = is_slow or size < least  # the traffic on a detour varies, too
+            is_on = event.is_young(self.now) and known.covers(pattern.loads, pattern.touched)
+            return is_on or (is_new and is_minor)
         is_alongside = event.is_young(self.now) or is_slow
         return known.is_like(pattern) or (
             is_alongside and known.covers(pattern.loads, pattern.touched)
@@ -156,7 +178,7 @@ class LinkAssignment(BaseAssignment):
         changes = Changes(self.now, self.explained.beside([event], normal), cause.spread, ())
         if not changes.change[event.columns].any():
             return
-        pattern = attribute(changes, event.columns, self._down())
+        pattern = self._attribute(changes, event.columns)
         has_grown = (1 - tuning.MINOR) * self._size(pattern, changes) > event.attributed_at
         if has_grown and pattern.weights @ event.pattern.loads > 0:
             side = LinkSide.measured(self.now, pattern, changes.reference, changes.noise)

@@ -15,7 +15,8 @@ from tmanom.events.links.attribution import common_factor
 from tmanom.events.links.pattern import Pattern, Share
 from tmanom.events.links.rerouting import rerouted
 from tmanom.events.links.topology import by_place, reverse
-from tmanom.traffic.matrix import Flow
+from tmanom.events.location import Location
+from tmanom.traffic.matrix import Flow, columns_of
 from tmanom.traffic.routing import OUTSIDE
 
 _FLOW_STEPS = 1000  # parts of the lost load; scipy finds maximum flows in whole numbers
@@ -49,9 +50,13 @@ def failures(changes: Changes, dark: Bools, down: Collection[Flow]) -> list[Patt
     A link also empties when its flows stop. So one direction alone needs a detour, and so does
     any link while the whole network has lost much of its traffic.
     """
-    links, unknown = changes.now.model.flows, np.isnan(changes.now.observed)
-    is_out = dict(zip(links, dark | unknown | [each in down for each in links], strict=True))
-    detours = {links[each]: _has_detour(changes, int(each), dark) for each in np.flatnonzero(dark)}
+    now, links = changes.now, changes.now.model.flows
+    is_up = ~(now.observed < tuning.DARK**2 * now.on(now.model.usual_day)) & ~np.isnan(now.observed)
+    is_out = dict(zip(links, dark | ~is_up | [each in down for each in links], strict=True))
+    detours = {
+        links[each]: _detour(changes, int(each), dark) > tuning.MINOR
+        for each in np.flatnonzero(dark)
+    }
     goes_on = common_factor(changes) > 1 - tuning.MINOR
     failed = [
         each
@@ -65,9 +70,13 @@ def failures(changes: Changes, dark: Bools, down: Collection[Flow]) -> list[Patt
     found = []
     for location in places:
         own = np.array([link in location.links for link in links])
-        has_detour = any(detours[link] for link in location.links)
         touched = own | _moved(changes, {*down, *failed}, down)
-        size = -float(changes.change[own].sum())
+        size, lost = -float(changes.change[own].sum()), -changes.change[own].min()
+        # Where both directions fail, the one's gain and the other's loss may cancel on a link.
+        is_gain = changes.change > np.maximum(
+            tuning.SIGNIFICANT * changes.noise, tuning.MINOR * lost
+        )
+        has_detour = is_gain[touched].any() or any(detours[link] for link in location.links)
         found.append(
             Pattern(
                 location, "moved" if has_detour else "down", changes.change * touched / size,
@@ -78,8 +87,30 @@ def failures(changes: Changes, dark: Bools, down: Collection[Flow]) -> list[Patt
     return found
 
 
-def _has_detour(changes: Changes, link: int, dark: Bools) -> bool:
-    """Whether most of a link's lost load gets from its one end to the other in another way.
+def draining(changes: Changes) -> Pattern | None:
+    """The link, if any, that has lost a part of its load both ways, and that to a detour.
+
+    So looks the bin within which a link fails, or the loss of one of parallel links.
+    """
+    links, loss = changes.now.model.flows, -changes.change
+    is_plain = (loss > tuning.SIGNIFICANT * changes.noise) & (loss > tuning.MINOR * loss.max())
+    back = columns_of([reverse(each) for each in links], links)
+    shares = loss / (changes.expected + changes.now.bins.negligible / len(links))
+    shares = np.minimum(shares, shares[back]) * (
+        is_plain & (back >= 0) & (loss > changes.noise)[back]
+    )
+    lead = int(shares.argmax())
+    own = np.isin(np.arange(len(links)), [lead, back[lead]])
+    if shares[lead] <= 0 or _detour(changes, lead, own) <= tuning.MINOR:
+        return None
+    touched, noise = np.abs(loss) > changes.noise, float(np.linalg.norm(changes.noise[own]))
+    loads = changes.change * touched / float(loss[own].sum())
+    location = Location.on([links[lead], links[back[lead]]])
+    return Pattern(location, "moved", loads, -own.astype(float), noise, touched)
+
+
+def _detour(changes: Changes, link: int, dark: Bools) -> float:
+    """The share of a link's lost load that gets from its one end to the other in another way.
 
     Traffic is conserved at each node, so whatever the new routes are, their change is a flow
     between those ends: forwards over links that gained, and backwards over links that lost.
@@ -88,7 +119,7 @@ def _has_detour(changes: Changes, link: int, dark: Bools) -> bool:
 
     links, groups, lost = changes.now.model.flows, changes.groups, -changes.change[link]
     if OUTSIDE in links[link]:
-        return False
+        return 0.0
     usable = ~dark & [OUTSIDE not in each for each in links]
     # On a far busier link the noise alone would make room.
     usable &= np.abs(changes.change) > changes.noise
@@ -104,7 +135,7 @@ def _has_detour(changes: Changes, link: int, dark: Bools) -> bool:
     excess = (np.abs(sent - received) - tuning.SIGNIFICANT * noise).clip(0)
     is_conserved = excess[np.unique(detour.flow.nonzero()[0])].sum() < lost
     gained = detour.flow.toarray()[ends[0], ends[1]].clip(0) @ (changes.change > 0)
-    return bool(2 * min(detour.flow_value, gained) > _FLOW_STEPS and is_conserved)
+    return float(min(detour.flow_value, gained) / _FLOW_STEPS * is_conserved)
 
 
 def _moved(changes: Changes, down: Collection[Flow], earlier: Collection[Flow]) -> Bools:

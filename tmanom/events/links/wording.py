@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from tmanom.detector import tuning
 from tmanom.events.location import Location, listed
 from tmanom.traffic.interfaces import Interface, in_words
 from tmanom.traffic.quantities import format_rate
@@ -34,13 +35,14 @@ def link_summary(event: Event) -> str:
 
 def _failure(event: Event) -> str:
     assert event.location is not None
-    size, failed = format_rate(event.size_bps), event.location.links
+    size = format_rate(event.size_bps)
     subject = f"{_capital(event.where)} is down"
     if event.location.scope == "router":
         subject = f"All links of {event.where} are down"
     if event.direction == "down":
         return f"{subject}, or not counting: {size} is missing, and no detour is seen"
-    gained = [each for each in event.links if each.link not in failed and _change(each) > 0]
+    least = tuning.MINOR * max(map(_change, event.links))
+    gained = [each for each in event.links if _change(each) > max(least, 0)]
     return f"{subject}: {size} is gone from there, and load rose {_names(gained)}"
 
 
@@ -84,7 +86,9 @@ def _of_links(event: Event) -> str:
     text = f"{subject} {ways[0]} to {observed}, expected {expected}"
     if along := [each for each in named[1:] if (_change(each) > 0) == rose]:
         text += f"; it also {ways[0]} {_names(along)}"
-    if against := [each for each in named[1:] if each not in along]:
+    least = tuning.MINOR * event.size_bps
+    against = [each for each in event.links if (-1 if rose else 1) * _change(each) > least]
+    if named and against:
         text += f"; it {ways[1]} {_names(against)}"
     return text
 
