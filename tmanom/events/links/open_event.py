@@ -19,8 +19,6 @@ from tmanom.events.open_event import Bounds, OpenEvent
 from tmanom.events.trace import TraceSums
 from tmanom.traffic.matrix import columns_of
 
-_NONE = np.array([], np.intp)
-
 
 @dataclass(eq=False)
 class LinkSide(Side):
@@ -43,7 +41,7 @@ class LinkSide(Side):
             lost = -pattern.loads * is_steady / (normal + now.bins.negligible)
             vital = (lost > 0) & (lost == lost.max())
         shape = now.bins.usual_total + now.bins.negligible
-        load = 1.0 if pattern.location.scope == "network" else now.load(normal, _NONE) or 1.0
+        load = now.load(normal, np.flatnonzero(pattern.touched)) or 1.0
         return cls(
             sign, links, *now.bins.columns(links), normal, noise, day[:, vital].sum(axis=1), shape,
             load, float(now.on(shape)) * load, np.nan_to_num(now.observed - normal),
@@ -67,7 +65,7 @@ class LinkSide(Side):
         return self.before * self.growth(now)
 
     def apart(self) -> Ints:
-        return self.columns if self.pattern.location.scope == "network" else _NONE
+        return np.flatnonzero(self.pattern.touched)
 
     def read(self, now: Bin, taken: Bools | None = None) -> Reading | None:
         observed, normal, growth = now.observed, self.normal(now), self.growth(now)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from tmanom.detector import tuning
 from tmanom.events.location import Location, listed
-from tmanom.traffic.interfaces import Interface, in_words
+from tmanom.traffic.interfaces import in_words
 from tmanom.traffic.quantities import format_rate
 
 if TYPE_CHECKING:
@@ -98,9 +98,7 @@ def _change(load: LinkLoad) -> float:
 
 
 def _names(links: Sequence[LinkLoad]) -> str:
-    """Such as `on A->B and B->C`, or `out of r1 eth0`."""
-    names = listed([in_words(each.link) for each in links]) or "other links"
-    return names if links and Interface.of(links[0].link) else f"on {names}"
+    return "on " + (listed([in_words(each.link) for each in links]) or "other links")
 
 
 def _capital(text: str) -> str:
