@@ -4,6 +4,7 @@ A cell is a list of figures yet to be measured, or a job that gives its text.
 """
 
 from functools import partial
+from math import isnan
 from typing import NamedTuple
 
 import steadiness
@@ -44,7 +45,7 @@ class Figure(NamedTuple):
 
     def text(self, results):
         form = self.form or _FORMS.get(self.field, ".2f")
-        return format(self.value(results), form).replace("+nan", "nan").replace("nan", "none")
+        return "none" if isnan(value := self.value(results)) else format(value, form)
 
 
 def cases(network, split, suite, variant=CCA, **case):
