@@ -1,6 +1,6 @@
 """How well --link-loads tells a collector's fault from a real change.
 
-    TMANOM_SHARED=FOLDER python benchmarks/collector_faults.py [SEED]
+    python benchmarks/collector_faults.py [SEED]
 
 Each incident changes the flow records, and is judged twice: with loads routed from the untouched
 flows (a fault), and from the changed ones (real). Each link has a bias within 5% and 2% noise. A
@@ -14,14 +14,14 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from weeks import score
+from weeks import FILES, TOPOLOGIES, TUNING, path, weeks_of
 
 from tmanom.detector.options import DetectOptions
 from tmanom.ingest.options import ReadOptions
 from tmanom.pipeline import checked_by_links, detect_events, load, with_loads
 
 NOISE, BIAS = 0.02, 0.05
-ROUNDS = {"abilene": 8, "geant": 2}  # of each week
+ROUNDS = {"Abilene": 8, "GÉANT": 2}  # of each week
 SPACING_HOURS, LENGTH_HOURS = 12, (0.5, 3)
 SHAPES = {  # which flows, and the factor on their records
     "origin silent": ("origin", np.nan),
@@ -84,13 +84,13 @@ def largest_event(incident, events, untouched):
     return max(own, key=lambda each: each.size_bps, default=None)
 
 
-def week(network, start, seed):
-    path, _, history_days, scored_days, _ = score.NETWORKS[network]
-    window = score.Window.cut(path, start, history_days, scored_days)
-    reading = ReadOptions(routing=score.DATA / f"{network}-links.csv")
+def judge(week, seed):
+    network, rng = week.network, np.random.default_rng(seed)
+    reading = ReadOptions(routing=path(TOPOLOGIES[network]))
+    until = str(pd.Timestamp(week.since) + pd.Timedelta(days=week.days))
     # One fit a week, to save time: the check does not depend on the model.
-    clean, settings, _ = load([window.frame[window.present]], reading, DetectOptions(refit="never"))
-    since, rng = window.frame.index[window.history], np.random.default_rng(seed)
+    options = DetectOptions(refit="never")
+    clean, settings, since = load([path(FILES[network])], reading, options, week.since, until)
 
     def checked(found, traffic, loads):
         return checked_by_links(found, with_loads(traffic, loads, settings), settings).events
@@ -135,11 +135,7 @@ def week(network, start, seed):
 
 def main(seed):
     logging.disable(logging.WARNING)
-    weeks = [
-        week(network, start, [seed, number])
-        for network, (_, starts, *_) in score.NETWORKS.items()
-        for number, start in enumerate(starts)
-    ]
+    weeks = [judge(week, [seed, number]) for number, week in enumerate(weeks_of(splits=[TUNING]))]
     columns = ["network", "truth", "shape", "told", "size"]
     table = pd.DataFrame([row for rows, _ in weeks for row in rows], columns=columns)
     print(pd.crosstab([table["network"], table["truth"]], table["told"]), end="\n\n")
