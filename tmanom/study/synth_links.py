@@ -33,8 +33,9 @@ def synthesize_links(traffic: TrafficMatrix, seed: int) -> tuple[TrafficMatrix, 
     blocks = np.array_split(traffic.values, 1 + len(traffic) // _BLOCK_BINS)
     loads = np.concatenate([(paths @ block.T).T for block in blocks])
     loads *= _FRAMING * (1 + _POLL_NOISE * rng.standard_normal(loads.shape, np.float32))
-    usual = dict(zip(links, np.median(loads, axis=0), strict=True))
-    needed = [_HEADROOM * max(usual[link], usual[link[::-1]]) for link in links]
+    rates = np.maximum(_HEADROOM * np.median(loads, axis=0), loads.max(axis=0))
+    one_way = dict(zip(links, rates, strict=True))
+    needed = [max(one_way[link], one_way[link[::-1]]) for link in links]
     capacities = _SPEEDS[np.searchsorted(_SPEEDS[:-1], needed)]
     costs = np.array([weights[link] for link in links], float)
     columns = tuple(Flow(*link) for link in links)
