@@ -145,9 +145,8 @@ class LinkAssignment(BaseAssignment):
             if pattern.weights @ np.nan_to_num(now.observed - usual) < tuning.MINOR * size:
                 return True
         step = pattern.weights @ np.nan_to_num(now.observed - self.explained.reference(self.recent))
-        is_beside = self.strongest or any(
-            now.start - each.event.start < RECENT for each in self._open()
-        )
+        edges = (each.seen_until if each.is_back else each.event.start for each in self._known())
+        is_beside = self.strongest or any(now.start - each < RECENT for each in edges)
         return bool(is_beside and step < tuning.MINOR * size)
 
     def _is_part(self, pattern: Pattern, size: float, event: LinkEvent, *, is_slow: bool) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from tmanom.arrays import Bools
+from tmanom.arrays import Bools, Floats
 from tmanom.detector import tuning
 from tmanom.events.bins import Bin, Bins
 from tmanom.events.changes import Changes
@@ -72,11 +72,7 @@ def failures(changes: Changes, dark: Bools, down: Collection[Flow]) -> list[Patt
         own = np.array([link in location.links for link in links])
         touched = own | _moved(changes, {*down, *failed}, down)
         size, lost = -float(changes.change[own].sum()), -changes.change[own].min()
-        # Where both directions fail, the one's gain and the other's loss may cancel on a link.
-        is_gain = changes.change > np.maximum(
-            tuning.SIGNIFICANT * changes.noise, tuning.MINOR * lost
-        )
-        has_detour = is_gain[touched].any() or any(detours[link] for link in location.links)
+        has_detour = _gains(changes, lost)[touched].any() or any(map(detours.get, location.links))
         found.append(
             Pattern(
                 location, "moved" if has_detour else "down", changes.change * touched / size,
@@ -101,7 +97,9 @@ def draining(changes: Changes) -> Pattern | None:
     )
     lead = int(shares.argmax())
     own = np.isin(np.arange(len(links)), [lead, back[lead]])
-    if shares[lead] <= 0 or _detour(changes, lead, own) <= tuning.MINOR:
+    gains = _gains(changes, float(loss[lead]))
+    is_detoured = (gains & gains[back] & (back >= 0)).any()
+    if shares[lead] <= 0 or not is_detoured or 2 * _imbalance(changes).sum() > loss[own].sum():
         return None
     touched, noise = np.abs(loss) > changes.noise, float(np.linalg.norm(changes.noise[own]))
     loads = changes.change * touched / float(loss[own].sum())
@@ -109,11 +107,26 @@ def draining(changes: Changes) -> Pattern | None:
     return Pattern(location, "moved", loads, -own.astype(float), noise, touched)
 
 
+def _gains(changes: Changes, lost: float) -> Bools:
+    """The links that plainly gained more than a minor part of a `lost` load."""
+    is_gain: Bools = changes.change > (tuning.SIGNIFICANT * changes.noise).clip(tuning.MINOR * lost)
+    return is_gain
+
+
+def _imbalance(changes: Changes) -> Floats:
+    """At each node, the change of what it sends less what it receives, beyond the noise."""
+    sent, received = changes.groups.sum(changes.change).reshape(2, -1)
+    noise = np.sqrt(changes.groups.sum(np.square(changes.noise)).reshape(2, -1).sum(axis=0))
+    excess: Floats = (np.abs(sent - received) - tuning.SIGNIFICANT * noise).clip(0)
+    return excess
+
+
 def _detour(changes: Changes, link: int, dark: Bools) -> float:
     """The share of a link's lost load that gets from its one end to the other in another way.
 
     Traffic is conserved at each node, so whatever the new routes are, their change is a flow
     between those ends: forwards over links that gained, and backwards over links that lost.
+    That understates it where both directions have failed, since their changes partly cancel.
     """
     from scipy.sparse import csgraph, csr_array
 
@@ -129,11 +142,8 @@ def _detour(changes: Changes, link: int, dark: Bools) -> float:
         (room, np.where(changes.change > 0, ends, ends[::-1])), [len(groups.nodes)] * 2
     )
     detour = csgraph.maximum_flow(graph, *ends[:, link])
-    sent, received = groups.sum(changes.change).reshape(2, -1)
-    noise = np.sqrt(groups.sum(np.square(changes.noise)).reshape(2, -1).sum(axis=0))
     # Where traffic also appears or vanishes along it, the flows themselves have changed.
-    excess = (np.abs(sent - received) - tuning.SIGNIFICANT * noise).clip(0)
-    is_conserved = excess[np.unique(detour.flow.nonzero()[0])].sum() < lost
+    is_conserved = _imbalance(changes)[np.unique(detour.flow.nonzero()[0])].sum() < lost
     gained = detour.flow.toarray()[ends[0], ends[1]].clip(0) @ (changes.change > 0)
     return float(min(detour.flow_value, gained) / _FLOW_STEPS * is_conserved)
 

@@ -1,0 +1,233 @@
+"""Events from link loads alone, on a ring of six routers with one short cut and one stub."""
+
+import csv
+import io
+import json
+from dataclasses import replace
+from functools import cache
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tmanom.detector.fit import fit
+from tmanom.detector.options import DetectOptions
+from tmanom.detector.settings import Settings
+from tmanom.events.event import Event, fields_of
+from tmanom.events.links.hypotheses import Hypotheses
+from tmanom.events.measures import MeasureTrackers
+from tmanom.events.rules.file import read_rules
+from tmanom.ingest.topology.shortest_paths import equal_cost_shares
+from tmanom.monitor.stored_names import TRACKER
+from tmanom.output.events import events_csv
+from tmanom.traffic.matrix import Flow, TrafficMatrix
+from tmanom.traffic.routing import Routing
+
+WEIGHTS = {"AB": 10, "BC": 11, "CD": 13, "DE": 17, "EF": 12, "FA": 16, "BE": 21, "DG": 5}
+WEIGHTS |= {name[::-1]: weight for name, weight in WEIGHTS.items()}
+LINKS = tuple(Flow(*name) for name in sorted(WEIGHTS))
+FLOWS = tuple(Flow(*pair) for pair in permutations("ABCDEFG", 2))
+START, STEP = pd.Timestamp("2026-01-05", tz="UTC"), pd.Timedelta(minutes=15)
+FIRST, BINS, AT = 3 * 96, 3 * 96 + 56, 3 * 96 + 12  # rows
+CAPACITY = 20e9
+
+
+def shares(*down):
+    """The routes of a topology that lacks those links, which is not how events work them out."""
+    kept = [link for link in LINKS if "".join(link) not in down and "".join(link[::-1]) not in down]
+    costs = np.array([WEIGHTS["".join(link)] for link in kept], float)
+    links, found = equal_cost_shares(kept, costs, FLOWS)
+    return Routing(tuple(links), FLOWS, found).with_links(LINKS).shares
+
+
+def rates():
+    rng = np.random.default_rng(7)
+    sizes = dict(zip("ABCDEFG", rng.uniform(1, 2, 7), strict=True))
+    usual = [2e8 * sizes[a] * sizes[b] for a, b in FLOWS] * rng.uniform(0.7, 1.3, len(FLOWS))
+    day = 1 + 0.3 * np.sin(np.arange(BINS) / 96 * 2 * np.pi)[:, None]
+    return usual * day * rng.normal(1, 0.04, (BINS, len(FLOWS)))
+
+
+def rising(name, rows=slice(AT, AT + 3), size=4e9):
+    flows = rates()
+    flows[rows, FLOWS.index(Flow(*name))] += size
+    return flows
+
+
+def failing(flows, *names, hours=5):
+    """The loads, with links that fail and return within a bin."""
+    loads, rows = flows @ shares().T, slice(AT, AT + 4 * hours + 2)
+    part = np.array([0.5, *[1] * 4 * hours, 0.5])[:, None]
+    loads[rows] += part * (flows[rows] @ (shares(*names) - shares()).T)
+    return loads.clip(0)
+
+
+def matrix(loads, links=LINKS):
+    columns = [LINKS.index(link) for link in links]
+    return TrafficMatrix(START, STEP, links, loads[:, columns].astype(np.float32, order="C"))
+
+
+@cache
+def fitted(known, links=LINKS):
+    weights = np.array([WEIGHTS["".join(link)] for link in LINKS], float)
+    routing = Routing(LINKS, FLOWS, shares(), weights, np.full(len(LINKS), CAPACITY))
+    routing = {"weights": routing, "routes": replace(routing, weights=None), "nothing": None}[known]
+    settings = replace(Settings.parse(DetectOptions(min_size="1Gb/s")), links=True, routing=routing)
+    return fit(matrix(rates() @ shares().T, links).rows(0, FIRST), settings).model, settings
+
+
+def events(loads, known="weights", links=LINKS, every=BINS):
+    (model, settings), tracker, found = fitted(known, links), MeasureTrackers(), []
+    for first in range(FIRST, BINS, every):
+        scored = model.score(matrix(loads, links).rows(first, first + every), settings.zone)
+        found += tracker.update(scored, settings)[1]
+        model, tracker = scored.model, TRACKER.decode(TRACKER.encode(tracker))
+    return sorted(found + tracker.open_events(), key=lambda event: event.start)
+
+
+def names(links):
+    return {"".join(link[:2]) for link in links}
+
+
+def test_a_spike_names_its_flow_its_size_and_its_links():
+    loads = rising("AD") @ shares().T
+    (event,) = events(loads)
+    assert (event.kind, event.where, event.basis) == ("spike", "A->D", "routes")
+    assert event.flows[0].flow == ("A", "D") and not event.alternatives
+    assert (event.start, event.end) == (START + AT * STEP, START + (AT + 3) * STEP)
+    assert event.size_bps == pytest.approx(4e9, rel=0.05)
+    assert names(event.links) == {"AB", "BC", "CD"}
+    fullest = loads[
+        (event.peak_time - START) // STEP, shares()[:, FLOWS.index(("A", "D"))] > 0
+    ].max()
+    assert f"is at {fullest / CAPACITY:.0%} of its capacity" in event.summary
+    (row,) = csv.DictReader(io.StringIO(events_csv([event])))
+    assert set(row["links"].split(";")) == {"A->B", "B->C", "C->D"}
+    assert float(row["utilisation"]) == pytest.approx(fullest / CAPACITY)
+
+
+def test_without_routes_a_path_is_one_event_in_words_of_links():
+    (event,) = events(rising("AD") @ shares().T, "nothing")
+    assert (event.kind, event.basis, event.location.scope) == ("spike", "links", "link")
+    assert names(event.location.links) == names(event.flows) == {"AB", "BC", "CD"}
+    assert event.summary.startswith("Load on ") and "raffic" not in event.summary
+    assert event.size_bps == pytest.approx(4e9, rel=0.1)
+
+
+def test_flows_on_the_same_measured_links_are_all_named(tmp_path):
+    links = tuple(link for link in LINKS if "G" not in link)
+    (event,) = events(rising("AG") @ shares().T, links=links)
+    assert names(event.flows) == {"AD", "AG"}
+    assert {event.where, *map(str, event.alternatives)} == {"A->D", "A->G"}
+    assert "cannot tell that from A->" in event.summary
+    assert Event(**fields_of(json.loads(json.dumps(event.record())))).record() == event.record()
+    assert not muted(event, tmp_path, f'flows = ["{event.where}"]')
+    assert muted(event, tmp_path, 'flows = ["A->D", "A->G"]')
+
+
+def test_a_flood_an_outage_and_a_shift_name_their_places():
+    flood, outage, shift = rates(), rates(), rates()
+    rows, old, new = slice(AT, AT + 4), FLOWS.index(("A", "D")), FLOWS.index(("A", "E"))
+    flood[rows, [flow.destination == "C" for flow in FLOWS]] += 1e9
+    outage[rows, [flow.origin == "E" for flow in FLOWS]] *= 0.2
+    shift[rows, new] += shift[rows, old]
+    shift[rows, old] = 0
+    (event,) = events(flood @ shares().T)
+    assert (event.kind, event.where) == ("many-to-one", "to C")
+    assert event.size_bps == pytest.approx(6e9, rel=0.1)
+    assert [(each.kind, each.where) for each in events(outage @ shares().T)] == [("drop", "from E")]
+    routes = fitted("weights")[0].routes
+    hypotheses = Hypotheses(routes, routes.routing.shares, np.ones(len(LINKS), bool))
+    best = hypotheses.ranked(shares() @ (shift[AT] - rates()[AT]))[0]
+    assert str(best.location) == "from A->D to A->E"
+
+
+def test_a_size_is_the_generalised_least_squares_estimate():
+    routes, route = fitted("weights")[0].routes, shares()[:, FLOWS.index(("A", "D"))]
+    change = 4e9 * route + np.random.default_rng(0).normal(0, 5e7, len(LINKS))
+    best = Hypotheses(routes, shares(), np.ones(len(LINKS), bool)).ranked(change)[0]
+    solved = np.linalg.solve(routes.covariance, route)
+    assert best.changes == pytest.approx([solved @ change / (solved @ route)])
+
+
+@pytest.mark.parametrize("known", ["weights", "routes", "nothing"])
+def test_a_failed_link_is_one_event_until_it_is_back(known):
+    (event,) = events(failing(rates(), "BC", hours=7), known)
+    assert (event.kind, event.where) == ("link-failure", "link B<->C")
+    assert (event.outcome, event.severity, event.direction) == ("recovered", "critical", "moved")
+    assert event.end == START + (AT + 29) * STEP and "load rose on" in event.summary
+
+
+def test_a_spike_on_a_detour_names_its_flow_however_the_bins_come():
+    loads = failing(rising("AC", slice(AT + 12, AT + 14), 6e9), "BC")
+    failure, spike = events(loads)
+    assert (failure.kind, spike.where) == ("link-failure", "A->C")
+    stepwise = [(each.id, each.end, each.summary) for each in events(loads, every=5)]
+    assert stepwise == [(each.id, each.end, each.summary) for each in (failure, spike)]
+
+
+def test_a_router_that_fails_is_one_event_and_a_stub_has_no_detour():
+    (event,) = events(failing(rates(), "AB", "FA"))
+    assert (event.kind, event.location.scope, event.where) == ("link-failure", "router", "A")
+    # In the bin within which a stub fails, its traffic has only fallen.
+    (event,) = (each for each in events(failing(rates(), "DG")) if each.outcome != "merged")
+    assert event.where == "link D<->G" and "no detour is seen" in event.summary
+
+
+def test_flows_that_stop_are_no_failed_link():
+    one_way, collapse = rates(), rates()
+    one_way[AT : AT + 4, [flow.origin == "G" for flow in FLOWS]] = 0
+    collapse[AT : AT + 4] *= 0.001
+    assert [(each.kind, each.where) for each in events(one_way @ shares().T)] == [
+        ("drop", "from G")
+    ]
+    assert [each.kind for each in events(collapse @ shares().T)] == ["network-wide"]
+
+
+@pytest.mark.parametrize(
+    ("silent", "kind", "where"),
+    [("BC CB", "silent-link", "link B<->C"), ("BA BC BE", "silent-router", "B")],
+)
+def test_polls_that_stop_are_one_data_fault(silent, kind, where):
+    loads = rates() @ shares().T
+    loads[AT : AT + 8, [LINKS.index(tuple(name)) for name in silent.split()]] = np.nan
+    loads[AT + 20, 0] = np.nan  # one missed poll is only a gap
+    (event,) = events(loads, every=14)
+    assert (event.kind, event.where, event.outcome) == (kind, where, "recovered")
+    assert (event.start, event.end) == (START + AT * STEP, START + (AT + 8) * STEP)
+
+
+def muted(event, folder, place):
+    (path := folder / "rules.toml").write_text(f"[[rule]]\n{place}\nmute = true\n")
+    return read_rules(path).apply(event, STEP).muted
+
+
+def test_rules_mute_a_failure_by_its_link_or_its_ends(tmp_path):
+    (event,) = events(failing(rates(), "BC", hours=1))
+    assert muted(event, tmp_path, 'links = ["C->B"]') and muted(event, tmp_path, 'nodes = ["B"]')
+    assert not muted(event, tmp_path, 'links = ["B->E"]')  # which is on the detour
+    assert not muted(event, tmp_path, 'nodes = ["A"]')
+
+
+def test_a_monitor_tells_of_a_failure_as_detect_does(cli, tmp_path):
+    source, topology, metrics = (tmp_path / name for name in ("l.parquet", "t.csv", "m.prom"))
+    matrix(failing(rates(), "BC", hours=1)).to_frame().to_parquet(source)
+    rows = (f"{a},{b},{weight},20G\n" for (a, b), weight in WEIGHTS.items())
+    topology.write_text("source,target,weight,capacity\n" + "".join(rows))
+    flags = (source, "--links", "--routing", topology, "--min-size", "1Gb/s", "--format", "json")
+    notices = []
+    for row in (FIRST, AT + 4, BINS):
+        now = (START + row * STEP).isoformat()
+        run = cli("monitor", *flags, "--state", tmp_path / "s", "--now", now, "--textfile", metrics)
+        assert run.status == 0
+        notices += json.loads(run.out)["events"] if run.out else []
+        assert ('kind="link-failure",where="link B<->C"' in metrics.read_text()) == (row == AT + 4)
+    assert [each.pop("change") for each in notices] == ["opened", "closed"]
+    since, expected = ("--since", (START + FIRST * STEP).isoformat()), tmp_path / "e.csv"
+    (event,) = json.loads(cli("detect", *flags, *since, "--expected", expected).out)["events"]
+    fields = ("id", "start", "end", "kind", "location", "summary")
+    assert [event[name] for name in fields] == [notices[-1][name] for name in fields]
+    assert names(pd.read_csv(expected)[["origin", "destination"]].to_numpy()) == names(LINKS)
+    refusal = cli("classify", source, "--links")
+    assert refusal.status == 2 and "link loads" in refusal.err
