@@ -25,6 +25,8 @@ from tmanom.traffic.matrix import Flow
 class LinkAssignment(BaseAssignment):
     """One bin that was flagged, or in which links are nearly empty."""
 
+    _has_taken = False  # the first cause stands for the bin
+
     def take(self, low: Sequence[int], sunk: Sequence[OpenEvent], *, is_flagged: bool) -> None:
         """`low` are the links far below their usual load; `sunk`, falls that became outages."""
         for each in [each for each in self._known() if each in sunk]:
@@ -36,7 +38,14 @@ class LinkAssignment(BaseAssignment):
         if low := [each for each in low if links[each] not in down]:
             self._take_low(np.isin(np.arange(len(links)), low))
         for cause in self.causes:
-            self._take(cause)
+            self._take(cause, self._plainest(cause))
+
+    def _plainest(self, cause: Cause) -> Ints:
+        """The links of a cause that show it best. A node's routes may cross nearly all links."""
+        changes = Changes(self.now, cause.expected, cause.spread, ())
+        own = (changes.change / changes.noise)[cause.columns]
+        own = own if cause.rose else -own
+        return cause.columns if cause.level == "shift" else cause.columns[2 * own > max(own.max(), 0)]
 
     def _take_sunk(self, accepted: LinkEvent) -> None:
         """The outage opens in the place of the accepted fall, and with its normal."""
@@ -57,7 +66,7 @@ class LinkAssignment(BaseAssignment):
         down = self._down()
         dark &= [each not in down for each in now.model.flows] & (self.recent > now.bins.negligible)
         if dark.any() and not self.causes:
-            self._take(self._loss(np.flatnonzero(dark)), since=length)
+            self._take(self._loss(np.flatnonzero(dark)), np.flatnonzero(dark), since=length)
 
     def _take_empty(self, empty: Bools, length: int) -> None:
         now, usual = self.now, self.now.on(self.now.model.usual_day)
@@ -89,7 +98,11 @@ class LinkAssignment(BaseAssignment):
         """For a loss that no score has told of."""
         return Cause("flow", links, False, "short", 0.0, self.recent, self.spread)
 
-    def _take(self, cause: Cause, since: int = 0) -> None:
+    def _take(self, cause: Cause, links: Ints, since: int = 0) -> None:
+        if not len(links):
+            return
+        is_first, cause = not self._has_taken, cause._replace(columns=links)
+        self._has_taken = True
         reference = self.explained.reference(cause.expected)
         rest = self.explained.rest(cause, reference)
         change = np.nan_to_num(self.now.observed - cause.expected)
@@ -99,7 +112,7 @@ class LinkAssignment(BaseAssignment):
             hosts = [each for each in self._open() if each.pattern.covers(change, own)]
             if hosts:
                 self._join(min(hosts, key=lambda each: len(each.columns)), cause)
-        elif since or cause is self.causes[0] or cause.score * rest**2 >= 1:
+        elif since or is_first or cause.score * rest**2 >= 1:
             changes, is_slow = self._changes(cause, reference)
             if changes.change[cause.columns].any():
                 self._place(cause, changes, since, is_slow=is_slow)
@@ -161,10 +174,11 @@ class LinkAssignment(BaseAssignment):
             is_minor = is_slow or size < least  # the traffic on a detour varies, too
             is_on = event.is_young(self.now) and known.covers(pattern.loads, pattern.touched)
             return is_on or (is_new and is_minor)
-        is_alongside = event.is_young(self.now) or is_slow
-        return known.is_like(pattern) or (
-            is_alongside and known.covers(pattern.loads, pattern.touched)
-        )
+        if known.is_like(pattern):
+            return True
+        if event.is_young(self.now) and known.overlaps(pattern):
+            return True
+        return is_slow and known.covers(pattern.loads, pattern.touched)
 
     def _join(self, event: LinkEvent, cause: Cause) -> None:
         """An event that has grown since it was attributed is plainer now, and is so again."""
@@ -181,7 +195,8 @@ class LinkAssignment(BaseAssignment):
         has_grown = (1 - tuning.MINOR) * self._size(pattern, changes) > event.attributed_at
         if has_grown and pattern.weights @ event.pattern.loads > 0:
             side = LinkSide.measured(self.now, pattern, changes.reference, changes.noise)
-            self._restate([event], side, cause)
+            alike = (each for each in self._open() if each is not event and each.is_young(self.now))
+            self._restate([event, *(each for each in alike if pattern.is_like(each.pattern))], side, cause)
 
     def _begin(self, cause: Cause, side: LinkSide, *, is_slow: bool) -> LinkEvent:
         self.events.append(opened := LinkEvent.begin(self.now, cause, side, is_slow=is_slow))

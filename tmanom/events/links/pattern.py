@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tmanom.arrays import Bools, Floats
+from tmanom.detector import tuning
 from tmanom.events.event import Direction
 from tmanom.events.location import Location
 from tmanom.traffic.matrix import Flow
@@ -55,6 +56,12 @@ class Pattern:
         """Whether either accounts for most of the other."""
         there, back = float(self.weights @ other.loads), float(other.weights @ self.loads)
         return there > 0 and 2 * there * back > 1
+
+    def overlaps(self, other: Pattern) -> bool:
+        """Whether the one has more than a minor part of the other on its own links, the same way."""
+        shared = self.touched & other.touched & (self.loads * other.loads > 0)
+        sizes = (np.abs(each.loads * each.touched) for each in (self, other))
+        return any(each[shared].sum() > tuning.MINOR * each.sum() for each in sizes)
 
     def covers(self, change: Floats, links: Bools) -> bool:
         """Whether most of the `change` of these links is on those it touches, and the same way."""
