@@ -24,7 +24,9 @@ class Routes:
         routing = routing.with_links(history.flows)
         level = known_median(history.values)
         steps = np.nan_to_num(np.diff(history.values[history.present], axis=0)).astype(float)
-        bound = tuning.GATE * np.abs(steps).mean(axis=0)
+        # One corrupt bin may be thousands of times the usual, and must not set the bound.
+        largest = np.quantile(np.abs(steps), 1 - tuning.TAIL_SHARE, axis=0)
+        bound = tuning.GATE * np.minimum(np.abs(steps), largest).mean(axis=0)
         steps = steps.clip(-bound, bound)
         covariance = steps.T @ steps / len(steps)
         covariance += np.diag(tuning.RIDGE * (np.diag(covariance) + np.diag(covariance).min()))

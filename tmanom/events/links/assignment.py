@@ -45,7 +45,9 @@ class LinkAssignment(BaseAssignment):
         changes = Changes(self.now, cause.expected, cause.spread, ())
         own = (changes.change / changes.noise)[cause.columns]
         own = own if cause.rose else -own
-        return cause.columns if cause.level == "shift" else cause.columns[2 * own > max(own.max(), 0)]
+        return (
+            cause.columns if cause.level == "shift" else cause.columns[2 * own > max(own.max(), 0)]
+        )
 
     def _take_sunk(self, accepted: LinkEvent) -> None:
         """The outage opens in the place of the accepted fall, and with its normal."""
@@ -196,7 +198,9 @@ class LinkAssignment(BaseAssignment):
         if has_grown and pattern.weights @ event.pattern.loads > 0:
             side = LinkSide.measured(self.now, pattern, changes.reference, changes.noise)
             alike = (each for each in self._open() if each is not event and each.is_young(self.now))
-            self._restate([event, *(each for each in alike if pattern.is_like(each.pattern))], side, cause)
+            self._restate(
+                [event, *(each for each in alike if pattern.is_like(each.pattern))], side, cause
+            )
 
     def _begin(self, cause: Cause, side: LinkSide, *, is_slow: bool) -> LinkEvent:
         self.events.append(opened := LinkEvent.begin(self.now, cause, side, is_slow=is_slow))
