@@ -58,6 +58,17 @@ def huge(folder):
     yield Row("Its peak memory", "The matrix in float32", ours.mebibytes, matrix, 2, "MiB")
 
 
+def links(folder):
+    flows, loads, topology = (folder / name for name in ("f.parquet", "l.parquet", "links.csv"))
+    network = ("--nodes", 100, "--days", DAYS, "--link-loads", loads, "--topology", topology)
+    python(*tmanom("synth", "-o", flows, *network))
+    ours, theirs = side_by_side(
+        tmanom("detect", loads, "--links", "--routing", topology), tmanom("detect", flows)
+    )
+    work = "`detect --links --routing`, three weeks of 100 nodes and 400 links"
+    yield Row(work, "`detect` on its 10,000 flows", ours.seconds, theirs.seconds, 1)
+
+
 def start_up(folder):
     ours, theirs = side_by_side(tmanom("--help"), ("-c", "import typer, rich"), repeats=9)
     yield Row("`tmanom --help`", "Importing typer and rich", ours.seconds, theirs.seconds, 1.5)

@@ -26,6 +26,7 @@ ROWS = {
     "detect": detect_cost.small,
     "10000": detect_cost.large,
     "90000": detect_cost.huge,
+    "links": detect_cost.links,
     "sweep": sweep_cost.rows,
     "records": flow_records.rows,
     "help": detect_cost.start_up,

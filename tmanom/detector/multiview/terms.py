@@ -63,7 +63,9 @@ def weight(term: Term) -> float:
 
     Healthy traffic often does the rest: it grows over a day, and dips as a transfer ends.
     """
-    if term.level in ("network", "routes-by-rate"):
+    if term.level in ("route", "routes-by-rate"):  # one healthy flow's burst can look like these
+        return tuning.DRIFT_WEIGHT
+    if term.level == "network":
         return 1.0 if term.span == SHORT else tuning.DRIFT_WEIGHT
     if term.level == "flow" and term.span == SHORT:
         return tuning.BURST_WEIGHT
