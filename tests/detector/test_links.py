@@ -26,7 +26,7 @@ ZONE = Settings.parse(DetectOptions()).zone
 
 @cache
 def network():
-    """Flows, their loads and their routes, for five days of history, with a weekend, and two more."""
+    """Flows, loads and routes for a week; the five days of history hold the weekend."""
     flows = synthesize(nodes=12, days=7, step=STEP, seed=1, incidents=0, start=at(5))[0]
     return flows, *synthesize_links(flows, 1)
 
