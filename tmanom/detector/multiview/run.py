@@ -99,12 +99,15 @@ class Run:
         rows = slice(first * width, stop * width)
         logs, common = self.logs[rows].reshape(shape), self.common(rows).reshape(shape)
         level, noise = (each[first - 1 : stop - 1, :, None] for each in (self.level, self.noise))
-        recent = _moving_mean(self.logs[rows.start - width + 1 : rows.stop], width).reshape(shape)
+        window = self.logs[rows.start - width + 1 : rows.stop]
         short, long = level[:, SHORT], level[:, LONG]
-        away = logs - long
+        away, lasting = logs - long, _moving_mean(window, width).reshape(shape) - long
+        # In logs one deep dip outweighs its half hour, so a fall must hold in the bin before too.
+        before = window[max(width - 2, 0) :][: len(logs) * width].reshape(shape) - long
+        np.fmax(lasting, np.minimum(before, 0, out=before), out=lasting)
         return [
             Residuals(logs - short, tuning.SIGNIFICANT * away, common + short, noise[:, SHORT]),
-            Residuals(recent - long, away, common + long, noise[:, LONG]),
+            Residuals(lasting, away, common + long, noise[:, LONG]),
         ]
 
     def terms(self, periods: slice, wanted: Collection[Term]) -> dict[Term, Floats]:
@@ -148,16 +151,16 @@ class Run:
         return peaks
 
     def rests(self, peaks: dict[Term, Floats]) -> tuple[dict[Term, Floats], Memory]:
-        """What each long term must pass in each period: its decayed peak from before the hold.
+        """What each long term must pass in each period: its decayed earlier peak.
 
         So it fires at an onset or a new extreme, and then rests. This completes the memory.
         """
-        lag = round(tuning.SHORT_MEMORY / self.hours_a_period) + 1
+        lag = 2  # periods: a change takes one to fill the mean, so the last peak is its own onset
         decay = float(np.exp(-self.hours_a_period / tuning.LONG_MEMORY))
         rests, kept = {}, {}
         for term in (term for term in peaks if term.span == LONG):
             rest = np.zeros((self.periods + lag, peaks[term].shape[1]), np.float32)
-            rest[1 : 1 + lag] = self._memory.rests.get(term, 0)
+            rest[1 : 1 + lag] = self._memory.rests.get(term, rest)[:lag]
             for period in range(1, self.periods):
                 np.maximum(
                     rest[period + lag - 1] * decay, peaks[term][period], out=rest[period + lag]
