@@ -38,6 +38,17 @@ def told(tmp_path):
     return run
 
 
+@pytest.fixture
+def added(told):
+    """The events that these loads add to those of the traffic's own bursts."""
+
+    def run(loads, **options):
+        own = {each.id for each in told(flows(), polled(routed(flows())), **options)}
+        return [each for each in told(flows(), loads, **options) if each.id not in own]
+
+    return run
+
+
 def verdicts(events):
     return [(each.kind, each.confirmed) for each in events]
 
@@ -124,26 +135,26 @@ def test_evidence_adds_up_over_bins(told):
     assert verdicts(told(records, loads))[0] == ("collector-fault", False)
 
 
-def test_traffic_without_records_is_one_event_that_names_its_links_and_flow(told):
+def test_traffic_without_records_is_one_event_that_names_its_links_and_flow(added):
     truth, size = flows(), 0.1 * total(flows())
     truth.loc[during(truth, START, "2h"), "A->D"] += size
-    (event,) = told(flows(), polled(routed(truth)))
+    (event,) = added(polled(routed(truth)))
     assert (event.kind, event.start, event.end) == ("unrecorded-traffic", START, START + 2 * HOUR)
     assert {link[:2] for link in event.links} == {("A", "B"), ("B", "C"), ("C", "D")}
     assert event.size_bps == pytest.approx(size, rel=0.15)
     assert str(event.flows[0].flow) == "A->D" and "A->D" in event.summary
-    assert not told(flows(), polled(routed(truth)), min_size="20%")
+    assert not added(polled(routed(truth)), min_size="20%")
 
 
-def test_a_failed_link_is_one_event(told):
+def test_a_failed_link_is_one_event(added):
     loads = routed(flows())
     loads[START:] = routed(flows(), without="BC")[START:]
-    (event,) = told(flows(), polled(loads))
+    (event,) = added(polled(loads))
     assert (event.kind, event.where) == ("link-failure", "link B<->C")
 
 
-def test_one_bad_poll_is_no_event(told):
-    assert not told(flows(), changed(polled(routed(flows())), "A->B", 5, length="15min"))
+def test_one_bad_poll_is_no_event(added):
+    assert not added(changed(polled(routed(flows())), "A->B", 5, length="15min"))
 
 
 def test_finer_polls_are_averaged_and_a_bin_that_lacks_its_last_is_not_used(told):
