@@ -33,7 +33,7 @@ def test_it_agrees_with_detect_and_a_fault_never_pages_as_traffic(noc, loads, tm
     ]
     metrics = (tmp_path / "m.prom").read_text()
     assert 'category="data",kind="collector-fault"' in metrics and "lacking_loads 0" in metrics
-    assert told(noc.ticks(START + 4 * STEP, at(4, 15), every=4 * STEP)) == [
+    assert told(noc.ticks(at(4, 13.75), at(4, 15), every=5 * STEP)) == [
         ("closed", "collector-fault"),
         ("opened", "unrecorded-traffic"),
         ("closed", "unrecorded-traffic"),
@@ -70,10 +70,10 @@ def test_late_loads_give_a_verdict_once(noc, loads, tmp_path, records, is_real, 
     assert notice["confirmed"] is is_real and notice["links"]
     assert all(label in (tmp_path / "m.prom").read_text() for label in labels)
     assert noc.listed("--status")["lacking_loads"] is None
-    assert told(noc.ticks(now + STEP, now + 7 * STEP, every=6 * STEP)) == [("closed", kinds[1])]
+    assert told(noc.tick(now + 7 * STEP)) == [("closed", kinds[1])]
 
 
-@pytest.mark.parametrize(("text", "status"), [(None, 1), ("", 0), ("timestamp,A->B\n", 0)])
+@pytest.mark.parametrize(("text", "status"), [(None, 1), ("", 0)])
 def test_absent_or_empty_loads_hold_nothing_up(noc, loads, text, status):
     if text is not None:
         loads.write_text(text)

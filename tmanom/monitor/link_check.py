@@ -76,9 +76,10 @@ class TickLinks:
             return check.judged(events, None) + check.open_events()
         sources = Sources(self._bins, checkpoint.step, routing, self._settings)
         events, end = check.judged(events, sources), self._feed.end
-        check.position = max(check.position, position - _DAY)
+        check.position = max(check.position, position - 2 * _DAY)
+        watched = max(min(end or check.position, until), position - _DAY)
         known = partial(self._with_recorded, events)
-        events = events + check.advance(min(end or check.position, until), known, sources)
+        events = events + check.advance(watched, known, sources)
         check.forget_before(min([until, *(each.start for each in events if each.ongoing)]))
         checkpoint.lacking_loads = check.problem
         if end is None or end < until:
