@@ -59,8 +59,9 @@ class EvaluateOptions:
     until: str | None = option(None, "Leave out the traffic from TIME on.", "TIME")
     suite: Suite | None = option(
         None,
-        "What to inject: abrupt (the default), subtle (slow and small incidents), measures "
-        "(floods and scans), or links (abrupt ones, seen only on the links of --routing).",
+        "What to inject: abrupt, subtle (slow and small incidents), measures (floods and scans), "
+        "or links (abrupt ones, seen only on the links of --routing). Default: abrupt, with "
+        "network-wide changes too.",
         "NAME",
     )
     incidents: Path | None = option(

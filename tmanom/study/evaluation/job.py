@@ -133,7 +133,9 @@ def _kinds(options: EvaluateOptions, suite: Suite, trial: Trial) -> list[str]:
     if suite == "measures" and not measures:
         fix = "Routed loads have bits alone." if trial.routed else _ADD_COUNTS
         raise UsageError(f"--suite measures needs traffic with counts of packets or flows. {fix}")
-    return parse_kinds(options.kinds or [GROUP_OF[suite]], measures, _ADD_COUNTS, GROUPS)
+    # Programs may count on a row for each kind of event, which no suite has.
+    groups = [GROUP_OF[suite], *([] if options.suite else ["network-wide"])]
+    return parse_kinds(options.kinds or groups, measures, _ADD_COUNTS, GROUPS)
 
 
 def _split(traffic: TrafficMatrix, known: list[Incident]) -> pd.Timestamp:
