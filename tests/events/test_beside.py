@@ -1,5 +1,6 @@
 """Events of flows, checked against link loads."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -151,6 +152,18 @@ def test_a_failed_link_is_one_event(added):
     loads[START:] = routed(flows(), without="BC")[START:]
     (event,) = added(polled(loads))
     assert (event.kind, event.where) == ("link-failure", "link B<->C")
+
+
+def test_explain_draws_an_event_of_the_links_from_their_loads(cli, tmp_path):
+    loads = polled(routed(changed(flows(), "A->D", 5)))
+    loads.to_parquet(tmp_path / "loads.parquet")
+    flows().to_parquet(source := tmp_path / "flows.parquet")
+    flags = ["--routing", write_topology(tmp_path), "--link-loads", tmp_path / "loads.parquet"]
+    flags += ["--since", SINCE, "--format", "json", "--report", tmp_path / "report.html"]
+    run = cli("explain", source, *flags, "--event", f"{START:%Y%m%dT%H%M}")
+    (place,) = json.loads(run.out)["places"]
+    drawn = {pd.Timestamp(each["timestamp"]): each["observed_bps"] for each in place["bins"]}
+    assert drawn[START] == pytest.approx(loads.loc[START, place["name"].removeprefix("link ")])
 
 
 def test_one_bad_poll_is_no_event(added):

@@ -57,6 +57,9 @@ def explain_from_state(
     if traffic is None or traffic.end <= start:
         log.warning("The state no longer holds the traffic of that time. Explain from the source.")
         traffic = None
+    elif event.basis != "flows" and not stored.get("links"):
+        log.warning("Only the link loads show this event. To see them, explain from the sources.")
+        traffic = None
     else:
         if checkpoint.summed:
             fill_zeros(traffic)

@@ -7,7 +7,7 @@ expected rate here is carried along the place's usual day, through the one that 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from zoneinfo import ZoneInfo
 
@@ -40,6 +40,14 @@ def place_series(
     event: Event, traffic: TrafficMatrix, expected: Floats, zone: ZoneInfo
 ) -> list[PlaceSeries]:
     """One for the event's place, or one for each side of a move. `expected` is the detector's."""
+    if event.basis != "flows" and traffic.loads is not None:  # the records do not show it
+        own_links = event.location.links if event.location else ()
+        traffic, lead = traffic.loads, max(event.links, key=lambda each: each.link in own_links)
+        expected = np.full_like(traffic.values, np.nan)
+        event = replace(
+            event, location=Location.on([lead.link]), observed_bps=lead.observed_bps,
+            expected_bps=lead.expected_bps, basis="links",
+        )  # fmt: skip
     first = max(traffic.row_at(span_around(event, traffic.step)[0] - PAST), 0)
     traffic = traffic.rows(first, traffic.row_at(span_around(event, traffic.step)[1]))
     expected, place = expected[first : first + len(traffic)], event.location
