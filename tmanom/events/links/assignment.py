@@ -138,7 +138,7 @@ class LinkAssignment(BaseAssignment):
             each for each in self._open() if self._is_part(pattern, size, each, is_slow=is_slow)
         ]:
             self._join(hosts[0], cause)
-        elif since or not (is_slow and self._is_in_doubt(pattern, size)):
+        elif since or not self._is_in_doubt(pattern, size, is_slow=is_slow):
             side = LinkSide.measured(self.now, pattern, changes.reference, changes.noise)
             opened = self._begin(cause, side, is_slow=is_slow)
             if since:
@@ -152,17 +152,20 @@ class LinkAssignment(BaseAssignment):
             return pattern
         return attribute(changes, links, self._down())
 
-    def _is_in_doubt(self, pattern: Pattern, size: float) -> bool:
-        """Whether a slow change may be only what the detector expects, which another has moved."""
+    def _is_in_doubt(self, pattern: Pattern, size: float, *, is_slow: bool) -> bool:
+        """Whether this may be only an echo of another change, in what the detector expects."""
         now = self.now
-        if pattern.location.scope == "network":  # it must also leave the usual behind
+        if is_slow and pattern.location.scope == "network":  # it must also leave the usual behind
             usual = now.on(now.model.usual_day)
             if pattern.weights @ np.nan_to_num(now.observed - usual) < tuning.MINOR * size:
                 return True
-        step = pattern.weights @ np.nan_to_num(now.observed - self.explained.reference(self.recent))
         edges = (each.seen_until if each.is_back else each.event.start for each in self._known())
-        is_beside = self.strongest or any(now.start - each < RECENT for each in edges)
-        return bool(is_beside and step < tuning.MINOR * size)
+        if not (self.strongest or any(now.start - each < RECENT for each in edges)):
+            return False
+        step = pattern.weights @ np.nan_to_num(now.observed - self.explained.reference(self.recent))
+        # A large change also scores on the routes that overlap its own.
+        is_faint = bool(self.strongest) and size < tuning.GATE * pattern.noise
+        return bool(is_faint or step < tuning.MINOR * size)
 
     def _is_part(self, pattern: Pattern, size: float, event: LinkEvent, *, is_slow: bool) -> bool:
         known = event.pattern
@@ -187,11 +190,11 @@ class LinkAssignment(BaseAssignment):
         if event in self.strongest:
             return
         self.strongest[event] = cause
-        if event.pattern.is_failure or not (event.is_young(self.now) or event.is_slow):
+        if event.pattern.is_failure:
             return
         normal = np.where(np.isnan(event.side.before), self.recent, event.side.normal(self.now))
         changes = Changes(self.now, self.explained.beside([event], normal), cause.spread, ())
-        if not changes.change[event.columns].any():
+        if self._size(event.pattern, changes) <= event.attributed_at:
             return
         pattern = self._attribute(changes, event.columns)
         has_grown = (1 - tuning.MINOR) * self._size(pattern, changes) > event.attributed_at

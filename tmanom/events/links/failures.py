@@ -138,9 +138,8 @@ def _detour(changes: Changes, link: int, dark: Bools) -> float:
     usable &= np.abs(changes.change) > changes.noise
     room = (np.abs(changes.change / lost).clip(max=1) * usable * _FLOW_STEPS).astype(np.int32)
     ends = np.array([groups.origins.node, groups.destinations.node], np.int32)
-    graph = csr_array(
-        (room, np.where(changes.change > 0, ends, ends[::-1])), [len(groups.nodes)] * 2
-    )
+    tails, heads = np.where(changes.change > 0, ends, ends[::-1])
+    graph = csr_array((room, (tails, heads)), shape=(len(groups.nodes), len(groups.nodes)))
     detour = csgraph.maximum_flow(graph, *ends[:, link])
     # Where traffic also appears or vanishes along it, the flows themselves have changed.
     is_conserved = _imbalance(changes)[np.unique(detour.flow.nonzero()[0])].sum() < lost

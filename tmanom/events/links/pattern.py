@@ -58,7 +58,7 @@ class Pattern:
         return there > 0 and 2 * there * back > 1
 
     def overlaps(self, other: Pattern) -> bool:
-        """Whether the one has more than a minor part of the other on its own links, the same way."""
+        """Whether more than a minor part of either is on links that they change the same way."""
         shared = self.touched & other.touched & (self.loads * other.loads > 0)
         sizes = (np.abs(each.loads * each.touched) for each in (self, other))
         return any(each[shared].sum() > tuning.MINOR * each.sum() for each in sizes)
