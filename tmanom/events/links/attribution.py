@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -130,9 +131,10 @@ def common_factor(changes: Changes) -> float:
 
 
 def _connected(links: Sequence[Flow], lead: int, among: Bools) -> Bools:
-    found, count = np.arange(len(links)) == lead, 0
+    found: Bools = np.arange(len(links)) == lead
+    count = 0
     while found.sum() > count:
         count = found.sum()
-        nodes = {end for each in np.flatnonzero(found) for end in links[each]} - {OUTSIDE}
+        nodes = {end for link in compress(links, found) for end in link} - {OUTSIDE}
         found |= among & [not nodes.isdisjoint(link) for link in links]
     return found
