@@ -13,6 +13,7 @@ import pytest
 
 from tmanom.detector.fit import fit
 from tmanom.detector.options import DetectOptions
+from tmanom.detector.routes import Routes
 from tmanom.detector.settings import Settings
 from tmanom.events.event import Event, fields_of
 from tmanom.events.links.hypotheses import Hypotheses
@@ -143,6 +144,13 @@ def test_a_flood_an_outage_and_a_shift_name_their_places():
     assert str(best.location) == "from A->D to A->E"
 
 
+def test_a_link_that_never_changes_leaves_the_covariance_invertible():
+    loads = rates() @ shares().T
+    loads[:, 0] = 1e9
+    routes = Routes.fit(matrix(loads), Routing(LINKS, FLOWS, shares()))
+    assert np.linalg.cond(routes.covariance) < 1e9
+
+
 def test_a_size_is_the_generalised_least_squares_estimate():
     routes, route = fitted("weights")[0].routes, shares()[:, FLOWS.index(("A", "D"))]
     change = 4e9 * route + np.random.default_rng(0).normal(0, 5e7, len(LINKS))
@@ -162,15 +170,19 @@ def test_a_failed_link_is_one_event_until_it_is_back(known):
 def test_a_spike_on_a_detour_names_its_flow_however_the_bins_come():
     loads = failing(rising("AC", slice(AT + 12, AT + 14), 6e9), "BC")
     failure, spike = events(loads)
-    assert (failure.kind, spike.where) == ("link-failure", "A->C")
+    assert (failure.kind, spike.where, spike.end - spike.start) == (
+        "link-failure",
+        "A->C",
+        2 * STEP,
+    )
     stepwise = [(each.id, each.end, each.summary) for each in events(loads, every=5)]
     assert stepwise == [(each.id, each.end, each.summary) for each in (failure, spike)]
 
 
 def test_a_router_that_fails_is_one_event_and_a_stub_has_no_detour():
-    (event,) = events(failing(rates(), "AB", "FA"))
+    # Traffic is lost here, so the bin within which they fail has events that are then merged.
+    (event,) = (each for each in events(failing(rates(), "AB", "FA")) if each.outcome != "merged")
     assert (event.kind, event.location.scope, event.where) == ("link-failure", "router", "A")
-    # In the bin within which a stub fails, its traffic has only fallen.
     (event,) = (each for each in events(failing(rates(), "DG")) if each.outcome != "merged")
     assert event.where == "link D<->G" and "no detour is seen" in event.summary
 

@@ -29,5 +29,8 @@ class Routes:
         bound = tuning.GATE * np.minimum(np.abs(steps), largest).mean(axis=0)
         steps = steps.clip(-bound, bound)
         covariance = steps.T @ steps / len(steps)
-        covariance += np.diag(tuning.RIDGE * (np.diag(covariance) + np.diag(covariance).min()))
+        variance = np.diag(covariance)
+        # Above 0 even if a link never changes, or the matrix would have no inverse.
+        least = max(variance.min(), (tuning.MIN_NOISE * tuning.LOG_OFFSET) ** 2 * variance.sum(), 1)
+        covariance += np.diag(tuning.RIDGE * (variance + least))
         return cls(routing, flows_from_loads(level[None], routing)[0], covariance)

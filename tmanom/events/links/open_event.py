@@ -141,6 +141,7 @@ class LinkEvent(OpenEvent):
     def _is_there(self, size: float, readings: list[Reading], *, is_flagged: bool) -> bool:
         if self.pattern.is_failure and self.sizes:
             return False  # or it would be an outage
+        is_flagged &= size > tuning.DARK * self.attributed_at  # or the flag is another's echo
         return super()._is_there(size, readings, is_flagged=is_flagged)
 
     def _described(self, event: Event, now: Bin, readings: list[Reading]) -> Event:
