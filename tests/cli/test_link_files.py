@@ -59,3 +59,20 @@ def test_loads_are_not_mixed_with_flows(made):
     flows = pd.DataFrame({"a->b": 1.0}, made[0].times)
     with pytest.raises(tmanom.InputError, match="holds link loads"):
         tmanom.read([made[2], flows])
+
+
+def test_loads_that_are_given_as_flows_get_a_warning(cli, made, tmp_path):
+    _, _, loads, links = made
+    tmanom.read(loads).to_csv(unmarked := tmp_path / "loads.csv")
+    assert "give --links" in cli("inspect", unmarked, "--routing", links).err
+    assert cli("inspect", unmarked, "--routing", links, "--links").err == ""
+    assert cli("inspect", tmp_path / "f.parquet", "--routing", links).err == ""
+
+
+def test_flows_that_are_given_as_links_get_a_warning_and_may_go_dark(caplog):
+    flows, _ = tmanom.synth(nodes=3, days=3, step="1h", incidents=0)
+    loop = flows[[f"pop0{node}->pop0{node}" for node in (1, 2, 3)]].sum().idxmax()
+    flows.loc[flows.index[-4] :, loop] = 0
+    events = tmanom.detect(flows, links=True, since=str(flows.index[-8])).events
+    assert "leave out --links" in caplog.text
+    assert any(loop in each.summary for each in events)

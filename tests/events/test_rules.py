@@ -145,7 +145,7 @@ def test_rules_do_not_hide_blindness_or_undo_a_label(rules):
         ('nodes = "A"', "does nothing"),
         ('severity = "page"', "one of warning, critical"),
         ("min-duration = 30", "not a duration"),
-        ('min-size = "big"', "min-size: 'big' is not a rate"),
+        ('min-size = "big"', "min-size: 'big' is not a size"),
         ('mute = true; kinds = "ddos"', "Choose from spike"),
         ('mute = true; groups = "core"', r"Define it under \[groups\]"),
         ("mute = true; nodes = []", "empty list"),

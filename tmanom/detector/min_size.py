@@ -32,10 +32,13 @@ class MinSize:
             elif match := _COUNT.fullmatch(part.strip()):
                 measure: Measure = "packets" if match[3].startswith("p") else "flows"
                 rates[measure] = float(match[1]) * _PREFIXES[match[2]]
-            elif "%" in part:
-                raise UsageError(f"{flag}: {text!r} is not a size. Write one such as 200M or 2.5%.")
             else:
-                rates["bits"] = parse_rate(part, flag)
+                try:
+                    rates["bits"] = parse_rate(part, flag)
+                except UsageError:
+                    raise UsageError(
+                        f"{flag}: {text!r} is not a size. Write one such as 2.5%, 200M or 50kpps."
+                    ) from None
         return cls(rates, share)
 
     def __bool__(self) -> bool:

@@ -131,7 +131,7 @@ def _detour(changes: Changes, link: int, dark: Bools) -> float:
     from scipy.sparse import csgraph, csr_array
 
     links, groups, lost = changes.now.model.flows, changes.groups, -changes.change[link]
-    if OUTSIDE in links[link]:
+    if OUTSIDE in links[link] or len(set(links[link])) == 1:  # there is no way round
         return 0.0
     usable = ~dark & [OUTSIDE not in each for each in links]
     # On a far busier link the noise alone would make room.

@@ -54,6 +54,7 @@ def as_links(traffic: TrafficMatrix, options: ReadOptions, name: str) -> Traffic
     in; if that lacks one too, the load is missing, since a part of it would look like a drop.
     """
     _warn_of_counters(traffic, options, name)
+    _warn_of_flows(traffic, name)
     members: Members = defaultdict(lambda: {way: [] for way in _DIRECTIONS})
     interfaces: dict[int, Interface] = {}
     for column, series in enumerate(traffic.flows):
@@ -236,3 +237,9 @@ def _warn_of_counters(traffic: TrafficMatrix, options: ReadOptions, name: str) -
             "%s: its values only rise, as those of %s do. If they are counters, give --counters.",
             *(name, in_words(traffic.flows[int(only_rises.argmax())])),
         )
+
+
+def _warn_of_flows(traffic: TrafficMatrix, name: str) -> None:
+    loops = (each for each in traffic.flows if each.origin == each.destination)
+    if loop := next((each for each in loops if not Interface.of(each)), None):
+        log.warning("%s: %s is no link. If these are flows, leave out --links.", name, loop)

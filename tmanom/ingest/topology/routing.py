@@ -53,6 +53,8 @@ def read_routing(path: Path, traffic: TrafficMatrix, options: ReadOptions) -> Ro
         routing = _shortest_paths(document, traffic, options)
     if options.links:
         routing = _checked_against_loads(document, routing, traffic)
+    else:
+        _warn_of_loads(document, routing)
     _check_cover(document, routing.flows, routing.shares)
     return routing
 
@@ -119,7 +121,8 @@ def _checked_against_loads(document: Document, routing: Routing, loads: TrafficM
     if unknown := sorted(set(loads.flows).difference(routing.links)):
         problem = (
             f"it lacks {len(unknown):,} of the {len(loads.flows):,} measured links, such as "
-            f"{unknown[0]}, so no flow can be named for them. List them there."
+            f"{unknown[0]}, so no flow can be named for them. List them there or, if the source "
+            "holds flows, leave out --links."
         )
         if len(unknown) == len(loads.flows):
             raise document.error(problem)
@@ -139,6 +142,20 @@ def _checked_against_loads(document: Document, routing: Routing, loads: TrafficM
             *(document.name, over.sum(), Flow(*routing.links[int(over.argmax())])),
         )
     return replace(routing, capacities=np.where(over, np.nan, routing.capacities))
+
+
+def _warn_of_loads(document: Document, routing: Routing) -> None:
+    """Real flows also run between nodes that are no neighbours, unless all are."""
+    links, series = (
+        {each for each in pairs if OUTSIDE not in each} for pairs in (routing.links, routing.flows)
+    )
+    nodes = len(set(chain(*links)))
+    if series <= links and nodes <= len(series) and len(links) < nodes * (nodes - 1):
+        log.warning(
+            "%s: each of the source's flows is one of its links. If they are link loads, give "
+            "--links.",
+            document.name,
+        )
 
 
 def _check_size(document: Document, links: Sequence[Link], flows: Sequence[Flow]) -> None:
