@@ -194,7 +194,11 @@ def test_flows_that_stop_are_no_failed_link():
     assert [(each.kind, each.where) for each in events(one_way @ shares().T)] == [
         ("drop", "from G")
     ]
-    assert [each.kind for each in events(collapse @ shares().T)] == ["network-wide"]
+    loads = collapse @ shares().T
+    loads[AT : AT + 4, 0] = 1.2 * loads[AT - 1, 0]
+    (event,) = events(loads)
+    assert event.kind == "network-wide"
+    assert event.observed_bps == pytest.approx(loads[(event.peak_time - START) // STEP].sum())
 
 
 @pytest.mark.parametrize(

@@ -39,12 +39,11 @@ def described(event: Event, pattern: Pattern, now: Bin, normal: Floats, size: fl
     )
     if pattern.shares and not pattern.is_failure:
         return _of_flows(event, pattern, size)
-    # Along a path the same traffic is on each link, so the first one stands for all.
-    own = (
-        links[:1]
-        if place.scope == "link" and not pattern.is_failure
-        else links[: len(named) or None]
-    )
+    own = links[: len(named)]
+    if place.scope == "network":  # also the links that went against it
+        own = link_loads(now.model, np.flatnonzero(~np.isnan(normal)), now.observed, normal)
+    elif not pattern.is_failure:  # along a path each link has the same traffic
+        own = links[:1]
     observed = sum(each.observed_bps or 0 for each in own)
     expected = sum(each.expected_bps or 0 for each in own if each.observed_bps is not None)
     carried = tuple(Culprit(*each.flow, None, each.usual) for each in pattern.shares)
