@@ -80,7 +80,8 @@ def _covariance(change: Floats, routes: Routes, periods: int) -> Floats:
     The more links there are for each half hour of history, the less the sample is trusted.
     """
     variance = np.nan_to_num(known_mean(np.square(change, dtype=float)))
-    deviation = np.sqrt(variance) + tuning.MIN_NOISE * tuning.LOG_OFFSET
+    # Without a floor, a nearly idle link would outvote all others on a signature.
+    deviation = np.sqrt(variance + tuning.LOG_OFFSET**2)
     carried = routes.routing.shares * routes.usual
     implied = _correlations(carried @ carried.T)
     implied = (1 - tuning.RIDGE) * implied + tuning.RIDGE * np.eye(len(implied))
