@@ -92,7 +92,7 @@ def detect(
 ) -> Detection:
     """Find anomalies: in all of `source`, or from `since` on, each bin from earlier data alone.
 
-    `expected` names a file to write each flow's observed and expected rate and its band to.
+    `expected` names a file to write each flow's or link's observed and expected rate and band to.
     """
     reading, detector, labels, rules = _grouped(
         options, ReadOptions, DetectOptions, LabelOptions, RuleOptions

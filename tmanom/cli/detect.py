@@ -28,7 +28,7 @@ Expected = Annotated[
         "--expected",
         metavar="FILE",
         rich_help_panel=OUTPUT,
-        help="Also write each flow's observed and expected rate and its band, as Parquet or .csv.",
+        help="Also write each flow's or link's rate, expected rate and band, as Parquet or .csv.",
     ),
 ]
 
@@ -76,7 +76,9 @@ def command(
         from tmanom.output.report.detection import write_detection_page
 
         muted = detected - len(found.events)
-        write_detection_page(report, found, traffic, settings.zone, muted=muted)
+        write_detection_page(
+            report, found, traffic, settings.zone, muted=muted, routing=settings.routing
+        )
     if scores is not None:
         write_scores(found.scores, scores)
     if output_format == "table":

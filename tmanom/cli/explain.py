@@ -109,4 +109,5 @@ def _from_sources(
     hint = "Give the same options, and the same --since, as to `detect`."
     event = find_event(wanted, events, settings.zone, hint)
     listed = [each for each in events if rules.show_muted or not each.muted]
-    return explain_event(event, listed, traffic, found, settings.zone), settings.zone
+    zone = settings.zone
+    return explain_event(event, listed, traffic, found, zone, settings.routing), zone

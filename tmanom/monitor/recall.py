@@ -1,7 +1,7 @@
 """One event, and the traffic around it, read back from the state without changing it."""
 
 import logging
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -12,12 +12,14 @@ from tmanom.detector.settings import Settings
 from tmanom.errors import TmanomError
 from tmanom.events.detection import Detection
 from tmanom.ingest.collectors.bins import fill_zeros
+from tmanom.monitor.feed.link_loads import on_grid, stored_loads
 from tmanom.monitor.state.checkpoint import Checkpoint
 from tmanom.monitor.state.history import History
 from tmanom.monitor.state.journal import Journal
 from tmanom.monitor.state.layouts import Layouts
 from tmanom.monitor.state.outbox import Outbox
-from tmanom.monitor.state.store import open_store
+from tmanom.monitor.state.store import Store, open_store
+from tmanom.monitor.stored_names import MODEL
 from tmanom.monitor.warnings import held_back
 from tmanom.pipeline import detect_events
 from tmanom.study.explanation.job import Explanation, explain_event
@@ -25,6 +27,7 @@ from tmanom.study.explanation.lookup import find_event
 from tmanom.study.explanation.series import PAST, span_around
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.quantities import parse_zone
+from tmanom.traffic.routing import Routing
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +46,8 @@ def explain_from_state(
             each.name: stored[each.name] for each in fields(DetectOptions) if each.name in stored
         }
         settings = Settings.parse(DetectOptions(**given), stored.get("timezone"))
+        if stored.get("links"):
+            settings = replace(settings, links=True, routing=_routing(store))
         zone = parse_zone(timezone) if timezone else settings.zone
         events = Journal(store, Outbox(store)).events()
         event = find_event(wanted, events, zone, "`tmanom monitor --events` lists them.")
@@ -53,6 +58,7 @@ def explain_from_state(
         traffic = history.load(
             since - max(settings.history, PAST), min(end, checkpoint.position or end)
         )
+        loads = stored_loads(store) if event.links else None
     found = None
     if traffic is None or traffic.end <= start:
         log.warning("The state no longer holds the traffic of that time. Explain from the source.")
@@ -63,9 +69,19 @@ def explain_from_state(
     else:
         if checkpoint.summed:
             fill_zeros(traffic)
+        traffic = replace(traffic, of_links=settings.links)
         found = _scored(traffic, settings, since)
+        if loads is not None:
+            traffic = traffic.with_loads(loads.flows, on_grid(loads, traffic, loads.flows))
     listed = [each for each in events if show_muted or not each.muted]
-    return explain_event(event, listed, traffic, found, settings.zone), zone
+    return explain_event(event, listed, traffic, found, settings.zone, settings.routing), zone
+
+
+def _routing(store: Store) -> Routing | None:
+    """That of the last fit, since the state does not keep the file."""
+    rolling = MODEL.decode(store.cached("detector"))
+    routes = rolling and rolling.model and rolling.model.routes
+    return routes.routing if routes else None
 
 
 def _scored(traffic: TrafficMatrix, settings: Settings, since: pd.Timestamp) -> Detection | None:

@@ -1,4 +1,4 @@
-"""The file of `--expected`: observed, expected and a band for each flow and bin."""
+"""The file of `--expected`: observed, expected and a band for each flow, or link, and bin."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

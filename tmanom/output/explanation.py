@@ -1,6 +1,7 @@
 """One event in depth: its words and tables, which the page shares, and its terminal form."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -9,21 +10,51 @@ from rich.console import Console
 from rich.text import Text
 
 from tmanom.events.event import Event
+from tmanom.events.location import Location, listed
 from tmanom.output.events import SEVERITY_STYLES, format_score, length, remarks, standing
 from tmanom.output.indented import Indented
+from tmanom.output.link_tables import (
+    Cells,
+    Table,
+    inferred_flows,
+    known_rate,
+    link_table,
+    signed_rate,
+)
 from tmanom.output.plots import ASCII, UNICODE, Plot
 from tmanom.output.terminal import console, printable
 from tmanom.study.band import COVERAGE
 from tmanom.study.explanation.job import Explanation
 from tmanom.study.explanation.series import describe_place
+from tmanom.traffic.interfaces import in_words
 from tmanom.traffic.measures import Measure
-from tmanom.traffic.quantities import DAY, format_duration, format_rate
+from tmanom.traffic.quantities import DAY, format_duration
 
 EARLIER = {"day_before": "day before", "week_before": "week before"}
 _SPANS = {"short": "its level of the last hours", "long": "its level of the last day"}
 _TERMINAL_FLOWS, _TERMINAL_EVENTS = 8, 5
 
-Cells = list[list[str]]  # the first row is the heading
+
+class Chart(NamedTuple):
+    title: str
+    table: pd.DataFrame
+    measure: Measure
+    beside: dict[str, pd.Series]
+
+
+def charts(found: Explanation) -> list[Chart]:
+    """Of its places, then of its links."""
+
+    def title(name: str, measure: Measure, word: str) -> str:
+        return f"{word if measure == 'bits' else measure.capitalize()} {name}"
+
+    return [
+        Chart(title(name, found.measure, "Traffic"), table, found.measure, _beside(found, name))
+        for name, table in found.places.items()
+    ] + [
+        Chart(title(name, each.measure, "Load"), each.table, each.measure, {})
+        for name, each in found.loads.items()
+    ]
 
 
 def describe_time(event: Event, zone: ZoneInfo) -> str:
@@ -35,6 +66,8 @@ def describe_time(event: Event, zone: ZoneInfo) -> str:
 
 def describe_trigger(found: Explanation, zone: ZoneInfo) -> str:
     event, trigger = found.event, found.event.trigger
+    if not event.peak_score and event.basis != "flows" and event.direction:
+        return "No limit: this event rests on the links' loads, set against the flow records."
     if not event.peak_score:
         return "No limit: this event rests on what was and was not reported."
     start = f"{event.start.tz_convert(zone):%H:%M}"
@@ -44,21 +77,29 @@ def describe_trigger(found: Explanation, zone: ZoneInfo) -> str:
     if trigger.place.scope == "move":
         text = f"At {start}, traffic moved {trigger.place}, judged by {_SPANS[trigger.span]}"
     else:
-        name = describe_place(trigger.place)
-        text = f"At {start}, traffic {name} departed from {_SPANS[trigger.span]}"
-        if name in found.places and event.start in (table := found.places[name]).index:
-            observed, expected = (table[key][event.start] for key in ("observed", "expected"))
-            text += f": {_rate(observed, found.measure)}, expected {_rate(expected, found.measure)}"
+        subject, table = _tripped(found, trigger.place)
+        text = f"At {start}, {subject} departed from {_SPANS[trigger.span]}"
+        if table is not None and event.start in table.index:
+            observed, expected = (
+                known_rate(table[key][event.start], found.measure)
+                for key in ("observed", "expected")
+            )
+            text += f": {observed}, expected {expected}"
     score = found.scores.get(event.start, np.nan)
     grew = score > 1 and event.peak_time != event.start
     return f"{text}. " + (f"That bin scored {format_score(score)}. " if grew else "") + top
 
 
-def describe_plot(found: Explanation, place: str) -> str:
-    return f"{'Traffic' if found.measure == 'bits' else found.measure.capitalize()} {place}"
+def _tripped(found: Explanation, place: Location) -> tuple[str, pd.DataFrame | None]:
+    """The trigger's series in words, and its rates if they are drawn."""
+    if found.event.basis == "flows":
+        return f"traffic {describe_place(place)}", found.places.get(describe_place(place))
+    names = listed([in_words(link) for link in place.links]) or "all links"
+    drawn = (each.table for each in found.loads.values() if each.links == place.links)
+    return f"the load on {names}", next(drawn, None)
 
 
-def beside(found: Explanation, place: str) -> dict[str, pd.Series]:
+def _beside(found: Explanation, place: str) -> dict[str, pd.Series]:
     """What a flood or a scan did to the place's bits and to its mean packet size."""
     if found.measure == "bits":
         return {}
@@ -67,12 +108,12 @@ def beside(found: Explanation, place: str) -> dict[str, pd.Series]:
 
 
 def format_beside(name: str, value: float) -> str:
-    return _rate(value, "bits") if name == "bits" or np.isnan(value) else f"{value:.0f} B"
+    return known_rate(value, "bits") if name == "bits" or np.isnan(value) else f"{value:.0f} B"
 
 
-def comparison(found: Explanation, place: str) -> Cells:
+def comparison(event: Event, chart: Chart) -> Cells:
     """Mean rates. Of a long event only the first day, or a day earlier would be the event too."""
-    event, table = found.event, found.places[place]
+    table, others = chart.table, chart.beside
     times = table.index
     rest = "its first day" if event.end - event.start > DAY else "during"
     spans = {
@@ -81,7 +122,6 @@ def comparison(found: Explanation, place: str) -> Cells:
         "at its peak": times == event.peak_time,
         "after": times >= event.end,
     }
-    others = beside(found, place)
     earlier = list(EARLIER)[: 1 if others else None]  # or the table would pass 80 columns
     rows = [
         [
@@ -95,11 +135,20 @@ def comparison(found: Explanation, place: str) -> Cells:
         if inside.any():
             means = table.loc[inside, ["observed", "expected", *earlier]].mean()
             more = (format_beside(key, each[inside].mean()) for key, each in others.items())
-            rows.append([name, *(_rate(each, found.measure) for each in means), *more])
+            rows.append([name, *(known_rate(each, chart.measure) for each in means), *more])
     return rows
 
 
-def flow_changes(found: Explanation, most: int) -> Cells:
+def tables(found: Explanation, most: int, peak: str) -> list[Table]:
+    """Of its flows and of its links. `peak` is the time of that."""
+    event, flows = found.event, inferred_flows(found.event, most)
+    if event.basis == "flows" and event.flows:
+        flows = Table(f"Flows that make up the change, at {peak}", _flow_changes(found, most))
+    links = link_table(event if event.links else found.restated or event, found.routing, most)
+    return [each for each in (flows, links) if each]
+
+
+def _flow_changes(found: Explanation, most: int) -> Cells:
     """The largest changes at the peak, each as a share of the event or its side of a move."""
     event, measure = found.restated or found.event, found.measure
     changes = np.array([(each.observed_bps, each.expected_bps) for each in event.flows], float)
@@ -110,11 +159,11 @@ def flow_changes(found: Explanation, most: int) -> Cells:
         side = changes[changes * change > 0].sum() if event.kind == "shift" else whole
         if np.isnan(change) or not side:
             return ["-", "-"]
-        return ["+" * (change > 0) + format_rate(change, measure), f"{round(100 * change / side)}%"]
+        return [signed_rate(change, measure), f"{round(100 * change / side)}%"]
 
     rows = [["Flow", "Observed", "Expected", "Change", "Share"]]
     for each, change in zip(event.flows[:most], changes.tolist(), strict=False):
-        rates = _rate(each.observed_bps, measure), _rate(each.expected_bps, measure)
+        rates = known_rate(each.observed_bps, measure), known_rate(each.expected_bps, measure)
         rows.append([str(each.flow), *rates, *change_cells(change)])
     rest = change_cells(whole - float(changes[:most].sum()))
     if event.kind != "shift" and rest[1] not in ("0%", "-"):
@@ -122,10 +171,6 @@ def flow_changes(found: Explanation, most: int) -> Cells:
     elif left_out := len(event.flows[most:]):
         rows.append([f"and {left_out} more", "", "", "", ""])
     return rows
-
-
-def _rate(rate: float | None, measure: Measure) -> str:
-    return "-" if rate is None or np.isnan(rate) else format_rate(rate, measure)
 
 
 def print_explanation(found: Explanation, zone: ZoneInfo) -> None:
@@ -138,18 +183,18 @@ def print_explanation(found: Explanation, zone: ZoneInfo) -> None:
     )
     _say(screen, event.summary, "")
     _say(screen, "; ".join([describe_time(event, zone), *remarks(event)]) + ".", "")
-    for name in found.places:
-        _title(screen, describe_plot(found, name))
-        for line in _plot(screen, found, name, zone):
+    for chart in charts(found):
+        _title(screen, chart.title)
+        for line in _plot(screen, found, chart, zone):
             line.rstrip()
             screen.print(line, no_wrap=True, overflow="crop")
         screen.print()
-        _print_cells(screen, comparison(found, name))
-    if event.flows:
-        _title(
-            screen, f"Flows that make up the change, at {event.peak_time.tz_convert(zone):%H:%M}"
-        )
-        _print_cells(screen, flow_changes(found, _TERMINAL_FLOWS))
+        _print_cells(screen, comparison(event, chart))
+    for table in tables(found, _TERMINAL_FLOWS, f"{event.peak_time.tz_convert(zone):%H:%M}"):
+        _title(screen, table.title)
+        _print_cells(screen, table.rows)
+        if table.note:
+            _say(screen, table.note, style="dim")
     _title(screen, "What tripped the limit")
     _say(screen, describe_trigger(found, zone))
     if found.meanwhile:
@@ -159,10 +204,10 @@ def print_explanation(found: Explanation, zone: ZoneInfo) -> None:
     _print_events(screen, "Earlier events at this place", last, len(found.earlier), zone)
 
 
-def _plot(screen: Console, found: Explanation, place: str, zone: ZoneInfo) -> Iterator[Text]:
+def _plot(screen: Console, found: Explanation, chart: Chart, zone: ZoneInfo) -> Iterator[Text]:
     glyphs = ASCII if screen.options.ascii_only else UNICODE
-    table = found.places[place]
-    plot = Plot(table, found.step, screen.width, glyphs, found.measure)
+    table = chart.table
+    plot = Plot(table, found.step, screen.width, glyphs, chart.measure)
     keys = {
         "observed": f"{glyphs.observed} observed",
         "expected": f"{glyphs.expected} expected",
@@ -177,7 +222,7 @@ def _plot(screen: Console, found: Explanation, place: str, zone: ZoneInfo) -> It
     for column, name in EARLIER.items():
         if table[column].count():
             yield from plot.bars(name, column)
-    for name, series in beside(found, place).items():
+    for name, series in chart.beside.items():
         yield from plot.beside(name, series)
 
 

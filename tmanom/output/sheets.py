@@ -10,6 +10,9 @@ from rich.table import Table
 
 from tmanom.output.records import csv_text
 from tmanom.output.terminal import console, printable
+from tmanom.traffic.interfaces import Interface
+from tmanom.traffic.matrix import TrafficMatrix
+from tmanom.traffic.routing import OUTSIDE
 
 
 class Panel(NamedTuple):
@@ -71,3 +74,13 @@ def _table(panel: Panel, *, are_labels: bool = False) -> Table:
     for row in panel.rows:
         table.add_row(*(printable(" ".join(cell.split())) for cell in row))
     return table
+
+
+def describe_columns(traffic: TrafficMatrix) -> str:
+    """Such as `12 nodes, 144 flows`. The far end of an interface is no node."""
+    count = f"{len(traffic.flows):,}"
+    if not traffic.of_links:
+        return f"{len(traffic.nodes)} nodes, {count} flows"
+    if any(map(Interface.of, traffic.flows)):
+        return f"{count} series of interfaces"
+    return f"{len({*traffic.nodes} - {OUTSIDE})} nodes, {count} links"

@@ -60,7 +60,7 @@ def sweep_sheets(sweep: Sweep) -> dict[str, Sheet]:
         "contamination": Sheet(
             "Contamination",
             f"How far an hour's burst on {flow} in the history turns the normal subspace, and how "
-            "much of that flow the subspace then takes for normal.",
+            "much of that series the subspace then takes for normal.",
             "Burst, of the total",
             *_panels(sweep.contamination, lambda row: f"{row['size_share']:.0%}", turned),
         ),

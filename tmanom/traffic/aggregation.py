@@ -17,15 +17,19 @@ _STEPS = ("15min", "1h", "4h")
 
 
 def coarser_levels(traffic: TrafficMatrix, routing: Routing | None) -> dict[str, Level]:
-    """By name: ingress, egress, link if there is routing, and the next two lengths of bin."""
+    """By name: ingress, egress, link if there is routing, and the next two lengths of bin.
+
+    Links sum to what each node sends and receives, which includes its transit.
+    """
+    leaving, arriving = ("sent", "received") if traffic.of_links else ("ingress", "egress")
     nodes, groups = traffic.nodes, NodeGroups(traffic.flows, traffic.nodes)
     levels: dict[str, Level] = {
-        "ingress": _summed([(node, "") for node in nodes], partial(groups.origins.reduce, np.add)),
-        "egress": _summed(
+        leaving: _summed([(node, "") for node in nodes], partial(groups.origins.reduce, np.add)),
+        arriving: _summed(
             [("", node) for node in nodes], partial(groups.destinations.reduce, np.add)
         ),
     }
-    if routing is not None:
+    if routing is not None and not traffic.of_links:
         shares = routing.with_flows(traffic.flows).shares.astype(np.float32)
         levels["link"] = _summed(list(routing.links), lambda cells: cells @ shares.T)
     factors = [traffic.bins_in(step) for step in _STEPS if pd.Timedelta(step) >= 2 * traffic.step]

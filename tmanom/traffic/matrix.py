@@ -127,7 +127,8 @@ class TrafficMatrix:
         if measure == "bits":
             return replace(self, measures={}) if self.measures else self
         absent = np.broadcast_to(np.float32(np.nan), self.values.shape)
-        return TrafficMatrix(self.start, self.step, self.flows, self.measures.get(measure, absent))
+        cells = self.measures.get(measure, absent)
+        return TrafficMatrix(self.start, self.step, self.flows, cells, of_links=self.of_links)
 
     def clock(self, zone: ZoneInfo) -> pd.DatetimeIndex:
         """What a wall clock in `zone` shows at the start of each bin."""

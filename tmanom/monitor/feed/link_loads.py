@@ -32,11 +32,25 @@ _NEWEST_FILES = 3  # are read whatever their times
 _HEAD, _TAILS = 1 << 16, (1 << 20, 1 << 24)  # bytes of a long file of text
 
 
+def stored_loads(store: Store) -> TrafficMatrix | None:
+    loads: TrafficMatrix | None = TRACKER.decode(store.cached(_STORED))
+    return loads
+
+
+def on_grid(loads: TrafficMatrix | None, bins: TrafficMatrix, links: Sequence[Flow]) -> Floats:
+    """Those bins by those links."""
+    cells = np.full((len(bins), len(links)), np.nan, np.float32)
+    if loads is not None and loads.step == bins.step:
+        own = loads.between(bins.start, bins.end).with_flows(links)
+        cells[max(bins.row_at(own.start), 0) :][: len(own)] = own.values
+    return cells
+
+
 class LinkLoadFeed:
     def __init__(self, store: Store, reading: ReadOptions, routing: Routing) -> None:
         self._store, self._reading, self._routing = store, reading, routing
         self._links = tuple(Flow(*link) for link in routing.links)
-        self._held: TrafficMatrix | None = TRACKER.decode(store.cached(_STORED))
+        self._held: TrafficMatrix | None = stored_loads(store)
 
     @property
     def end(self) -> pd.Timestamp | None:
@@ -47,11 +61,7 @@ class LinkLoadFeed:
 
     def beside(self, bins: TrafficMatrix) -> Floats:
         """Those bins by the routing's links."""
-        loads = np.full((len(bins), len(self._links)), np.nan, np.float32)
-        if self._held is not None and self._held.step == bins.step:
-            own = self._held.between(bins.start, bins.end).with_flows(self._links)
-            loads[max(bins.row_at(own.start), 0) :][: len(own)] = own.values
-        return loads
+        return on_grid(self._held, bins, self._links)
 
     def pull(self, span: pd.Timedelta, until: pd.Timestamp, step: pd.Timedelta) -> None:
         """Hold the loads of that `span` before `until`, as far as they have come."""

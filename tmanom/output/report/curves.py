@@ -17,6 +17,7 @@ from matplotlib.ticker import MaxNLocator
 from tmanom.arrays import Floats
 from tmanom.events.event import Event
 from tmanom.output.plots import tick_label
+from tmanom.study.explanation.links import link_series
 from tmanom.study.explanation.series import place_series
 from tmanom.traffic.matrix import TrafficMatrix
 
@@ -39,8 +40,11 @@ class Curves(NamedTuple):
     height: int = HEIGHT
 
 
-def curves(event: Event, traffic: TrafficMatrix, expected: Floats, zone: ZoneInfo) -> Curves:
-    series = place_series(event, traffic, expected, zone)
+def curves(event: Event, traffic: TrafficMatrix, expected: Floats, zone: ZoneInfo) -> Curves | None:
+    if event.basis == "flows":
+        series = place_series(event, traffic, expected, zone)
+    elif not (series := [each for _, each in link_series(event, traffic, expected, zone)]):
+        return None
     around, rows = series[0].traffic, series[0].shown
     start, end = (around.time_of(row).tz_convert(zone) for row in (rows.start, rows.stop))
     sums = {each.name: np.array([each.observed[rows], each.expected[rows]]) for each in series}

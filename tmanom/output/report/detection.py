@@ -5,6 +5,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -16,22 +17,42 @@ from tmanom.arrays import Floats
 from tmanom.events.detection import Detection
 from tmanom.events.event import Event
 from tmanom.output.events import describe_fit
+from tmanom.output.link_tables import Table, inferred_flows, link_table
 from tmanom.output.plots import tick_label
-from tmanom.output.report.curves import curves
+from tmanom.output.report.curves import Curves, curves
 from tmanom.output.report.figures import BLUE, INK, RED, drawing, inline_svg
-from tmanom.output.report.heat_map import MAX_NODES, SHADES, heat_map
+from tmanom.output.report.heat_map import MAX_NODES, SHADES, HeatMap, heat_map
 from tmanom.output.report.page import write_page
+from tmanom.output.report.topology import Drawing, Topology
+from tmanom.output.sheets import describe_columns
+from tmanom.study.explanation.job import measured_links
 from tmanom.study.explanation.measure import in_measure
 from tmanom.traffic.matrix import TrafficMatrix, columns_of
 from tmanom.traffic.nodes import NodeGroups
+from tmanom.traffic.routing import Routing
 
 MAX_CHARTED = 300
 _MAX_NUMBERED = 12
 _MAX_POINTS = 2000
+_CARD_FLOWS, _CARD_LINKS = 4, 8
+
+
+class Card(NamedTuple):
+    event: Event
+    curves: Curves | None
+    map: HeatMap | None  # of measured flows only
+    tables: list[Table]
+    drawing: Drawing | None
 
 
 def write_detection_page(
-    path: Path, found: Detection, traffic: TrafficMatrix, zone: ZoneInfo, *, muted: int = 0
+    path: Path,
+    found: Detection,
+    traffic: TrafficMatrix,
+    zone: ZoneInfo,
+    *,
+    muted: int = 0,
+    routing: Routing | None = None,
 ) -> None:
     """`found` must come from `detect_events(traffic, ..., keep_expected=True)`."""
     groups = NodeGroups(traffic.flows, traffic.nodes)
@@ -39,15 +60,20 @@ def write_detection_page(
         raise ValueError("a page needs the expected traffic: detect with keep_expected=True")
     # A fault that Q does not measure has no score, and matters no less for that.
     ranked = sorted(enumerate(found.events, 1), key=lambda each: -(each[1].peak_score or np.inf))
-    charts = {}
+    charts, topology = {}, Topology.of(measured_links(traffic), routing)
     for number, event in ranked[:MAX_CHARTED]:
-        peak = traffic.row_at(event.peak_time)
-        named = columns_of(traffic.flows, [each.flow for each in event.flows]) >= 0
-        own = in_measure(event.measure, event, traffic, found)
-        charts[number] = (
+        own, changes = in_measure(event.measure, event, traffic, found), None
+        if event.basis == "flows":
+            peak = own.traffic.values[traffic.row_at(event.peak_time)]
+            named = columns_of(traffic.flows, [each.flow for each in event.flows]) >= 0
+            changes = heat_map(peak, _normal(*own), named, groups)
+        tables = link_table(own.event, routing, _CARD_LINKS), inferred_flows(event, _CARD_FLOWS)
+        charts[number] = Card(
             own.event,
             curves(*own, zone),
-            heat_map(own.traffic.values[peak], _normal(*own), named, groups),
+            changes,
+            [each for each in tables if each],
+            topology and topology.drawn(own.event),
         )
     strongest = [each for each in ranked if each[1].peak_score][:_MAX_NUMBERED]
     write_page(
@@ -55,6 +81,7 @@ def write_detection_page(
         "detection.html",
         found=found,
         traffic=traffic,
+        extent=describe_columns(traffic),
         fit=describe_fit(found),
         zone=zone.key,
         clock=lambda time: f"{time.tz_convert(zone):%Y-%m-%d %H:%M}",

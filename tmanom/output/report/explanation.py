@@ -17,6 +17,7 @@ from tmanom.output import explanation as words
 from tmanom.output.plots import rate_range, tick_label
 from tmanom.output.report.figures import AMBER, BLUE, GREEN, GREY, INK, RED, drawing, inline_svg
 from tmanom.output.report.page import write_page
+from tmanom.output.report.topology import Topology
 from tmanom.study.band import COVERAGE
 from tmanom.study.explanation.job import Explanation
 from tmanom.traffic.quantities import format_rate
@@ -25,7 +26,8 @@ _MAX_EVENTS = 50
 
 
 def write_explanation_page(path: Path, found: Explanation, zone: ZoneInfo) -> None:
-    event = found.event
+    event, topology = found.event, Topology.of(found.links, found.routing)
+    peak = f"{event.peak_time.tz_convert(zone):%Y-%m-%d %H:%M}"
     write_page(
         path,
         "explanation.html",
@@ -37,22 +39,23 @@ def write_explanation_page(path: Path, found: Explanation, zone: ZoneInfo) -> No
         trigger=words.describe_trigger(found, zone),
         places=[
             (
-                words.describe_plot(found, name),
-                _rates(found, name, number, zone),
-                _beside(found, name, zone),
-                words.comparison(found, name),
+                chart.title,
+                _rates(found, chart, number, zone),
+                _beside(found, chart, zone),
+                words.comparison(event, chart),
             )
-            for number, name in enumerate(found.places, 1)
+            for number, chart in enumerate(words.charts(found), 1)
         ],
-        flows=words.flow_changes(found, MAX_CULPRITS),
+        tables=words.tables(found, MAX_CULPRITS, peak),
+        drawing=topology and topology.drawn(found.restated or event),
         scores=_scores(found, zone) if found.scores.count() else None,
         most_events=_MAX_EVENTS,
     )
 
 
-def _rates(found: Explanation, place: str, number: int, zone: ZoneInfo) -> Markup:
+def _rates(found: Explanation, chart: words.Chart, number: int, zone: ZoneInfo) -> Markup:
     """Against what was expected, and under that against the earlier days."""
-    table, measure = found.places[place], found.measure
+    table, measure = chart.table, chart.measure
     edges, (low, high) = _edges(found), rate_range(table)
     rates = {name: np.append(table[name], table[name].iloc[-1]) for name in table}
     earlier = [name for name in words.EARLIER if table[name].count()]
@@ -84,8 +87,8 @@ def _rates(found: Explanation, place: str, number: int, zone: ZoneInfo) -> Marku
         return inline_svg(figure, f"Observed and expected traffic of place {number}")
 
 
-def _beside(found: Explanation, place: str, zone: ZoneInfo) -> Markup | None:
-    if not (others := words.beside(found, place)):
+def _beside(found: Explanation, chart: words.Chart, zone: ZoneInfo) -> Markup | None:
+    if not (others := chart.beside):
         return None
     with drawing(1.7 * len(others)) as figure:
         panels = figure.subplots(len(others), squeeze=False)[:, 0]

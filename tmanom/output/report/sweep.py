@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from tmanom.output.report.figures import COLOURS, drawing, inline_svg
 from tmanom.output.report.page import write_page
-from tmanom.output.sheets import describe_span
+from tmanom.output.sheets import describe_columns, describe_span
 from tmanom.output.sweep import by_series, measures, sweep_sheets
 from tmanom.study.flags import Row
 from tmanom.study.sweep.job import Sweep
@@ -23,7 +23,7 @@ _TITLES = {
     "overlap": "Overlap with the usual count",
     "recall": "Recall",
     "angle_degrees": "Turn of the subspace, in degrees",
-    "absorbed": "Share of the flow taken for normal",
+    "absorbed": "Share of the series taken for normal",
     "variance_share": "Share of the variance",
     "correlation": "Canonical correlation (dotted: chance)",
 }
@@ -51,7 +51,7 @@ def write_sweep_report(path: Path, sweep: Sweep, traffic: TrafficMatrix, zone: Z
         path,
         "study.html",
         heading="Sensitivity of the detectors",
-        subtitle=f"{len(traffic.flows):,} flows {describe_span(traffic.start, traffic.end, zone)}.",
+        subtitle=f"{describe_columns(traffic)}, {describe_span(traffic.start, traffic.end, zone)}.",
         verdict=sweep.recommendation,
         sheets=sweep_sheets(sweep),
         plots={key: _lines(*plot, styles) for key, plot in plots.items() if plot[0]},

@@ -25,7 +25,7 @@ def in_measure(
     traffic, expected = traffic.in_measure(measure), found.expected_in(measure) if found else None
     if expected is None:
         expected = np.full_like(traffic.values, np.nan)
-    if measure == "bits" or event.rates is None:
+    if measure == "bits" or event.rates is None or event.basis != "flows":
         return InMeasure(event, traffic, expected)
     # From the event's second bin on, the forecast has begun to follow it.
     observed, normal = (

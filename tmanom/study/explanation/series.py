@@ -7,7 +7,7 @@ expected rate here is carried along the place's usual day, through the one that 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from zoneinfo import ZoneInfo
 
@@ -36,21 +36,18 @@ def span_around(event: Event, step: pd.Timedelta) -> tuple[pd.Timestamp, pd.Time
     return event.start - margin, event.end + margin
 
 
+def rows_around(event: Event, traffic: TrafficMatrix) -> slice:
+    """The bins that are shown, and the past before them."""
+    start, end = span_around(event, traffic.step)
+    return slice(*(max(traffic.row_at(time), 0) for time in (start - PAST, end)))
+
+
 def place_series(
     event: Event, traffic: TrafficMatrix, expected: Floats, zone: ZoneInfo
 ) -> list[PlaceSeries]:
     """One for the event's place, or one for each side of a move. `expected` is the detector's."""
-    if event.basis != "flows" and traffic.loads is not None:  # the records do not show it
-        own_links = event.location.links if event.location else ()
-        traffic, lead = traffic.loads, max(event.links, key=lambda each: each.link in own_links)
-        expected = np.full_like(traffic.values, np.nan)
-        event = replace(
-            event, location=Location.on([lead.link]), observed_bps=lead.observed_bps,
-            expected_bps=lead.expected_bps, basis="links",
-        )  # fmt: skip
-    first = max(traffic.row_at(span_around(event, traffic.step)[0] - PAST), 0)
-    traffic = traffic.rows(first, traffic.row_at(span_around(event, traffic.step)[1]))
-    expected, place = expected[first : first + len(traffic)], event.location
+    rows = rows_around(event, traffic)
+    traffic, expected, place = traffic.rows(rows.start, rows.stop), expected[rows], event.location
     own = None
     if event.observed_bps is not None and event.expected_bps is not None:
         own = event.observed_bps - event.expected_bps
@@ -58,7 +55,7 @@ def place_series(
     def series(name: str, holds: Callable[[Flow], bool], change: float | None) -> PlaceSeries:
         columns = np.flatnonzero(list(map(holds, traffic.flows)))
         cells = traffic.values[:, columns], expected[:, columns]
-        return PlaceSeries(name, event, traffic, zone, change, *_sums(*cells))
+        return PlaceSeries(name, event, traffic, zone, change, *sums(*cells))
 
     def listed(holds: Callable[[Flow], bool]) -> float:
         return sum(
@@ -211,7 +208,9 @@ def _cell(series: Floats, row: int) -> float:
     return float(series[row]) if 0 <= row < len(series) else np.nan
 
 
-def _sums(observed: Floats, expected: Floats) -> tuple[Floats, Floats, Floats]:
+def sums(observed: Floats, expected: Floats) -> tuple[Floats, Floats, Floats]:
+    """Over the columns: the last three arguments of `PlaceSeries`."""
+
     def total(cells: Floats) -> Floats:
         return np.where(np.isnan(cells).all(axis=1), np.nan, np.nansum(cells, axis=1, dtype=float))
 

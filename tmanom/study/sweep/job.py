@@ -18,6 +18,7 @@ from tmanom.detector.settings import MAX_COMPONENTS, Settings
 from tmanom.errors import InputError
 from tmanom.parallel import in_processes
 from tmanom.progress import track
+from tmanom.study.evaluation.routed import Routed
 from tmanom.study.flags import Rows, count_alarms, days_of, jaccard, rows_touched
 from tmanom.study.incidents import Incident, inject
 from tmanom.study.options import SweepOptions, check_seed, parse_counts, parse_kinds, parse_names
@@ -75,11 +76,7 @@ def sweep_components(traffic: TrafficMatrix, settings: Settings, options: SweepO
     pairs, counts = plan_sweep(options)
     injected, incidents = None, list[Incident]()
     if options.full:
-        since = traffic.start + min(_SETTLING, (traffic.end - traffic.start) / 4)
-        kinds = parse_kinds(None, traffic.measures)
-        injected, incidents = inject(
-            settings.without_excluded(traffic), seed=options.seed, since=since, kinds=kinds
-        )
+        injected, incidents = _injected(settings.without_excluded(traffic), settings, options.seed)
     study = _Study(traffic, injected, incidents, Sweep(0, None, ""))
     failures = {}
     for method, view in track(pairs, "Sweeping"):
@@ -100,6 +97,18 @@ def sweep_components(traffic: TrafficMatrix, settings: Settings, options: SweepO
         injected_incidents=len(incidents) if options.full else None,
         recommendation=recommend(found.summary, found.rows),
     )
+
+
+def _injected(
+    traffic: TrafficMatrix, settings: Settings, seed: int
+) -> tuple[TrafficMatrix, list[Incident]]:
+    """Behind links with routes, incidents happen to flows, and show along their routes."""
+    since = traffic.start + min(_SETTLING, (traffic.end - traffic.start) / 4)
+    if not (settings.links and settings.routing):
+        return inject(traffic, seed=seed, since=since, kinds=parse_kinds(None, traffic.measures))
+    routed = Routed.of_loads(traffic, settings.routing)
+    flows, incidents = inject(routed.flows, seed=seed, since=since)
+    return replace(traffic, values=routed.loads_of(flows).values), incidents
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,7 +162,7 @@ class _Study:
             ]
             turns, *coarser = in_processes(jobs, self.traffic.values.size)
             found.contamination.extend(name | each for each in turns)
-            found.aggregation.append(row(base, level="flow"))
+            found.aggregation.append(row(base, level="link" if settings.links else "flow"))
             for label, each in zip(levels, coarser, strict=True):
                 if isinstance(each, InputError):
                     log.warning("Left out %s for %s: %s", label, settings.options.method, each)

@@ -1,0 +1,93 @@
+"""An event's links, and the flows that it infers from them, as tables for terminals and pages."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tmanom.events.event import Event
+from tmanom.study.explanation.links import change_of, link_states, routed_changes
+from tmanom.traffic.interfaces import in_words
+from tmanom.traffic.measures import Measure
+from tmanom.traffic.quantities import format_rate
+from tmanom.traffic.routing import Routing
+
+Cells = list[list[str]]  # the first row is the heading
+
+
+class Table(NamedTuple):
+    title: str
+    rows: Cells
+    note: str = ""
+
+
+def known_rate(rate: float | None, measure: Measure = "bits") -> str:
+    return "-" if rate is None or np.isnan(rate) else format_rate(rate, measure)
+
+
+def signed_rate(change: float, measure: Measure = "bits") -> str:
+    return "+" * (change > 0) + known_rate(change, measure)
+
+
+def link_table(event: Event, routing: Routing | None, most: int) -> Table | None:
+    """The measured loads of its links, or else the changes of its flows on their routes."""
+    if not event.links:
+        if not (changes := routed_changes(event, routing) if routing else {}):
+            return None
+        rows = [
+            [in_words(link), signed_rate(rate, event.measure)] for link, rate in changes.items()
+        ]
+        return Table("Links that its flows cross", _cut(["Link", "Recorded change"], rows, most))
+    states, has_capacity = link_states(event), any(each.capacity_bps for each in event.links)
+    rows = [
+        [
+            in_words(each.link) + " (down)" * (states[each.link] == "down"),
+            known_rate(each.observed_bps),
+            known_rate(each.expected_bps),
+            signed_rate(change_of(each)),
+            *["-" if each.utilisation is None else f"{each.utilisation:.0%}"] * has_capacity,
+        ]
+        for each in event.links
+    ]
+    heading = ["Link", "Observed", "Expected", "Change", *["Utilisation"] * has_capacity]
+    title = "Its links" + " at the peak" * any(
+        each.observed_bps is not None for each in event.links
+    )
+    return Table(title, _cut(heading, rows, most), _link_note(event))
+
+
+def _link_note(event: Event) -> str:
+    if event.kind == "unrecorded-traffic":
+        return "Expected is the load that the flow records account for."
+    if event.confirmed is None:
+        return ""
+    return f"These links carry its flows, and {'do not ' * (not event.confirmed)}show the change."
+
+
+def inferred_flows(event: Event, most: int) -> Table | None:
+    """Of an event that was found on links. Without routes it knows of no flows."""
+    if event.basis == "routes" and event.flows:
+        rows = [
+            [
+                str(each.flow),
+                signed_rate((each.observed_bps or 0) - (each.expected_bps or 0)),
+            ]
+            for each in event.flows
+        ]
+        note = "This traffic is not measured by flow: each size is estimated from the link loads."
+        if event.alternatives:
+            note += " The loads fit other places about as well, so these flows may be alternatives."
+        heading = ["Flow", "Estimated change"]
+        return Table("Flows that best explain the loads", _cut(heading, rows, most), note)
+    if event.kind == "link-failure" and {each.observed_bps for each in event.flows} == {None}:
+        rows = [[str(each.flow), known_rate(each.expected_bps)] for each in event.flows]
+        note = "These rates are rough estimates from the link loads."
+        return Table(
+            "Flows that usually pass there", _cut(["Flow", "Usual rate"], rows, most), note
+        )
+    return None
+
+
+def _cut(heading: list[str], rows: Cells, most: int) -> Cells:
+    if len(rows) <= most + 1:
+        return [heading, *rows]
+    return [heading, *rows[:most], [f"and {len(rows) - most} more", *[""] * (len(heading) - 1)]]
