@@ -73,7 +73,7 @@ def write_detection_page(
             curves(*own, zone),
             changes,
             [each for each in tables if each],
-            topology and topology.drawn(own.event),
+            topology.drawn(own.event) if topology else None,
         )
     strongest = [each for each in ranked if each[1].peak_score][:_MAX_NUMBERED]
     write_page(

@@ -32,7 +32,8 @@ def layout(count: int, pairs: Ints) -> Floats:
 
 
 def _laplacian(weights: Floats) -> Floats:
-    return np.diag(weights.sum(axis=1)) - weights
+    laplacian: Floats = np.diag(weights.sum(axis=1)) - weights
+    return laplacian
 
 
 def _signed(columns: Floats) -> Floats:

@@ -166,7 +166,7 @@ def _labels(
         covered = (np.abs(middles[:, None] - taken[:, :2]) < half + taken[:, 2:]).all(2).sum(1)
         covered += ((middles < half) | (middles > size - half)).any(axis=1)
         crossed = (np.abs(middles[:, None] - on_lines) < half + _ASIDE).all(axis=2).sum(axis=1)
-        best = np.lexsort((crossed, covered))[0]
+        best = int(np.lexsort((crossed, covered))[0])
         if name in needed or not covered[best]:
             labels[name] = text, *_rounded(middles[best])
             taken = np.vstack([taken, [*middles[best], *half]])

@@ -90,7 +90,8 @@ def _chosen(event: Event) -> list[tuple[LinkLoad, ...]]:
         return []
     if event.kind == "network-wide":
         return [event.links]
-    first, *rest = event.links
+    named = event.location.links if event.location else ()
+    first, *rest = sorted(event.links, key=lambda each: each.link not in named)
     against = [each for each in rest if change_of(each) * change_of(first) < 0]
     if against and event.confirmed is not False:
         rest = [max(against, key=lambda each: abs(change_of(each)))]
