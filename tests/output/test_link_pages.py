@@ -52,7 +52,7 @@ class Scene:
 
     def explained(self, time):
         events = self.found.events
-        (event,) = (each for each in events if each.start == time)
+        (event,) = (each for each in events if each.start <= time < each.end)
         return explain_event(event, events, self.traffic, self.found, self.zone, self.routing)
 
     def said(self, time, capsys):
@@ -97,7 +97,10 @@ def test_a_flow_named_from_links_shows_its_links_and_an_estimate(routes, capsys)
     record, text = routes.explained(SPIKE).record(), routes.said(SPIKE, capsys)
     assert record["places"] == [] and len(record["loads"]) == 2
     for series in record["loads"]:
-        name, bins = "->".join(*series["links"]), pd.DataFrame(series["bins"])
+        name, bins = (
+            "->".join(*series["links"]),
+            pd.DataFrame(series["bins"]).dropna(subset="score"),
+        )
         times = pd.DatetimeIndex(bins["timestamp"])
         np.testing.assert_allclose(bins["observed_bps"], loads()[name][times], rtol=1e-6)
         np.testing.assert_allclose(bins["expected_bps"], routed(flows())[name][times], rtol=0.25)
@@ -114,7 +117,7 @@ def test_a_failure_shows_its_link_and_a_detour_and_a_silence_its_gap(routes, cap
     assert "Flows that usually pass there" in routes.said(FAILURE, capsys)
     (silent,) = routes.explained(SILENCE).loads.values()
     assert silent.table.loc[SILENCE, ["observed", "expected"]].isna().tolist() == [True, False]
-    assert routes.explained(SILENCE).earlier != routes.found.events[:2]
+    assert [each.where for each in routes.explained(FAILURE).earlier] == ["A->D"]
 
 
 def test_without_routes_nothing_speaks_of_flows_and_names_stay_text(tmp_path, capsys):
@@ -163,11 +166,11 @@ def test_the_state_explains_as_the_sources_do(cli, topology, tmp_path, is_beside
     stored = json.loads(cli("explain", *state, *wanted).out)
     fresh = json.loads(cli("explain", *source, "--since", at(4, 0), *wanted).out)
     assert [each["name"] for each in stored["loads"]] == [each["name"] for each in fresh["loads"]]
-    one, other = (
-        pd.DataFrame(each["loads"][0]["bins"])[:24][["observed_bps", "expected_bps", "score"]]
+    one, other = (  # before the event, whose own normal rests on when the monitor began
+        pd.DataFrame(each["loads"][0]["bins"])[:16][["observed_bps", "expected_bps", "score"]]
         for each in (stored, fresh)
     )
-    np.testing.assert_allclose(one, other, rtol=0.01)
+    np.testing.assert_allclose(one, other, rtol=1e-3)
 
 
 def test_a_full_sweep_of_links_has_levels_of_links(topology):
