@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmanom.events.event import Event
+from tmanom.events.event import MAX_CULPRITS, Event
 from tmanom.study.explanation.links import change_of, link_states, routed_changes
 from tmanom.traffic.interfaces import in_words
 from tmanom.traffic.measures import Measure
@@ -90,4 +90,5 @@ def inferred_flows(event: Event, most: int) -> Table | None:
 def _cut(heading: list[str], rows: Cells, most: int) -> Cells:
     if len(rows) <= most + 1:
         return [heading, *rows]
-    return [heading, *rows[:most], [f"and {len(rows) - most} more", *[""] * (len(heading) - 1)]]
+    rest = f"and {'at least ' * (len(rows) == MAX_CULPRITS)}{len(rows) - most} more"
+    return [heading, *rows[:most], [rest, *[""] * (len(heading) - 1)]]

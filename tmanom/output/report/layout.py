@@ -10,7 +10,8 @@ from scipy.spatial.distance import cdist
 
 from tmanom.arrays import Floats, Ints
 
-_ROUNDS = 150
+_ROUNDS, _CLEARING_ROUNDS = 150, 20
+_CLEARANCE = 0.25  # hops between a node and a link that passes it
 _JITTER = 0.01  # hops: parts the nodes that have the same neighbours
 
 
@@ -28,7 +29,20 @@ def layout(count: int, pairs: Ints) -> Floats:
     for _ in range(_ROUNDS):
         apart = np.maximum(cdist(places, places), _JITTER**2)
         places = inverse @ (_laplacian(weights * hops / apart) @ places)
+    for _ in range(_CLEARING_ROUNDS):
+        places += _off_links(places, pairs) / 2
     return _signed(places @ np.linalg.svd(places, full_matrices=False).Vh.T)
+
+
+def _off_links(places: Floats, pairs: Ints) -> Floats:
+    """Each node's step away from the links of others, which would seem to end at it."""
+    starts, spans = places[pairs[:, 0]], places[pairs[:, 1]] - places[pairs[:, 0]]
+    lengths = np.maximum(np.hypot(*spans.T), _JITTER)
+    normals = spans[:, ::-1] * [1, -1] / lengths[:, None]
+    along, aside = (places @ each.T - (starts * each).sum(axis=1) for each in (spans, normals))
+    is_close = (np.abs(along / lengths**2 - 0.5) < 0.5 - _JITTER) & (np.abs(aside) < _CLEARANCE)
+    steps: Floats = ((np.copysign(_CLEARANCE, aside) - aside) * is_close) @ normals
+    return steps
 
 
 def _laplacian(weights: Floats) -> Floats:

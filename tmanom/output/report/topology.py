@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+from unicodedata import east_asian_width
 
 import numpy as np
 
@@ -17,11 +18,12 @@ from tmanom.traffic.matrix import Flow
 from tmanom.traffic.routing import OUTSIDE, Routing
 
 # All lengths are in the drawing's pixels.
-_SIZE, _MARGIN = np.array([520, 440]), np.array([56, 36])
+_SIZES = np.array([(520, 440), (1060, 800)])  # half a page, or a whole one if hops would be short
+_MARGIN, _SHORT_HOP = np.array([56, 36]), 45
 _HOP_RANGE = 62, 150  # a large network is cut to what the event needs, as far as this hop allows
 _ASIDE, _NODE, _STUB = 4.5, 7, 40  # a marked link lies right of its line, and clear of its nodes
-_LETTER, _LINE, _LONGEST_NAME = 7.4, 14, 16
-_SLIGHT = 0.15  # of the largest change
+_LETTER, _BOLD, _LINE, _LONGEST_NAME = 7.6, 1.1, 14, 16
+_SLIGHT, _MOST_BOLD = 0.15, 24  # a change is slight under this share of the largest, or this rank
 _AROUND = np.array([(0, -1), (0, 1), (1, 0), (-1, 0), (1, -1), (-1, -1), (1, 1), (-1, 1)])
 
 
@@ -50,6 +52,7 @@ class Drawing(NamedTuple):
     nodes: list[Node]
     is_measured: bool  # or else the marks are the flows' changes, routed
     is_part: bool
+    is_wide: bool
     width: int
     height: int
 
@@ -80,39 +83,46 @@ class Topology:
             changes = routed_changes(event, self.routing)
             states = {link: "rose" if change > 0 else "fell" for link, change in changes.items()}
         sizes = {k: abs(changes[k]) for k, state in states.items() if state in ("rose", "fell")}
-        least = _SLIGHT * max(sizes.values(), default=0)
+        largest = sorted(sizes.values(), reverse=True)[:_MOST_BOLD] or [0]
+        least = max(_SLIGHT * largest[0], largest[-1])
+        slight = {link for link, size in sizes.items() if size < least}
         ends = {link: _ends(link) for link in states}
         states = {k: v for k, v in states.items() if {*ends[k]} - {OUTSIDE} <= self.nodes.keys()}
         named = {*(event.location.nodes if event.location else ())}
-        touched = named.union(*(ends[link] for link in states))
+        touched = named.union(*(ends[link] for link in states.keys() - slight))
         places, size = self._fitted([k for name, k in self.nodes.items() if name in touched])
         at = dict(zip(self.nodes, places, strict=True))
         marks = [
-            self._mark(link, state, places)._replace(is_slight=sizes.get(link, least) < least)
+            self._mark(link, state, places)._replace(is_slight=link in slight)
             for link, state in states.items()
         ]
         shown = [name for name, place in at.items() if ((place > 0) & (place < size)).all()]
         shown.sort(key=lambda name: (name not in named, name not in touched))
         lines = places[self.pairs]
-        labels = _labels({name: at[name] for name in shown}, touched, marks, lines, size)
+        labels = _labels({name: at[name] for name in shown}, named, marks, lines, size)
         return Drawing(
             "".join("M{:.0f} {:.0f}L{:.0f} {:.0f}".format(*each.ravel()) for each in lines),
             marks,
             [Node(name, *_rounded(at[name]), name in named, labels.get(name)) for name in shown],
             bool(event.links),
             len(shown) < len(at),
+            size[0] > _SIZES[0, 0],
             *size.round().astype(int).tolist(),
         )
 
     def _fitted(self, touched: list[int]) -> tuple[Floats, Floats]:
         """The nodes in pixels, and the drawing's size."""
-        room, (low, high) = _SIZE - 2 * _MARGIN, _box(self.places)
+        low, high = _box(self.places)
         near, far = _box(self.places[touched] if touched else self.places)
-        whole, needed = ((room / (b - a + 1e-9)).min() for a, b in ((low, high), (near, far)))
+        for most in _SIZES:
+            room = most - 2 * _MARGIN
+            whole, needed = ((room / (span + 1e-9)).min() for span in (high - low, far - near))
+            if needed >= _SHORT_HOP or not touched:
+                break
         scale = min(max(whole, min(needed, _HOP_RANGE[0])), _HOP_RANGE[1])
         seen = np.minimum(high - low, room / scale)
         corner = np.minimum(np.maximum((near + far - seen) / 2, low), high - seen)
-        size = np.array([_SIZE[0], seen[1] * scale + 2 * _MARGIN[1]])
+        size = np.array([most[0], seen[1] * scale + 2 * _MARGIN[1]])
         return (self.places - corner - seen / 2) * scale + size / 2, size
 
     def _mark(self, link: Flow, state: State, places: Floats) -> Mark:
@@ -157,11 +167,17 @@ def _labels(
     steps = np.linspace(0, 1, 9)[:, None, None]
     on_lines = (lines[:, 0] * steps + lines[:, 1] * (1 - steps)).reshape(-1, 2)
     # Boxes, each as its middle and half its size.
-    taken = np.array([(*each, _NODE, _NODE) for each in (*at.values(), *(m.sign for m in marks))])
+    taken = np.array(
+        [
+            (*each, _NODE, _NODE)
+            for each in (*at.values(), *(m.sign for m in marks if not m.is_slight))
+        ]
+    )
     labels = {}
     for name, place in at.items():
         text = name if len(name) <= _LONGEST_NAME else f"{name[:8]}…{name[-7:]}"
-        half = np.array([_LETTER * sum(1 + (ord(each) > 0x2E7F) for each in text), _LINE]) / 2
+        letters = sum(1 + (east_asian_width(each) in "WF") + each.isupper() / 4 for each in text)
+        half = np.array([_LETTER * letters * (_BOLD if name in needed else 1), _LINE]) / 2
         middles = place + _AROUND * (half + _NODE + 1)
         covered = (np.abs(middles[:, None] - taken[:, :2]) < half + taken[:, 2:]).all(2).sum(1)
         covered += ((middles < half) | (middles > size - half)).any(axis=1)
