@@ -74,6 +74,8 @@ def plan_sweep(options: SweepOptions) -> tuple[list[tuple[str, str]], list[int]]
 def sweep_components(traffic: TrafficMatrix, settings: Settings, options: SweepOptions) -> Sweep:
     """`options` takes the place of the method, views and components in `settings`."""
     pairs, counts = plan_sweep(options)
+    if settings.links:  # that view needs measured flows. Asked for alone, it says so
+        pairs = [pair for pair in pairs if pair[1] != "estimated"] or pairs
     injected, incidents = None, list[Incident]()
     if options.full:
         injected, incidents = _injected(settings.without_excluded(traffic), settings, options.seed)
