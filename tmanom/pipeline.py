@@ -53,8 +53,9 @@ def with_routing(
     traffic: TrafficMatrix, settings: Settings, reading: ReadOptions
 ) -> tuple[TrafficMatrix, Settings]:
     """Apply --routing and --link-loads."""
+    reading = replace(reading, links=reading.links or traffic.of_links)
     check_link_flags(reading)
-    settings = replace(settings, links=reading.links or traffic.of_links)
+    settings = replace(settings, links=reading.links)
     if reading.routing is None:
         return traffic, settings
     from tmanom.ingest.topology.link_loads import read_link_loads
@@ -70,7 +71,7 @@ def with_routing(
 
 def check_link_flags(reading: ReadOptions) -> None:
     if reading.link_loads is not None and reading.links:
-        raise UsageError("--link-loads goes beside flows. With --links the source is the loads.")
+        raise UsageError("--link-loads goes beside flows, and this source is link loads itself.")
     if reading.link_loads is not None and reading.routing is None:
         raise UsageError("--link-loads needs --routing, which says what each link carries.")
 

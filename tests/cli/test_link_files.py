@@ -74,5 +74,29 @@ def test_flows_that_are_given_as_links_get_a_warning_and_may_go_dark(caplog):
     loop = flows[[f"pop0{node}->pop0{node}" for node in (1, 2, 3)]].sum().idxmax()
     flows.loc[flows.index[-4] :, loop] = 0
     events = tmanom.detect(flows, links=True, since=str(flows.index[-8])).events
-    assert "leave out --links" in caplog.text
+    assert "not for flows" in caplog.text
     assert any(loop in each.summary for each in events)
+
+
+def test_flows_and_loads_in_each_others_place_are_refused(cli, made, tmp_path):
+    _, _, loads, links = made
+    run = cli("detect", loads, "--link-loads", tmp_path / "f.parquet", "--routing", links)
+    assert run.status == 2 and "this source is link loads" in run.err
+
+
+@pytest.mark.parametrize("name", ["f.parquet", "l.parquet"])
+def test_counters_that_are_given_as_rates_get_a_warning(cli, made, tmp_path, name):
+    tmanom.read(tmp_path / name).cumsum().to_csv(counters := tmp_path / "counters.csv")
+    flags = ["--links"] * (name == "l.parquet")
+    assert "give --counters" in cli("inspect", counters, *flags).err
+    assert "give --counters" not in cli("inspect", counters, *flags, "--counters").err
+
+
+def test_a_dead_interface_with_no_direction_is_not_taken_for_a_router():
+    flows, _ = tmanom.synth(nodes=3, days=3, step="1h", incidents=0)
+    busiest = flows[flows.sum().nlargest(4).index]
+    loads = busiest.set_axis([f"lon xe-0/0/{port}" for port in range(4)], axis=1)
+    loads.iloc[-4:, 1] = 0
+    events = tmanom.detect(loads, links=True, since=str(loads.index[-8])).events
+    [failure] = [each for each in events if each.kind == "link-failure"]
+    assert failure.location.scope == "link" and "lon xe-0/0/1" in failure.summary

@@ -18,6 +18,7 @@ from tmanom.ingest.files.paths import expand_sources
 from tmanom.ingest.flags import reporting_unused, use
 from tmanom.ingest.formats import FileReader, RoutingOnlyError
 from tmanom.ingest.grid.assemble import to_matrix
+from tmanom.ingest.grid.counters import warn_of_counters
 from tmanom.ingest.grid.counts import for_counts, to_counts, with_counts_beside
 from tmanom.ingest.grid.matching import with_measure
 from tmanom.ingest.measures import FIELDS, flag_of, given, own_sources, settled_flags
@@ -64,6 +65,8 @@ def read_traffic(
         )
         if _are_links(parts, options):
             traffic = _as_links(traffic, options, name_of(parts))
+        elif len(traffic) >= traffic.bins_in("1D"):  # flows may all rise through a morning
+            warn_of_counters(traffic, options, name_of(parts))
         del parts  # before the next source is read
         for measure, own in apart.items() if with_own_sources else ():
             traffic = _with_source(traffic, measure, own, options, is_cut=bool(since or until))

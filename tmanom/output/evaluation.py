@@ -40,7 +40,7 @@ def evaluation_sheets(found: Evaluation, zone: ZoneInfo) -> dict[str, Sheet]:
         ),
         "default": Sheet(
             "Methods at their own limits",
-            "As `tmanom detect` would flag. Events and flagged bins are of the traffic as given.",
+            "As detect would flag. Events and flagged bins are of the traffic as given.",
             "Method", [row["method"] for row in own],
             [Panel("", ["Recall", "Events/d", "Bins flagged"], [_at_default(row) for row in own])],
         ),

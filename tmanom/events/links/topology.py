@@ -20,7 +20,8 @@ def by_place(lost: Sequence[Flow], working: Collection[Flow]) -> list[Location]:
     alive = {OUTSIDE, *(end for link in working for end in link)}
     while True:
         pairs = dict.fromkeys(tuple(sorted(link)) for link in left)
-        neighbours = Counter(end for pair in pairs for end in pair if end not in alive)
+        ends = (end for pair in pairs if pair[0] != pair[1] for end in pair)
+        neighbours = Counter(end for end in ends if end not in alive)
         if max(neighbours.values(), default=0) < 2:
             break
         ((node, _),) = neighbours.most_common(1)

@@ -13,6 +13,9 @@ from tmanom.errors import InputError, UsageError
 from tmanom.ingest.flags import use
 from tmanom.ingest.grid.steps import SECOND
 from tmanom.ingest.notes import note_once
+from tmanom.ingest.options import ReadOptions
+from tmanom.traffic.interfaces import in_words
+from tmanom.traffic.matrix import TrafficMatrix
 
 _MAX_INTERVAL_STEPS = 1.5  # a longer interval has a missed poll in it
 _MAX_DIP_POLLS = 12  # a counter that stays low for longer has restarted
@@ -21,6 +24,7 @@ _MAX_JUMP = 10  # times a flow's other rises; a larger one that rests on one pol
 _MAX_WRAPPED_RISE = 4  # times the usual rise; past this, a fall to near 0 is a restart
 _NEAR_ZERO = 0.01  # of the rise that a wrap would mean: so few wraps land this low
 _SAME_RISE = 0.01  # relative difference
+_MIN_RISES = 12  # rates may well rise for fewer bins without a fall
 _MIN_INTERVALS, _MAX_FALLING_SHARE = 20, 0.25  # rates, unlike counters, fall every other bin
 
 
@@ -147,3 +151,18 @@ def _to_false_peak(rises: Floats) -> Bools:
     """The intervals up to one poll that reads far too high, after which the counter carries on."""
     net = rises + np.append(rises[1:], np.nan)
     return np.asarray((net > 0) & (rises > _MAX_JUMP * net))
+
+
+def warn_of_counters(traffic: TrafficMatrix, options: ReadOptions, name: str) -> None:
+    """Counters that were read as rates give events of no meaning."""
+    if options.counters:
+        return
+    steps = np.diff(traffic.values[-10 * _MIN_RISES :], axis=0)
+    rises, falls = (steps > 0).sum(axis=0), (steps < 0).sum(axis=0)
+    only_rises = (rises >= _MIN_RISES) & (falls == 0)
+    if only_rises.sum() > (falls > 0).sum():
+        note_once(
+            logging.WARNING,
+            "%s: its values only rise, as those of %s do. If they are counters, give --counters.",
+            *(name, in_words(traffic.flows[int(only_rises.argmax())])),
+        )

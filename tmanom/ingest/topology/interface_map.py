@@ -14,13 +14,14 @@ from tmanom.arrays import Floats
 from tmanom.errors import InputError
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.flags import use
+from tmanom.ingest.grid.counters import warn_of_counters
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.cells import place
 from tmanom.ingest.parsing.interfaces import named_by_file
 from tmanom.ingest.parsing.nodes import node_speller
 from tmanom.ingest.tables.interfaces import MEMBER
 from tmanom.ingest.topology.link_list import LEFT_OUT, LinkList, read_link_list
-from tmanom.traffic.interfaces import Direction, Interface, in_words
+from tmanom.traffic.interfaces import Direction, Interface
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 
 log = logging.getLogger(__name__)
@@ -53,7 +54,7 @@ def as_links(traffic: TrafficMatrix, options: ReadOptions, name: str) -> Traffic
     A link is measured where it is sent. While a member has no reading there, the far end stands
     in; if that lacks one too, the load is missing, since a part of it would look like a drop.
     """
-    _warn_of_counters(traffic, options, name)
+    warn_of_counters(traffic, options, name)
     _warn_of_flows(traffic, name)
     members: Members = defaultdict(lambda: {way: [] for way in _DIRECTIONS})
     interfaces: dict[int, Interface] = {}
@@ -226,20 +227,7 @@ def _total(cells: Floats, members: list[list[int]]) -> Floats:
     return np.asarray(sum(np.fmax.reduce(cells[:, columns], axis=1) for columns in members))
 
 
-def _warn_of_counters(traffic: TrafficMatrix, options: ReadOptions, name: str) -> None:
-    if options.counters or len(traffic) <= _MIN_BINS:
-        return
-    steps = np.diff(traffic.values[-10 * _MIN_BINS :], axis=0)
-    rises, falls = (steps > 0).sum(axis=0), (steps < 0).sum(axis=0)
-    only_rises = (rises >= _MIN_BINS) & (falls == 0)
-    if only_rises.sum() > (falls > 0).sum():
-        log.warning(
-            "%s: its values only rise, as those of %s do. If they are counters, give --counters.",
-            *(name, in_words(traffic.flows[int(only_rises.argmax())])),
-        )
-
-
 def _warn_of_flows(traffic: TrafficMatrix, name: str) -> None:
     loops = (each for each in traffic.flows if each.origin == each.destination)
     if loop := next((each for each in loops if not Interface.of(each)), None):
-        log.warning("%s: %s is no link. If these are flows, leave out --links.", name, loop)
+        log.warning("%s: %s is no link. --links and --link-loads are not for flows.", name, loop)
