@@ -29,12 +29,12 @@ def principal_axes(cells: Floats) -> Floats:
 @dataclass(frozen=True, eq=False)
 class Standardiser:
     start: pd.Timestamp
-    centres: Floats  # days from `start` by columns; the last holds from then on
+    centres: Floats  # at `start` and each day after it, by columns; the last holds from then on
     deviation: Floats
 
     @classmethod
     def fit(cls, logs: Floats, bins: TrafficMatrix) -> Standardiser:
-        """Each day's centre is the median of the measured days before it, or of the first ones."""
+        """Each centre is the median of the measured days before it, or of the first ones."""
         start = bins.end - pd.Timedelta(days=(bins.end - bins.start).ceil("D").days)
         rows = np.flatnonzero(bins.present)[:: bins.bins_in("1h")]
         width = tuning.CENTRE_DAYS * bins.bins_in("1D") // bins.bins_in("1h")
@@ -55,8 +55,12 @@ class Standardiser:
         )
 
     def centres_at(self, bins: TrafficMatrix) -> Floats:
+        """Joined by straight lines: a step at each day's start would look like an anomaly."""
         since = (bins.start - self.start).value + np.arange(len(bins)) * bins.step.value
-        return self.centres.take(since // pd.Timedelta(days=1).value, axis=0, mode="clip")
+        days = (since / pd.Timedelta(days=1).value).clip(0, len(self.centres) - 1)
+        near = np.union1d(np.floor(days), np.ceil(days)).astype(np.intp)
+        shares = (1 - np.abs(days[:, None] - near)).clip(0).astype(self.centres.dtype)
+        return shares @ self.centres[near]
 
     def departures(self, logs: Floats, bins: TrafficMatrix) -> Floats:
         """Clipped, so that no incident can turn the subspace."""

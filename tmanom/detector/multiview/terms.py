@@ -35,8 +35,8 @@ TERMS = (
 _LINK_TERMS = (
     *(term for term in TERMS if term.level in ("flow", "network")),
     *(Term(level, True, SHORT) for level in ("route", "routes-by-rate", "routes-evenly")),
-    Term("route", True, LONG),
-    Term("routes-by-rate", False, SHORT),
+    *(Term(level, True, LONG) for level in ("route", "routes-by-rate")),
+    *(Term("routes-by-rate", False, span) for span in (SHORT, LONG)),
 )
 
 # Floods and scans are rises at a flow or a node. Whatever else happens shows in bits too.
