@@ -4,6 +4,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from tmanom.files import atomic_path
 from tmanom.output.terminal import printable
@@ -21,6 +22,7 @@ def write_page(path: Path, template: str, **values: object) -> None:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters |= {"rate": format_rate, "duration": format_duration, "percent": _percent}
+    environment.filters["sentence"] = _sentence
     page = environment.get_template(template).render(version=version("tmanom"), **values)
     with atomic_path(path) as partial:
         partial.write_text(page, encoding="utf-8", errors="backslashreplace")
@@ -28,3 +30,8 @@ def write_page(path: Path, template: str, **values: object) -> None:
 
 def _percent(share: float | None, digits: int = 0) -> str:
     return "\N{EN DASH}" if share is None else f"{share:.{digits}%}"
+
+
+def _sentence(text: str) -> Markup:
+    """A browser would break a line within the arrow of `A->B`, as at any hyphen."""
+    return Markup('<span class="nowrap">-&gt;</span>').join(printable(text).split("->"))
