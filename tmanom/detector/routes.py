@@ -30,7 +30,7 @@ class Routes:
         steps = steps.clip(-bound, bound)
         covariance = steps.T @ steps / len(steps)
         variance = np.diag(covariance)
-        # Above 0 even if a link never changes, or the matrix would have no inverse.
-        least = max(variance.min(), (tuning.MIN_NOISE * tuning.LOG_OFFSET) ** 2 * variance.sum(), 1)
+        # A nearly idle link is no exact witness: routes and usual rates are only roughly known.
+        least = max(tuning.MINOR * np.median(variance), tuning.NEGLIGIBLE * variance.mean(), 1)
         covariance += np.diag(tuning.RIDGE * (variance + least))
         return cls(routing, flows_from_loads(level[None], routing)[0], covariance)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tmanom.arrays import Floats, Ints
+from tmanom.arrays import Bools, Floats, Ints
 from tmanom.detector.cause import Level
 from tmanom.detector.routes import Routes
 from tmanom.traffic.nodes import NodeGroups
@@ -38,7 +38,7 @@ class Signatures:
         flows = routes.routing.flows
         groups = NodeGroups(flows, sorted({node for flow in flows for node in flow}))
         paths = routes.routing.shares.astype(np.float32)
-        routed = paths.any(axis=0)
+        routed: Bools = np.asarray(paths.any(axis=0))
         means = [
             groups.sum(paths * weights) / groups.sum(weights).clip(1e-30)
             for weights in (routes.usual * routed, routed.astype(np.float32))

@@ -60,7 +60,8 @@ class Standardiser:
         days = (since / pd.Timedelta(days=1).value).clip(0, len(self.centres) - 1)
         near = np.union1d(np.floor(days), np.ceil(days)).astype(np.intp)
         shares = (1 - np.abs(days[:, None] - near)).clip(0).astype(self.centres.dtype)
-        return shares @ self.centres[near]
+        centres: Floats = shares @ self.centres[near]
+        return centres
 
     def departures(self, logs: Floats, bins: TrafficMatrix) -> Floats:
         """Clipped, so that no incident can turn the subspace."""
