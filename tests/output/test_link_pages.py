@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from beside import SINCE, changed, flows, polled, routed, write_topology
-from browser import open_page
+from browser import Page
 from scenes import at, during, total
 
 import tmanom
@@ -126,7 +126,7 @@ def test_without_routes_nothing_speaks_of_flows_and_names_stay_text(tmp_path, ca
         assert "flow" not in scene.said(time, capsys).lower()
     assert "flow" not in scene.page(tmp_path / "all.html").partition("<body>")[2].lower()
     write_explanation_page(tmp_path / "one.html", scene.explained(FAILURE), scene.zone)
-    page = open_page(tmp_path / "one.html")
+    page = Page((tmp_path / "one.html").read_text(encoding="utf-8"), "")
     page.assert_self_contained()
     assert f"{ODD}->C: link down" in page.text and "flow" not in page.text.lower()
 

@@ -145,7 +145,8 @@ def tables(found: Explanation, most: int, peak: str) -> list[Table]:
     if event.basis == "flows" and event.flows:
         flows = Table(f"Flows that make up the change, at {peak}", _flow_changes(found, most))
     links = link_table(event if event.links else found.restated or event, found.routing, most)
-    return [each for each in (flows, links) if each]
+    measured_first = (flows, links) if event.basis == "flows" else (links, flows)
+    return [each for each in measured_first if each]
 
 
 def _flow_changes(found: Explanation, most: int) -> Cells:

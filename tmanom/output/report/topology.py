@@ -12,7 +12,13 @@ import numpy as np
 from tmanom.arrays import Floats
 from tmanom.events.event import Event
 from tmanom.output.report.layout import layout
-from tmanom.study.explanation.links import State, change_of, link_states, routed_changes
+from tmanom.study.explanation.links import (
+    State,
+    change_of,
+    is_link_flood,
+    link_states,
+    routed_changes,
+)
 from tmanom.traffic.interfaces import Interface, in_words
 from tmanom.traffic.matrix import Flow
 from tmanom.traffic.routing import OUTSIDE, Routing
@@ -50,7 +56,7 @@ class Drawing(NamedTuple):
     lines: str  # an SVG path
     marks: list[Mark]
     nodes: list[Node]
-    is_measured: bool  # or else the marks are the flows' changes, routed
+    measured: str | None  # what rose or fell on the links; None of the flows' changes, routed
     is_part: bool
     is_wide: bool
     width: int
@@ -85,7 +91,7 @@ class Topology:
         sizes = {k: abs(changes[k]) for k, state in states.items() if state in ("rose", "fell")}
         largest = sorted(sizes.values(), reverse=True)[:_MOST_BOLD] or [0]
         least = max(_SLIGHT * largest[0], largest[-1])
-        slight = {link for link, size in sizes.items() if size < least}
+        slight = {link for link, size in sizes.items() if size < least and not is_link_flood(event)}
         ends = {link: _ends(link) for link in states}
         states = {k: v for k, v in states.items() if {*ends[k]} - {OUTSIDE} <= self.nodes.keys()}
         named = {*(event.location.nodes if event.location else ())}
@@ -104,7 +110,7 @@ class Topology:
             "".join("M{:.0f} {:.0f}L{:.0f} {:.0f}".format(*each.ravel()) for each in lines),
             marks,
             [Node(name, *_rounded(at[name]), name in named, labels.get(name)) for name in shown],
-            bool(event.links),
+            (event.measure if is_link_flood(event) else "load") if event.links else None,
             len(shown) < len(at),
             size[0] > _SIZES[0, 0],
             *size.round().astype(int).tolist(),

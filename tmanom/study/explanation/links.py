@@ -27,6 +27,11 @@ def change_of(load: LinkLoad) -> float:
     return load.observed_bps - load.expected_bps
 
 
+def is_link_flood(event: Event) -> bool:
+    """Its links rose in its measure, whatever their bits did."""
+    return event.basis != "flows" and event.rates is not None
+
+
 def link_states(event: Event) -> dict[Flow, State]:
     """Of each link that the event lists."""
     failed = event.location.links if event.kind == "link-failure" and event.location else ()
@@ -38,7 +43,7 @@ def link_states(event: Event) -> dict[Flow, State]:
             return "no data"
         if event.confirmed is False:  # what differs is noise, or something else's doing
             return "steady"
-        return "rose" if change > 0 else "fell"
+        return "rose" if change > 0 or is_link_flood(event) else "fell"
 
     states: dict[Flow, State] = dict.fromkeys(failed, "down")
     return states | {each.link: state(each) for each in event.links}
@@ -76,7 +81,7 @@ def link_series(
         else:
             forecast = pick(expected[rows], columns, np.nan)
         seen, normal = np.array([each[2:4] for each in chosen], float).sum(axis=0).tolist()
-        if event.rates and traffic.of_links:  # drawn in another measure than it states
+        if is_link_flood(event):  # drawn in another measure than it states
             seen = normal = np.nan
         known = [None if np.isnan(each) else each for each in (seen, normal, seen - normal)]
         own = replace(event, observed_bps=known[0], expected_bps=known[1])
@@ -93,6 +98,6 @@ def _chosen(event: Event) -> list[tuple[LinkLoad, ...]]:
     named = event.location.links if event.location else ()
     first, *rest = sorted(event.links, key=lambda each: each.link not in named)
     against = [each for each in rest if change_of(each) * change_of(first) < 0]
-    if against and event.confirmed is not False:
+    if against and event.confirmed is not False and not is_link_flood(event):
         rest = [max(against, key=lambda each: abs(change_of(each)))]
     return [(each,) for each in (first, *rest[:1])]
