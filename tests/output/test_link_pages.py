@@ -141,10 +141,26 @@ def test_loads_beside_flows_are_drawn_with_their_verdict(topology, tmp_path, cap
     for time, parts in {
         SPIKE: ("Traffic A->D", "Load on", "and show the change"),
         FAILURE: ("Traffic to C", "Load on", "do not show the change"),
-        SILENCE: ("Load on", "Estimated change F->D", "set against the flow records"),
+        SILENCE: ("Load on", "Estimated change F->D", "b/s on F->E", "against the flow records"),
     }.items():
         text = scene.said(time, capsys)
         assert [each for each in parts if each not in text] == []
+
+
+def test_a_flood_of_packets_on_links_is_told_in_packets(topology, tmp_path, capsys):
+    bits = polled(routed(flows()))
+    packets = bits / 8000 * np.random.default_rng(1).normal(1, 0.02, bits.shape)
+    packets.loc[during(packets, SPIKE, "1h"), ["A->B", "B->C"]] += 2e6
+    scene = Scene(bits, links=True, routing=topology, packets=packets)
+    (event,) = scene.found.events
+    assert re.match(r"Packets on (A->B|B->C) rose to .* also rose on (A->B|B->C)", event.summary)
+    assert event.size == pytest.approx(2e6, rel=0.05)
+    for each in event.links:
+        assert each.observed_bps == pytest.approx(bits[str(each.link)][event.peak_time])
+    assert marks(scene.page(tmp_path / "page.html")) == [
+        dict.fromkeys(["A->B", "B->C"], "packets rose")
+    ]
+    assert "Packets on B->C ●" in scene.said(SPIKE, capsys)
 
 
 def test_flows_alone_are_drawn_on_their_routes(topology, tmp_path):

@@ -13,7 +13,7 @@ from tmanom.arrays import Floats
 from tmanom.detector import tuning
 from tmanom.detector.cause import Level, Span
 from tmanom.events.beside.wording import with_verdict
-from tmanom.events.links.wording import link_summary
+from tmanom.events.links.wording import flooded_links, link_summary
 from tmanom.events.location import Location
 from tmanom.traffic.matrix import Flow
 from tmanom.traffic.measures import Measure
@@ -175,10 +175,10 @@ class Event:
             "retired-router": f"No data from or to {self.where}: the router is gone",
             "new-router": f"{self.where} is new; its flows are scored once they have been learned",
         }.get(self.kind, f"Traffic {self.where} {way} to {observed}, expected {expected}")
-        if self.basis != "flows":
-            text = link_summary(self)
-        elif self.rates is not None:
+        if self.rates is not None:
             text = self._flood_summary(self.rates)
+        elif self.basis != "flows":
+            text = link_summary(self)
         elif self.factor is not None:
             times = np.format_float_positional(self.factor, 2, fractional=False, trim="-")
             text += f"; all its flows are {times} times their usual"
@@ -195,11 +195,12 @@ class Event:
             format_rate(rate, self.measure) for rate in (rates.observed, rates.expected)
         )
         where = f"of {self.where}" if self.kind == "network-wide" else self.where
+        where, others = (where, "") if self.basis == "flows" else flooded_links(self)
         text = f"{self.measure.capitalize()} {where} rose to {observed}, expected {expected}"
         now, usual = (round(each or 0) for each in rates[3:])
         if now and usual and abs(now - usual) > tuning.MINOR * min(now, usual):
             text += f"; mean size {'fell' if now < usual else 'rose'} from {usual} to {now} bytes"
-        return text
+        return text + others
 
     def record(self) -> dict[str, Any]:
         """The event's JSON form."""

@@ -15,6 +15,8 @@ def with_bits(event: Event, measure: Measure, scored: Scored) -> Event:
     row, model = scored.traffic.row_at(event.peak_time), scored.model
     assert event.location is not None
     own = np.array([event.location.holds(flow) for flow in model.flows])
+    if event.location.links:  # along a path each link has the same traffic
+        own = columns_of(model.flows, [event.links[0].link]) >= 0
     cells = {}
     for name in (each for each in model.scorer.measures if each != "flows"):
         view = scored.in_measure(name)
@@ -31,8 +33,14 @@ def with_bits(event: Event, measure: Measure, scored: Scored) -> Event:
     ]
     bits, usual = (np.nan_to_num(each) for each in cells["bits"])
     columns = columns_of([each.flow for each in event.flows], model.flows).tolist()
+    risen = [each for each in event.links if (each.observed_bps or 0) > (each.expected_bps or 0)]
+    crossed = columns_of([each.link for each in risen], model.flows).tolist()
     return replace(
         event,
+        links=tuple(
+            each._replace(observed_bps=float(bits[column]), expected_bps=float(usual[column]))
+            for each, column in zip(risen, crossed, strict=True)
+        ),
         measure=measure,
         rates=Rates(abs(observed - expected), observed, expected, *sizes),
         size_bps=max(sums["bits"][0] - sums["bits"][1], 0),
@@ -47,5 +55,5 @@ def with_bits(event: Event, measure: Measure, scored: Scored) -> Event:
 
 def as_at_peak(event: Event, restated: Event) -> Event:
     """`event`, whose peak is still that of `restated`, with the figures of that."""
-    names = ("id", "measure", "rates", "size_bps", "observed_bps", "expected_bps", "flows")
+    names = ("id", "measure", "rates", "size_bps", "observed_bps", "expected_bps", "flows", "links")
     return replace(event, **{name: getattr(restated, name) for name in names})

@@ -29,7 +29,7 @@ def attribute(changes: Changes, columns: Ints, down: Collection[Flow]) -> Patter
     own, factor = change[columns], common_factor(changes)
     if not 1 / 2 < factor < 2 and (factor - 1) * own.sum() > 0:
         return _of_network(changes)
-    if now.model.routes is not None:
+    if now.model.routes is not None and now.model.measure == "bits":  # what they were fitted on
         hypotheses = hypotheses_for(now.model.routes, ~np.isnan(now.observed), down)
         for _ in range(_MAX_AT_ONCE):
             if not (ranked := hypotheses.ranked(change)):

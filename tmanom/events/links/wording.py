@@ -33,6 +33,15 @@ def link_summary(event: Event) -> str:
     return text
 
 
+def flooded_links(event: Event) -> tuple[str, str]:
+    """Of a rise in packets or flows: where its figures are from, and where else it is."""
+    assert event.location is not None
+    named = event.links[: len(event.location.links)]
+    if not named:
+        return "on all links together", ""
+    return _names(named[:1]), f"; they also rose {_names(named[1:])}" * (len(named) > 1)
+
+
 def _failure(event: Event) -> str:
     assert event.location is not None
     size = format_rate(event.size_bps)
@@ -62,7 +71,7 @@ def _of_flows(event: Event) -> str:
 
 
 def _unrecorded(event: Event) -> str:
-    text = f"About {format_rate(event.size_bps)} on {_names(event.links)} is in no flow record"
+    text = f"About {format_rate(event.size_bps)} {_names(event.links)} is in no flow record"
     if event.basis == "routes" and event.location:
         places = map(_other, (event.location, *event.alternatives))
         text += f"; by its route it is likely {listed([*places], 'or')}"
