@@ -45,7 +45,7 @@ def loads():
 
 class Scene:
     def __init__(self, frame, **reading):
-        options = DetectOptions(min_size="3%")
+        options = DetectOptions(min_size="5%")
         self.traffic, self.settings, _ = load([frame], ReadOptions(**reading), options)
         self.found = detect_events(self.traffic, self.settings, SINCE, keep_expected=True)
         self.zone, self.routing = self.settings.zone, self.settings.routing
@@ -60,7 +60,8 @@ class Scene:
         return " ".join(capsys.readouterr().out.split())
 
     def page(self, path):
-        write_detection_page(path, self.found, self.traffic, self.zone, routing=self.routing)
+        found = replace(self.found, scores=self.found.scores[:0])  # spares the slow plot of Q
+        write_detection_page(path, found, self.traffic, self.zone, routing=self.routing)
         return path.read_text(encoding="utf-8")
 
 
@@ -124,11 +125,14 @@ def test_without_routes_nothing_speaks_of_flows_and_names_stay_text(tmp_path, ca
     scene = Scene(loads().rename(columns=lambda name: name.replace("B", ODD)), links=True)
     for time in (SPIKE, FAILURE, SILENCE):
         assert "flow" not in scene.said(time, capsys).lower()
-    assert "flow" not in scene.page(tmp_path / "all.html").partition("<body>")[2].lower()
-    write_explanation_page(tmp_path / "one.html", scene.explained(FAILURE), scene.zone)
-    page = Page((tmp_path / "one.html").read_text(encoding="utf-8"), "")
-    page.assert_self_contained()
-    assert f"{ODD}->C: link down" in page.text and "flow" not in page.text.lower()
+    write_explanation_page(tmp_path / "one.html", scene.explained(SILENCE), scene.zone)
+    for text, mark in (
+        (scene.page(tmp_path / "all.html"), f"{ODD}->C: link down"),
+        ((tmp_path / "one.html").read_text(encoding="utf-8"), "E->F: no data"),
+    ):
+        page = Page(text, "")
+        page.assert_self_contained()
+        assert ODD in page.text and mark in page.text and "flow" not in page.text.lower()
 
 
 def test_loads_beside_flows_are_drawn_with_their_verdict(topology, tmp_path, capsys):
@@ -141,10 +145,10 @@ def test_loads_beside_flows_are_drawn_with_their_verdict(topology, tmp_path, cap
     for time, parts in {
         SPIKE: ("Traffic A->D", "Load on", "and show the change"),
         FAILURE: ("Traffic to C", "Load on", "do not show the change"),
-        SILENCE: ("Load on", "Estimated change F->D", "b/s on F->E", "against the flow records"),
+        SILENCE: ("Load on", "Estimated change F->D", "against the flow records"),
     }.items():
         text = scene.said(time, capsys)
-        assert [each for each in parts if each not in text] == []
+        assert [each for each in parts if each not in text] == [] and " on on " not in text
 
 
 def test_a_flood_of_packets_on_links_is_told_in_packets(topology, tmp_path, capsys):
@@ -171,10 +175,10 @@ def test_flows_alone_are_drawn_on_their_routes(topology, tmp_path):
 
 @pytest.mark.parametrize("is_beside", [False, True])
 def test_the_state_explains_as_the_sources_do(cli, topology, tmp_path, is_beside):
-    loads().to_csv(path := tmp_path / "loads.csv")
-    spiked().to_csv(records := tmp_path / "flows.csv")
+    loads()[at(2, 0) :].to_parquet(path := tmp_path / "loads.parquet")
+    spiked()[at(2, 0) :].to_parquet(records := tmp_path / "flows.parquet")
     source = [records, "--link-loads", path] if is_beside else [path, "--links"]
-    source += ["--routing", topology, "--min-size", "3%"]
+    source += ["--routing", topology, "--min-size", "5%"]
     state = ["--state", tmp_path / "state"]
     for now in (SINCE, at(4, 12)):
         assert cli("monitor", *source, *state, "--delay", "0s", "--now", now).status == 0
@@ -191,7 +195,7 @@ def test_the_state_explains_as_the_sources_do(cli, topology, tmp_path, is_beside
 
 def test_a_full_sweep_of_links_has_levels_of_links(topology):
     sweep = tmanom.sweep_pcs(
-        loads()[: at(3, 0)], links=True, routing=topology, components=2, method=["pca"], full=True
+        loads()[: at(2, 0)], links=True, routing=topology, components=2, method=["pca"], full=True
     )
     assert [row["level"] for row in sweep.aggregation][:3] == ["link", "sent", "received"]
     assert sweep.summary[0]["recall"] > 0

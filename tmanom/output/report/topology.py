@@ -173,12 +173,8 @@ def _labels(
     steps = np.linspace(0, 1, 9)[:, None, None]
     on_lines = (lines[:, 0] * steps + lines[:, 1] * (1 - steps)).reshape(-1, 2)
     # Boxes, each as its middle and half its size.
-    taken = np.array(
-        [
-            (*each, _NODE, _NODE)
-            for each in (*at.values(), *(m.sign for m in marks if not m.is_slight))
-        ]
-    )
+    points = np.array([*at.values(), *(mark.sign for mark in marks if not mark.is_slight)])
+    taken = np.hstack([points, np.full_like(points, _NODE)])
     labels = {}
     for name, place in at.items():
         text = name if len(name) <= _LONGEST_NAME else f"{name[:8]}…{name[-7:]}"
