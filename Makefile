@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 ABILENE := https://www.cs.utexas.edu/~yzhang/research/AbileneTM
 WEEKS ?= 01 02 03 04 05 06 07 08 09 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24
 
-.PHONY: demo install test lint docs bench figures abilene
+.PHONY: demo install test test-slow lint docs bench figures abilene
 
 demo: install
 	$(BIN)/tmanom detect data/synthetic-sample.parquet --method cca --min-size 2%
@@ -20,9 +20,10 @@ $(VENV)/.installed-dev: $(VENV)/.installed
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@
 
-test: $(VENV)/.installed-dev
+test test-slow: $(VENV)/.installed-dev
 	$(BIN)/python -m compileall -q tmanom
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses auto --dist loadfile
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses auto --dist loadfile \
+		-m '$(if $(filter test,$@),not )slow'
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

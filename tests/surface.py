@@ -152,7 +152,7 @@ def commands(source):
 def studies(source):
     flags = {
         "sweep-pcs": ["--components", "1,2"],
-        "evaluate": ["--rounds", 1, "--method", "pca", "--refit", "never"],
+        "evaluate": ["--rounds", 1, "--method", "pca", "--refit", "never", "--sizes", "10%-30%"],
     }
     for name, given in flags.items():
         record = json_of(name, source, *given, *["--full"] * (name == "sweep-pcs"))

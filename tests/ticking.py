@@ -57,7 +57,7 @@ class Noc:
     def tick(self, now, *flags):
         """The notices of a tick that has nothing to complain of."""
         run = self.run(now, "--format", "json", *flags)
-        assert (run.status, run.err) == (0, "")
+        assert (run.status, run.err) == (0, ""), run.err
         return json.loads(run.out)["events"] if run.out else []
 
     def ticks(self, first, last, every=STEP):

@@ -207,6 +207,7 @@ def test_train_save_apply_and_mute(cli, operated, tmp_path):
 
 
 @pytest.mark.parametrize(("method", "detector"), [("lda", "pca"), ("mvda", "cca")])
+@pytest.mark.slow
 def test_without_labels_it_learns_injected_kinds(cli, tmp_path, method, detector):
     network(days=14, seed=3).to_parquet(path := tmp_path / "traffic.parquet")
     flags = "--method", method, "--detector", detector, "--save", tmp_path / "model.json"

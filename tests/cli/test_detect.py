@@ -103,6 +103,7 @@ def test_a_closed_pipe_is_no_error_message():
         assert b"Error" not in process.stderr.read()
 
 
+@pytest.mark.slow
 def test_progress_shows_only_on_a_terminal():
     command = program("evaluate", SAMPLE, "--rounds", "1", "--refit", "never")
     assert b"\x1b" not in subprocess.run(command, capture_output=True, check=True).stderr

@@ -111,6 +111,7 @@ def test_akvorado_counts_sampled_traffic_once(server, traffic):
     assert_same(read(server, **AKVORADO), traffic)
 
 
+@pytest.mark.slow
 def test_the_same_events_as_from_parquet(old_server, traffic, cli, tmp_path):
     flags = [each for name, value in AKVORADO.items() for each in (f"--{name}", value)]
     assert_same_events(cli, traffic, tmp_path, old_server, *flags)

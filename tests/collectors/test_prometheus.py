@@ -55,11 +55,13 @@ def server(tmp_path_factory, traffic):
         yield url
 
 
+@pytest.mark.slow
 def test_more_points_than_one_reply_holds_give_the_same_matrix(server, traffic):
     assert len(traffic) > 11_000
     assert_same(read(server, query="bps", **SPAN), traffic, rtol=0)
 
 
+@pytest.mark.slow
 def test_the_same_events_as_from_parquet(server, traffic, cli, tmp_path):
     flags = ["--query", "bps", "--start", SPAN["start"], "--span", SPAN["span"]]
     assert_same_events(cli, traffic, tmp_path, server, *flags)

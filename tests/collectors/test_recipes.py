@@ -17,6 +17,8 @@ from collected import MIDNIGHT, current_clickhouse, write
 from netflow import Record, export
 from services import HOST, free_port, listens_for_udp, running, udp_backlog, wait_until
 
+pytestmark = pytest.mark.slow
+
 DOCS = (Path(__file__).parents[2] / "docs/collectors.md").read_text()
 NODES = {"AMS": 11, "LON": 12, "PAR": 13}
 HISTORY = 2 * 288  # bins before the first tick

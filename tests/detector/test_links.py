@@ -77,7 +77,7 @@ def test_the_routes_find_floods_that_the_links_alone_miss():
     added, rows = np.zeros((2 * DAY, len(routing.links))), np.arange(12) * 15 + 10
     for row, node in zip(rows, flows.nodes, strict=True):
         sources = [flow.destination == node != flow.origin for flow in routing.flows]
-        added[row] = 0.04 * flows.usual_total * routing.shares[:, sources].mean(axis=1)
+        added[row] = 0.03 * flows.usual_total * routing.shares[:, sources].mean(axis=1)
 
     def found(routing):
         """At the limit that the untouched days pass twice."""

@@ -5,6 +5,8 @@ from scenes import during, events_in, flows_from, flows_to, lead, total
 
 from tmanom.api import detect
 
+pytestmark = pytest.mark.slow
+
 NOON = pd.Timestamp("2004-03-11 12:00Z")
 FLOW = "DNVRng->NYCMng"
 

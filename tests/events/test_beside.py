@@ -161,9 +161,9 @@ def test_explain_draws_an_event_of_the_links_from_their_loads(cli, tmp_path):
     flags = ["--routing", write_topology(tmp_path), "--link-loads", tmp_path / "loads.parquet"]
     flags += ["--since", SINCE, "--format", "json", "--report", tmp_path / "report.html"]
     run = cli("explain", source, *flags, "--event", f"{START:%Y%m%dT%H%M}")
-    (place,) = json.loads(run.out)["places"]
+    place = json.loads(run.out)["loads"][0]
     drawn = {pd.Timestamp(each["timestamp"]): each["observed_bps"] for each in place["bins"]}
-    assert drawn[START] == pytest.approx(loads.loc[START, place["name"].removeprefix("link ")])
+    assert drawn[START] == pytest.approx(loads.loc[START, place["name"].removeprefix("on ")])
 
 
 def test_one_bad_poll_is_no_event(added):

@@ -12,6 +12,8 @@ from scenes import flows_from, flows_to
 from tmanom.api import detect
 from tmanom.events.location import Location
 
+pytestmark = pytest.mark.slow
+
 HOUR = pd.Timedelta("1h")
 OUTAGES = [
     ("6", "2005-02-09 22:00", "2005-02-11 23:45"),

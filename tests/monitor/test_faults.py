@@ -363,7 +363,8 @@ def _with_link_loads(noc, tmp_path):
     frame = traffic()
     ends = [name.split("->") for name in frame.columns]
     links.write_text("from,to,weight\n" + "".join(f"{a},{b},1\n" for a, b in ends if a != b))
-    (frame * np.random.default_rng(0).uniform(0.7, 1.3, frame.shape)).to_parquet(loads)
+    polled = frame * np.random.default_rng(0).uniform(0.7, 1.3, frame.shape)
+    polled.loc[:, [a != b for a, b in ends]].to_parquet(loads)
     noc.flags += ["--routing", links, "--link-loads", loads, "--views", "estimated"]
     return noc.save(frame[frame.index < LAST]), loads
 

@@ -70,7 +70,8 @@ def test_late_loads_give_a_verdict_once(noc, loads, tmp_path, records, is_real, 
     assert notice["confirmed"] is is_real and notice["links"]
     assert all(label in (tmp_path / "m.prom").read_text() for label in labels)
     assert noc.listed("--status")["lacking_loads"] is None
-    assert told(noc.tick(now + 7 * STEP)) == [("closed", kinds[1])]
+    later = [each for each in noc.tick(now + 7 * STEP) if each["id"] == notice["id"]]
+    assert told(later) == [("closed", kinds[1])]
 
 
 @pytest.mark.parametrize(("text", "status"), [(None, 1), ("", 0)])

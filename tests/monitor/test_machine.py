@@ -32,6 +32,8 @@ from tmanom.monitor.state.store import Store
 from tmanom.monitor.tick import Monitor
 from tmanom.study.synth import synthesize
 
+pytestmark = pytest.mark.slow
+
 STEP, DAY = pd.Timedelta(minutes=30), pd.Timedelta(days=1)
 START, HISTORY = pd.Timestamp("2025-01-08", tz="UTC"), 2 * DAY
 RUNS = int(os.environ.get("TMANOM_MACHINE_RUNS", "0"))

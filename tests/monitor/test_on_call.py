@@ -263,6 +263,7 @@ def geant(noc, shared):
     return tick
 
 
+@pytest.mark.slow
 def test_geant_is_not_ok_while_node_6_receives_nothing(geant, noc):
     geant("02-09 12:00")
     for time in ("02-09 23:00", "02-10 01:30", "02-10 12:00", "02-11 08:00", "02-11 23:45"):

@@ -47,6 +47,7 @@ def _announced(log):
     return [(row[0], row[len(CSV_COLUMNS)]) for row in rows]
 
 
+@pytest.mark.slow
 def test_ticks_killed_at_random_moments_lose_nothing(noc, tmp_path):
     frame, log, rng = traffic(), tmp_path / "mail", random.Random(0)
     noc.flags = ["--alarms-per-day", "10", "--history", "2d"]

@@ -75,6 +75,7 @@ def test_catching_up_over_gaps_and_refits_agrees_with_detect(noc, method):
     noc.agrees_with_detect(path)
 
 
+@pytest.mark.slow
 def test_a_week_of_abilene_tick_by_tick_agrees_with_detect(noc, shared):
     from tmanom.detector.options import DetectOptions
     from tmanom.detector.settings import Settings
@@ -155,6 +156,7 @@ def test_a_clock_change_raises_nothing(noc, night, is_rotated):
     assert noc.listed("--status")["scored_until"] == now.isoformat()
 
 
+@pytest.mark.slow
 def test_a_muted_event_is_listed_but_not_announced(started, tmp_path):
     model = tmp_path / "labels.json"
     assert started.cli("classify", started.folder, "--save", model).status == 0

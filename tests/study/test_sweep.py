@@ -47,6 +47,7 @@ def path(tmp_path_factory):
 
 @pytest.mark.parametrize("holes", [False, True])
 @pytest.mark.parametrize("options", [{}, {"history": "3d"}, {"min_size": "2%"}, {"limit": "box"}])
+@pytest.mark.slow
 def test_each_row_is_what_detect_finds(options, holes):
     values = TRAFFIC.values.copy()
     values[200:230] = np.nan
@@ -145,6 +146,7 @@ def test_counts_as_typed():
     assert parse_counts("8, 1 - 3,2 5..6", 20) == [1, 2, 3, 5, 6, 8]
 
 
+@pytest.mark.slow
 def test_all_methods_and_the_views_that_the_traffic_allows(cli, path):
     run = cli(
         "sweep-pcs",
@@ -174,6 +176,7 @@ def test_table_and_csv(cli, path):
 
 @pytest.mark.parametrize("constant", [False, True])
 @pytest.mark.parametrize("flows", [1, 3])
+@pytest.mark.slow
 def test_tiny_networks(cli, tmp_path, flows, constant):
     tiny = TRAFFIC.with_flows(TRAFFIC.flows[:flows]).rows(0, TRAFFIC.bins_in("3D"))
     if constant:

@@ -50,7 +50,7 @@ def _of_flows(ranked: Sequence[Hypothesis], hypotheses: Hypotheses, changes: Cha
     best = ranked[0]
     size, location = float(np.abs(best.changes).sum()), best.location
     direction: Direction = "up" if best.changes[0] > 0 else "down"
-    own = np.array([location.holds(flow) for flow in hypotheses.flows])
+    own = hypotheses.held(location).copy()
     if location.scope == "move":
         size, direction, own[best.flows[0]] = size / 2, "moved", False
     order = np.argsort(-np.abs(best.changes), kind="stable")[:MAX_CULPRITS]
@@ -90,7 +90,7 @@ def rivals_of(ranked: Sequence[Hypothesis], hypotheses: Hypotheses) -> list[Hypo
 
 def _is_within(inner: Hypothesis, outer: Hypothesis, hypotheses: Hypotheses) -> bool:
     """Whether most of the one's change is on flows at the other's place."""
-    is_held = [outer.location.holds(hypotheses.flows[flow]) for flow in inner.flows]
+    is_held = hypotheses.held(outer.location)[inner.flows]
     return bool(2 * np.abs(inner.changes[is_held]).sum() > np.abs(inner.changes).sum())
 
 

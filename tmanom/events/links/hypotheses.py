@@ -43,18 +43,34 @@ class Hypotheses:
         groups = NodeGroups(self.flows, self.nodes)
         self.members = [groups.members(group) for group in range(2 * len(self.nodes))]
         self.rate_cost = float(np.log(known.sum()))
+        self._usual_loads = [self.usual[flows] @ self.routes[flows] for flows in self.members]
+        self._held: dict[Location, Bools] = {}
 
     def ranked(self, change: Floats) -> list[Hypothesis]:
         """The likeliest accounts of each link's `change`, best first."""
         white = self.whitener @ change[self.known]
-        matches = self.routes @ white
+        matches, every = self.routes @ white, np.arange(len(self.flows))
+        whole = np.sum(self._usual_loads[: len(self.nodes)], axis=0)
         found = [
             *self._flows(white, matches),
             *self._nodes(white),
             *self._shifts(white, matches),
-            self._in_proportion(white, np.arange(len(self.flows)), Location.between(), 1),
+            self._in_proportion(white, whole, every, Location.between(), 1),
         ]
         return sorted((each for each in found if each.changes.any()), key=lambda each: each.cost)
+
+    def held(self, location: Location) -> Bools:
+        """Which flows are at that place. The array must not be changed."""
+        if location not in self._held:
+            # Only a flow with an end at a named node can be, and asking each flow is slow.
+            named = [self.nodes.index(node) for node in location.nodes]
+            held = np.full(len(self.flows), not named)
+            for group in (*named, *(len(self.nodes) + each for each in named)):
+                held[self.members[group]] = [
+                    location.holds(self.flows[flow]) for flow in self.members[group].tolist()
+                ]
+            self._held[location] = held
+        return self._held[location]
 
     def loads(self, hypothesis: Hypothesis) -> Floats:
         """The change that it makes on each link."""
@@ -94,10 +110,9 @@ class Hypotheses:
             yield Hypothesis(round(costs[each], 6), where, flows[[each]], changes[[each]])
 
     def _in_proportion(
-        self, white: Floats, flows: Ints, location: Location, choices: int
+        self, white: Floats, pattern: Floats, flows: Ints, location: Location, choices: int
     ) -> Hypothesis:
-        """All of `flows` changed by one factor."""
-        pattern = self.usual[flows] @ self.routes[flows]
+        """All of `flows`, whose usual whitened loads are `pattern`, changed by one factor."""
         factor = pattern @ white / (pattern @ pattern + _ROUNDING)
         cost = float(self._cost(white, factor * (pattern @ white), choices))
         return Hypothesis(cost, location, flows, factor * self.usual[flows])
@@ -112,7 +127,8 @@ class Hypotheses:
             flows, sign = self.members[group], np.sign(best[group])
             if not sign:
                 continue
-            yield self._in_proportion(white, flows, self._at(group), len(self.members))
+            usual = self._usual_loads[group]
+            yield self._in_proportion(white, usual, flows, self._at(group), len(self.members))
             rates, left = nnls(sign * self.routes[flows].T, white, maxiter=30 * len(flows))
             flows, changes = flows[rates > 0], sign * rates[rates > 0]
             # If one flow has nearly all, the others only fit whatever else happened in the bin.
@@ -124,23 +140,24 @@ class Hypotheses:
     @cached_property
     def _patterns(self) -> Floats:
         """Each node group's loads, of unit length, if its flows are as usual and if all alike."""
-        patterns = np.array(
-            [
-                [rates[flows] @ self.routes[flows] for flows in self.members]
-                for rates in (self.usual, np.ones(len(self.usual)))
-            ]
-        )
+        alike = [self.routes[flows].sum(axis=0) for flows in self.members]
+        patterns = np.array([self._usual_loads, alike])
         unit: Floats = patterns / (np.linalg.norm(patterns, axis=-1, keepdims=True) + _ROUNDING)
         return unit
 
     def _shifts(self, white: Floats, matches: Floats) -> Iterator[Hypothesis]:
         """What one flow lost, another gained that shares an end with it."""
-        old, new, norms = self._pairs
-        moved = (matches[new] - matches[old]).clip(0) / norms
-        explained = moved * moved * norms
-        choices, good = max(len(old), 1), 2 * explained > explained.max(initial=0)
-        old, new, moved = old[good], new[good], moved[good]
-        costs = self._cost(white, explained[good], choices) + self._loss_cost(old, -moved)
+        table, scales, choices = self._pairs
+        own = matches.astype(np.float32)[table]  # enough to pick the pairs that are worked out
+        fits = own[:, None] - own[..., None]
+        fits *= scales
+        origin, *ends = np.unravel_index(
+            np.flatnonzero(fits > fits.max(initial=0) / 2**0.5), fits.shape
+        )
+        old, new = (table[origin, end] for end in ends)
+        gain = matches[new] - matches[old]
+        moved = gain * np.square(scales[origin, *ends], dtype=float)
+        costs = self._cost(white, moved * gain, choices) + self._loss_cost(old, -moved)
         for each in np.argsort(costs, kind="stable")[:_SHORTLIST]:
             flows = np.array([old[each], new[each]])
             left, went = ((Location.between(*self.flows[flow]),) for flow in flows)
@@ -148,17 +165,20 @@ class Hypotheses:
             yield Hypothesis(float(costs[each]), Location.move(left, went), flows, changes)
 
     @cached_property
-    def _pairs(self) -> tuple[Ints, Ints, Floats]:
-        """Each two flows of one origin whose routes differ, and the norm of the difference."""
-        parts = []
-        for flows in self.members[: len(self.nodes)]:
-            flows = flows[self.norms[flows] > 0]
-            both = self.norms[flows, None] + self.norms[flows]
+    def _pairs(self) -> tuple[Ints, Floats, int]:
+        """Each origin's flows; for each two, 1 over the distance of their routes; and how many.
+
+        A pair whose routes do not differ has 0, and is not counted.
+        """
+        origins = [flows[self.norms[flows] > 0] for flows in self.members[: len(self.nodes)]]
+        table = np.zeros((len(origins), max(map(len, origins))), np.intp)
+        scales = np.zeros((*table.shape, table.shape[1]), np.float32)
+        for row, flows in enumerate(origins):
+            both, own = self.norms[flows, None] + self.norms[flows], slice(len(flows))
             norms = both - 2 * self.routes[flows] @ self.routes[flows].T
-            old, new = np.nonzero(norms > _ROUNDING * both)
-            parts.append((flows[old], flows[new], norms[old, new]))
-        old, new, norms = map(np.concatenate, zip(*parts, strict=True))
-        return old, new, norms
+            table[row, own] = flows
+            scales[row, own, own] = np.where(norms > _ROUNDING * both, norms, np.inf) ** -0.5
+        return table, scales, max(int(np.count_nonzero(scales)), 1)
 
     def _at(self, group: int) -> Location:
         ends = (self.nodes[group % len(self.nodes)], None)
