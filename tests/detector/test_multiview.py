@@ -12,6 +12,7 @@ from tmanom.api import detect
 from tmanom.detector import tuning
 from tmanom.detector.fit import fit
 from tmanom.detector.multiview.levels import LONG, SHORT, Levels
+from tmanom.detector.multiview.standard import Standardiser
 from tmanom.detector.multiview.tails import daily_peaks
 from tmanom.detector.options import DetectOptions
 from tmanom.detector.settings import Settings
@@ -171,3 +172,11 @@ def test_the_end_of_a_window_takes_the_offset_of_its_start(window):
 
 def test_there_are_few_tuned_numbers():
     assert len([name for name in vars(tuning) if name.isupper()]) <= 25
+
+
+def test_the_centres_take_no_step_at_the_start_of_a_day():
+    traffic, _ = synthesize(nodes=2, days=8, incidents=0)
+    growing = np.tile(np.linspace(0, 8, len(traffic), dtype=np.float32)[:, None], (1, 4))
+    centres = Standardiser.fit(growing, traffic).centres_at(traffic)
+    assert np.ptp(centres) > 4
+    assert np.abs(np.diff(centres, axis=0)).max() < 1.1 * 8 / len(traffic)

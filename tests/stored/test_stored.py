@@ -1,5 +1,7 @@
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pandas as pd
@@ -140,3 +142,18 @@ def test_version_2_keeps_its_events_and_an_outage_older_than_its_traffic(
     assert closed["end"] == "2026-01-11T09:00:00+00:00"
     spike = [each for each in json.loads(posts[0])["events"] if each["kind"] == "spike"]
     assert [each["change"] for each in spike] == ["opened", "escalated", "closed"]
+
+
+@pytest.mark.parametrize("has_cache", [True, False])
+def test_a_monitor_of_links_closes_the_failure_that_it_had_open(
+    cli, tmp_path, monkeypatch, has_cache
+):
+    monkeypatch.chdir(shutil.copytree(V2 / "links", tmp_path / "links"))
+    if not has_cache:
+        with closing(sqlite3.connect("monitor.sqlite")) as state, state:
+            state.execute("DELETE FROM cache")
+    flags = ["--links", "--routing", "topology.csv", "--min-size", "5%", "--format", "json"]
+    run = cli("monitor", "loads.csv", "--state", ".", "--now", "2026-01-07T22:00Z", *flags)
+    (event,) = json.loads(run.out)["events"]
+    assert (event["id"], event["kind"]) == ("20260107T120000-1231b680", "link-failure")
+    assert (event["change"], event["end"]) == ("closed", "2026-01-07T17:00:00+00:00")

@@ -133,6 +133,7 @@ def series(method, overlap, recall=None, flagged=0.02, components=3):
         ([series("pca", 0.9), series("cca", 0.7)], [], "Use --method pca and let it choose"),
         ([series("pca", 0.9, 0.4), series("cca", 0.7, 0.8)], [], "Use --method cca and"),
         ([series("pca", 0.9, 0.9, 0.3), series("cca", 0.7, 0.6)], [], "Use --method cca and"),
+        ([series("pca", 0.9, 0.9, 0.3), series("cca", 0.7, 0.6)], [], "but flags 30% of the bins"),
         ([series("pca", 0.2, 0.3)], [series("pca", 0.2, 0.6, components=8)], "--components 8"),
         ([series("pca", 0.2)], [], "as little as 0.20"),
         ([series("pca", None)], [], "no trend"),

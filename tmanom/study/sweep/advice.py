@@ -35,7 +35,14 @@ def recommend(summaries: Sequence[Row], rows: Sequence[Row]) -> str:
         flags += f" --components {best['components']}"
     others = [each for each in choices if each is not best]
     rivals = [each for each in others if each["method"] != best["method"]] or others
-    return f"Use {flags}: {', and '.join(_reasons(best, rivals))}."
+    advice = f"Use {flags}: {', and '.join(_reasons(best, rivals))}."
+    for each in rivals:
+        if each["flagged_share"] > affordable and _recall(each) > _recall(best):
+            advice += (
+                f" {series_name(each)} caught more, but flags {each['flagged_share']:.0%} of the "
+                "bins; try it with a lower --alarms-per-day."
+            )
+    return advice
 
 
 def _recall(row: Row) -> float:
