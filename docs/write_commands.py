@@ -3,6 +3,7 @@
 import runpy
 from collections import defaultdict
 from pathlib import Path
+from textwrap import fill
 
 from typer.main import get_command
 
@@ -32,7 +33,7 @@ def table(options):
 
 def page():
     readers = {each.__doc__.rstrip(".") for each in ReadOptions.__mro__}
-    parts, shared = [HEAD], defaultdict(dict)
+    parts, shared, of_detect = [HEAD], defaultdict(dict), set()
     for name, command in get_command(build_app()).commands.items():
         own = []
         for option in command.params:
@@ -42,7 +43,16 @@ def page():
                 own.append(option)
         summary, *examples = (line.strip() for line in command.help.splitlines())
         examples = "\n".join(f"    {line}" for line in examples if line.startswith("tmanom"))
-        parts += [f"## tmanom {name}", summary, examples, table(own)]
+        same = [each for each in own if table([each]) in of_detect]
+        rest = table(each for each in own if each not in same)
+        parts += [f"## tmanom {name}", summary, examples, rest]
+        if same:
+            flags = ", ".join(f"`{each.opts[0]}`" for each in same)
+            parts.append(
+                fill(f"As for [`detect`](#tmanom-detect): {flags}.", 100, break_on_hyphens=False)
+            )
+        if name == "detect":
+            of_detect = {table([each]) for each in own}
     parts += ["## Reading the sources", "Every command but `synth` takes these."]
     for title, options in shared.items():
         parts += [f"### {title}", table(options.values())]

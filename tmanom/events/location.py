@@ -12,7 +12,7 @@ from tmanom.traffic.routing import OUTSIDE
 
 Scope = Literal["network", "origin", "destination", "flow", "router", "move", "link"]
 
-_MOST_NAMED = 3
+_MAX_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -100,8 +100,8 @@ class Location:
 
 def listed(names: Sequence[str], word: str = "and") -> str:
     """Such as `A, B and C`, or `A, B, C and 4 more`."""
-    if len(names) > _MOST_NAMED + 1:
-        names = [*names[:_MOST_NAMED], f"{len(names) - _MOST_NAMED} more"]
+    if len(names) > _MAX_NAMED + 1:
+        names = [*names[:_MAX_NAMED], f"{len(names) - _MAX_NAMED} more"]
     return f" {word} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 

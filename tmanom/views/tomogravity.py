@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tmanom.arrays import Floats, Ints
+from tmanom.arrays import Floats, Ints, row_blocks
 from tmanom.progress import track
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.routing import Routing
@@ -19,7 +19,6 @@ from tmanom.traffic.routing import Routing
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-_BLOCK_CELLS = 1 << 20
 _RIDGE = 1e-9  # on a unit diagonal: stands in for the pseudo-inverse, at the cost of one solve
 _FITTING_SWEEPS = 10  # fixed, since a shared stopping rule would tie the bins together
 _GRAVITY_SWEEPS = 40  # EM is slow: 10 leave errors 5% to 8% larger
@@ -29,7 +28,7 @@ _TINY = 1e-30
 def gravity(values: Floats, flows: Sequence[Flow]) -> Floats:
     """Each flow as its origin's total times its destination's share of all traffic."""
     ends, estimates = _ends(flows), np.empty_like(values)
-    for rows in _blocks(*values.shape):
+    for rows in row_blocks(*values.shape):
         estimates[rows] = _gravity(np.nan_to_num(values[rows]), ends)
     estimates[np.isnan(values)] = np.nan
     return estimates
@@ -49,7 +48,7 @@ def tomogravity(
     paths = _paths(flows, routing, ends)
     overlaps = _overlaps(paths)
     estimates = np.empty_like(values)
-    for rows in track(_blocks(*values.shape), "Estimating flows"):
+    for rows in track(row_blocks(*values.shape), "Estimating flows"):
         missing = np.isnan(values[rows])
         known = np.where(missing, 0, values[rows]).astype(np.float64)
         loads = paths @ known.T
@@ -72,7 +71,7 @@ def flows_from_loads(loads: Floats, routing: Routing) -> Floats:
     paths: csr_array = sparse.csr_array(routing.shares).astype(np.float64)
     ends = _ends(routing.flows)
     overlaps, estimates = _overlaps(paths), np.empty((len(loads), len(routing.flows)), loads.dtype)
-    for rows in _blocks(*estimates.shape):
+    for rows in row_blocks(*estimates.shape):
         own = loads[rows].T.astype(np.float64)
         estimates[rows] = _fitted(_nearest_gravity(own, paths, ends), own, paths, overlaps).T
     return estimates
@@ -114,15 +113,10 @@ def _overlaps(paths: csr_array) -> csr_array:
 
 def _fitted(prior: Floats, loads: Floats, paths: csr_array, overlaps: csr_array) -> Floats:
     """`prior` brought to `loads`, in place. Bins are columns."""
-    for part in _blocks(prior.shape[1], overlaps.shape[0]):
+    for part in row_blocks(prior.shape[1], overlaps.shape[0]):
         prior[:, part] = _project(prior[:, part], loads[:, part], paths, overlaps)
     _fit_proportionally(prior, loads, paths)
     return prior
-
-
-def _blocks(bins: int, cells_a_bin: int) -> list[slice]:
-    size = max(1, _BLOCK_CELLS // cells_a_bin)
-    return [slice(first, first + size) for first in range(0, bins, size)]
 
 
 def _ends(flows: Sequence[Flow]) -> list[Ints]:

@@ -13,7 +13,7 @@ from tmanom.arrays import Floats, Ints, keep_freed_memory, known_median, pick
 from tmanom.detector import tuning
 from tmanom.detector.multiview.levels import LONG, SHORT, Levels
 from tmanom.detector.multiview.second_view import ByClock
-from tmanom.detector.multiview.series import Series
+from tmanom.detector.multiview.series import PERIOD, Series
 from tmanom.detector.multiview.subspace import Subspace, node_moves
 from tmanom.detector.multiview.terms import Residuals, Term, terms_in, terms_of, width_of
 from tmanom.parallel import in_parallel, runs
@@ -55,7 +55,7 @@ class Run:
         subspace: Subspace,
         memory: Memory | None,
     ) -> None:
-        self.series, self.loadings, self.width = series, subspace.loadings, traffic.bins_in("30min")
+        self.series, self.loadings, self.width = series, subspace.loadings, traffic.bins_in(PERIOD)
         width, self.hours_a_period = self.width, self.width * traffic.step / _HOUR
         gap = 0 if memory is None else (traffic.start - memory.end) // traffic.step
         gap -= max(gap - traffic.bins_in(_MAX_GAP), 0) // width * width

@@ -14,6 +14,8 @@ from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.measures import Measure
 from tmanom.traffic.nodes import NodeGroups
 
+PERIOD = "30min"  # the step at which views are paired and levels renewed
+
 
 @dataclass(frozen=True, eq=False)
 class Series:
@@ -80,7 +82,7 @@ def network_noise(history: TrafficMatrix) -> float:
     The two noisiest flows count as the third, so that no giant sets the scale of the rest.
     """
     rows = np.flatnonzero(history.present)
-    before = np.arange(len(rows) - 1)[:: history.bins_in("30min")]  # a sample is enough
+    before = np.arange(len(rows) - 1)[:: history.bins_in(PERIOD)]  # a sample is enough
     steps = np.abs(history.values[rows[before + 1]] - history.values[rows[before]])
     usual_step = known_mean(np.minimum(steps, known_quantiles(steps, 0.9), out=steps))
     level = known_median(history.values[rows[:: history.bins_in("1h")]])

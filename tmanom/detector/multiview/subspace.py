@@ -15,7 +15,7 @@ import numpy as np
 from tmanom.arrays import Floats, Ints, known_median, pick
 from tmanom.detector import tuning
 from tmanom.detector.multiview.second_view import SecondView, Variates, fit_second_view
-from tmanom.detector.multiview.series import Series
+from tmanom.detector.multiview.series import PERIOD, Series
 from tmanom.detector.multiview.standard import Standardiser, principal_axes, robust_deviation
 from tmanom.detector.settings import Settings
 from tmanom.subspace.cca import fit_cca
@@ -86,7 +86,7 @@ class Decomposition:
         self, history: TrafficMatrix, series: Series, settings: Settings, correlate: Correlate
     ) -> None:
         # Half-hour means hold the cycles that views share, and little of their noise.
-        coarse = history.coarser(history.bins_in("30min"))
+        coarse = history.coarser(history.bins_in(PERIOD))
         logs = series.logs(coarse.values)
         self.standardiser = Standardiser.fit(logs, coarse)
         departures = self.standardiser.departures(logs, coarse)

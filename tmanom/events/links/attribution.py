@@ -18,7 +18,7 @@ from tmanom.events.location import Location
 from tmanom.traffic.matrix import Flow
 from tmanom.traffic.routing import OUTSIDE
 
-_FEWEST_LINKS = 8  # two paths of two hops, both ways
+_MIN_LINKS = 8  # two paths of two hops, both ways
 _MAX_AT_ONCE = 4  # changes in one bin that are tried, the plainest first
 _CLOSE = 6  # in cost. A lesser lead is not strong evidence, on Kass and Raftery's scale (1995)
 
@@ -125,7 +125,7 @@ def _of_network(changes: Changes) -> Pattern:
 def common_factor(changes: Changes) -> float:
     """By which the median link has changed. Among a few links, one path may be most of them."""
     known = changes.expected > 0
-    if known.sum() < _FEWEST_LINKS:
+    if known.sum() < _MIN_LINKS:
         return 1.0
     return 1 + float(np.median(changes.change[known] / changes.expected[known]))
 

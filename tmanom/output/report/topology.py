@@ -29,7 +29,7 @@ _MARGIN, _SHORT_HOP = np.array([56, 36]), 45
 _HOP_RANGE = 62, 150  # a large network is cut to what the event needs, as far as this hop allows
 _ASIDE, _NODE, _STUB = 4.5, 7, 40  # a marked link lies right of its line, and clear of its nodes
 _LETTER, _BOLD, _LINE, _LONGEST_NAME = 7.6, 1.1, 14, 16
-_SLIGHT, _MOST_BOLD = 0.15, 24  # a change is slight under this share of the largest, or this rank
+_SLIGHT, _MAX_BOLD = 0.15, 24  # a change is slight under this share of the largest, or this rank
 _AROUND = np.array([(0, -1), (0, 1), (1, 0), (-1, 0), (1, -1), (-1, -1), (1, 1), (-1, 1)])
 
 
@@ -89,7 +89,7 @@ class Topology:
             changes = routed_changes(event, self.routing)
             states = {link: "rose" if change > 0 else "fell" for link, change in changes.items()}
         sizes = {k: abs(changes[k]) for k, state in states.items() if state in ("rose", "fell")}
-        largest = sorted(sizes.values(), reverse=True)[:_MOST_BOLD] or [0]
+        largest = sorted(sizes.values(), reverse=True)[:_MAX_BOLD] or [0]
         least = max(_SLIGHT * largest[0], largest[-1])
         slight = {link for link, size in sizes.items() if size < least and not is_link_flood(event)}
         ends = {link: _ends(link) for link in states}
