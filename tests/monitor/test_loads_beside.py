@@ -5,7 +5,8 @@ import os
 import numpy as np
 import pandas as pd
 import pytest
-from beside import SINCE, START, changed, flows, polled, routed, write_topology
+import services
+from beside import SINCE, START, WEIGHTS, changed, flows, polled, routed, write_topology
 from scenes import at, during, total
 from ticking import told
 
@@ -72,6 +73,27 @@ def test_late_loads_give_a_verdict_once(noc, loads, tmp_path, records, is_real, 
     assert noc.listed("--status")["lacking_loads"] is None
     later = [each for each in noc.tick(now + 7 * STEP) if each["id"] == notice["id"]]
     assert told(later) == [("closed", kinds[1])]
+
+
+def test_loads_come_from_interface_counters_in_prometheus(noc, tmp_path):
+    octets = (polled(routed(flows())) * STEP.total_seconds() / 8).cumsum()
+    octets = octets.shift(freq=STEP).resample("1min").interpolate()
+    lines, interfaces = [], ["router,interface,neighbour,weight"]
+    for name, counts in octets.items():
+        router, neighbour = name.split("->")
+        interfaces.append(
+            f"{router},to{neighbour},{neighbour},{WEIGHTS[''.join(sorted(name[::3]))]}"
+        )
+        series = f'ifHCOutOctets{{instance="{router}",ifName="to{neighbour}"}}'
+        lines += [f"{series} {n:.0f} {t.timestamp():.0f}\n" for t, n in counts[at(3, 0) :].items()]
+    (tmp_path / "map.csv").write_text("\n".join(interfaces))
+    noc.save(LOST)
+    (backfill := tmp_path / "polls.om").write_text("".join(lines) + "# EOF\n")
+    with services.prometheus(tmp_path, backfill) as url:
+        noc.flags = ["--routing", tmp_path / "map.csv", "--link-loads", url, "--delay", "0s"]
+        noc.flags += ["--link-loads-query", "ifHCOutOctets"]
+        noc.tick(SINCE)
+        assert told(noc.tick(START + STEP)) == [("opened", "collector-fault")]
 
 
 @pytest.mark.parametrize(("text", "status"), [(None, 1), ("", 0)])
