@@ -65,6 +65,8 @@ def weight(term: Term) -> float:
     """
     if term.level in ("route", "routes-by-rate"):  # one healthy flow's burst can look like these
         return tuning.DRIFT_WEIGHT
+    if term.level == "shift":  # two series agree in it, so it counts in Q as two terms do
+        return float(2 ** (1 / tuning.Q_POWER))
     if term.level == "network":
         return 1.0 if term.span == SHORT else tuning.DRIFT_WEIGHT
     if term.level == "flow" and term.span == SHORT:
