@@ -1,5 +1,6 @@
 """Array types, and the few operations on arrays with unknown (NaN) cells that numpy does slowly."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -26,7 +27,7 @@ def keep_freed_memory() -> None:
 
 def by_rows(work: Callable[[Floats], Floats], cells: Floats) -> Floats:
     """`work` on `cells`, which must treat each row alone. It runs in blocks, on all cores."""
-    blocks = runs(len(cells), _BLOCK_CELLS * len(cells) // max(cells.size, 1))
+    blocks = cached_rows(len(cells), cells[:1].size)
     if len(blocks) < 2:
         return work(cells)
     first = work(cells[:1])
@@ -45,11 +46,29 @@ def pick(cells: Floats, columns: Ints, fill: float) -> Floats:
     return picked
 
 
+def with_spare(cells: Floats, spare: float = 0) -> Floats:
+    """A copy of one row with a cell after it, which stands for a column -1."""
+    wider = np.empty(len(cells) + 1, cells.dtype)
+    wider[-1] = spare
+    wider[:-1] = cells
+    return wider
+
+
+def or_zero(cells: Floats) -> Floats:
+    """`cells`, with 0 for the unknown ones. If there are none, it is the same array."""
+    return np.where(np.isnan(cells), 0, cells) if has_unknown(cells) else cells
+
+
+def has_unknown(cells: Floats) -> bool:
+    """The maximum shows that sooner than `isnan` or a sum does."""
+    return math.isnan(np.maximum.reduce(cells, None, initial=-np.inf))
+
+
 def known_mean(cells: Floats, axis: int = 0) -> Floats:
     """The mean of the known cells; NaN, without a warning, where there is none."""
     with np.errstate(invalid="ignore"):
         mean: Floats = cells.sum(axis) / cells.shape[axis]
-        if np.isnan(mean).any():
+        if has_unknown(mean):
             known = ~np.isnan(cells)
             mean = cells.sum(axis, where=known) / known.sum(axis, dtype=cells.dtype)
     return mean
@@ -84,6 +103,11 @@ def row_blocks(rows: int, columns: int) -> list[slice]:
     return runs(rows, _ROW_BLOCK_CELLS // max(columns, 1))
 
 
+def cached_rows(rows: int, columns: int) -> list[slice]:
+    """Runs of rows that stay in the processor's cache."""
+    return runs(rows, _BLOCK_CELLS // max(columns, 1))
+
+
 def column_blocks(rows: int, columns: int) -> list[slice]:
     """Runs of columns that stay in the processor's cache."""
-    return runs(columns, _BLOCK_CELLS // max(rows, 1))
+    return cached_rows(columns, rows)

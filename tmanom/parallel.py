@@ -18,7 +18,8 @@ _WORKER = "tmanom-worker"
 _inherited: list[Callable[[], Any]] = []  # in a forked process, the jobs of its parent
 
 
-def _cores() -> int:
+def cores() -> int:
+    """How many this thread may keep busy."""
     if _inherited or current_thread().name.startswith(_WORKER):  # its siblings have the others
         return 1
     found = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -28,7 +29,7 @@ def _cores() -> int:
 def in_parallel(work: Callable[[Block], Result], blocks: Iterable[Block]) -> list[Result]:
     """`work` for each block, in order, on threads: numpy frees the interpreter's lock."""
     blocks = list(blocks)
-    if len(blocks) < 2 or (threads := min(_cores(), len(blocks))) < 2:
+    if len(blocks) < 2 or (threads := min(cores(), len(blocks))) < 2:
         return [work(block) for block in blocks]
     with ThreadPoolExecutor(threads, _WORKER) as pool:
         return list(pool.map(work, blocks))
@@ -42,7 +43,7 @@ def in_processes(jobs: Sequence[Callable[[], Result]], cells: int) -> Iterator[R
     import multiprocessing
     from concurrent.futures import ProcessPoolExecutor
 
-    count = min(_cores(), len(jobs), _CELLS_AT_ONCE // max(cells, 1))
+    count = min(cores(), len(jobs), _CELLS_AT_ONCE // max(cells, 1))
     if count < 2 or sys.platform != "linux" or multiprocessing.parent_process():
         yield from (job() for job in jobs)
         return

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from scenes import at
 
+from tmanom.detector import tuning
 from tmanom.detector.fit import fit
 from tmanom.detector.multiview.matched_filters import MatchedFilters
 from tmanom.detector.options import DetectOptions
@@ -60,12 +61,13 @@ def test_the_estimates_are_those_of_generalised_least_squares(missing):
     covariance, known = np.linalg.inv(filters.precision), np.setdiff1d(range(count), missing)
     bin_ = change[:1].copy()
     bin_[0, missing] = np.nan
-    sizes, deviations = filters.estimates(bin_, np.full_like(bin_, 9))
+    sizes = filters.sizes(bin_)[0] * filters.deviation
+    deviations = filters.deviations(np.full_like(bin_, 9))[0] * filters.deviation
 
     filled = covariance[:, known] @ np.linalg.solve(covariance[known][:, known], bin_[0, known])
     root = np.linalg.cholesky(covariance)
     for signature, size, deviation in zip(
-        filters.signatures.matrix.toarray(), sizes[:, 0], deviations[:, 0], strict=True
+        filters.signatures.matrix.toarray(), sizes, deviations - tuning.RISE_FLOOR, strict=True
     ):
         white = np.linalg.solve(root, np.column_stack([signature, filled]))
         assert size == pytest.approx(np.linalg.lstsq(white[:, :1], white[:, 1])[0][0], abs=1e-3)

@@ -40,15 +40,20 @@ def learnable_part(history: TrafficMatrix, settings: Settings) -> TrafficMatrix:
     node_born = len(history) - groups.max(flow_age).reshape(2, -1).max(axis=0).astype(int)
     born = np.maximum(node_born[groups.origins.node], node_born[groups.destinations.node])
     measured_since = np.append(np.cumsum(history.present[::-1])[::-1], 0)[born]
-    keep = live & (measured_since >= min(needed, measured // 2))
-    if not keep.any():
+    is_old = measured_since >= min(needed, measured // 2)
+    if not (keep := live & is_old).any():
         raise TooLittleHistoryError(
             "there is nothing to learn from: every flow is zero or missing for most of the "
             "history. Check the source with `tmanom inspect`."
         )
+    follows_time = METHODS[settings.options.method].follows_time
+    if follows_time and not settings.links:
+        # Scoring expects the others between these nodes to be idle, so the fit does too.
+        has_node = groups.sum(keep.astype(float)).reshape(2, -1).sum(axis=0) > 0
+        joins = has_node[groups.origins.node] & has_node[groups.destinations.node]
+        keep |= joins & (history.values[history.present.argmax()] == 0)
     learned = history.with_flows([history.flows[column] for column in np.flatnonzero(keep)])
     learned = _idle_at_first(learned, born[keep] + needed)
-    follows_time = METHODS[settings.options.method].follows_time
     if not follows_time or born[keep].max() <= history.present.argmax():
         return learned
     # The zeros before a router was installed say nothing about its traffic.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tmanom.arrays import Floats, Ints
+from tmanom.arrays import Bools, Floats, Ints
 from tmanom.traffic.matrix import Flow
 
 
@@ -20,17 +20,10 @@ class Ends:
         self._used, self._starts, self._sizes = np.unique(
             self.node[order], return_index=True, return_counts=True
         )
-        # As the destinations of a full matrix do.
-        self._repeats = np.array_equal(self.node, np.tile(self._used, self._sizes.max(initial=0)))
 
     def reduce(self, operation: np.ufunc, cells: Floats) -> Floats:
         """Fold the last axis from flows to nodes; a node without flows gets 0."""
-        rows = cells.shape[:-1]
-        folded = np.zeros((*rows, self._count), cells.dtype)
-        if self._order is not None and self._repeats:  # the same sums, without a slow reordering
-            square = cells.reshape(*rows, self._sizes[0], len(self._used))
-            folded[..., self._used] = operation.reduceat(square, [0], axis=-2)[..., 0, :]
-            return folded
+        folded = np.zeros((*cells.shape[:-1], self._count), cells.dtype)
         if self._order is not None:
             cells = cells.take(self._order, axis=-1, mode="wrap")  # the quickest mode
         folded[..., self._used] = operation.reduceat(cells, self._starts, axis=-1)
@@ -50,10 +43,24 @@ class NodeGroups:
         self.nodes = nodes
         self.origins = Ends([flow.origin for flow in flows], nodes)
         self.destinations = Ends([flow.destination for flow in flows], nodes)
+        places = self.origins.node * len(nodes) + self.destinations.node
+        self._square: Bools | None = None  # the flows' cells among origins by destinations
+        if 2 * len(flows) > len(nodes) ** 2 and (np.diff(places) > 0).all():
+            self._square = np.zeros(len(nodes) ** 2, bool)
+            self._square[places] = True
         self.sizes = self.sum(np.ones(len(flows), np.float32))
 
     def sum(self, cells: Floats) -> Floats:
-        return self._both(np.add, cells)
+        """Where most pairs have a flow, BLAS sums the square several times as fast as numpy."""
+        if self._square is None:
+            return self._both(np.add, cells)
+        rows, count, square = cells.shape[:-1], len(self.nodes), cells
+        if cells.shape[-1] < count**2:
+            square = np.zeros((*rows, count**2), cells.dtype)
+            square[np.broadcast_to(self._square, square.shape)] = cells.ravel()
+        square, ones = square.reshape(*rows, count, count), np.ones(count, cells.dtype)
+        with np.errstate(invalid="ignore"):  # BLAS may raise that flag for a missing cell
+            return np.concatenate([square @ ones, ones @ square], axis=-1)
 
     def max(self, cells: Floats) -> Floats:
         return self._both(np.maximum, cells)

@@ -7,12 +7,12 @@ from functools import cache
 
 import numpy as np
 
-from tmanom.arrays import Floats, Ints, known_mean, known_median, pick
+from tmanom.arrays import Floats, Ints, has_unknown, known_median, pick
 from tmanom.detector import tuning
 from tmanom.parallel import in_parallel, runs
 
 SHORT, LONG = 0, 1
-_BLOCK_SERIES = 8192  # a half hour of this many stays in the processor's cache
+_BLOCK_SERIES = 1 << 15  # on fewer than half as many, threads mostly wait for each other
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,55 +57,63 @@ class Levels:
         state = np.stack([self.level, self.noise, self.held, self.stale])
         blocks = -(-logs.shape[-1] // _BLOCK_SERIES)
 
+        @np.errstate(invalid="ignore")  # a series that was not measured has no mean
         def follow(block: slice) -> None:
-            own = Levels(*state[..., block])
+            own = Levels(*state[..., block].copy())
             for period in range(len(levels)):
-                levels[period, :, block] = own.level
-                noises[period, :, block] = noise = own.noise * (1 + tuning.GATE * own.stale**2)
+                is_stale = own.stale.any()
+                noise = own.noise * (1 + tuning.GATE * own.stale**2) if is_stale else own.noise
+                levels[period, :, block], noises[period, :, block] = own.level, noise
                 if period < len(logs):
-                    own = own._after(logs[period, :, block], tuning.GATE * noise, hours)
+                    own = own._after(logs[period, :, block], tuning.GATE * noise, hours, is_stale)
             state[..., block] = own.level, own.noise, own.held, own.stale
 
         in_parallel(follow, runs(logs.shape[-1], -(-logs.shape[-1] // blocks)))
         return levels, noises, Levels(*state)
 
-    def _after(self, bins: Floats, gate: Floats, hours: float) -> Levels:
+    def _after(self, bins: Floats, gate: Floats, hours: float, is_stale: np.bool_) -> Levels:
         """A gated moving average: what lies outside the gate is learned only once it has lasted."""
         gain, noise_gain, hold = _gains(
             hours, tuning.SHORT_MEMORY, tuning.LONG_MEMORY, tuning.NOISE_MEMORY
         )
-        level, mean = self.level, bins.sum(axis=0) / len(bins)
-        if has_gaps := np.isnan(mean.sum()):
-            mean = known_mean(bins)
+        level, ones = self.level, np.ones(len(bins), np.float32)  # BLAS sums fastest
+        measured: Floats | int = len(bins)
+        mean: Floats = ones @ bins
+        residuals = bins - level[SHORT]
+        sizes = np.abs(residuals)
+        inside = (sizes < gate[SHORT]).astype(np.float32)
+        np.minimum(sizes, gate[SHORT], out=sizes)
+        if has_gaps := has_unknown(mean):
+            missing = np.isnan(bins)
+            residuals[missing] = sizes[missing] = 0
+            measured = ones @ ~missing
+            mean = ones @ np.where(missing, 0, bins)
+        mean /= measured
+
         # The long span judges the period's mean, and the short one each bin.
         step = mean - level
         size = np.abs(step)
         outside = size >= gate
         is_back = size[LONG] < np.minimum(gate[SHORT], size[SHORT])
-        step *= ~outside
+        step[LONG] *= ~outside[LONG]
+        count, residuals = ones @ inside, np.multiply(residuals, inside, out=residuals)
+        np.logical_not(count, out=outside[SHORT])
+        np.divide(ones @ residuals, count + outside[SHORT], out=step[SHORT])
+        np.divide(ones @ sizes, measured, out=size[SHORT])
 
-        residuals = bins - level[SHORT]
-        sizes = np.abs(residuals)
-        inside = sizes < gate[SHORT]
-        count = inside.sum(axis=0, dtype=np.float32)
-        step[SHORT] = np.where(inside, residuals, 0).sum(axis=0) / np.maximum(count, 1)
-        np.minimum(sizes, gate[SHORT], out=sizes)
-        size[SHORT] = known_mean(sizes) if has_gaps else sizes.sum(axis=0) / len(bins)
-        outside[SHORT] = count == 0
-
-        held = (self.held + hours) * outside
+        step *= np.maximum(gain, self.stale) if is_stale else gain
+        level, held = level + step, (self.held + hours) * outside
         accepted = held > hold
         accepted[SHORT] |= outside[SHORT] & is_back
-        held *= ~accepted
-        level = np.where(accepted, mean, level + np.maximum(gain, self.stale) * step)
-        size = np.minimum(size, tuning.GATE * self.noise) + tuning.MIN_NOISE
-        noise = self.noise + noise_gain * (size - self.noise)
-        stale = np.where(self.stale > gain, self.stale / 2, 0)
-        if has_gaps:
-            unseen = np.isnan(mean)
+        np.copyto(level, mean, where=accepted)
+        held[accepted] = 0
+        size = np.minimum(size, tuning.GATE * self.noise, out=size)
+        noise = self.noise + noise_gain * (size + tuning.MIN_NOISE - self.noise)
+        stale = np.where(self.stale > gain, self.stale / 2, 0) if is_stale else self.stale
+        if has_gaps and (unseen := np.isnan(mean)).any():
             for new, old in ((level, self.level), (noise, self.noise), (held, self.held)):
                 np.copyto(new, old, where=unseen)
-            np.copyto(stale, self.stale + gain * (1 - self.stale), where=unseen)
+            stale = np.where(unseen, self.stale + gain * (1 - self.stale), stale)
         return Levels(level, noise, held, stale)
 
 

@@ -15,11 +15,14 @@ from tmanom.arrays import Floats, known_mean, known_median
 from tmanom.detector import tuning
 from tmanom.detector.multiview.signatures import Signatures
 from tmanom.detector.routes import Routes
+from tmanom.parallel import runs
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _TINY = 1e-12
+_CELLS_AT_ONCE = 1 << 18  # these stay in the processor's cache
+_LEAST_BINS = 48  # a sparse product is slow on fewer
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +36,10 @@ class MatchedFilters:
 
     @classmethod
     def fit(cls, routes: Routes, change: Floats, spread: Floats, periods: int) -> MatchedFilters:
-        """From bins by links, which span that many half hours."""
-        usual_spread = known_median(spread) + tuning.LOG_OFFSET
+        """From arrays with links on the last axis, which span that many half hours."""
+        usual_spread = known_median(spread.reshape(-1, spread.shape[-1])) + tuning.LOG_OFFSET
         change = change.clip(-tuning.GATE * spread, tuning.GATE * spread)
+        change = change.reshape(-1, change.shape[-1])
         precision = np.linalg.inv(_covariance(change, routes, periods))
         signatures = Signatures.of(routes)
         information = (signatures.matrix * (signatures.matrix @ precision)).sum(axis=1)
@@ -44,34 +48,48 @@ class MatchedFilters:
             signatures, precision.astype(np.float32), usual_spread, deviation.astype(np.float32)
         )
 
-    def estimates(self, change: Floats, spread: Floats) -> tuple[Floats, Floats]:
-        """Signatures by bins: the size a'Pr / a'Pa, and its deviation at the present spreads."""
-        size = self.signatures.matrix @ _times_precision(change, self.precision).T
-        size *= np.square(self.deviation)[:, None]
-        growth = np.nan_to_num((spread + tuning.LOG_OFFSET) / self.usual_spread, nan=1)
-        return size, self._deviations @ growth.T
+    def sizes(self, change: Floats) -> Floats:
+        """Bins by signatures: the size a'Pr / a'Pa, in the signature's usual deviations."""
+        return np.ascontiguousarray((self._sizes @ _times_precision(change, self.precision).T).T)
+
+    def deviations(self, spread: Floats) -> Floats:
+        """Likewise: the deviation of that size at these spreads, plus RISE_FLOOR."""
+        growth = np.ones((len(self.usual_spread) + 1, len(spread)), np.float32)
+        growth[:-1] = np.nan_to_num((spread + tuning.LOG_OFFSET) / self.usual_spread, nan=1).T
+        return np.ascontiguousarray((self._deviations @ growth).T)
 
     def rises(self, change: Floats, spread: Floats) -> Floats:
-        """Bins by signatures: the size over its deviation, as for a flow; a fall is negative.
+        """Periods by bins by signatures: the size over its deviation; a fall is negative.
 
         Routes overlap, so one flow's burst shows along many. Each counts only by how much of the
         residual it explains beside the best, which leaves a bursty flow's bursts to its own tail.
         """
-        size, deviation = self.estimates(change, spread)
-        explained = size / self.deviation[:, None]
-        explained *= explained
-        explained /= explained.max(axis=0).clip(_TINY)
-        size *= explained
-        deviation += tuning.RISE_FLOOR
-        size /= deviation
-        return np.ascontiguousarray(size.T)
+        periods, width, links = change.shape
+        rises = np.empty((periods, width, len(self.deviation)), np.float32)
+        deviations = self.deviations(spread[:, 0])
+        for own in runs(periods, max(_CELLS_AT_ONCE // rises[0].size, _LEAST_BINS // width)):
+            size = self.sizes(change[own].reshape(-1, links)).reshape(rises[own].shape)
+            explained = np.square(size)
+            explained *= 1 / explained.max(axis=-1, keepdims=True).clip(_TINY)
+            size /= deviations[own, None]
+            np.multiply(size, explained, out=rises[own])
+        return rises
+
+    @cached_property
+    def _sizes(self) -> csr_array:
+        sizes: csr_array = (self.signatures.matrix * self.deviation[:, None]).tocsr()
+        return sizes
 
     @cached_property
     def _deviations(self) -> csr_array:
-        """Signatures by links: the deviation, shared out by how much each link tells."""
+        """Signatures by links: the share that each link tells. A last column has the floor."""
+        from scipy import sparse
+
         told = self.signatures.matrix.power(2) * np.diag(self.precision)
-        shared: csr_array = told * (self.deviation / told.sum(axis=1).clip(_TINY))[:, None]
-        return shared.tocsr()
+        shares = told / told.sum(axis=1).clip(_TINY)[:, None]
+        floor = sparse.coo_array(tuning.RISE_FLOOR / self.deviation[:, None])
+        deviations: csr_array = sparse.hstack([shares, floor], "csr", np.float32)
+        return deviations
 
 
 def _covariance(change: Floats, routes: Routes, periods: int) -> Floats:
@@ -79,11 +97,13 @@ def _covariance(change: Floats, routes: Routes, periods: int) -> Floats:
 
     The more links there are for each half hour of history, the less the sample is trusted.
     """
+    from scipy.sparse import csr_array
+
     variance = np.nan_to_num(known_mean(np.square(change, dtype=float)))
     # Without a floor, a nearly idle link would outvote all others on a signature.
     deviation = np.sqrt(variance + tuning.LOG_OFFSET**2)
-    carried = routes.routing.shares * routes.usual
-    implied = _correlations(carried @ carried.T)
+    carried = csr_array(routes.routing.shares) * routes.usual.astype(float)
+    implied = _correlations((carried @ carried.T).toarray())
     implied = (1 - tuning.RIDGE) * implied + tuning.RIDGE * np.eye(len(implied))
     known = np.nan_to_num(change).astype(float)
     shrinkage = len(implied) / (len(implied) + periods)

@@ -78,10 +78,9 @@ def fit_measure(
 
     def learn(term: Term) -> tuple[Term, tuple[Floats, Floats]]:
         each = peaks.pop(term)
-        unmeasured = each == 0
+        each[each == 0] = np.nan
         if term in rests:
             each *= each > rests[term][: run.periods]
-        each[unmeasured] = np.nan
         tail = fit_tail(each, run.hours)
         each /= tail[run.hours % 24]
         return term, (tail, np.nan_to_num(np.fmax.reduce(each, axis=1)))

@@ -69,11 +69,13 @@ class MeasureScores:
             passing = np.flatnonzero(parts >= _ROUNDING * least)
             best = passing[np.argsort(-parts[passing], kind="stable")[:_MAX_CAUSES]]
             found += [(float(parts[index] / limit), term, int(index)) for index in best]
-        rates = [
-            [each[0] for each in self.expected(slice(row, row + 1), span)] for span in (SHORT, LONG)
-        ]
+        found = sorted(found, key=lambda each: -each[0])[:_MAX_CAUSES]
+        rates = {
+            span: [each[0] for each in self.expected(slice(row, row + 1), span)]
+            for span in {term.span for _, term, _ in found}
+        }
         causes = []
-        for score, term, index in sorted(found, key=lambda each: -each[0])[:_MAX_CAUSES]:
+        for score, term, index in found:
             level, columns = self._located(term, index, period, place)
             expected, spread = rates[term.span]
             span: Span = "long" if term.span == LONG else "short"

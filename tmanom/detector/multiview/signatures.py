@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tmanom.arrays import Bools, Floats, Ints
+from tmanom.arrays import Floats, Ints
 from tmanom.detector.cause import Level
 from tmanom.detector.routes import Routes
 from tmanom.traffic.nodes import NodeGroups
@@ -37,14 +37,19 @@ class Signatures:
 
         flows = routes.routing.flows
         groups = NodeGroups(flows, sorted({node for flow in flows for node in flow}))
-        paths = routes.routing.shares.astype(np.float32)
-        routed: Bools = np.asarray(paths.any(axis=0))
-        means = [
-            groups.sum(paths * weights) / groups.sum(weights).clip(1e-30)
-            for weights in (routes.usual * routed, routed.astype(np.float32))
-        ]
-        rows = sparse.csr_array(np.hstack([paths[:, routed], *means], dtype=np.float32).T)
-        return cls(rows.indptr, rows.indices, rows.data, len(paths), len(groups.nodes))
+        paths = sparse.csr_array(routes.routing.shares.T, dtype=np.float32)  # flows by links
+        routed = np.diff(paths.indptr) > 0
+        cells = np.r_[groups.origins.node, len(groups.nodes) + groups.destinations.node]
+        parts = [paths[np.flatnonzero(routed)]]
+        for weights in (routes.usual * routed, routed.astype(np.float32)):
+            shares = np.tile(weights, 2) / groups.sum(weights).clip(1e-30)[cells]
+            places = cells, np.tile(np.arange(len(flows)), 2)
+            parts.append(
+                sparse.csr_array((shares, places), (len(groups.sizes), len(flows))) @ paths
+            )
+        rows = sparse.csr_array(sparse.vstack(parts), dtype=np.float32)
+        rows.sort_indices()
+        return cls(rows.indptr, rows.indices, rows.data, paths.shape[1], len(groups.nodes))
 
     @cached_property
     def matrix(self) -> csr_array:

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from tmanom.arrays import Floats, Ints, known_median, pick
+from tmanom.arrays import Floats, Ints, has_unknown, known_median, pick
 from tmanom.detector import tuning
 from tmanom.detector.multiview.second_view import SecondView, Variates, fit_second_view
 from tmanom.detector.multiview.series import PERIOD, Series
@@ -72,8 +72,8 @@ class Subspace:
 
 def node_moves(departures: Floats, weights: Floats, series: Series) -> Floats:
     """Bins by node groups: the weighted mean of the flows' clipped logs, less their centres."""
-    known = ~np.isnan(departures)
-    if not known.all():
+    if has_unknown(departures):
+        known = ~np.isnan(departures)
         departures, weights = np.where(known, departures, 0), known * weights
     with np.errstate(invalid="ignore"):
         return series.groups.sum(departures * weights) / series.groups.sum(weights)

@@ -14,12 +14,15 @@ def daily_peaks(peaks: Floats, hours: Ints) -> Floats:
 
     `hours` counts each period's hour on the local clock, from a midnight.
     """
-    table = np.full(((hours.max() // _HOURS + 1) * _HOURS, peaks.shape[1]), np.nan, np.float32)
+    every = np.arange((hours.max() // _HOURS + 1) * _HOURS)
     order = np.argsort(hours, kind="stable")
-    rank = np.arange(len(order)) - np.searchsorted(hours[order], hours[order])
-    for each in range(rank.max() + 1):
-        rows = order[rank == each]
-        table[hours[rows]] = np.fmax(table[hours[rows]], peaks[rows])
+    first, stop = (np.searchsorted(hours[order], every, side) for side in ("left", "right"))
+    # An hour with fewer periods than others takes its last one again.
+    rows = (np.minimum(first + each, stop - 1) for each in range((stop - first).max()))
+    table = peaks[order[next(rows)]]
+    for own in rows:
+        np.fmax(table, peaks[order[own]], out=table)
+    table[first == stop] = np.nan
     return table.reshape(-1, _HOURS, peaks.shape[1])
 
 
@@ -35,11 +38,7 @@ def fit_tail(peaks: Floats, hours: Ints) -> Floats:
     highest = np.fmax.reduce(table.reshape(-1, 3 * width), axis=1)  # of each three hours
     pooled = max(float(known_median(highest[:, None])[0]), 1.0)
 
-    # What comes at one hour on most days, such as a backup, is excused near that hour alone.
-    hourly = known_median(table.reshape(days, -1)).reshape(_HOURS, width)
-    usual = np.maximum(known_median(hourly), 1)
-    habit = np.where((hourly > tuning.GATE * usual) & (days >= _WORST_DAYS), hourly, 0)
-    habit = np.maximum.reduce([np.roll(habit, shift, axis=0) for shift in (-1, 0, 1)])
+    habit = _habits(table)
     if habit.any():
         peaks = np.where(habit[hours % _HOURS] > 0, np.nan, peaks)
         table = np.where(habit > 0, np.nan, table)
@@ -52,3 +51,21 @@ def fit_tail(peaks: Floats, hours: Ints) -> Floats:
         np.maximum(own.clip(0, tuning.GATE * pooled), tuning.SIGNIFICANT * habit) + pooled
     )
     return tail
+
+
+def _habits(table: Floats) -> Floats:
+    """Hours by series: what comes near that hour on most days, such as a backup."""
+    days, _, width = table.shape
+    habit = np.zeros((_HOURS, width), np.float32)
+    # A median is high only if half of the days are, which spares sorting most series.
+    above, below = (
+        each.view(np.uint8).sum(axis=0, dtype=np.uint16)
+        for each in (table > tuning.GATE, table <= tuning.GATE)
+    )
+    high = np.flatnonzero(((above >= below) & (above > 0)).any(axis=0))
+    if days < _WORST_DAYS or not len(high):
+        return habit
+    hourly = known_median(table[..., high].reshape(days, -1)).reshape(_HOURS, -1)
+    hourly *= hourly > tuning.GATE * np.maximum(known_median(hourly), 1)
+    habit[:, high] = np.maximum.reduce([np.roll(hourly, shift, axis=0) for shift in (-1, 0, 1)])
+    return habit

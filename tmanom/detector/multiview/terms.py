@@ -1,7 +1,6 @@
 """The terms of Q: each series' residual in its own noise, by level, direction and span."""
 
 from collections.abc import Iterable
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from tmanom.arrays import Floats, Ints
 from tmanom.detector import tuning
 from tmanom.detector.multiview.levels import LONG, SHORT
+from tmanom.detector.multiview.residuals import Residuals
 from tmanom.detector.multiview.series import Series
 from tmanom.traffic.nodes import Ends
 
@@ -74,54 +74,6 @@ def weight(term: Term) -> float:
     return 1.0 if term.rose == (term.span == SHORT) else tuning.DRIFT_WEIGHT
 
 
-class Residuals:
-    """Of one span, with series on the last axis. A cell that was not measured is 0."""
-
-    def __init__(self, error: Floats, bound: Floats, logs: Floats, noise: Floats) -> None:
-        """Of an `error` about the expected `logs`, as far as it lies between 0 and `bound`.
-
-        The bound keeps the end of an incident from looking like another. The arrays are used up.
-        """
-        zero = np.zeros(error.shape[-1], error.dtype)  # numpy is far slower with a plain 0
-        np.minimum(error, np.maximum(bound, zero), out=error)
-        np.maximum(error, np.minimum(bound, zero, out=bound), out=error)
-        self._missing = np.isnan(error) if np.isnan(error.sum()) else False
-        self._error = error if self._missing is False else np.nan_to_num(error, copy=False)
-        self._expected = np.exp(logs, out=logs)
-        self._spread = np.multiply(noise, self._expected, out=bound)
-        self.change: Floats = np.exp(error)  # in noise units
-        self.change -= 1
-        self.change *= self._expected
-
-    @cached_property
-    def rise(self) -> Floats:
-        """The change over the series' spread; a small series must also gain enough to matter."""
-        return self._over_spread(self.change, tuning.RISE_FLOOR)
-
-    @cached_property
-    def relative(self) -> Floats:
-        return self._over_spread(self.change, tuning.LOG_OFFSET)
-
-    @cached_property
-    def fall(self) -> Floats:
-        """In logs, so that a series' last tenth counts as its first nine do."""
-        fall = self._over_spread(self._error, tuning.LOG_OFFSET)
-        fall *= self._expected
-        return np.negative(fall, out=fall)
-
-    def measured(self, columns: slice) -> tuple[Floats, Floats]:
-        """Bins by `columns`: the change, NaN where it was not measured, and the spread."""
-        change, spread = (
-            each.reshape(-1, each.shape[-1])[:, columns]
-            for each in (np.where(self._missing, np.nan, self.change), self._spread)
-        )
-        return change, spread
-
-    def _over_spread(self, cells: Floats, floor: float) -> Floats:
-        scale = self._spread + floor
-        return np.divide(cells, scale, out=scale)
-
-
 def terms_of(spans: list[Residuals], series: Series, terms: Iterable[Term]) -> dict[Term, Floats]:
     """Each term by its own series: flows, node groups, origins, or the one network."""
     flows, groups = series.flow_columns, series.groups
@@ -134,23 +86,20 @@ def terms_of(spans: list[Residuals], series: Series, terms: Iterable[Term]) -> d
         if filters and (kind := filters.signatures.kinds.get(term.level)):
             if term.span not in matched:
                 matched[term.span] = filters.rises(*span.measured(flows))
-            rises = matched[term.span].reshape(*span.change.shape[:-1], -1)[..., kind]
+            rises = matched[term.span][..., kind]
             return rises if term.rose else -rises
-        own = span.rise if term.rose else span.fall
         match term.level:
-            case "flow":
-                return own[..., flows]
-            case "node":
-                return own[..., series.node_columns] * several
-            case "network":
-                return own[..., -1:]
             case "consensus":
                 votes = (span.relative if term.rose else span.fall)[..., flows]
-                summed: Floats = groups.sum(votes.clip(-tuning.SIGNIFICANT, tuning.SIGNIFICANT))
+                summed = groups.sum(votes.clip(-tuning.SIGNIFICANT, tuning.SIGNIFICANT))
                 summed *= several / np.sqrt(groups.sizes.clip(1))
                 return summed
-            case _:
+            case "shift":
                 return _shift(span, flows, groups.origins)
+        own = span.rise if term.rose else span.fall
+        if term.level == "node":
+            return own[..., series.node_columns] * several
+        return own[..., flows if term.level == "flow" else slice(-1, None)]
 
     return {term: values_of(term) for term in terms}
 
@@ -159,16 +108,19 @@ def _shift(short: Residuals, flows: slice, origins: Ends) -> Floats:
     """At each origin, the most unusual fall, with the rise that matches it best."""
     fall, change = short.fall[..., flows], short.change[..., flows]
     top = origins.reduce(np.maximum, fall)
-    lost = origins.reduce(np.minimum, change * (fall == origins.of_flows(top)))
-    matches = _matches(short.relative[..., flows], change, origins.of_flows(-lost))
+    *bins, columns = np.unravel_index(np.flatnonzero(fall == origins.of_flows(top)), fall.shape)
+    lost = np.zeros_like(top)
+    np.maximum.at(lost, (*bins, origins.node[columns]), -change[*bins, columns])
+    matches = _matches(short.relative[..., flows], change, origins.of_flows(lost + _TINY))
     shift: Floats = np.sqrt(top.clip(0) * origins.reduce(np.maximum, matches).clip(0))
     return shift
 
 
 def _matches(rise: Floats, gained: Floats, lost: Floats) -> Floats:
     """Each flow's rise, as far as it is of the size that was lost."""
-    matches: Floats = np.minimum(gained, lost).clip(0, np.inf)
-    matches /= np.maximum(gained, lost).clip(_TINY, np.inf)
+    gained = np.abs(gained)  # a flow that fell has a negative rise
+    matches: Floats = np.minimum(gained, lost)
+    matches /= np.maximum(gained, lost, out=gained)
     matches *= rise
     return matches
 
@@ -179,4 +131,4 @@ def shift_ends(short: Residuals, place: int, members: Ints) -> Ints:
         each[0, place, members] for each in (short.fall, short.relative, short.change)
     )
     old = fall.argmax()
-    return members[[old, _matches(rise, change, -change[old]).argmax()]]
+    return members[[old, _matches(rise, change, abs(change[old]) + _TINY).argmax()]]
