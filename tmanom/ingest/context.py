@@ -1,12 +1,18 @@
 """What the readers of files share during one read."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from tmanom.ingest.options import ReadOptions
-from tmanom.ingest.tables.traffic import TableReader
+
+if TYPE_CHECKING:
+    from tmanom.ingest.tables.traffic import TableReader
 
 
 @dataclass
@@ -14,6 +20,11 @@ class ReadContext:
     options: ReadOptions
     since: pd.Timestamp | None  # a reader may leave out the rows outside these, and need not
     until: pd.Timestamp | None
-    tables: TableReader
     record_files: list[Path] = field(default_factory=list)  # the collectors sum them together
     counted_bins: int = 0  # in files without times, each of which follows the one before
+
+    @cached_property
+    def tables(self) -> TableReader:
+        from tmanom.ingest.tables.traffic import TableReader
+
+        return TableReader(self.options)

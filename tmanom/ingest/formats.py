@@ -20,9 +20,7 @@ from tmanom.ingest.readings import Readings, Wide
 from tmanom.ingest.rejects import refuse
 from tmanom.ingest.research import abilene, bare
 from tmanom.ingest.research.snapshots import Snapshot, Snapshots
-from tmanom.ingest.tables.parquet import ParquetSource
-from tmanom.ingest.tables.rrdtool import is_xport
-from tmanom.ingest.tables.traffic import TableReader
+from tmanom.ingest.tables.parquet import open_parquet
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +40,7 @@ class FileReader:
     def __init__(
         self, options: ReadOptions, since: pd.Timestamp | None, until: pd.Timestamp | None
     ) -> None:
-        self.context = ReadContext(options, since, until, TableReader(options))
+        self.context = ReadContext(options, since, until)
         self.passed_over: list[NoRowsError] = []
         self._parts: list[Readings] = []
         self._snapshots = Snapshots()
@@ -100,9 +98,9 @@ def _not_traffic(document: Document) -> NoReturn:
 
 
 def _read_parquet(document: Document, context: ReadContext) -> Found:
-    parquet = ParquetSource(document)
-    if parquet.names_flows or not _set_aside_records(document, context):
-        return parquet.read(context.options, context.since, context.until)
+    with open_parquet(document) as parquet:
+        if parquet.names_flows or not _set_aside_records(document, context):
+            return parquet.read(context.options, context.since, context.until)
     return None
 
 
@@ -112,6 +110,12 @@ def _read_npy(document: Document, context: ReadContext) -> Found:
 
 def _read_bare(document: Document, context: ReadContext) -> Found:
     return _counted(bare.read_text(document, context.options, context.counted_bins), context)
+
+
+def _is_xport(document: Document) -> bool:
+    from tmanom.ingest.tables.rrdtool import is_xport
+
+    return is_xport(document)
 
 
 def _read_xml(document: Document, context: ReadContext) -> Found:
@@ -150,7 +154,7 @@ def _set_aside_records(document: Document, context: ReadContext) -> bool:
 READERS: list[tuple[Callable[[Document], object], Callable[[Document, ReadContext], Found]]] = [
     (lambda document: document.head.startswith(b"PAR1"), _read_parquet),
     (bare.is_npy, _read_npy),
-    (is_xport, lambda document, context: context.tables.read_text(document)),
+    (_is_xport, lambda document, context: context.tables.read_text(document)),
     (lambda document: document.opening.startswith("<"), _read_xml),
     (abilene.routing_kind, lambda document, _: _not_traffic(document)),
     (bare.is_bare, _read_bare),

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.files.paths import expand_sources
-from tmanom.ingest.tables.parquet import ParquetSource
+from tmanom.ingest.tables.parquet import open_parquet
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.measures import MEASURES, Measure
 
@@ -68,5 +68,8 @@ def stored_notes(sources: Sequence[str | Path]) -> list[str]:
     """The notes in the metadata of the canonical files among `sources`, each once."""
     files = expand_sources(each for each in sources if each != "-" and "://" not in str(each))
     documents = (Document.of(file) for file in files if file.suffix.lower() in (".parquet", ".pq"))
-    stamps = (ParquetSource(each).stamp for each in documents if each.head.startswith(b"PAR1"))
-    return list(dict.fromkeys(str(stamp.note) for stamp in stamps if stamp and stamp.note))
+    notes = []
+    for document in (each for each in documents if each.head.startswith(b"PAR1")):
+        with open_parquet(document) as source:
+            notes += [str(source.stamp.note)] if source.stamp and source.stamp.note else []
+    return list(dict.fromkeys(notes))

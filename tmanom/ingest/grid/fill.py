@@ -7,13 +7,14 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Floats, Ints
+from tmanom.arrays import Floats, Ints, row_blocks
 from tmanom.errors import InputError
 from tmanom.ingest.grid.steps import MICROSECOND, microseconds
 from tmanom.ingest.grid.values import without_impossible
 from tmanom.ingest.limits import MAX_BPS
 from tmanom.ingest.parsing.units import BPS
 from tmanom.ingest.readings import Wide, flow_lists
+from tmanom.parallel import in_parallel
 from tmanom.traffic.matrix import Flow, columns_of
 
 log = logging.getLogger(__name__)
@@ -59,12 +60,14 @@ class Filler:
 
     def _allocate(self, rows: int) -> Floats:
         try:
-            return np.full((rows, len(self._flows)), np.nan, dtype=np.float32)
+            values = np.empty((rows, len(self._flows)), np.float32)
         except MemoryError as error:
             raise InputError(
                 f"{rows:,} bins of {len(self._flows):,} flows do not fit in memory. "
                 "Read a shorter span."
             ) from error
+        in_parallel(lambda rows: values[rows].fill(np.nan), row_blocks(*values.shape))
+        return values
 
 
 def _copy(

@@ -102,9 +102,8 @@ def parse_unit(text: str | None, default: Unit = BPS) -> Unit:
 
 def split_unit(heading: str) -> tuple[str, Unit | None]:
     """`A->B (Mb/s)` or `A->B_mbps` as the name and its unit."""
-    if len(heading) > MAX_HEADING:
-        return heading, None
-    match = _BRACKETED.fullmatch(heading) or _APPENDED.fullmatch(heading)
+    pattern = _BRACKETED if heading.endswith((")", "]")) else _APPENDED
+    match = pattern.fullmatch(heading) if len(heading) <= MAX_HEADING else None
     unit = find_unit(match[2]) if match else None
     return (match[1].strip(), unit) if match and unit else (heading, None)
 

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 
 from tmanom.errors import InputError
 from tmanom.ingest.flags import use
@@ -164,6 +164,12 @@ def _long(
     return headings
 
 
+@lru_cache(maxsize=1)
+def _parsed_once(stems: tuple[str, ...], name: str) -> dict[int, Flow]:
+    """Each measure of a table names the same flows."""
+    return parse_flows(stems, name)
+
+
 def _wide(
     names: Sequence[str], times: list[int], others: list[int], options: ReadOptions, name: str
 ) -> Headings:
@@ -172,7 +178,7 @@ def _wide(
         if others
         else ((), ())
     )
-    flows = parse_flows(stems, name)
+    flows = _parsed_once(stems, name)
     if not flows:
         raise InputError(
             f"{name}: none of its columns ({listed(names)}) names a flow. {FLOW_HEADINGS} "

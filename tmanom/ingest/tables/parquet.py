@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 
@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from tmanom.arrays import Floats
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.limits import check_size
 from tmanom.ingest.measures import beside_bits
@@ -23,14 +24,16 @@ from tmanom.ingest.parsing.times import read_times
 from tmanom.ingest.parsing.units import BPS, split_unit
 from tmanom.ingest.readings import Readings, Tile, Wide
 from tmanom.ingest.tables.headings import Headings, read_headings
-from tmanom.ingest.tables.traffic import TableReader
+from tmanom.parallel import cores, in_parallel, runs
 
 FORMAT_VERSION = 2  # adds packets, flows and links; a file of flows' bits is still written as 1
 _KEY = "tmanom"
 # Damage to the description that pandas keeps in the metadata shows as any of the built-in ones.
 _FAULTS = (pa.ArrowException, OSError, ValueError, LookupError, TypeError, AttributeError)
 _MAX_STEP_SECONDS = 366 * 86_400
-_TILE_CELLS = 2_000_000
+_TILE_CELLS = 500_000
+_SHORT_ROWS = 24  # a file of no more is read at once
+_MAX_READERS = 4  # each holds the schema, which is large in a wide file
 
 
 @dataclass(frozen=True)
@@ -52,15 +55,14 @@ def _states_unit(heading: str) -> bool:
 
 
 class ParquetSource:
-    def __init__(self, document: Document) -> None:
-        self._document = document
-        with self._opened(None) as file:
-            self._metadata, self._schema = file.metadata, file.schema_arrow
-        self.stamp = self._read_stamp()
+    """An open file. Opening a wide one takes as long as reading a few of its rows."""
 
-    @property
-    def names_flows(self) -> bool:
-        return any("->" in name for name in self._schema.names)
+    def __init__(self, document: Document, file: pq.ParquetFile) -> None:
+        self._document, self._file, self._metadata = document, file, file.metadata
+        schema = file.schema_arrow
+        self._names, self._types = schema.names, schema.types
+        self.names_flows = any("->" in name for name in self._names)
+        self.stamp = self._read_stamp()
 
     def read(
         self,
@@ -69,7 +71,7 @@ class ParquetSource:
         until: pd.Timestamp | None = None,
     ) -> Readings:
         """Of a wide file, the row groups far from `since` to `until` are not read."""
-        name, names = self._document.name, self._schema.names
+        name, names = self._document.name, self._names
         if self.stamp:  # the flags that describe other sources do not apply
             options = ReadOptions(measures=["bits", *beside_bits(options)])
         if self.stamp and self.stamp.estimated:
@@ -79,15 +81,17 @@ class ParquetSource:
             )
             note_once(logging.WARNING, note, name)
         if not self._is_plain():
-            with self._opened(self._metadata) as file:
-                table = file.read()
+            from tmanom.ingest.tables.traffic import TableReader
+
+            with _reporting_damage(self._document):
+                table = self._file.read()
                 table.validate(full=True)  # its text is not checked as it is read
                 frame = table.to_pandas()
             return TableReader(options).read_frame(frame, name)
         check_size(self._metadata.num_rows, len(names) - 1)
         headings = read_headings(names, options, name)
-        with self._opened(self._metadata) as file:
-            cells = file.read([names[headings.times[0]]]).column(0).to_pandas()
+        with _reporting_damage(self._document):
+            cells = self._file.read([names[headings.times[0]]]).column(0).to_pandas()
         times = read_times(cells, options, name).starts
         wanted = np.ones(len(times), dtype=bool)
         margin = pd.Timedelta(days=1)  # the grid may move a time, or merge it into a longer bin
@@ -98,8 +102,12 @@ class ParquetSource:
         step = pd.Timedelta(seconds=self.stamp.step_seconds) if self.stamp else None
 
         def wide(own: Headings) -> Wide:
-            tiles = partial(self._tiles, [names[position] for position in own.values], wanted)
-            return Wide(name, times, own.flows, tiles, BPS if self.stamp else own.units[0], step)
+            columns = [names[position] for position in own.values]
+            values: Floats | Callable[[], Iterator[Tile]] = partial(self._tiles, columns, wanted)
+            if len(times) <= _SHORT_ROWS:
+                with _reporting_damage(self._document):
+                    values = _cells(self._file.read(columns, use_threads=False))
+            return Wide(name, times, own.flows, values, BPS if self.stamp else own.units[0], step)
 
         beside = headings.measures.items()
         return replace(
@@ -110,8 +118,8 @@ class ParquetSource:
 
     def _is_plain(self) -> bool:
         """One column of times, and the rest bare numbers under `A->B`."""
-        kinds = zip(self._schema.names, self._schema.types, strict=True)
-        numbers = {pa.float32(), pa.float64(), pa.int32(), pa.int64(), pa.uint64()}
+        kinds = zip(self._names, self._types, strict=True)
+        numbers = [pa.float32(), pa.float64(), pa.int32(), pa.int64(), pa.uint64()]
         others = [
             kind
             for name, kind in kinds
@@ -120,32 +128,25 @@ class ParquetSource:
         return self.names_flows and len(others) == 1 and pa.types.is_timestamp(others[0])
 
     def _tiles(self, names: list[str], wanted: np.ndarray) -> Iterator[Tile]:
-        stop = 0
-        with self._opened(self._metadata) as file:
-            for group in range(file.num_row_groups):
-                height = self._metadata.row_group(group).num_rows
-                rows, stop = slice(stop, stop + height), stop + height
-                width = max(1, _TILE_CELLS // max(1, height))
-                is_large = width < len(names)  # else threads cost more than they give
-                for first in range(0, len(names) if wanted[rows].any() else 0, width):
-                    columns = slice(first, first + width)
-                    table = file.read_row_group(group, names[columns], use_threads=is_large)
-                    [batch] = table.combine_chunks().to_batches()
-                    yield (
-                        rows,
-                        columns,
-                        batch.to_tensor(null_to_nan=True, row_major=False).to_numpy(),
-                    )
+        places, stop = [], 0
+        for group in range(self._metadata.num_row_groups):
+            height = self._metadata.row_group(group).num_rows
+            rows, stop = slice(stop, stop + height), stop + height
+            across = runs(len(names), _TILE_CELLS // max(1, height)) if wanted[rows].any() else []
+            places += [(group, rows, columns) for columns in across]
 
-    @contextmanager
-    def _opened(self, metadata: pq.FileMetaData | None) -> Iterator[pq.ParquetFile]:
-        content = self._document.content
-        try:
-            source = pa.BufferReader(content) if isinstance(content, bytes) else content
-            with pq.ParquetFile(source, metadata=metadata) as file:
-                yield file
-        except _FAULTS as error:
-            raise self._document.damaged(error) from error
+        def read(job: tuple[pq.ParquetFile, tuple[int, slice, slice]]) -> Tile:
+            file, (group, rows, columns) = job
+            table = file.read_row_group(group, names[columns], use_threads=False)
+            return rows, columns, _cells(table)
+
+        # Arrow's own threads gain nothing on columns this short. Each of ours needs its own file.
+        count = min(cores(), _MAX_READERS, len(places))
+        with ExitStack() as stack, _reporting_damage(self._document):
+            opened = (_opened(self._document, self._metadata) for _ in range(count))
+            files = [stack.enter_context(each) for each in opened]
+            for turn in runs(len(places), count):
+                yield from in_parallel(read, zip(files, places[turn], strict=False))
 
     def _read_stamp(self) -> Stamp | None:
         text = (self._metadata.metadata or {}).get(_KEY.encode())
@@ -165,3 +166,33 @@ class ParquetSource:
             return Stamp(step, fields.get("note"), fields["version"], *marks)
         except (ValueError, KeyError, TypeError) as error:
             raise self._document.damaged("its metadata is unreadable") from error
+
+
+@contextmanager
+def open_parquet(document: Document) -> Iterator[ParquetSource]:
+    """The readings of a long file open it again when their cells are asked for."""
+    with ExitStack() as stack:
+        with _reporting_damage(document):
+            source = ParquetSource(document, stack.enter_context(_opened(document)))
+        yield source
+
+
+def _opened(document: Document, metadata: pq.FileMetaData | None = None) -> pq.ParquetFile:
+    content = document.content
+    source = pa.BufferReader(content) if isinstance(content, bytes) else content
+    return pq.ParquetFile(source, metadata=metadata)
+
+
+@contextmanager
+def _reporting_damage(document: Document) -> Iterator[None]:
+    try:
+        yield
+    except _FAULTS as error:
+        raise document.damaged(error) from error
+
+
+def _cells(table: pa.Table) -> Floats:
+    if not len(table):
+        return np.empty(table.shape, np.float32)
+    [batch] = table.combine_chunks().to_batches()
+    return np.ascontiguousarray(batch.to_tensor(null_to_nan=True, row_major=False).to_numpy())
