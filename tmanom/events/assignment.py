@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tmanom.arrays import Floats, Ints
+from tmanom.arrays import Floats, Ints, or_zero
 from tmanom.detector import tuning
 from tmanom.detector.cause import Cause
 from tmanom.events.attribution import attribute, network_jump
@@ -75,7 +75,7 @@ class Assignment(BaseAssignment):
         if 2 * rest > 1:
             self._take_new(cause, rest)
             return
-        change = np.nan_to_num(self.now.observed - cause.expected)
+        change = or_zero(self.now.observed - cause.expected)
         self.is_large |= bool(np.abs(change[cause.columns]).sum() >= self.least_size)
         host = self._host(sides_of(cause), change)
         if host and not self._is_recovery(cause, host):
@@ -134,14 +134,16 @@ class Assignment(BaseAssignment):
 
     def _host(self, sides: dict[int, Ints], change: Floats) -> OpenEvent | None:
         """The narrowest open event that has most of this change, in the same direction."""
-        sizes = {sign: np.zeros(len(change) + 1) for sign in (-1, 1)}
+        sizes, totals = {}, {}
         for sign, columns in sides.items():
-            sizes[sign][columns] = np.maximum(sign * change[columns], 0)
+            sizes[sign] = np.zeros(len(change) + 1, change.dtype)
+            sizes[sign][columns] = own = np.maximum(sign * change[columns], 0)
+            totals[sign] = own.sum()
         hosts = [
             event
             for event in self._open()
             if any(
-                2 * sizes[side.sign][side.columns].sum() > sizes[side.sign].sum()
+                side.sign in sides and 2 * sizes[side.sign][side.columns].sum() > totals[side.sign]
                 for side in event.sides
             )
             and (len(sides) == 1 or len(event.sides) > 1 or event.is_young(self.now))
@@ -190,7 +192,7 @@ class Assignment(BaseAssignment):
     def _widen(self, inside: Sequence[OpenEvent], cause: Cause, found: Attribution) -> None:
         first, *others = inside
         expected = self.explained.at_normal(inside, found.expected)
-        change = np.nan_to_num(self.now.observed - expected)
+        change = or_zero(self.now.observed - expected)
         first.widen(self.now, cause, replace(found, expected=expected, change=change))
         self.strongest.setdefault(first, cause)
         self.merged += others

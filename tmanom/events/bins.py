@@ -9,16 +9,15 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Floats, Ints, known_median
+from tmanom.arrays import Floats, Ints, known_median, with_spare
 from tmanom.detector import tuning
 from tmanom.detector.model import Scored
 from tmanom.detector.thresholds import QUIET_GAP
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 
 RECENT = pd.Timedelta(hours=tuning.SHORT_MEMORY)
-
-
 _HOUR = pd.Timedelta(hours=1)
+_NAN = np.float32(np.nan)  # a search for a plain one would copy the rates to double precision
 
 
 class Bins:
@@ -28,6 +27,7 @@ class Bins:
         self.scored, self.model, self.traffic = scored, scored.model, scored.traffic
         self.zone, self.step = zone, scored.traffic.step
         self.quiet_gap = self.traffic.bins_in(QUIET_GAP) * self.step
+        self.recent_share = min(self.step / RECENT, 1)  # that one bin is of the recent ones
         self.negligible = tuning.NEGLIGIBLE * self.model.total  # bit/s
         self._width = max(self.traffic.bins_in(RECENT), 3)  # so that a median outvotes one bin
         self._earlier = np.full((self._width, len(self.model.flows)), np.nan, np.float32)
@@ -40,12 +40,13 @@ class Bins:
     def before(self, row: int, columns: Ints | slice = slice(None)) -> Floats:
         """The observed rates of the recent bins before `row`, also from before these bins."""
         own = self.scored.observed[max(0, row - self._width) : row, columns]
-        return np.vstack([self._earlier[row:, columns], own])
+        return own if row >= self._width else np.vstack([self._earlier[row:, columns], own])
 
     def last(self) -> TrafficMatrix:
         """What the next bins need as `earlier`."""
         start = self.traffic.time_of(len(self.traffic) - self._width)
-        return TrafficMatrix(start, self.step, self.model.flows, self.before(len(self.traffic)))
+        rates = self.before(len(self.traffic)).copy()
+        return TrafficMatrix(start, self.step, self.model.flows, rates)
 
     @cached_property
     def usual_total(self) -> Floats:
@@ -60,10 +61,20 @@ class Bins:
         return np.asarray(clock.hour + clock.minute / 60)
 
     @cached_property
+    def edges(self) -> list[pd.Timestamp]:
+        """Where each bin starts, and where the last one ends."""
+        return [*self.traffic.times, self.traffic.end]
+
+    @cached_property
     def large_flows(self) -> Ints:
         """The larger half of the model's flows that are never idle for an hour of the day."""
         least = self.model.usual_day.min(axis=0)
         return np.flatnonzero((least > 0) & (least >= np.median(least)))
+
+    @cached_property
+    def large_day(self) -> Floats:
+        """The usual day of those flows."""
+        return self.model.usual_day[:, self.large_flows]
 
     def columns(self, flows: Sequence[Flow]) -> tuple[Ints, Ints]:
         """Where `flows` stand in the model, and in the traffic; -1 where they do not."""
@@ -86,10 +97,15 @@ class Bin:
 
     def __init__(self, bins: Bins, row: int) -> None:
         self.bins, self.model, self.row = bins, bins.model, row
-        self.start: pd.Timestamp = bins.traffic.time_of(row)
-        self.end: pd.Timestamp = self.start + bins.step
+        self.start, self.end = bins.edges[row : row + 2]
+        self._hour = float(bins.hours[row])
         self.score = float(bins.scored.q[row] / bins.model.limit)
         self.observed = bins.scored.observed[row]  # of the model's flows
+
+    @cached_property
+    def rates(self) -> Floats:
+        """Of all flows of the traffic, and last a NaN for a column -1."""
+        return with_spare(self.bins.traffic.values[self.row], np.nan)
 
     @cached_property
     def recent(self) -> Floats:
@@ -104,15 +120,16 @@ class Bin:
 
     def step(self, sides: dict[int, Ints]) -> float:
         """How much of a change on these sides came since the bins just before; all, if unknown."""
-        steps = [(self.observed[own] - self.recent[own]) * sign for sign, own in sides.items()]
-        return min(np.inf if np.isnan(step).all() else float(np.nansum(step)) for step in steps)
+        steps = ((self.observed[own] - self.recent[own]) * sign for sign, own in sides.items())
+        known = (each[~np.isnan(each)] for each in steps)
+        return min(float(each.sum()) if len(each) else np.inf for each in known)
 
     def is_sudden(self, sides: dict[int, Ints], size: float) -> bool:
         return self.step(sides) > (1 - tuning.MINOR) * size
 
     def on(self, day: Floats, hours_ago: float = 0) -> Floats:
         """The value of a table of 24 hours at this time of day, between its two nearest rows."""
-        hour, part = divmod(float(self.bins.hours[self.row]) - hours_ago - 0.5, 1)
+        hour, part = divmod(self._hour - hours_ago - 0.5, 1)
         value: Floats = (1 - part) * day[int(hour) % 24] + part * day[int(hour + 1) % 24]
         return value
 
@@ -121,13 +138,13 @@ class Bin:
 
         None if it is dark or unmeasured, or is mostly those flows.
         """
-        others = np.ones(len(rates) + 1, bool)  # the last takes the columns that are -1
-        others[beside] = False
-        flows = self.bins.large_flows
-        ratios = rates[flows] / self._usual
-        ratios = np.sort(ratios[others[flows] & ~np.isnan(ratios)])
-        return float(ratios[len(ratios) // 2]) or None if 2 * len(ratios) > len(flows) else None
+        flows, ratios = self.bins.large_flows, with_spare(rates)
+        ratios[beside] = np.nan
+        ratios = ratios[flows] / self._usual
+        ratios.sort()  # NaN goes last
+        count = int(ratios.searchsorted(_NAN))
+        return float(ratios[count // 2]) or None if 2 * count > len(flows) else None
 
     @cached_property
     def _usual(self) -> Floats:
-        return self.on(self.model.usual_day)[self.bins.large_flows]
+        return self.on(self.bins.large_day)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tmanom.arrays import Floats, Ints
+from tmanom.arrays import Floats, Ints, or_zero
 from tmanom.detector import tuning
 from tmanom.detector.cause import Cause
 from tmanom.events.bins import Bin
@@ -48,7 +48,7 @@ class Changes:
         self.now, self.causes, self.groups = now, causes, now.model.groups
         self.reference, self.spread = reference, spread
         self.expected = np.where(np.isnan(now.observed), 0, reference)
-        self.change = np.nan_to_num(now.observed) - self.expected
+        self.change = or_zero(now.observed) - self.expected
         # Where the method knows no noise, any more than a minor change counts.
         assumed = tuning.MINOR / tuning.SIGNIFICANT * reference
         self.noise = np.where(

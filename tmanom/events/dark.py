@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -17,14 +17,15 @@ def darkenings(bins: Bins) -> dict[int, list[int]]:
     groups, observed = bins.model.groups, bins.scored.observed
     earlier, length = bins.before(0), least_silence(bins.traffic)
     sums = np.vstack([by_rows(partial(_sums, bins), each) for each in (earlier, observed)])
-    windows = np.lib.stride_tricks.sliding_window_view(sums, len(earlier) + 1, axis=0)
+    shifted = [sums[first:][: len(observed)] for first in range(len(earlier) + 1)]
     # Against its least rate before, so that the end of a burst is not one, nor an idle spell.
-    before, since = windows[..., :-length].min(axis=-1), windows[..., -length:].max(axis=-1)
-    usual = np.maximum(groups.sum(bins.model.usual_day), bins.negligible)[bins.hours.astype(int)]
+    before, since = reduce(np.minimum, shifted[:-length]), reduce(np.maximum, shifted[-length:])
+    day = groups.sum(bins.model.usual_day)
+    usual = np.maximum(day, bins.negligible)[bins.hours.astype(int)]
     is_dark = (before > bins.negligible) & (since < tuning.DARK * np.minimum(before, usual))
     # One flow alone may start and stop as it likes, unless the history never has it idle.
-    is_steady = groups.sum(bins.model.usual_day).min(axis=0) > bins.negligible
-    is_dark &= is_steady | (groups.sum(np.ones(observed.shape[1])) > 1)
+    is_steady = day.min(axis=0) > bins.negligible
+    is_dark &= is_steady | (groups.sizes > 1)
     found: dict[int, list[int]] = {}
     for row, group in np.argwhere(is_dark).tolist():
         found.setdefault(row, []).append(group)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import compress
 
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Floats, by_rows
+from tmanom.arrays import Floats, by_rows, has_unknown
 from tmanom.detector import tuning
 from tmanom.detector.model import Scored
 from tmanom.events.event import MAX_CULPRITS, Culprit, Event, event_id
@@ -64,11 +65,9 @@ class FaultWatch:
         traffic = scored.traffic
         nodes = sorted({*traffic.nodes, *scored.model.nodes, *self.silences})
         groups = NodeGroups(traffic.flows, nodes)
-        zero = np.zeros(len(traffic.flows), np.float32)  # numpy is far slower with a plain 0
-        # Each group's largest rate plus one, so that 0 is left to mean unmeasured.
-        largest = by_rows(lambda block: groups.max(np.fmax(block + 1, zero)), traffic.values)
-        sent, received = np.split(largest, 2, axis=1)
-        closed = self._new_routers(scored, nodes, np.maximum(sent, received))
+        measured = by_rows(partial(_measured, groups), traffic.values)
+        sent, received = np.split(measured, 2, axis=1)
+        closed = self._new_routers(scored, groups)
         born = {event.where: traffic.row_at(event.start) for event in closed}
         for index, node in enumerate(nodes):
             sent[: born.get(node, 0 if node in (self.seen or ()) else None), index] = 1  # not due
@@ -78,14 +77,17 @@ class FaultWatch:
                 closed += self._silences(scored, node, sent[:, index], received[:, index])
         return closed
 
-    def _new_routers(self, scored: Scored, nodes: list[str], largest: Floats) -> list[Event]:
+    def _new_routers(self, scored: Scored, groups: NodeGroups) -> list[Event]:
         if self.seen is None:
             self.seen = list(scored.model.nodes)
-        events, traffic = [], scored.traffic
-        for node, rates in zip(nodes, largest.T, strict=True):
-            if node not in self.seen and (rates > 1).any():
+        events, traffic, seen = [], scored.traffic, set(self.seen)
+        for index, node in enumerate(groups.nodes):
+            if node in seen:
+                continue
+            columns = np.union1d(groups.members(index), groups.members(len(groups.nodes) + index))
+            if (carries := (traffic.values[:, columns] > 0).any(axis=1)).any():
                 self.seen.append(node)
-                row = int((rates > 1).argmax())
+                row = int(carries.argmax())
                 flows = [
                     Culprit(*flow, rate, None)
                     for flow, rate in zip(traffic.flows, traffic.values[row].tolist(), strict=True)
@@ -131,6 +133,13 @@ class FaultWatch:
         )
         self.silences[node] = Silence(_fault(kind, where, scored, row, flows))
         return self.silences[node]
+
+
+def _measured(groups: NodeGroups, rates: Floats) -> Floats:
+    """Bins by node groups: how many flows were measured."""
+    if has_unknown(rates):
+        return groups.sum((~np.isnan(rates)).astype(np.float32))
+    return np.tile(groups.sizes, (len(rates), 1))
 
 
 def least_silence(traffic: TrafficMatrix) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -10,12 +11,14 @@ from tmanom.arrays import Bools
 from tmanom.detector import tuning
 from tmanom.detector.model import Scored
 from tmanom.detector.settings import Settings
-from tmanom.events.beside.check import LinkCheck
 from tmanom.events.event import Event
 from tmanom.events.flood import as_at_peak, with_bits
 from tmanom.events.plainest import PlainestMeasure
 from tmanom.events.tracker import EventTracker
 from tmanom.traffic.measures import Measure
+
+if TYPE_CHECKING:
+    from tmanom.events.beside.check import LinkCheck
 
 
 @dataclass(eq=False)

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from tmanom.arrays import Bools, Floats, Ints, pick
+from tmanom.arrays import Bools, Floats, Ints
 from tmanom.detector import tuning
 from tmanom.detector.cause import Cause
-from tmanom.events.bins import RECENT, Bin, Bins
+from tmanom.events.bins import Bin, Bins
 from tmanom.events.changes import Attribution
 from tmanom.traffic.matrix import Flow
+
+_sum = np.add.reduce  # twice as quick as the method on a few flows
 
 
 class Reading(NamedTuple):
@@ -87,34 +90,36 @@ class Side:
     def follow_load(self, now: Bin) -> None:
         """Slowly, so that a weekend moves the normal and a collapse of the network does not."""
         if load := now.load(now.observed, self.apart()):
-            gain = min(now.bins.step / RECENT, 1)
-            self.load *= min(max(load / self.load, 0.5), 2) ** gain
+            self.load *= min(max(load / self.load, 0.5), 2) ** now.bins.recent_share
 
     def read(self, now: Bin, taken: Bools | None = None) -> Reading | None:
         """The side without the model's flows that are `taken`; None if the bin tells nothing."""
-        observed = pick(now.bins.traffic.values[now.row], self.sources, np.nan)
-        counted = ~np.isnan(observed)
-        if taken is not None and (own := counted & ~taken[self.columns]).any():
-            counted = own
-        if not counted.any():
-            return None
-        usual, growth = self.usual(now), self.growth(now)
-        beside, normal = 0.0, self.before * growth
-        if not counted.all():
-            beside = float(np.nansum(observed[~counted]))
-            observed, normal = np.where(counted, observed, 0), normal * counted
-        seen, expected, whole = float(observed.sum()), float(normal.sum()), float(self.before.sum())
-        usual *= expected / (whole * growth or 1)
-        # A history that holds an earlier outage may have nothing for the usual.
-        due = (
-            min(expected, max(usual, now.bins.negligible))
-            if self.sign < 0 and self.is_steady
-            else 0
-        )
-        change, noise = self.sign * (seen - expected), np.linalg.norm(self.noise[counted]) * growth
-        return Reading(
-            observed, normal, beside, growth, change, float(noise), 1 - seen / due if due else 0.0
-        )
+        observed = now.rates[self.sources]
+        growth, beside, noise = self.growth(now), 0.0, self.noise
+        normal = self.before * growth
+        whole, seen = float(_sum(normal)), float(_sum(observed))
+        is_taken = None if taken is None else taken[self.columns]
+        if math.isnan(seen) or (is_taken is not None and np.count_nonzero(is_taken)):
+            counted = ~np.isnan(observed)
+            if is_taken is not None and (own := counted & ~is_taken).any():
+                beside, counted = float(observed[counted & is_taken].sum()), own
+            if not counted.any():
+                return None
+            observed, normal, noise = (
+                np.where(counted, observed, 0),
+                normal * counted,
+                noise[counted],
+            )
+            seen, expected = float(observed.sum()), float(normal.sum())
+        else:
+            expected = whole
+        lost = 0.0
+        if self.sign < 0 and self.is_steady:
+            # A history that holds an earlier outage may have nothing for the usual.
+            usual = max(self.usual(now) * expected / (whole or 1), now.bins.negligible)
+            lost = 1 - seen / due if (due := min(expected, usual)) else 0.0
+        change, spread = self.sign * (seen - expected), math.sqrt(noise @ noise) * growth
+        return Reading(observed, normal, beside, growth, change, spread, lost)
 
     def learn(self, reading: Reading) -> None:
         self.level = (self.level + (reading.observed - reading.normal) / reading.growth) / 2

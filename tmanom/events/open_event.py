@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Bools, Floats, Ints
+from tmanom.arrays import Bools, Floats, Ints, or_zero
 from tmanom.detector import tuning
 from tmanom.detector.cause import Cause
 from tmanom.events.bins import RECENT, Bin
@@ -77,7 +77,8 @@ class OpenEvent:
 
     @property
     def columns(self) -> Ints:
-        return np.concatenate([side.columns for side in self.sides])
+        columns = [side.columns for side in self.sides]
+        return np.concatenate(columns) if columns[1:] else columns[0]
 
     @property
     def has_become_outage(self) -> bool:
@@ -99,7 +100,7 @@ class OpenEvent:
         old, new = self.sides
         columns = new.columns[new.columns >= 0]
         left = float(now.observed[columns].sum())
-        rates = np.sort(np.nansum(now.bins.before(now.row, columns), axis=1))
+        rates = np.sort(or_zero(now.bins.before(now.row, columns)).sum(axis=1))
         if not left < tuning.MINOR * rates[int(tuning.MINOR * len(rates))]:  # bursts end, too
             return False
         gone = now.step({-1: columns})

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Bools, Floats
+from tmanom.arrays import Bools, Floats, or_zero
 from tmanom.detector import tuning
 from tmanom.detector.cause import Cause
 from tmanom.detector.method import Scores
@@ -51,7 +51,7 @@ class PlainestMeasure:
 
     def _is_told(self, scored: Scored, row: int, cause: Cause, settings: Settings) -> bool:
         """Whether another measure tells this rise. If none does, the cause's own now claims it."""
-        gains = np.nan_to_num(scored.observed[row] - cause.expected)[cause.columns].clip(0)
+        gains = or_zero(scored.observed[row] - cause.expected)[cause.columns].clip(0)
         # What is too small to tell must not silence a measure in which it is large enough.
         if not cause.rose or gains.sum() <= settings.min_size.least(
             cause.measure, scored.model.total

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tmanom.arrays import Floats, pick
+from tmanom.arrays import Floats, or_zero, pick
 from tmanom.detector.cause import Cause
 from tmanom.events.bins import Bin
 from tmanom.events.event import Trace
@@ -32,7 +32,7 @@ class TraceSums:
         if now.model.flows != self.flows:
             self.sums = pick(self.sums, columns_of(now.model.flows, self.flows), 0)
             self.flows = now.model.flows
-        self.sums += [np.nan_to_num(now.observed - cause.expected), cause.expected, cause.spread]
+        self.sums += [or_zero(now.observed - cause.expected), cause.expected, cause.spread]
         self.flagged += 1
         if position < MAX_SIZES:
             self.sizes += [0.0] * (position - len(self.sizes)) + [size]

@@ -16,8 +16,6 @@ from tmanom.events.bins import Bin, Bins
 from tmanom.events.dark import darkenings
 from tmanom.events.event import Event
 from tmanom.events.faults import FaultWatch
-from tmanom.events.links import failures, polls
-from tmanom.events.links.assignment import LinkAssignment
 from tmanom.events.open_event import OpenEvent
 from tmanom.traffic.matrix import TrafficMatrix
 
@@ -51,27 +49,34 @@ class EventTracker:
         flags, tells_losses = scored.q > model.limit, model.measure == "bits"
         closed, dark = list[Event](), dict[int, list[int]]()
         if tells_losses and model.links:
+            from tmanom.events.links import failures, polls
+
             closed, dark = polls.silences(self.faults, scored), failures.far_below_usual(bins)
         elif tells_losses:
             closed, dark = self.faults.update(scored), darkenings(bins)
+        is_following = any(each.is_followed for each in self.events)
         for row in np.flatnonzero(~np.isnan(scored.q)).tolist():
-            if flags[row] or row in dark or any(each.is_followed for each in self.events):
-                now = Bin(bins, row)
-                flags[row], ended = self._take(now, least_size, dark.get(row, []))
+            if is_following or flags[row] or row in dark:
+                flags[row], ended = self._take(Bin(bins, row), least_size, dark.get(row, []))
                 closed += ended
+                is_following = any(each.is_followed for each in self.events)
         self.earlier = bins.last()
         return flags, closed
 
     def _take(self, now: Bin, least_size: float, dark: list[int]) -> tuple[bool, list[Event]]:
         """One bin's flag, and the events that closed in it. `dark` are node groups, or links."""
         is_flagged = bool(now.bins.scored.q[now.row] > now.model.limit)
-        self.events = [each for each in self.events if (each.forget_at or now.end) >= now.end]
+        self.events = [
+            each for each in self.events if not each.forget_at or each.forget_at >= now.end
+        ]
         lost = [each for each in self.events if each.has_lost_move(now)]
         sunk = [each for each in self.events if each.has_become_outage]
         if not (is_flagged or dark or lost or sunk):
             return False, self._follow(now, {})
         assignment: BaseAssignment
         if now.model.links:
+            from tmanom.events.links.assignment import LinkAssignment
+
             assignment = LinkAssignment(now, self.events, least_size)
             assignment.take(dark, sunk, is_flagged=is_flagged)
             is_flagged &= assignment.is_large
@@ -101,7 +106,7 @@ class EventTracker:
             each.follow(now, taken, strongest.get(each))
             if each.is_open and not each.is_back and len(followed) > 1:
                 taken = np.zeros(len(now.observed) + 1, bool) if taken is None else taken
-                taken[each.columns[each.columns >= 0]] = True
+                taken[each.columns], taken[-1] = True, False  # the last is for the columns -1
             if each.is_open and (outcome := each.outcome(now)):
                 closed.append(each.close(outcome))
         return closed

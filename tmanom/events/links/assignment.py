@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Bools, Floats, Ints
+from tmanom.arrays import Bools, Floats, Ints, or_zero
 from tmanom.detector import tuning
 from tmanom.detector.cause import Cause
 from tmanom.events.assignment import BaseAssignment
@@ -107,7 +107,7 @@ class LinkAssignment(BaseAssignment):
         self._has_taken = True
         reference = self.explained.reference(cause.expected)
         rest = self.explained.rest(cause, reference)
-        change = np.nan_to_num(self.now.observed - cause.expected)
+        change = or_zero(self.now.observed - cause.expected)
         own = np.isin(np.arange(len(change)), cause.columns)
         if 2 * rest <= 1:
             self.is_large |= bool(np.abs(change[own]).max() >= self.least_size)
@@ -157,12 +157,12 @@ class LinkAssignment(BaseAssignment):
         now = self.now
         if is_slow and pattern.location.scope == "network":  # it must also leave the usual behind
             usual = now.on(now.model.usual_day)
-            if pattern.weights @ np.nan_to_num(now.observed - usual) < tuning.MINOR * size:
+            if pattern.weights @ or_zero(now.observed - usual) < tuning.MINOR * size:
                 return True
         edges = (each.seen_until if each.is_back else each.event.start for each in self._known())
         if not (self.strongest or any(now.start - each < RECENT for each in edges)):
             return False
-        step = pattern.weights @ np.nan_to_num(now.observed - self.explained.reference(self.recent))
+        step = pattern.weights @ or_zero(now.observed - self.explained.reference(self.recent))
         # A large change also scores on the routes that overlap its own.
         is_faint = bool(self.strongest) and size < tuning.GATE * pattern.noise
         return bool(is_faint or step < tuning.MINOR * size)

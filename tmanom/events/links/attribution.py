@@ -11,7 +11,7 @@ from tmanom.arrays import Bools, Ints
 from tmanom.detector import tuning
 from tmanom.events.changes import Changes
 from tmanom.events.event import MAX_CULPRITS, Direction
-from tmanom.events.links.hypotheses import Hypotheses, Hypothesis
+from tmanom.events.links.hypotheses import CLOSE, Hypotheses, Hypothesis
 from tmanom.events.links.pattern import Pattern, Share
 from tmanom.events.links.rerouting import hypotheses_for
 from tmanom.events.location import Location
@@ -20,7 +20,6 @@ from tmanom.traffic.routing import OUTSIDE
 
 _MIN_LINKS = 8  # two paths of two hops, both ways
 _MAX_AT_ONCE = 4  # changes in one bin that are tried, the plainest first
-_CLOSE = 6  # in cost. A lesser lead is not strong evidence, on Kass and Raftery's scale (1995)
 
 
 def attribute(changes: Changes, columns: Ints, down: Collection[Flow]) -> Pattern:
@@ -83,7 +82,7 @@ def rivals_of(ranked: Sequence[Hypothesis], hypotheses: Hypotheses) -> list[Hypo
         is_twin = len(each.flows) == len(best.flows) == 1
         is_twin = is_twin and np.allclose(hypotheses.loads(each)[hypotheses.known], loads)
         is_same = _is_within(each, best, hypotheses) or _is_within(best, each, hypotheses)
-        if is_twin or (each.cost < best.cost + _CLOSE and not is_same):
+        if is_twin or (each.cost < best.cost + CLOSE and not is_same):
             rivals.setdefault(each.location, each)
     return list(rivals.values())
 

@@ -19,6 +19,7 @@ from tmanom.detector.routes import Routes
 from tmanom.events.location import Location
 from tmanom.traffic.nodes import NodeGroups
 
+CLOSE = 6  # in cost. A lesser lead is not strong evidence, on Kass and Raftery's scale (1995)
 _SHORTLIST = 8  # of each class; the rest are not worked out
 _ROUNDING = 1e-9
 
@@ -34,29 +35,38 @@ class Hypotheses:
     """Of the links that are `known`. `shares` are the routes as they now stand."""
 
     def __init__(self, routes: Routes, shares: Floats, known: Bools) -> None:
+        from scipy.sparse import csr_array
+
         self.usual, self.flows = routes.usual + _ROUNDING, routes.routing.flows
-        self.shares, self.known, self.covariance = shares, known, routes.covariance
+        self.known, self.covariance = known, routes.covariance
+        self._shares = csr_array(shares)
+        self._measured = self._shares[np.flatnonzero(known)].T.tocsr()  # flows by links
         self.whitener = np.linalg.inv(np.linalg.cholesky(routes.covariance[np.ix_(known, known)]))
-        self.routes = shares[known].T @ self.whitener.T  # flows by links
-        self.norms = np.square(self.routes).sum(axis=1)
+        self.routes: Floats = self._measured @ self.whitener.T
+        self.norms = np.einsum("ij,ij->i", self.routes, self.routes)
         self.nodes = sorted({node for flow in self.flows for node in flow})
         groups = NodeGroups(self.flows, self.nodes)
         self.members = [groups.members(group) for group in range(2 * len(self.nodes))]
         self.rate_cost = float(np.log(known.sum()))
         self._usual_loads = [self.usual[flows] @ self.routes[flows] for flows in self.members]
+        self._whole = np.sum(self._usual_loads[: len(self.nodes)], axis=0)
         self._held: dict[Location, Bools] = {}
+        self._factored: dict[int, tuple[Floats, Floats]] = {}
 
     def ranked(self, change: Floats) -> list[Hypothesis]:
         """The likeliest accounts of each link's `change`, best first."""
         white = self.whitener @ change[self.known]
-        matches, every = self.routes @ white, np.arange(len(self.flows))
-        whole = np.sum(self._usual_loads[: len(self.nodes)], axis=0)
+        matches, every = self._measured @ (white @ self.whitener), np.arange(len(self.flows))
         found = [
             *self._flows(white, matches),
-            *self._nodes(white),
             *self._shifts(white, matches),
-            self._in_proportion(white, whole, every, Location.between(), 1),
+            self._in_proportion(white, self._whole, every, Location.between(), 1),
         ]
+        for group, sign in self._likely_nodes(white):
+            flows, place = self.members[group], self._at(group)
+            usual = self._usual_loads[group]
+            found.append(self._in_proportion(white, usual, flows, place, len(self.members)))
+            found += self._some_flows(white, group, sign, min(each.cost for each in found) + CLOSE)
         return sorted((each for each in found if each.changes.any()), key=lambda each: each.cost)
 
     def held(self, location: Location) -> Bools:
@@ -74,7 +84,9 @@ class Hypotheses:
 
     def loads(self, hypothesis: Hypothesis) -> Floats:
         """The change that it makes on each link."""
-        return self.shares[:, hypothesis.flows] @ hypothesis.changes
+        changes = np.zeros(len(self.flows))
+        changes[hypothesis.flows] = hypothesis.changes
+        return np.asarray(self._shares @ changes)
 
     def weights(self, loads: Floats) -> Floats:
         """Whose product with a change is the best estimate of its multiple of `loads`."""
@@ -100,14 +112,15 @@ class Hypotheses:
     def _flows(self, white: Floats, matches: Floats) -> Iterator[Hypothesis]:
         flows = np.flatnonzero(self.norms)
         changes = matches[flows] / self.norms[flows]
-        costs = self._cost(white, changes * matches[flows], len(flows))
-        costs += self._loss_cost(flows, changes)
+        fits = changes * matches[flows]
+        costs = (self._cost(white, fits, len(flows)) + self._loss_cost(flows, changes)).round(6)
         # Of flows that the routes cannot tell apart, the largest comes first, and all are listed.
-        order = np.lexsort((-self.usual[flows], costs.round(6)))
-        is_twin = np.isclose(changes * matches[flows], (changes * matches[flows])[order[:1]], 1e-9)
+        is_twin = np.isclose(fits, fits[costs.argmin()] if len(flows) else 0, 1e-9)
+        near = np.flatnonzero(is_twin | (costs <= np.sort(costs)[:_SHORTLIST].max(initial=-np.inf)))
+        order = near[np.lexsort((-self.usual[flows[near]], costs[near]))]
         for each in order[(np.arange(len(order)) < _SHORTLIST) | is_twin[order]].tolist():
             where = Location.between(*self.flows[flows[each]])
-            yield Hypothesis(round(costs[each], 6), where, flows[[each]], changes[[each]])
+            yield Hypothesis(float(costs[each]), where, flows[[each]], changes[[each]])
 
     def _in_proportion(
         self, white: Floats, pattern: Floats, flows: Ints, location: Location, choices: int
@@ -117,25 +130,34 @@ class Hypotheses:
         cost = float(self._cost(white, factor * (pattern @ white), choices))
         return Hypothesis(cost, location, flows, factor * self.usual[flows])
 
-    def _nodes(self, white: Floats) -> Iterator[Hypothesis]:
-        """A node's flows changed one way: by one factor, or some of them by a rate each."""
-        from scipy.optimize import nnls
-
+    def _likely_nodes(self, white: Floats) -> list[tuple[int, float]]:
+        """Node groups, each with the way in which its flows would have changed."""
         matches = self._patterns @ white  # by usual and even rates, by groups
         best = np.take_along_axis(matches, np.abs(matches).argmax(axis=0)[None], axis=0)[0]
-        for group in np.argsort(-np.abs(best), kind="stable")[:_SHORTLIST].tolist():
-            flows, sign = self.members[group], np.sign(best[group])
-            if not sign:
-                continue
-            usual = self._usual_loads[group]
-            yield self._in_proportion(white, usual, flows, self._at(group), len(self.members))
-            rates, left = nnls(sign * self.routes[flows].T, white, maxiter=30 * len(flows))
-            flows, changes = flows[rates > 0], sign * rates[rates > 0]
-            # If one flow has nearly all, the others only fit whatever else happened in the bin.
-            if rates.max() < (1 - tuning.MINOR) * rates.sum():
-                cost = self._cost(white, white @ white - left**2, len(self.members))
-                cost += (len(flows) - 1) * self.rate_cost + self._loss_cost(flows, changes).sum()
-                yield Hypothesis(float(cost), self._at(group), flows, changes)
+        groups = np.argsort(-np.abs(best), kind="stable")[:_SHORTLIST].tolist()
+        return [(group, float(np.sign(best[group]))) for group in groups if best[group]]
+
+    def _some_flows(self, white: Floats, group: int, sign: float, most: float) -> list[Hypothesis]:
+        """Some of a node's flows changed one way, by a rate each, if that can cost under `most`."""
+        from scipy.optimize import nnls
+
+        flows, (basis, routes) = self.members[group], self._factors(group)
+        own = white @ basis
+        if self._cost(white, own @ own, len(self.members)) + self.rate_cost >= most:
+            return []  # even with all rates free, and only two paid for
+        rates, left = nnls(routes, sign * own, maxiter=30 * len(flows))
+        if rates.max() >= (1 - tuning.MINOR) * rates.sum():
+            return []  # one flow has nearly all, and the others only fit whatever else happened
+        flows, changes = flows[rates > 0], sign * rates[rates > 0]
+        cost = self._cost(white, own @ own - left**2, len(self.members))
+        cost += (len(flows) - 1) * self.rate_cost + self._loss_cost(flows, changes).sum()
+        return [Hypothesis(float(cost), self._at(group), flows, changes)]
+
+    def _factors(self, group: int) -> tuple[Floats, Floats]:
+        """The QR factors of a node's routes: it has far fewer flows than there are links."""
+        if group not in self._factored:
+            self._factored[group] = np.linalg.qr(self.routes[self.members[group]].T)
+        return self._factored[group]
 
     @cached_property
     def _patterns(self) -> Floats:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tmanom.arrays import Bools, Floats, Ints, pick
+from tmanom.arrays import Bools, Floats, Ints, or_zero, pick
 from tmanom.detector import tuning
 from tmanom.detector.cause import Cause
 from tmanom.events.bins import Bin, Bins
@@ -44,7 +44,7 @@ class LinkSide(Side):
         load = now.load(normal, np.flatnonzero(pattern.touched)) or 1.0
         return cls(
             sign, links, *now.bins.columns(links), normal, noise, day[:, vital].sum(axis=1), shape,
-            load, float(now.on(shape)) * load, np.nan_to_num(now.observed - normal),
+            load, float(now.on(shape)) * load, or_zero(now.observed - normal),
             sign < 0 and bool(vital.any()), pattern, vital,
         )  # fmt: skip
 
