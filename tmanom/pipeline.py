@@ -16,7 +16,6 @@ from tmanom.detector.options import DetectOptions
 from tmanom.detector.rolling import RollingFit, review
 from tmanom.detector.settings import Settings
 from tmanom.errors import InputError, UsageError
-from tmanom.events.beside.check import LinkCheck, Sources
 from tmanom.events.detection import Detection
 from tmanom.events.faults import FaultWatch
 from tmanom.events.measures import MeasureTrackers
@@ -130,6 +129,8 @@ def checked_by_links(
     """`found` with what link loads say of its events, and with the links' own."""
     if traffic.loads is None or settings.routing is None:
         return found
+    from tmanom.events.beside.check import LinkCheck, Sources
+
     sources = Sources(traffic.between, traffic.step, settings.routing, settings, review_start)
     check, measured = LinkCheck(found.scores.index[0]), traffic.loads.times[traffic.loads.present]
     judged, end = check.judged(found.events, sources), max(measured + traffic.step, default=None)

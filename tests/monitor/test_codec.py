@@ -21,12 +21,13 @@ class After:
     renamed: float = 0.0
 
 
-OLD = Schema(1, (Record("thing", Before, "size gone"),))
+OLD = Schema(1, (Record("thing", f"{__name__}:Before", "size gone"),))
 
 
 @pytest.mark.parametrize("record", MODEL.records + TRACKER.records, ids=lambda each: each.name)
 def test_a_class_and_its_stored_names_agree(record):
     kind = record.kind
+    assert record.place == f"{kind.__module__}:{kind.__name__}"
     fields = getattr(kind, "_fields", None) or [each.name for each in dataclasses.fields(kind)]
     assert sorted(record.attributes.values()) == sorted(fields), "see monitor/stored_names.py"
 
@@ -52,7 +53,7 @@ def test_flows_that_recur_are_stored_once():
 
 
 def test_code_may_be_renamed_and_gain_or_lose_a_field():
-    new = Schema(1, (Record("thing", After, "added size=renamed"),))
+    new = Schema(1, (Record("thing", f"{__name__}:After", "added size=renamed"),))
     assert new.decode(OLD.encode(Before(1.5, "x"))) == After(7, 1.5)
 
 

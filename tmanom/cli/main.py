@@ -22,7 +22,7 @@ def _tune_process() -> None:
     # Our matrices are small enough that BLAS threads cost more than they give on a busy server.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Collecting among pandas's modules, as they load and at exit, takes a tenth of a short run.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
 
 

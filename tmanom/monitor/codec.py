@@ -13,6 +13,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -32,8 +33,13 @@ class Record:
     """How a dataclass or a named tuple is stored."""
 
     name: str
-    kind: type
+    place: str  # of its class, as `module:name`. It is imported only if one is stored
     fields: str  # each `name` or `name=attribute`, with spaces between
+
+    @cached_property
+    def kind(self) -> type:
+        kind: type = resolve_name(self.place)
+        return kind
 
     @cached_property
     def attributes(self) -> dict[str, str]:
@@ -81,9 +87,12 @@ class Schema:
         except _DAMAGE:
             return None
 
+    def _record_of(self, kind: type) -> Record | None:
+        return self._by_place.get(f"{kind.__module__}:{kind.__name__}")
+
     @cached_property
-    def _by_kind(self) -> dict[type, Record]:
-        return {each.kind: each for each in self.records}
+    def _by_place(self) -> dict[str, Record]:
+        return {each.place: each for each in self.records}
 
     @cached_property
     def _by_name(self) -> dict[str, Record]:
@@ -91,13 +100,12 @@ class Schema:
 
     def _is_table(self, value: tuple[Any, ...]) -> bool:
         kinds = set(map(type, value))
-        are_records = (
-            len(kinds) == 1 and isinstance(value[0], tuple) and kinds <= set(self._by_kind)
-        )
-        return are_records and set(map(type, chain(*value))) == {str}
+        are_records = len(kinds) == 1 and isinstance(value[0], tuple) and self._record_of(*kinds)
+        return bool(are_records) and set(map(type, chain(*value))) == {str}
 
     def _columns(self, table: tuple[Any, ...]) -> list[Any]:
-        record = self._by_kind[type(table[0])]
+        record = self._record_of(type(table[0]))
+        assert record is not None
         names = record.attributes.values()
         return [record.name, [[getattr(row, each) for row in table] for each in names]]
 
@@ -126,7 +134,7 @@ class Schema:
             name, parts = _NAMES[kind], value
         elif kind is dict:
             name, parts = "dict", [each for pair in value.items() for each in pair]
-        elif record := self._by_kind.get(kind):
+        elif record := self._record_of(kind):
             name, parts = record.name, [getattr(value, each) for each in record.attributes.values()]
         else:
             raise TypeError(f"{kind.__name__} is not declared in monitor/stored_names.py")

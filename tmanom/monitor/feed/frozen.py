@@ -20,6 +20,8 @@ def is_frozen(state: State, history: pd.Timedelta) -> bool:
     if until is None:
         return False
     needed = max(_MIN_BINS, -(-_MIN_SPAN // step))
+    if len(_runs(state.history.load(until - 2 * step, until))) > 1:  # as in nearly every tick
+        return False
     recent = _runs(state.history.load(until - _SPANS_READ * needed * step, until))
     if not len(recent) or recent[-1] < needed:
         return False
