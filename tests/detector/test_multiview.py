@@ -11,6 +11,7 @@ from scenes import at, during, flows_to, network, total
 from tmanom.api import detect
 from tmanom.detector import tuning
 from tmanom.detector.fit import fit
+from tmanom.detector.multiview import stretches
 from tmanom.detector.multiview.levels import LONG, SHORT, Levels
 from tmanom.detector.multiview.standard import Standardiser
 from tmanom.detector.multiview.tails import daily_peaks
@@ -102,6 +103,17 @@ def test_how_bins_are_split_over_calls_changes_no_score(view):
         model = scored.model
         parts.append(scored.q)
     np.testing.assert_allclose(np.concatenate(parts), whole, rtol=1e-4)
+
+
+def test_a_run_that_is_held_in_stretches_gives_the_same_scores_and_events(monkeypatch):
+    frame = synthesize(nodes=5, days=6, incidents=8, seed=3)[0].to_frame()
+    frame.iloc[:400, 3] = frame.iloc[900:950] = np.nan
+    whole = detect(frame)
+    monkeypatch.setattr(stretches, "_WHOLE_CELLS", 0)
+    monkeypatch.setattr(stretches, "_STRETCH_CELLS", 1500)
+    parts = detect(frame)
+    np.testing.assert_allclose(parts.scores["score"], whole.scores["score"], rtol=1e-4)
+    assert [each.summary for each in parts.events] == [each.summary for each in whole.events] != []
 
 
 def test_the_number_of_cores_changes_no_score():

@@ -15,4 +15,5 @@ def test_sums_by_node_are_those_of_the_incidence_matrix(left_out):
         incidence = np.array([[flow[side] == node for node in "ABCD"] for flow in flows])
         sums = ends.reduce(np.add, cells)
         np.testing.assert_allclose(sums, cells @ incidence)
+        np.testing.assert_allclose(np.split(groups.sum(cells), 2, axis=-1)[side], sums)
         np.testing.assert_allclose(ends.of_flows(sums), sums @ incidence.T)

@@ -15,46 +15,62 @@ from tmanom.traffic.matrix import TrafficMatrix
 _VOTES_AT_ONCE = 1024  # bins
 
 
-def remove_common_move(
-    traffic: TrafficMatrix, zone: ZoneInfo, series: Series, subspace: Subspace, logs: Floats
-) -> Floats:
-    """Return each bin's factors, and fill `logs` with each series' less the move of those."""
-    flows, nodes, groups = series.flow_columns, series.node_columns, series.groups
-    standardiser, loadings = subspace.standardiser, subspace.loadings.astype(np.float32)
-    blocks, prior = cached_rows(*logs.shape), subspace.prior(traffic, zone)
-    moves, totals = np.empty((2, len(traffic), len(groups.sizes)), np.float32)
+class CommonMove:
+    """Of consecutive bins. It holds nothing for each flow and bin."""
 
-    # Threads gain only on large arrays, so the work on flows is kept apart from that on nodes.
-    def measure(rows: slice) -> None:
-        bins = traffic.rows(rows.start, rows.stop)
-        logs[rows, flows] = own = series.logs(bins.values)
-        moves[rows] = node_moves(standardiser.departures(own, bins), subspace.weights, series)
-        totals[rows] = groups.sum(bins.values)
+    def __init__(
+        self, traffic: TrafficMatrix, zone: ZoneInfo, series: Series, subspace: Subspace
+    ) -> None:
+        self.traffic, self._series = traffic, series
+        self.loadings = loadings = subspace.loadings.astype(np.float32)
+        groups, standardiser, nodes = series.groups, subspace.standardiser, series.node_columns
+        blocks, prior = cached_rows(*traffic.values.shape), subspace.prior(traffic, zone)
+        moves, totals = np.empty((2, len(traffic), len(groups.sizes)), np.float32)
 
-    def subtract(rows: slice) -> None:
-        common = factors[rows].astype(np.float32) @ loadings[:, flows]
-        logs[rows, flows] -= common
-        if has_unknown(totals[rows]):
+        # Threads gain only on large arrays, so the work on flows is kept apart from that on nodes.
+        def measure(rows: slice) -> None:
             bins = traffic.rows(rows.start, rows.stop)
-            usual = series.rates(standardiser.centres_at(bins) + common)
+            departures = standardiser.departures(series.logs(bins.values), bins)
+            moves[rows] = node_moves(departures, subspace.weights, series)
+            totals[rows] = groups.sum(bins.values)
+
+        def vote(rows: slice) -> Floats:
+            return subspace.correction(moves[rows], prior[rows])
+
+        def fill_gaps(rows: slice) -> None:
+            bins = traffic.rows(rows.start, rows.stop)
+            usual = series.rates(standardiser.centres_at(bins) + self._of_flows(rows))
             totals[rows] = _totals_with_gaps(bins.values, usual, series)
 
-    in_parallel(measure, blocks)
-    corrections = in_parallel(
-        lambda rows: subspace.correction(moves[rows], prior[rows]), runs(len(moves), _VOTES_AT_ONCE)
-    )
-    factors: Floats = prior + np.concatenate(corrections)
-    in_parallel(subtract, blocks)
+        in_parallel(measure, blocks)
+        votes = in_parallel(vote, runs(len(prior), _VOTES_AT_ONCE))
+        self.factors: Floats = prior + np.vstack(votes)
+        in_parallel(fill_gaps, [rows for rows in blocks if has_unknown(totals[rows])])
 
-    sums = series.logs(totals)
-    logs[:, nodes] = sums - factors @ loadings[:, nodes]
-    # The common move holds any change of the whole network, so only the clock may excuse one.
-    if isinstance(subspace.second, ByClock):
-        sums -= prior @ loadings[:, nodes]
-    centre = series.logs(groups.sum(series.rates(standardiser.centres[-1])))
-    middle = known_median((sums - centre)[:, groups.sum(subspace.weights) > 0].T)
-    logs[:, -1] = np.where(traffic.present, middle + centre.max(), np.nan)
-    return factors
+        sums = series.logs(totals)
+        left = sums - self.factors @ loadings[:, nodes]
+        # The common move holds any change of the whole network, so only the clock may excuse one.
+        if isinstance(subspace.second, ByClock):
+            sums -= prior @ loadings[:, nodes]
+        centre = series.logs(groups.sum(series.rates(standardiser.centres[-1])))
+        middle = known_median((sums - centre)[:, groups.sum(subspace.weights) > 0].T)
+        network = np.where(traffic.present, middle + centre.max(), np.nan)
+        self._sums = np.column_stack([left, network]).astype(np.float32)
+
+    def remove(self, first: int, out: Floats) -> None:
+        """Fill `out` with each series' logs less the move, in the bins from `first` on."""
+        flows = self._series.flow_columns
+
+        def fill(own: slice) -> None:
+            rows = slice(first + own.start, first + own.stop)
+            logs = self._series.logs(self.traffic.values[rows])
+            np.subtract(logs, self._of_flows(rows), out=out[own, flows])
+
+        in_parallel(fill, cached_rows(*out.shape))
+        out[:, flows.stop :] = self._sums[first : first + len(out)]
+
+    def _of_flows(self, rows: slice) -> Floats:
+        return self.factors[rows].astype(np.float32) @ self.loadings[:, self._series.flow_columns]
 
 
 def _totals_with_gaps(rates: Floats, usual: Floats, series: Series) -> Floats:

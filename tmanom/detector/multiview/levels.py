@@ -25,12 +25,8 @@ class Levels:
     stale: Floats  # from 0 to 1: how much of the level a gap has outdated
 
     @classmethod
-    def starting(cls, logs: Floats, first_day: Ints, hours_a_bin: float) -> Levels:
+    def starting(cls, logs: Floats, hours_a_bin: float) -> Levels:
         """From medians of each series' first hours and day: an opening burst sets no level."""
-        every, logs = logs, logs[first_day]
-        for late in np.flatnonzero(np.isnan(logs).all(axis=0)):
-            known = every[~np.isnan(every[:, late]), late][: len(logs)]
-            logs[: len(known), late] = known
         level = known_median(logs)
         noise = [known_median(np.abs(each)) for each in (np.diff(logs, axis=0), logs - level)]
         opening = logs[: round(2 * tuning.SHORT_MEMORY / hours_a_bin) + 1]

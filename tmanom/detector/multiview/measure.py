@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from tmanom.arrays import Floats, Ints, pick
+from tmanom.arrays import Floats, Ints, cached_rows, pick
 from tmanom.detector.multiview.levels import SHORT
 from tmanom.detector.multiview.matched_filters import MatchedFilters
 from tmanom.detector.multiview.measure_scores import MeasureScores
@@ -70,7 +70,9 @@ def fit_measure(
     """Follow the history, each bin forecast from earlier ones, and learn the tails from that."""
     run = Run(watched, zone, series, subspace, None)
     if routes is not None:
-        change, spread = run.residuals(1, run.periods)[SHORT].measured(series.flow_columns)
+        parts = (run.residuals(each)[SHORT] for each in run.stretches.over(1, run.periods))
+        measured = (each.measured(series.flow_columns) for each in parts)
+        change, spread = map(np.concatenate, zip(*measured, strict=True))
         filters = MatchedFilters.fit(routes, change, spread, watched.present.sum() // run.width)
         run.series = series = replace(series, filters=filters)
     peaks = run.peaks()
@@ -82,7 +84,8 @@ def fit_measure(
         if term in rests:
             each *= each > rests[term][: run.periods]
         tail = fit_tail(each, run.hours)
-        each /= tail[run.hours % 24]
+        for rows in cached_rows(*each.shape):
+            each[rows] /= tail[run.hours[rows] % 24]
         return term, (tail, np.nan_to_num(np.fmax.reduce(each, axis=1)))
 
     # The short terms go first, to make room for the rests.

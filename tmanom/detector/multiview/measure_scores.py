@@ -39,13 +39,18 @@ class MeasureScores:
         return scaled
 
     def expected(self, rows: slice, span: int = SHORT) -> tuple[Floats, Floats]:
-        run, flows = self.run, self.run.series.flow_columns
-        rows = slice(self._lead + rows.start, self._lead + rows.stop)
-        periods = np.arange(rows.start, rows.stop) // run.width - 1
-        logs = run.common(rows)[:, flows] + run.level[periods, span, flows]
-        logs += self._followed(rows, periods, span)[:, None]
-        spread = run.noise[periods, span, flows] * np.exp(logs) * run.series.unit
-        return run.series.rates(logs), spread
+        run, first, stop = self.run, self._lead + rows.start, self._lead + rows.stop
+        expected, spread = np.empty((2, stop - first, len(run.series.flows)), np.float32)
+        for stretch in run.stretches.over(first // run.width, -(-stop // run.width)):
+            begin, end = stretch.periods.start * run.width, stretch.periods.stop * run.width
+            own = np.arange(max(first, begin), min(stop, end))
+            periods, places = divmod(own - begin, run.width)
+            level, noise = stretch.level[periods, span], stretch.noise[periods, span]
+            logs = (run.common(own) + level)[:, run.series.flow_columns]
+            logs += self._followed(stretch.logs[periods + 1, places] - level, noise)[:, None]
+            expected[own - first] = run.series.rates(logs)
+            spread[own - first] = noise[:, run.series.flow_columns] * np.exp(logs) * run.series.unit
+        return expected, spread
 
     def top(self, row: int) -> float:
         """The largest part that any one series has in a bin's Q."""
@@ -63,7 +68,7 @@ class MeasureScores:
             if (weight(term) * max(float(each[row]), 0)) ** 2 >= _ROUNDING**2 * least
         ]
         found = []
-        for term, values in run.terms(slice(period, period + 1), wanted).items():
+        for term, values in run.terms(run.period(period), wanted).items():
             scaled = self._scaled(term, values, slice(period, period + 1))[0, place]
             parts = np.square(weight(term) * scaled.clip(0))
             passing = np.flatnonzero(parts >= _ROUNDING * least)
@@ -93,24 +98,18 @@ class MeasureScores:
         if term.level == "network":
             return "network", np.arange(len(self.run.series.flows))
         if term.level == "shift":
-            short = self.run.residuals(period, period + 1)[SHORT]
+            short = self.run.residuals(self.run.period(period))[SHORT]
             return "shift", shift_ends(short, place, groups.members(index))
         return "origin" if groups.is_origin(index) else "destination", groups.members(index)
 
-    def _followed(self, rows: slice, periods: Ints, span: int) -> Floats:
+    def _followed(self, residuals: Floats, noise: Floats) -> Floats:
         """In logs, what undoes a change of the whole network that the common move has followed.
 
         A sway within the network's noise is left to it.
         """
-        run, nodes = self.run, self.run.series.node_columns
-        network = run.logs[rows, -1] - run.level[periods, span, -1]
-        changed = np.flatnonzero(
-            np.abs(network) > tuning.SIGNIFICANT * run.noise[periods, span, -1]
-        )
+        series, network = self.run.series, residuals[:, -1]
         undone: Floats = np.zeros_like(network)
-        if not len(changed):
-            return undone
-        left = run.logs[rows, nodes][changed] - run.level[periods[changed], span, nodes]
-        undone[changed] = known_median(np.where(run.series.groups.sizes > 0, left, np.nan).T)
-        undone[changed] -= network[changed]
+        if len(changed := np.flatnonzero(np.abs(network) > tuning.SIGNIFICANT * noise[:, -1])):
+            left = residuals[changed, series.node_columns][:, series.groups.sizes > 0]
+            undone[changed] = known_median(left.T) - network[changed]
         return undone

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
@@ -12,10 +12,11 @@ import pandas as pd
 
 from tmanom.arrays import Floats, Ints, keep_freed_memory, pick
 from tmanom.detector import tuning
-from tmanom.detector.multiview.common_move import remove_common_move
+from tmanom.detector.multiview.common_move import CommonMove
 from tmanom.detector.multiview.levels import LONG, Levels
 from tmanom.detector.multiview.residuals import Residuals, residuals_of
 from tmanom.detector.multiview.series import PERIOD, Series
+from tmanom.detector.multiview.stretches import Logs, Stretch, Stretches
 from tmanom.detector.multiview.subspace import Subspace
 from tmanom.detector.multiview.terms import Term, terms_in, terms_of, width_of
 from tmanom.parallel import in_parallel, runs
@@ -60,7 +61,6 @@ class Run:
     ) -> None:
         keep_freed_memory()
         self.series, self.width = series, traffic.bins_in(PERIOD)
-        self.loadings = subspace.loadings.astype(np.float32)
         width, self.hours_a_period = self.width, self.width * traffic.step / _HOUR
         gap = 0 if memory is None else (traffic.start - memory.end) // traffic.step
         gap -= max(gap - traffic.bins_in(_MAX_GAP), 0) // width * width
@@ -74,54 +74,49 @@ class Run:
         clock = starts.tz_convert(zone).tz_localize(None)
         self.hours: Ints = np.asarray((clock - clock.min().floor("D")) // _HOUR)
 
-        self.logs = np.empty((self.periods * width, series.count), np.float32)
-        self.logs[: self.lead] = self.logs[self.stop :] = np.nan
-        self.factors = np.zeros((len(self.logs), len(subspace.correlations)))
-        own = slice(self.lead, self.stop)
-        self.factors[own] = remove_common_move(traffic, zone, series, subspace, self.logs[own])
+        move = CommonMove(traffic, zone, series, subspace)
+        self._memory, self._end = memory, traffic.end
+        self._loadings, self._kept = move.loadings, dict[Term, Floats]()
+        self._factors = np.zeros((self.periods * width, len(subspace.correlations)))
+        self._factors[self.lead : self.stop] = move.factors
+        self._logs = Logs(move, self.lead, memory.logs if memory else None)
         if memory is None:
-            first_day = np.flatnonzero(traffic.present)[: traffic.bins_in("1D")]
-            levels, rests = Levels.starting(self.logs[own], first_day, traffic.step / _HOUR), {}
+            levels = Levels.starting(self._logs.first_day(), traffic.step / _HOUR)
         else:
-            self.logs[: len(memory.logs)] = memory.logs
-            self.factors[: len(memory.logs)] = memory.factors
-            levels, rests = memory.levels, memory.rests
-        self.whole = self.stop // width
-        self._kept: dict[Term, Floats] = {}
-        past = self.logs[width : self.whole * width].reshape(-1, width, series.count)
-        # These begin at period 1.
-        self.level, self.noise, levels = levels.run(past, self.hours_a_period)
-        kept = slice((self.whole - 1) * width, self.stop)
-        self._memory = Memory(
-            traffic.end, levels, self.logs[kept].copy(), self.factors[kept].copy(), rests
-        )
+            levels, self._factors[: len(memory.factors)] = memory.levels, memory.factors
+        self.stretches = Stretches(self._logs, levels, width, self.hours_a_period)
 
     def common(self, rows: slice | Ints) -> Floats:
-        return self.factors[rows].astype(np.float32) @ self.loadings
+        return self._factors[rows].astype(np.float32) @ self._loadings
 
-    def residuals(self, first: int, stop: int) -> list[Residuals]:
-        """Of each span, in those periods."""
-        logs = self.logs.reshape(-1, self.width, self.series.count)[first - 1 : stop]
+    def residuals(self, stretch: Stretch) -> list[Residuals]:
+        """Of each span."""
         # The common move is slow, so that of a period's first measured bin scales them all.
-        rows = np.arange(first, stop) * self.width + np.isnan(logs[1:, :, -1]).argmin(axis=1)
-        own = slice(first - 1, stop - 1)
-        return residuals_of(logs, self.level[own], self.noise[own], self.common(rows))
+        places = np.isnan(stretch.logs[1:, :, -1]).argmin(axis=1)
+        common = self.common(np.r_[stretch.periods] * self.width + places)
+        return residuals_of(stretch.logs, stretch.level, stretch.noise, common)
 
-    def terms(self, periods: slice, wanted: Collection[Term]) -> dict[Term, Floats]:
+    def period(self, period: int) -> Stretch:
+        return next(self.stretches.over(period, period + 1))
+
+    def terms(self, stretch: Stretch, wanted: Collection[Term]) -> dict[Term, Floats]:
         """As periods by bins by series. They must not be changed."""
-        found = {term: self._kept[term][periods] for term in wanted if term in self._kept}
+        found = {term: self._kept[term][stretch.periods] for term in wanted if term in self._kept}
         if lacking := [term for term in wanted if term not in found]:
-            found |= terms_of(self.residuals(periods.start, periods.stop), self.series, lacking)
+            found |= terms_of(self.residuals(stretch), self.series, lacking)
         return {term: found[term] for term in wanted}
 
     def for_each_chunk(
         self, use: Callable[[slice, dict[Term, Floats]], None], first: int = 1
     ) -> None:
         """Call `use` with runs of periods and all their terms."""
-        in_parallel(
-            lambda each: use(each, self.terms(each, terms_in(self.series))),
-            runs(self.periods, _CHUNK_CELLS // (self.width * self.series.count), first),
-        )
+        size = _CHUNK_CELLS // (self.width * self.series.count)
+        for stretch in self.stretches.over(first, self.periods):
+            chunks = runs(stretch.periods.stop, size, stretch.periods.start)
+            in_parallel(
+                lambda chunk: use(chunk.periods, self.terms(chunk, terms_in(self.series))),
+                [stretch.within(each.start, each.stop) for each in chunks],
+            )
 
     def peaks(self) -> dict[Term, Floats]:
         """Each term's highest value, as periods by series; 0 where nothing was measured."""
@@ -148,7 +143,7 @@ class Run:
     def rests(self, peaks: dict[Term, Floats]) -> tuple[dict[Term, Floats], Memory]:
         """What each long term must pass in each period: its decayed earlier peak.
 
-        So it fires at an onset or a new extreme, and then rests. This completes the memory.
+        So it fires at an onset or a new extreme, and then rests. The memory comes with it.
         """
         lag = 2  # periods: a change takes one to fill the mean, so the last peak is its own onset
         decay = float(np.exp(-self.hours_a_period / tuning.LONG_MEMORY))
@@ -157,9 +152,12 @@ class Run:
         table = np.zeros((self.periods + lag, edges[-1]), np.float32)
         rests = dict(zip(terms, np.split(table, edges[:-1], axis=1), strict=True))
         for term, rest in rests.items():
-            rest[1 : 1 + lag] = self._memory.rests.get(term, rest)[:lag]
+            rest[1 : 1 + lag] = self._memory.rests[term] if self._memory else 0
             rest[1 + lag :] = peaks[term][1:]
         for before, rest in pairwise(table[lag:]):
             np.maximum(before * decay, rest, out=rest)
-        kept = {term: rest[self.whole : self.whole + lag].copy() for term, rest in rests.items()}
-        return rests, replace(self._memory, rests=kept)
+        whole = self.stop // self.width
+        kept = {term: rest[whole : whole + lag].copy() for term, rest in rests.items()}
+        last = slice((whole - 1) * self.width, self.stop)
+        logs, factors = self._logs.rows(last.start, last.stop), self._factors[last].copy()
+        return rests, Memory(self._end, self.stretches.final_levels(), logs, factors, kept)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Floats, Ints, known_median, pick
+from tmanom.arrays import Floats, Ints, has_unknown, known_median, pick
 from tmanom.detector import tuning
 from tmanom.subspace.svd import truncated_svd
 from tmanom.traffic.matrix import TrafficMatrix
@@ -41,7 +41,8 @@ class Standardiser:
         days = pd.date_range(start, bins.end, freq="D")
         stops = np.searchsorted(rows, [bins.row_at(day) for day in days]).clip(width)
         sample = logs[rows]
-        sample = np.where(np.isnan(sample), known_median(sample), sample)
+        if has_unknown(sample):
+            sample = np.where(np.isnan(sample), known_median(sample), sample)
         medians = {stop: known_median(sample[stop - width : stop]) for stop in set(stops)}
         unclipped = cls(start, np.stack([medians[stop] for stop in stops]), np.array(np.inf))
         return replace(
@@ -65,7 +66,8 @@ class Standardiser:
 
     def departures(self, logs: Floats, bins: TrafficMatrix) -> Floats:
         """Clipped, so that no incident can turn the subspace."""
-        departures: Floats = logs - self.centres_at(bins)
+        departures = self.centres_at(bins)
+        np.subtract(logs, departures, out=departures)
         bound = tuning.SIGNIFICANT * self.deviation
         np.minimum(departures, bound, out=departures)
         np.maximum(departures, -bound, out=departures)

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from tmanom.arrays import Floats, Ints, has_unknown, known_median, pick
+from tmanom.arrays import Floats, Ints, by_rows, has_unknown, known_median, or_zero, pick
 from tmanom.detector import tuning
 from tmanom.detector.multiview.second_view import SecondView, Variates, fit_second_view
 from tmanom.detector.multiview.series import PERIOD, Series
@@ -91,17 +92,16 @@ class Decomposition:
         self.standardiser = Standardiser.fit(logs, coarse)
         departures = self.standardiser.departures(logs, coarse)
         # A flow below the offset is steady in logs, but says nothing.
-        share = 1 - tuning.LOG_OFFSET / np.exp(known_median(logs))
+        level = known_median(logs)
+        share = 1 - tuning.LOG_OFFSET / np.exp(level)
         deviation = self.standardiser.deviation
         self.weights = np.square(
             share / (deviation + tuning.SIGNIFICANT * tuning.MIN_NOISE), dtype=np.float32
         )
         moves = node_moves(departures, self.weights, series)
-        totals = series.logs(
-            series.groups.sum(
-                np.where(np.isnan(logs), series.rates(known_median(logs)), coarse.values)
-            )
-        )
+        usual = series.rates(level)
+        del logs  # to save memory
+        totals = series.logs(by_rows(partial(_totals, series, usual), coarse.values))
         totals[np.isnan(moves)] = np.nan
         totals = Standardiser.fit(totals, coarse).departures(totals, coarse)
 
@@ -116,7 +116,7 @@ class Decomposition:
         self.correlations, self.second = fitted.correlations, finish(fitted)
         rows = coarse.present
         self._variates = fitted.transform(first[rows]).astype(float)
-        self._moves, self._departures = moves[rows], np.hstack([departures, totals])[rows]
+        self._moves, self._departures = moves[rows], (departures[rows], totals[rows])
 
     def chosen_components(self) -> int:
         """With fewer than three nodes' moves a component, the vote could follow one incident."""
@@ -140,21 +140,26 @@ class Decomposition:
         node_loadings = _regress(self._moves, variates)
         node_noise = robust_deviation(self._moves - variates[:, :kept] @ node_loadings[:kept])
         # The network's series is made from the nodes', after their loadings have been applied.
-        loadings = np.pad(_regress(self._departures, variates), ((0, 0), (0, 1)))
+        loadings = np.hstack([_regress(each, variates) for each in self._departures])
+        loadings = np.pad(loadings, ((0, 0), (0, 1)))
         return Subspace(
             self.method, count, self.second, self.standardiser, self.weights, correlations,
             node_loadings, node_noise, loadings,
         )  # fmt: skip
 
 
+def _totals(series: Series, usual: Floats, rates: Floats) -> Floats:
+    return series.groups.sum(np.where(np.isnan(rates), usual, rates))
+
+
 def _regress(cells: Floats, variates: Floats) -> Floats:
     """Components by columns. Each column is fitted on its own known rows, with an intercept."""
     design = np.column_stack([variates, np.ones(len(variates))])
     size, known = design.shape[1], ~np.isnan(cells)
-    moments = design.T.astype(np.float32) @ np.where(known, cells, 0)
+    moments = design.T.astype(np.float32) @ or_zero(cells)
     fitted = np.linalg.solve(design.T @ design + np.eye(size), moments)
-    if len(partial := np.flatnonzero(~known.all(axis=0))):
+    if len(gappy := np.flatnonzero(~known.all(axis=0))):
         products = (design[:, :, None] * design[:, None]).reshape(len(design), -1)
-        grams = (known[:, partial].T @ products).reshape(-1, size, size) + np.eye(size)
-        fitted[:, partial] = np.linalg.solve(grams, moments[:, partial].T[..., None])[..., 0].T
+        grams = (known[:, gappy].T @ products).reshape(-1, size, size) + np.eye(size)
+        fitted[:, gappy] = np.linalg.solve(grams, moments[:, gappy].T[..., None])[..., 0].T
     return fitted[:-1]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tmanom.arrays import Floats, Ints, known_median, known_quantiles
+from tmanom.arrays import Floats, Ints, known_median, known_quantiles, row_blocks
 from tmanom.detector import tuning
 
 _HOURS = 24
@@ -33,24 +33,24 @@ def fit_tail(peaks: Floats, hours: Ints) -> Floats:
     reaches is added, as a quiet one's own tail is too small to trust. It also bounds
     the own tail, so that a large incident stays one however often it recurs.
     """
-    table = daily_peaks(peaks, hours)
-    days, _, width = table.shape
-    highest = np.fmax.reduce(table.reshape(-1, 3 * width), axis=1)  # of each three hours
-    pooled = max(float(known_median(highest[:, None])[0]), 1.0)
+    highest = daily_peaks(np.fmax.reduce(peaks, axis=1, keepdims=True), hours)
+    pooled = max(float(known_median(np.fmax.reduce(highest.reshape(-1, 3, 1), axis=1))[0]), 1.0)
+    blocks = row_blocks(*peaks.shape[::-1])
+    return np.hstack([_own_tail(peaks[:, each], hours, pooled) for each in blocks]) + pooled
 
+
+def _own_tail(peaks: Floats, hours: Ints, pooled: float) -> Floats:
+    table = daily_peaks(peaks, hours)
     habit = _habits(table)
     if habit.any():
         peaks = np.where(habit[hours % _HOURS] > 0, np.nan, peaks)
         table = np.where(habit > 0, np.nan, table)
 
     own = known_quantiles(peaks, 1 - tuning.TAIL_SHARE)[0]
-    if days >= _WORST_DAYS:
+    if len(table) >= _WORST_DAYS:
         worst = -np.sort(-np.fmax.reduce(table, axis=1), axis=0)  # NaN goes last
         own = np.fmin(own, worst[_WORST_DAYS - 1])
-    tail: Floats = (
-        np.maximum(own.clip(0, tuning.GATE * pooled), tuning.SIGNIFICANT * habit) + pooled
-    )
-    return tail
+    return np.maximum(own.clip(0, tuning.GATE * pooled), tuning.SIGNIFICANT * habit)
 
 
 def _habits(table: Floats) -> Floats:
