@@ -63,7 +63,7 @@ def _culprits(sides: Sequence[Side], readings: Sequence[Reading]) -> tuple[Culpr
 def common_factor(side: Side, observed: Floats, normal: Floats) -> float | None:
     """The one factor by which an origin's steady flows changed, if it doubled or halved them."""
     larger = (normal > 0) & (side.before > tuning.SIGNIFICANT * side.noise)
-    if larger.sum() < 3 or not observed[larger].all():  # two flows may agree by chance
+    if larger.sum() < 3 or observed[larger].min() <= 0:  # two flows may agree by chance
         return None
     ratios = np.log(observed[larger] / normal[larger])
     middle = float(np.median(ratios))

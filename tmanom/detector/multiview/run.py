@@ -152,7 +152,7 @@ class Run:
         table = np.zeros((self.periods + lag, edges[-1]), np.float32)
         rests = dict(zip(terms, np.split(table, edges[:-1], axis=1), strict=True))
         for term, rest in rests.items():
-            rest[1 : 1 + lag] = self._memory.rests[term] if self._memory else 0
+            rest[1 : 1 + lag] = self._memory.rests[term][:lag] if self._memory else 0
             rest[1 + lag :] = peaks[term][1:]
         for before, rest in pairwise(table[lag:]):
             np.maximum(before * decay, rest, out=rest)

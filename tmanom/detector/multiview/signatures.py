@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -37,19 +37,17 @@ class Signatures:
 
         flows = routes.routing.flows
         groups = NodeGroups(flows, sorted({node for flow in flows for node in flow}))
-        paths = sparse.csr_array(routes.routing.shares.T, dtype=np.float32)  # flows by links
-        routed = np.diff(paths.indptr) > 0
-        cells = np.r_[groups.origins.node, len(groups.nodes) + groups.destinations.node]
-        parts = [paths[np.flatnonzero(routed)]]
+        shares = routes.routing.shares
+        routed, columns = np.asarray(shares.any(axis=0)), np.arange(len(flows))
+        ends = np.r_[groups.origins.node, len(groups.nodes) + groups.destinations.node]
+        parts: list[Any] = [sparse.eye_array(len(flows), format="csr")[columns[routed]]]
         for weights in (routes.usual * routed, routed.astype(np.float32)):
-            shares = np.tile(weights, 2) / groups.sum(weights).clip(1e-30)[cells]
-            places = cells, np.tile(np.arange(len(flows)), 2)
-            parts.append(
-                sparse.csr_array((shares, places), (len(groups.sizes), len(flows))) @ paths
-            )
-        rows = sparse.csr_array(sparse.vstack(parts), dtype=np.float32)
+            means = np.tile(weights, 2) / groups.sum(weights).clip(1e-30)[ends]
+            shape = len(groups.sizes), len(flows)
+            parts.append(sparse.csr_array((means, (ends, np.tile(columns, 2))), shape))
+        rows: Any = (sparse.vstack(parts, "csr") @ sparse.csr_array(shares.T)).astype(np.float32)
         rows.sort_indices()
-        return cls(rows.indptr, rows.indices, rows.data, paths.shape[1], len(groups.nodes))
+        return cls(rows.indptr, rows.indices, rows.data, len(shares), len(groups.nodes))
 
     @cached_property
     def matrix(self) -> csr_array:

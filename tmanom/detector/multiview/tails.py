@@ -50,7 +50,8 @@ def _own_tail(peaks: Floats, hours: Ints, pooled: float) -> Floats:
     if len(table) >= _WORST_DAYS:
         worst = -np.sort(-np.fmax.reduce(table, axis=1), axis=0)  # NaN goes last
         own = np.fmin(own, worst[_WORST_DAYS - 1])
-    return np.maximum(own.clip(0, tuning.GATE * pooled), tuning.SIGNIFICANT * habit)
+    tail: Floats = np.maximum(own.clip(0, tuning.GATE * pooled), tuning.SIGNIFICANT * habit)
+    return tail
 
 
 def _habits(table: Floats) -> Floats:
