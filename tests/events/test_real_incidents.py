@@ -84,6 +84,11 @@ def test_an_outage_is_one_event_until_the_traffic_is_back(geant, node, start, en
     assert event.end <= at(end) + HOUR
 
 
+def test_a_rise_just_before_an_outage_is_not_where_its_traffic_went(shared):
+    events = replay(shared / "data/geant-2005.parquet", "2005-02-20", "2005-02-20")
+    assert [each.where for each in events if each.start == at("2005-02-20 09:15")] == ["to 18"]
+
+
 @pytest.mark.parametrize(("node", "start", "end"), OUTAGES)
 def test_the_monitor_is_not_ok_during_an_outage(cli, shared, tmp_path, node, start, end):
     source, state = tmp_path / "traffic.parquet", ("--state", tmp_path / "state")

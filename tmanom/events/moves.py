@@ -7,6 +7,7 @@ import numpy as np
 from tmanom.arrays import Bools, Floats, Ints
 from tmanom.detector import tuning
 from tmanom.detector.cause import Cause
+from tmanom.events.bins import Bin
 from tmanom.events.changes import Attribution, Changes
 from tmanom.events.location import Location
 
@@ -16,7 +17,7 @@ def move_with(
 ) -> Attribution | None:
     """The move, between destinations or between origins, that `place` is one side of."""
     # The other side is measured from the recent rates, or a drift might fit by chance.
-    reference = recent.copy()
+    reference = _when_it_began(place, changes.now, recent)
     reference[place.columns] = changes.reference[place.columns]
     sudden = Changes(changes.now, reference, changes.spread, changes.causes)
     moves = [
@@ -26,6 +27,16 @@ def move_with(
     ]
     own = [move for move in moves if move and np.isin(cause.columns, move.columns).any()]
     return max(own, key=lambda move: move.size, default=None)
+
+
+def _when_it_began(place: Attribution, now: Bin, recent: Floats) -> Floats:
+    """`recent`, or the last bin if that is nearer: what rose before a fall took none of it."""
+    last = now.bins.before(now.row)[-1]
+    step, whole = (np.nansum(each[place.columns]) for each in (now.observed - last, place.change))
+    if step * whole <= (1 - tuning.MINOR) * whole**2:  # it began earlier
+        return recent.copy()
+    nearer = last.clip(np.minimum(recent, now.observed), np.maximum(recent, now.observed))
+    return np.where(np.isnan(nearer), recent, nearer)
 
 
 class _Search:
