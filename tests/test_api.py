@@ -13,6 +13,7 @@ import tmanom
 from tmanom.cli.app import build_app
 
 
+@pytest.mark.slow
 def test_functions_give_what_their_commands_print(cli, tmp_path):
     frame, _ = tmanom.synth(nodes=4, days=8, step="30min")
     frame.to_parquet(path := tmp_path / "traffic.parquet")

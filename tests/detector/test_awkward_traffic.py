@@ -37,6 +37,7 @@ FITS = [{"method": "pca"}, {"method": "deep-cca"}, {"limit": "jackson-mudholkar"
 FITS += [{"views": view} for view in ("week", "day", "estimated", "synthetic", "aggregated")]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("options", FITS, ids=lambda options: next(iter(options.values())))
 @pytest.mark.parametrize("shape", SHAPES)

@@ -12,6 +12,8 @@ from itertools import cycle
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 CAP_BYTES = 768 << 20
 CAPPED = f"""
 import resource
@@ -103,7 +105,6 @@ CASES = {
     "empty lines": (lambda: wide(9000, []) + "\n" * 1_000_000, "in empty lines"),
     "tar": (tarred, "200 times"),
     "zip": (lambda: zipped(1, 100), "200 times"),
-    "files in an archive": (lambda: zipped(500_001, 0), "over 500,000 files"),
     "XML entities": (entities, "DOCTYPE"),
     "XML bytes": (lambda: gzipped(b"<network>", b" "), "limit for XML"),
     "XML tags": (lambda: "<a>" * 2_000_001, "limit for XML"),
@@ -127,6 +128,12 @@ def test_traffic_past_a_limit(tmp_path, case):
     path = tmp_path / "traffic"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     assert message in refusal(path)
+
+
+def test_an_archive_of_too_many_files(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("tmanom.ingest.files.archives.MAX_ARCHIVE_FILES", 10)
+    (tmp_path / "traffic").write_bytes(zipped(11, 0))
+    assert "over 10 files" in cli("inspect", tmp_path / "traffic").err
 
 
 def test_a_topology_past_the_limit(tmp_path):

@@ -22,6 +22,7 @@ def _records(frame):
     return pd.concat([rows.assign(exported=rows["timestamp"]), late]).set_index("exported")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("habit", ["rotated", "appended", "counters", "long"])
 def test_files_that_come_a_bin_at_a_time(noc, tmp_path, habit):
     frame = traffic()
@@ -46,6 +47,7 @@ def test_files_that_come_a_bin_at_a_time(noc, tmp_path, habit):
     noc.agrees_with_detect(tmp_path / "whole.csv")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("habit", ["deleted", "appended", "packed"])
 def test_flow_records_add_up_once(noc, tmp_path, habit):
     frame = between(traffic(), FIRST - 300 * STEP, LAST + 3 * STEP)

@@ -139,6 +139,7 @@ def outage(noc, value=0.0, flows="->pop03"):
         (1, None, ["--timezone", "Asia/Tokyo"]),
     ],
 )
+@pytest.mark.slow
 def test_an_outage_outlasts_a_rebuild(noc, days, lost, change):
     opened, now = outage(noc), (DOWN + days * DAY).floor("h")
     assert at_pop03(noc, now) == []

@@ -107,6 +107,7 @@ def test_damaged_or_newer_state_is_left_alone(started, harm):
     assert path.read_bytes() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lost", [["cache"], ["cache", "tracker"]])
 def test_a_lost_cache_is_rebuilt_without_a_second_announcement(started, lost):
     notices = []
@@ -143,6 +144,7 @@ def test_changed_settings_wait_to_be_accepted(started, change):
     assert [(each["change"], each["id"]) for each in notices] == [("closed", opened["id"])]
 
 
+@pytest.mark.slow
 def test_the_state_is_bounded(noc, monkeypatch):
     monkeypatch.setattr(journal, "MAX_EVENTS", 3)
     frame = traffic()

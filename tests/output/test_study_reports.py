@@ -28,6 +28,7 @@ def check_page(run, report, plots):
     assert not page.find("img")
 
 
+@pytest.mark.slow
 def test_the_sweep_page(cli, path, tmp_path):
     run = cli("sweep-pcs", path, "--components", "1-3", "--report", tmp_path / "page.html")
     check_page(run, tmp_path / "page.html", plots=3)

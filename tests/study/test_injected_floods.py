@@ -98,6 +98,7 @@ def test_evaluate_injects_floods_which_bits_alone_miss(frame):
         tmanom.evaluate(frame, measures="bits", **options)
 
 
+@pytest.mark.slow
 def test_a_classifier_learns_floods_or_else_leaves_them_unknown(tmp_path, monkeypatch, frame):
     monkeypatch.setattr("tmanom.classifier.examples._INCIDENTS", 70)
     flooded, _ = tmanom.synth(
