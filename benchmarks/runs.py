@@ -32,7 +32,7 @@ _NOISE = ClockView(lambda days: np.random.default_rng(0).standard_normal(days.sh
 # Changes that no flag makes.
 PATCHES = {
     "noise": lambda: patch.dict(VIEWS, day=_NOISE, week=_NOISE, synthetic=_NOISE),
-    "no vote": lambda: patch.object(Subspace, "correction", lambda self, moves, prior: 0),
+    "no vote": lambda: patch.object(Subspace, "correction", lambda self, moves, prior: 0 * prior),
     "apart": lambda: patch.object(tuning, "SMALL_PACKET", np.inf),  # bits then explain no packet
 }
 SPANS = {"short": SHORT, "long": LONG}
