@@ -101,7 +101,7 @@ def read_link_list(document: Document, decimal: DecimalMark | None) -> LinkList:
         table, unit = pd.DataFrame(links, columns=columns), find_unit(stated)
     else:
         table, unit = _from_table(document)
-    table = table.reindex(columns=list(_COLUMNS), fill_value="").astype("str")
+    table = table.reindex(columns=list(_COLUMNS)).astype("str").fillna("")
     return LinkList(document, table, unit)
 
 
