@@ -82,7 +82,7 @@ def test_a_large_file_needs_little_beyond_the_matrix(tmp_path):
     back = read_traffic([path], ReadOptions())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 1.5 * values.nbytes
+    assert peak < 1.25 * values.nbytes
     assert_same(back, large)
     span = {"since": large.time_of(15_000), "until": large.time_of(15_010)}
     assert_same(read_traffic([path], ReadOptions(), **span), large.rows(15_000, 15_010))

@@ -195,4 +195,4 @@ def _cells(table: pa.Table) -> Floats:
     if not len(table):
         return np.empty(table.shape, np.float32)
     [batch] = table.combine_chunks().to_batches()
-    return np.ascontiguousarray(batch.to_tensor(null_to_nan=True, row_major=False).to_numpy())
+    return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
