@@ -12,6 +12,7 @@ from tmanom.api import detect
 from tmanom.detector import tuning
 from tmanom.detector.fit import fit
 from tmanom.detector.multiview import stretches
+from tmanom.detector.multiview.flatness import Flatness
 from tmanom.detector.multiview.levels import LONG, SHORT, Levels
 from tmanom.detector.multiview.standard import Standardiser
 from tmanom.detector.multiview.tails import daily_peaks
@@ -32,8 +33,9 @@ def newly_flagged(frame, changed, since, **options):
     return found & ~clean
 
 
-def ceilings_found(traffic):
+def ceilings_found(traffic, jitter=0.0):
     """Hold each node's ingress or egress at its morning low, on each of three days."""
+    rng = np.random.default_rng(0)
     settings = Settings.parse(DetectOptions())
     model = fit(traffic.rows(0, 7 * 288), settings).model
     days, found = traffic.rows(7 * 288, 10 * 288).with_flows(model.flows), []
@@ -43,7 +45,7 @@ def ceilings_found(traffic):
         spans = [slice(day * 288 + 132, day * 288 + 252) for day in range(3)]
         for rows in spans:
             sums = values[rows, flows].sum(axis=1, keepdims=True)
-            values[rows, flows] *= np.minimum(sums[0] / sums, 1)
+            values[rows, flows] *= np.minimum(sums[0] * rng.normal(1, jitter, sums.shape) / sums, 1)
         new = calm & (model.score(replace(days, values=values), settings.zone).q > model.limit)
         found += [new[rows].any() for rows in spans]
     return np.mean(found)
@@ -55,6 +57,30 @@ def test_noise_as_the_second_view_loses_incidents(shared):
     with patch.dict(VIEWS, day=noise, week=noise):
         without = ceilings_found(traffic)
     assert ceilings_found(traffic) >= without + 0.1
+
+
+def test_a_ceiling_that_jitters_is_still_found_by_its_flatness(shared):
+    traffic = read_traffic([shared / "data/abilene-2004.parquet"], ReadOptions())
+    run = Flatness.run
+
+    def never_flat(*arguments):
+        ratios, state = run(*arguments)
+        return np.ones_like(ratios), state
+
+    with patch.object(Flatness, "run", never_flat):
+        without = ceilings_found(traffic, jitter=0.01)
+    assert ceilings_found(traffic, jitter=0.01) >= without + 0.2
+
+
+def test_flatness_is_the_usual_step_over_the_recent_one():
+    zigzag = np.resize(np.float32([0, 0.09]), 2000)
+    totals = np.column_stack([zigzag, np.r_[zigzag[:-24], [0] * 24], zigzag])
+    totals[-50, 2] = -6  # one bin of outage
+    ratios, _ = Flatness.unknown(3).run(totals, 2, 2, 0.5)
+    hours = 5.5  # the last period is judged by those before it
+    usual, recent = (0.09 * np.exp(-hours / each) + tuning.MIN_NOISE for each in (20, 1.5))
+    np.testing.assert_allclose(ratios[-1, :2], [1, usual / recent], rtol=0.01)
+    assert ratios[:, 2].max() < 1.15
 
 
 def test_a_drain_is_flagged_and_then_rests():

@@ -119,7 +119,8 @@ def test_a_collapse_is_its_own_event_and_the_rise_beside_it_lasts(geant):
     assert (collapse.start, collapse.direction) == (at("2005-02-21 03:00"), "down")
     assert (collapse.severity, collapse.lasting) == ("critical", False)
     assert collapse.observed_bps == pytest.approx(1.65e9, rel=0.05)
-    (rise,) = placed(events, "to 16")
+    # Origins 5, 8, 9 and 11 send less to 12 and 17 from then on, so a shift is true as well.
+    (rise,) = (each for each in events if each.where.endswith(("to 16", "to egress 16")))
     assert (rise.start, rise.lasting) == (at("2005-02-21 02:45"), True)
 
 

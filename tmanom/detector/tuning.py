@@ -4,7 +4,7 @@ A noise unit is the whole network's usual change from one bin to the next: 1 to 
 """
 
 # Detector
-LOG_OFFSET = 0.025  # noise units added before a log, so that tiny flows are not magnified
+LOG_OFFSET = 0.018  # noise units added before a log, so that tiny flows are not magnified
 RISE_FLOOR = 0.25  # noise units; a smaller rise of one series harms nothing, however unusual
 MIN_NOISE = 0.03  # in logs; no series is trusted to be steadier than this
 GATE = 5.0  # mean absolute residuals; what lies further out moves no level until it has lasted
@@ -20,7 +20,7 @@ TAIL_SHARE = 0.005  # of a term's half-hourly peaks that pass its tail: one in f
 BURST_WEIGHT = 0.2  # of one flow's short terms; healthy flows burst and pause
 DRIFT_WEIGHT = 0.55  # of slow rises and sudden dips; the other terms weigh 1
 Q_POWER = 4.0  # of the norm over terms: the strongest leads, and others that agree add to it
-STANDING_LIMIT = 2.8  # times the root of the median Q: the limit for one alarm a day
+STANDING_LIMIT = 3.1  # times the root of the median Q: the limit for one alarm a day
 FLAGGED_AN_ALARM = 0.02  # share of the bins that one alarm a day may flag
 
 # Events

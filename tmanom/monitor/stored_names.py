@@ -57,7 +57,12 @@ MODEL = Schema(
             "starts links shares link_count node_count",
         ),
         Record("term", "tmanom.detector.multiview.terms:Term", "level rose span"),
-        Record("memory", "tmanom.detector.multiview.run:Memory", "end levels logs factors rests"),
+        Record(
+            "memory",
+            "tmanom.detector.multiview.run:Memory",
+            "end levels logs factors rests flatness",
+        ),
+        Record("flatness", "tmanom.detector.multiview.flatness:Flatness", "steps totals"),
         Record("levels", "tmanom.detector.multiview.levels:Levels", "level noise held stale"),
         Record(
             "subspace",

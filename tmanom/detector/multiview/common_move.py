@@ -47,11 +47,11 @@ class CommonMove:
         self.factors: Floats = prior + np.vstack(votes)
         in_parallel(fill_gaps, [rows for rows in blocks if has_unknown(totals[rows])])
 
-        sums = series.logs(totals)
+        self.totals = sums = series.logs(totals)
         left = sums - self.factors @ loadings[:, nodes]
         # The common move holds any change of the whole network, so only the clock may excuse one.
         if isinstance(subspace.second, ByClock):
-            sums -= prior @ loadings[:, nodes]
+            sums = sums - prior @ loadings[:, nodes]
         centre = series.logs(groups.sum(series.rates(standardiser.centres[-1])))
         middle = known_median((sums - centre)[:, groups.sum(subspace.weights) > 0].T)
         network = np.where(traffic.present, middle + centre.max(), np.nan)

@@ -69,9 +69,7 @@ class Levels:
 
     def _after(self, bins: Floats, gate: Floats, hours: float, is_stale: np.bool_) -> Levels:
         """A gated moving average: what lies outside the gate is learned only once it has lasted."""
-        gain, noise_gain, hold = _gains(
-            hours, tuning.SHORT_MEMORY, tuning.LONG_MEMORY, tuning.NOISE_MEMORY
-        )
+        gain, noise_gain, hold = gains(hours)
         level, ones = self.level, np.ones(len(bins), np.float32)  # BLAS sums fastest
         measured: Floats | int = len(bins)
         mean: Floats = ones @ bins
@@ -113,9 +111,13 @@ class Levels:
         return Levels(level, noise, held, stale)
 
 
+def gains(hours: float) -> tuple[Floats, Floats, Floats]:
+    """By span: the share of a period's residual that the level and the noise take, and the hold."""
+    return _gains(hours, tuning.SHORT_MEMORY, tuning.LONG_MEMORY, tuning.NOISE_MEMORY)
+
+
 @cache
 def _gains(hours: float, short: float, long: float, noise: float) -> tuple[Floats, Floats, Floats]:
-    """By span: the share of a residual that the level and the noise take, and the hold."""
     memory = np.array([[short], [long]], np.float32)
     gain, noise_gain = (-np.expm1(-hours / each) for each in (memory, np.maximum(memory, noise)))
     return gain, noise_gain, memory - hours / 2

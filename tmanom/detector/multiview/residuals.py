@@ -40,6 +40,11 @@ class Residuals:
         """In logs, so that a series' last tenth counts as its first nine do."""
         return self._error * (self._expected / (-tuning.LOG_OFFSET - self._spread))
 
+    def lost(self, columns: slice) -> Floats:
+        """Of `columns`: the share of the expected rate that is missing."""
+        lost: Floats = (-np.expm1(self._error[..., columns])).clip(0)
+        return lost
+
     def measured(self, columns: slice) -> tuple[Floats, Floats]:
         """Of `columns`: each bin's change, NaN where not measured, and each period's spread."""
         change = self.change[..., columns]

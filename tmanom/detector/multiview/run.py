@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
@@ -13,6 +13,7 @@ import pandas as pd
 from tmanom.arrays import Floats, Ints, keep_freed_memory, pick
 from tmanom.detector import tuning
 from tmanom.detector.multiview.common_move import CommonMove
+from tmanom.detector.multiview.flatness import Flatness
 from tmanom.detector.multiview.levels import LONG, Levels
 from tmanom.detector.multiview.residuals import Residuals, residuals_of
 from tmanom.detector.multiview.series import PERIOD, Series
@@ -38,6 +39,7 @@ class Memory:
     logs: Floats  # of that period's bins and any since, less the common move
     factors: Floats  # of the same bins
     rests: dict[Term, Floats]  # of the next periods; see `Run.rests`
+    flatness: Flatness | None = None
 
     def with_columns(self, flows: Ints, series: Ints) -> Memory:
         rests = {
@@ -45,7 +47,7 @@ class Memory:
             for term, each in self.rests.items()
         }
         logs = pick(self.logs, series, float(np.log(tuning.LOG_OFFSET)))
-        return Memory(self.end, self.levels.with_columns(series), logs, self.factors, rests)
+        return replace(self, levels=self.levels.with_columns(series), logs=logs, rests=rests)
 
 
 class Run:
@@ -85,6 +87,10 @@ class Run:
         else:
             levels, self._factors[: len(memory.factors)] = memory.levels, memory.factors
         self.stretches = Stretches(self._logs, levels, width, self.hours_a_period)
+        flatness = (memory and memory.flatness) or Flatness.unknown(move.totals.shape[1])
+        self._flat, self._flatness = flatness.run(
+            move.totals, self.lead, width, self.hours_a_period
+        )
 
     def common(self, rows: slice | Ints) -> Floats:
         return self._factors[rows].astype(np.float32) @ self._loadings
@@ -103,7 +109,8 @@ class Run:
         """As periods by bins by series. They must not be changed."""
         found = {term: self._kept[term][stretch.periods] for term in wanted if term in self._kept}
         if lacking := [term for term in wanted if term not in found]:
-            found |= terms_of(self.residuals(stretch), self.series, lacking)
+            flat = self._flat[stretch.periods, None]
+            found |= terms_of(self.residuals(stretch), flat, self.series, lacking)
         return {term: found[term] for term in wanted}
 
     def for_each_chunk(
@@ -160,4 +167,5 @@ class Run:
         kept = {term: rest[whole : whole + lag].copy() for term, rest in rests.items()}
         last = slice((whole - 1) * self.width, self.stop)
         logs, factors = self._logs.rows(last.start, last.stop), self._factors[last].copy()
-        return rests, Memory(self._end, self.stretches.final_levels(), logs, factors, kept)
+        levels = self.stretches.final_levels()
+        return rests, Memory(self._end, levels, logs, factors, kept, self._flatness)

@@ -65,16 +65,18 @@ def weight(term: Term) -> float:
     """
     if term.level in ("route", "routes-by-rate"):  # one healthy flow's burst can look like these
         return tuning.DRIFT_WEIGHT
-    if term.level == "shift":  # two series agree in it, so it counts in Q as two terms do
-        return float(2 ** (1 / tuning.Q_POWER))
     if term.level == "network":
         return 1.0 if term.span == SHORT else tuning.DRIFT_WEIGHT
     if term.level == "flow" and term.span == SHORT:
         return tuning.BURST_WEIGHT
+    if term.level in ("consensus", "shift") and term.rose and term.span == SHORT:
+        return float(2 ** (1 / tuning.Q_POWER))  # several series agree, so it counts as two terms
     return 1.0 if term.rose == (term.span == SHORT) else tuning.DRIFT_WEIGHT
 
 
-def terms_of(spans: list[Residuals], series: Series, terms: Iterable[Term]) -> dict[Term, Floats]:
+def terms_of(
+    spans: list[Residuals], flatness: Floats, series: Series, terms: Iterable[Term]
+) -> dict[Term, Floats]:
     """Each term by its own series: flows, node groups, origins, or the one network."""
     flows, groups = series.flow_columns, series.groups
     # A node with one flow is that flow, and must not count again at a node's weight.
@@ -93,6 +95,9 @@ def terms_of(spans: list[Residuals], series: Series, terms: Iterable[Term]) -> d
                 votes = (span.relative if term.rose else span.fall)[..., flows]
                 summed = groups.sum(votes.clip(-tuning.SIGNIFICANT, tuning.SIGNIFICANT))
                 summed *= several / np.sqrt(groups.sizes.clip(1))
+                if term.span == LONG and not term.rose:
+                    # A node's flows often sag together. A drain is deep, and a ceiling flat.
+                    summed *= np.sqrt(span.lost(series.node_columns)) * flatness
                 return summed
             case "shift":
                 return _shift(span, flows, groups.origins)
