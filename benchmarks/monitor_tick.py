@@ -10,7 +10,7 @@ from processes import Row, medians, python, tmanom
 
 IMPORTS = ("-c", "import pandas, pyarrow.parquet, typer, rich.table")
 STEP = timedelta(minutes=5)
-DAY, YEAR, ROUNDS = 288, 365 * 288, 7
+DAY, YEAR, ROUNDS = 288, 365 * 288, 15
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Feed:
         from tmanom.study.synth import synthesize
 
         folder.mkdir()
-        traffic, _ = synthesize(nodes=nodes, days=days + 0.1, incidents=0, measures=measures)
+        traffic, _ = synthesize(nodes=nodes, days=days + 0.15, incidents=0, measures=measures)
         feed = cls(folder, traffic, 0)
         for bins in (days * DAY + 12 - files, *[1] * files):
             feed.add(bins)

@@ -1,10 +1,10 @@
 """Run the program: where its notes go, and how failures reach the user."""
 
-import atexit
 import gc
 import logging
 import os
 import sys
+from pathlib import Path
 
 from tmanom.cli.app import build_app
 from tmanom.errors import TmanomError, UsageError
@@ -21,9 +21,8 @@ class _Notes(logging.Handler):
 def _tune_process() -> None:
     # Our matrices are small enough that BLAS threads cost more than they give on a busy server.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Collecting among pandas's modules, as they load and at exit, takes a tenth of a short run.
+    # Collecting among pandas's modules as they load takes a tenth of a short run.
     gc.set_threshold(1_000_000)
-    atexit.register(gc.freeze)
 
 
 def _as_plugin() -> int:
@@ -39,6 +38,8 @@ def _as_plugin() -> int:
 
 def main() -> None:
     _tune_process()
+    if sys.stdout is None:  # some daemons start their jobs with it closed
+        sys.stdout = Path(os.devnull).open("w", encoding="utf-8")  # noqa: SIM115
     notes = logging.getLogger("tmanom")
     notes.handlers = [_Notes()]
     notes.setLevel(logging.INFO)

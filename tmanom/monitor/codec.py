@@ -101,7 +101,7 @@ class Schema:
     def _is_table(self, value: tuple[Any, ...]) -> bool:
         kinds = set(map(type, value))
         are_records = len(kinds) == 1 and isinstance(value[0], tuple) and self._record_of(*kinds)
-        return bool(are_records) and set(map(type, chain(*value))) == {str}
+        return bool(are_records) and set(map(type, chain.from_iterable(value))) == {str}
 
     def _columns(self, table: tuple[Any, ...]) -> list[Any]:
         record = self._record_of(type(table[0]))
@@ -112,9 +112,9 @@ class Schema:
     def _rows(
         self, fields: dict[str, list[str]], name: str, columns: list[list[str]]
     ) -> tuple[Any, ...]:
-        return tuple(
-            self._by_name[name].built(fields[name], row) for row in zip(*columns, strict=True)
-        )
+        record = self._by_name[name]
+        stored = dict(zip(fields[name], columns, strict=True))
+        return tuple(map(record.kind, *(stored[each] for each in record.attributes)))
 
     def _flatten(self, value: Any, held: _Parts) -> Any:
         kind = type(value)
