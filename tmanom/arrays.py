@@ -13,7 +13,7 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 
-_BLOCK_CELLS = 1 << 18
+CACHED_CELLS = 1 << 18  # so many stay in the processor's cache
 _ROW_BLOCK_CELLS = 1 << 21
 
 
@@ -38,7 +38,7 @@ def by_rows(work: Callable[[Floats], Floats], cells: Floats) -> Floats:
 
 def pick(cells: Floats, columns: Ints, fill: float) -> Floats:
     """`columns` of the last axis, with `fill` for each -1."""
-    if cells.ndim == 2 and cells.size > _BLOCK_CELLS:
+    if cells.ndim == 2 and cells.size > CACHED_CELLS:
         picked = by_rows(lambda block: block.take(columns, axis=-1, mode="wrap"), cells)
     else:
         picked = cells.take(columns, axis=-1)
@@ -105,7 +105,7 @@ def row_blocks(rows: int, columns: int) -> list[slice]:
 
 def cached_rows(rows: int, columns: int) -> list[slice]:
     """Runs of rows that stay in the processor's cache."""
-    return runs(rows, _BLOCK_CELLS // max(columns, 1))
+    return runs(rows, CACHED_CELLS // max(columns, 1))
 
 
 def column_blocks(rows: int, columns: int) -> list[slice]:

@@ -131,3 +131,10 @@ def test_a_full_disk_under_standard_output_gets_a_message(source, form):
         run = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
     assert run.returncode == 1
     assert run.stderr.endswith("error: writing the output: No space left on device.\n")
+
+
+def test_a_closed_standard_output_is_no_failure(source, tmp_path):
+    scores = tmp_path / "scores.csv"
+    command = [sys.executable, "-m", "tmanom", "detect", source, "--scores", scores]
+    run = subprocess.run(["sh", "-c", '"$@" >&-', "sh", *command], capture_output=True, check=False)
+    assert (run.returncode, b"Traceback" in run.stderr, scores.exists()) == (0, False, True)

@@ -43,7 +43,7 @@ def fit_each(
     learned = learnable_part(history, settings)
     if max(count or 0 for count in counts) >= max(2, len(learned.flows)):
         raise UsageError(
-            f"--components must be below the number of flows with traffic, {len(learned.flows)}."
+            f"--components must be below the number of learned flows, {len(learned.flows)}."
         )
     routes = Routes.fit(learned, settings.routing) if settings.links and settings.routing else None
 

@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from tmanom.arrays import Floats, cached_rows, has_unknown, known_median
+from tmanom.arrays import Floats, cached_rows, has_unknown, known_median, or_zero
 from tmanom.detector import tuning
 from tmanom.detector.multiview.second_view import ByClock
 from tmanom.detector.multiview.series import Series
@@ -79,4 +79,4 @@ def _totals_with_gaps(rates: Floats, usual: Floats, series: Series) -> Floats:
     guessed = series.groups.sum(usual * missing)
     trusted = guessed <= tuning.GATE * tuning.MIN_NOISE * series.groups.sum(usual)
     trusted &= series.groups.sum((~missing).astype(np.float32)) > 0
-    return np.where(trusted, series.groups.sum(np.where(missing, 0, rates)) + guessed, np.nan)
+    return np.where(trusted, series.groups.sum(or_zero(rates)) + guessed, np.nan)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tmanom.arrays import Floats, known_mean, known_median
+from tmanom.arrays import CACHED_CELLS, Floats, known_mean, known_median
 from tmanom.detector import tuning
 from tmanom.detector.multiview.signatures import Signatures
 from tmanom.detector.routes import Routes
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _TINY = 1e-12
-_CELLS_AT_ONCE = 1 << 18  # these stay in the processor's cache
 _LEAST_BINS = 48  # a sparse product is slow on fewer
 
 
@@ -67,7 +66,7 @@ class MatchedFilters:
         periods, width, links = change.shape
         rises = np.empty((periods, width, len(self.deviation)), np.float32)
         deviations = self.deviations(spread[:, 0])
-        for own in runs(periods, max(_CELLS_AT_ONCE // rises[0].size, _LEAST_BINS // width)):
+        for own in runs(periods, max(CACHED_CELLS // rises[0].size, _LEAST_BINS // width)):
             size = self.sizes(change[own].reshape(-1, links)).reshape(rises[own].shape)
             explained = np.square(size)
             explained *= 1 / explained.max(axis=-1, keepdims=True).clip(_TINY)

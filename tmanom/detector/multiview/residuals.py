@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tmanom.arrays import Floats, has_unknown
+from tmanom.arrays import Floats, has_unknown, or_zero
 from tmanom.detector import tuning
 from tmanom.detector.multiview.levels import LONG, SHORT
 
@@ -87,10 +87,9 @@ def _moving_mean(logs: Floats, width: int) -> Floats:
     """The mean of the known cells of each `width` rows."""
     if not has_unknown(logs):
         return _moving_sum(logs, width) / np.float32(width)
-    missing, logs = np.isnan(logs), logs.copy()
-    logs[missing] = 0
+    known = (~np.isnan(logs)).astype(np.float32)
     with np.errstate(invalid="ignore"):
-        return _moving_sum(logs, width) / _moving_sum((~missing).astype(np.float32), width)
+        return _moving_sum(or_zero(logs), width) / _moving_sum(known, width)
 
 
 def _moving_sum(cells: Floats, width: int) -> Floats:

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Floats, Ints, keep_freed_memory, pick
+from tmanom.arrays import CACHED_CELLS, Floats, Ints, keep_freed_memory, pick
 from tmanom.detector import tuning
 from tmanom.detector.multiview.common_move import CommonMove
 from tmanom.detector.multiview.flatness import Flatness
@@ -24,7 +24,6 @@ from tmanom.parallel import in_parallel, runs
 from tmanom.traffic.matrix import TrafficMatrix
 
 _EPOCH, _HOUR = pd.Timestamp(0, tz="UTC"), pd.Timedelta(hours=1)
-_CHUNK_CELLS = 1 << 18  # so that the terms' arrays stay in the processor's cache
 # A term of more cells is worked out again when it is needed, to save memory. The flows' are cheap.
 _KEPT_CELLS, _KEPT_FLOW_CELLS = 1 << 26, 1 << 22
 _MAX_GAP = "4D"  # by then all is forgotten, so a longer gap need not be walked through
@@ -117,7 +116,7 @@ class Run:
         self, use: Callable[[slice, dict[Term, Floats]], None], first: int = 1
     ) -> None:
         """Call `use` with runs of periods and all their terms."""
-        size = _CHUNK_CELLS // (self.width * self.series.count)
+        size = CACHED_CELLS // (self.width * self.series.count)
         for stretch in self.stretches.over(first, self.periods):
             chunks = runs(stretch.periods.stop, size, stretch.periods.start)
             in_parallel(
