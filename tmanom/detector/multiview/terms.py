@@ -69,8 +69,11 @@ def weight(term: Term) -> float:
         return 1.0 if term.span == SHORT else tuning.DRIFT_WEIGHT
     if term.level == "flow" and term.span == SHORT:
         return tuning.BURST_WEIGHT
-    if term.level in ("consensus", "shift") and term.rose and term.span == SHORT:
-        return float(2 ** (1 / tuning.Q_POWER))  # several series agree, so it counts as two terms
+    twice = float(2 ** (1 / tuning.Q_POWER))  # such a weight counts in Q as two terms do
+    if term.level in ("node", "consensus", "shift") and term.rose and term.span == SHORT:
+        return twice  # several flows stand behind it
+    if term == Term("consensus", False, LONG):
+        return 1 / twice  # it repeats the fall of the node's total
     return 1.0 if term.rose == (term.span == SHORT) else tuning.DRIFT_WEIGHT
 
 
