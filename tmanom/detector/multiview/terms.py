@@ -69,12 +69,11 @@ def weight(term: Term) -> float:
         return 1.0 if term.span == SHORT else tuning.DRIFT_WEIGHT
     if term.level == "flow" and term.span == SHORT:
         return tuning.BURST_WEIGHT
-    twice = float(2 ** (1 / tuning.Q_POWER))  # such a weight counts in Q as two terms do
-    if term.level in ("node", "consensus", "shift") and term.rose and term.span == SHORT:
-        return twice  # several flows stand behind it
-    if term == Term("consensus", False, LONG):
-        return 1 / twice  # it repeats the fall of the node's total
-    return 1.0 if term.rose == (term.span == SHORT) else tuning.DRIFT_WEIGHT
+    if term.rose != (term.span == SHORT):
+        return tuning.DRIFT_WEIGHT
+    # Several flows stand behind these, so each counts in Q as two terms do.
+    is_shared = term.level == "consensus" or (term.level in ("node", "shift") and term.rose)
+    return float(2 ** (1 / tuning.Q_POWER)) if is_shared else 1.0
 
 
 def terms_of(
@@ -100,7 +99,7 @@ def terms_of(
                 summed *= several / np.sqrt(groups.sizes.clip(1))
                 if term.span == LONG and not term.rose:
                     # A node's flows often sag together. A drain is deep, and a ceiling flat.
-                    summed *= np.sqrt(span.lost(series.node_columns)) * flatness
+                    summed *= span.lost(series.node_columns) * flatness
                 return summed
             case "shift":
                 return _shift(span, flows, groups.origins)
