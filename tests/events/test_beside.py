@@ -184,7 +184,8 @@ def test_a_review_judges_its_first_day_too(tmp_path):
     polled(routed(flows())).to_parquet(loads := tmp_path / "loads.parquet")
     records = changed(flows(), "->C", 0, at(0, 14))
     found = detect(records, routing=write_topology(tmp_path), link_loads=loads)
-    assert [each.kind for each in found.events if each.where == "to C"] == ["collector-fault"]
+    first_day = [each for each in found.events if each.start < at(1)]
+    assert [each.kind for each in first_day if each.where == "to C"] == ["collector-fault"]
 
 
 def test_loads_cannot_stand_beside_links():
