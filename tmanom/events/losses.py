@@ -17,15 +17,17 @@ def take_dark(assignment: Assignment, group: int) -> None:
     cause = _loss(
         assignment, "origin" if groups.is_origin(group) else "destination", groups.members(group)
     )
+    place, since = place_of(cause, now), now.end - least_silence(now.bins.traffic) * now.bins.step
+    for each in assignment.events:  # the score may pass the limit only now
+        if (each.location, each.event.start, each.sides[0].sign) == (place, now.start, -1):
+            each.start_at(since)
     moves = [each for each in assignment.events if each.location.scope == "move"]
     reference = assignment.explained.without(moves, assignment.recent)
     if 2 * assignment.explained.rest(cause, reference) > 1:
         found = network_jump(assignment.sudden(assignment.explained.reference(assignment.recent)))
-        found = found or assignment.sudden(reference).found(
-            place_of(cause, now), {-1: cause.columns}
-        )
+        found = found or assignment.sudden(reference).found(place, {-1: cause.columns})
         if opened := assignment.place(cause, found):
-            opened.backdate(now.end - least_silence(now.bins.traffic) * now.bins.step)
+            opened.backdate(since)
 
 
 def take_lost_move(assignment: Assignment, move: OpenEvent) -> None:

@@ -121,8 +121,12 @@ class OpenEvent:
 
     def backdate(self, start: pd.Timestamp) -> None:
         """For an event that no score opened, and that took some bins to be sure of."""
-        name = event_id(start, str(self.location))
-        self.event = replace(self.event, id=name, start=start, trigger=None)
+        self.event = replace(self.event, trigger=None)
+        self.start_at(start)
+
+    def start_at(self, start: pd.Timestamp) -> None:
+        """Only in the bin in which it opens: later, its id is known."""
+        self.event = replace(self.event, id=event_id(start, str(self.location)), start=start)
 
     def extend(self, now: Bin) -> None:
         self.event = replace(self.event, end=now.end)
