@@ -118,6 +118,13 @@ def test_cactis_export_is_known_without_its_label(read):
     assert read(case("cacti-export/input.csv").replace("Vertical Label", "Axis")).start == NINE
 
 
+def test_cactis_export_is_known_with_a_column_of_remarks(read):
+    text = case("cacti-export/input.csv")
+    remarked = read("".join(f'{line},"checked"\n' for line in text.splitlines()))
+    assert remarked.start == NINE
+    assert remarked.values[0].tolist() == read(text).values[0].tolist()
+
+
 def test_cactis_usual_headings_are_named_in_the_error(read):
     text = case("cacti-export/input.csv").replace('"PAR->LON","LON->PAR"', '"Inbound","Outbound"')
     with pytest.raises(InputError, match=r"\(Date, Inbound, Outbound\) names a flow"):

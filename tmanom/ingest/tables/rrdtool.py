@@ -7,7 +7,7 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, permutations
+from itertools import chain, pairwise
 from typing import Any
 
 import pandas as pd
@@ -76,7 +76,8 @@ def export_of(document: Document) -> Export | None:
 def cacti_export(table: TextTable, document: Document, options: ReadOptions) -> Export | None:
     """Cacti lists facts about the graph above its table."""
     rows = ([*filter(None, split_line(line, table.separator))] for line in table.title.splitlines())
-    pairs = (permutations(row) for row in rows if len(row) == 2)
+    # A fact's value is the cell after its name or, where columns were moved, the one before.
+    pairs = (chain(pairwise(row[::-1]), pairwise(row)) for row in rows)
     facts = {column_key(key): value for key, value in chain(*pairs)}
     if len(facts.keys() & _CACTI_FACTS) < _MIN_CACTI_FACTS:
         return None
