@@ -22,7 +22,8 @@ class Residuals:
     @cached_property
     def change(self) -> Floats:
         """In noise units."""
-        change = np.expm1(self._error)
+        change = np.exp(self._error)  # without AVX-512, `expm1` takes five times as long
+        change -= 1
         change *= self._expected
         return change
 
@@ -42,7 +43,7 @@ class Residuals:
 
     def lost(self, columns: slice) -> Floats:
         """Of `columns`: the share of the expected rate that is missing."""
-        lost: Floats = (-np.expm1(self._error[..., columns])).clip(0)
+        lost: Floats = (1 - np.exp(self._error[..., columns])).clip(0)
         return lost
 
     def measured(self, columns: slice) -> tuple[Floats, Floats]:

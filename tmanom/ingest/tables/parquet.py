@@ -32,6 +32,8 @@ _KEY = "tmanom"
 _FAULTS = (pa.ArrowException, OSError, ValueError, LookupError, TypeError, AttributeError)
 _MAX_STEP_SECONDS = 366 * 86_400
 _TILE_CELLS = 500_000
+# Columns are turned into rows a strip at a time, as wider strips miss the processor's cache.
+_STRIP_COLUMNS, _STRIP_CELLS = 16, 1 << 13
 _SHORT_ROWS = 24  # a file of no more is read at once
 _MAX_READERS = 4  # each holds the schema, which is large in a wide file
 
@@ -195,4 +197,8 @@ def _cells(table: pa.Table) -> Floats:
     if not len(table):
         return np.empty(table.shape, np.float32)
     [batch] = table.combine_chunks().to_batches()
-    return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+    by_columns = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+    cells = np.empty(by_columns.shape, by_columns.dtype)
+    for strip in runs(cells.shape[1], max(_STRIP_COLUMNS, _STRIP_CELLS // len(cells))):
+        cells[:, strip] = by_columns[:, strip]
+    return cells
