@@ -22,6 +22,7 @@ class CommonMove:
         self, traffic: TrafficMatrix, zone: ZoneInfo, series: Series, subspace: Subspace
     ) -> None:
         self.traffic, self._series = traffic, series
+        self.present = np.empty(len(traffic), bool)  # in the series' measure
         self.loadings = loadings = subspace.loadings.astype(np.float32)
         groups, standardiser, nodes = series.groups, subspace.standardiser, series.node_columns
         blocks, prior = cached_rows(*traffic.values.shape), subspace.prior(traffic, zone)
@@ -29,16 +30,16 @@ class CommonMove:
 
         # Threads gain only on large arrays, so the work on flows is kept apart from that on nodes.
         def measure(rows: slice) -> None:
-            bins = traffic.rows(rows.start, rows.stop)
+            bins = self._watched(rows)
             departures = standardiser.departures(series.logs(bins.values), bins)
             moves[rows] = node_moves(departures, subspace.weights, series)
-            totals[rows] = groups.sum(bins.values)
+            totals[rows], self.present[rows] = groups.sum(bins.values), bins.present
 
         def vote(rows: slice) -> Floats:
             return subspace.correction(moves[rows], prior[rows])
 
         def fill_gaps(rows: slice) -> None:
-            bins = traffic.rows(rows.start, rows.stop)
+            bins = self._watched(rows)
             usual = series.rates(standardiser.centres_at(bins) + self._of_flows(rows))
             totals[rows] = _totals_with_gaps(bins.values, usual, series)
 
@@ -54,7 +55,7 @@ class CommonMove:
             sums = sums - prior @ loadings[:, nodes]
         centre = series.logs(groups.sum(series.rates(standardiser.centres[-1])))
         middle = known_median((sums - centre)[:, groups.sum(subspace.weights) > 0].T)
-        network = np.where(traffic.present, middle + centre.max(), np.nan)
+        network = np.where(self.present, middle + centre.max(), np.nan)
         self._sums = np.column_stack([left, network]).astype(np.float32)
 
     def remove(self, first: int, out: Floats) -> None:
@@ -63,11 +64,14 @@ class CommonMove:
 
         def fill(own: slice) -> None:
             rows = slice(first + own.start, first + own.stop)
-            logs = self._series.logs(self.traffic.values[rows])
+            logs = self._series.logs(self._watched(rows).values)
             np.subtract(logs, self._of_flows(rows), out=out[own, flows])
 
         in_parallel(fill, cached_rows(*out.shape))
         out[:, flows.stop :] = self._sums[first : first + len(out)]
+
+    def _watched(self, rows: slice) -> TrafficMatrix:
+        return self._series.watched(self.traffic.rows(rows.start, rows.stop))
 
     def _of_flows(self, rows: slice) -> Floats:
         return self.factors[rows].astype(np.float32) @ self.loadings[:, self._series.flow_columns]

@@ -45,7 +45,7 @@ class MeasureScorer:
     def score(self, traffic: TrafficMatrix, zone: ZoneInfo) -> tuple[MeasureScores, MeasureScorer]:
         """Bins that do not come after the last ones seen are followed afresh, as a history is."""
         memory = self.memory if traffic.start >= self.memory.end else None
-        run = Run(self.series.watched(traffic), zone, self.series, self.subspace, memory)
+        run = Run(traffic, zone, self.series, self.subspace, memory)
         rests, memory = run.rests(run.peaks())
         return MeasureScores(run, self.tails, rests), replace(self, memory=memory)
 
@@ -61,19 +61,19 @@ class MeasureFit(NamedTuple):
 
 
 def fit_measure(
-    watched: TrafficMatrix,
+    history: TrafficMatrix,
     zone: ZoneInfo,
     series: Series,
     subspace: Subspace,
     routes: Routes | None,
 ) -> MeasureFit:
     """Follow the history, each bin forecast from earlier ones, and learn the tails from that."""
-    run = Run(watched, zone, series, subspace, None)
+    run = Run(history, zone, series, subspace, None)
     if routes is not None:
         parts = (run.residuals(each)[SHORT] for each in run.stretches.over(1, run.periods))
         measured = (each.measured(series.flow_columns) for each in parts)
         change, spread = map(np.concatenate, zip(*measured, strict=True))
-        filters = MatchedFilters.fit(routes, change, spread, watched.present.sum() // run.width)
+        filters = MatchedFilters.fit(routes, change, spread, run.measured_bins // run.width)
         run.series = series = replace(series, filters=filters)
     peaks = run.peaks()
     terms, rests = list(peaks), dict[Term, Floats]()

@@ -48,9 +48,7 @@ class MultiView:
 
         def finish(place: int) -> Fit:
             parts = {
-                name: fit_measure(
-                    each.watched(history), settings.zone, each, sizes[name][place], routes
-                )
+                name: fit_measure(history, settings.zone, each, sizes[name][place], routes)
                 for name, each in series.items()
             }
             return _fit(history, parts)

@@ -76,6 +76,7 @@ class Run:
         self.hours: Ints = np.asarray((clock - clock.min().floor("D")) // _HOUR)
 
         move = CommonMove(traffic, zone, series, subspace)
+        self.measured_bins = int(move.present.sum())
         self._memory, self._end = memory, traffic.end
         self._loadings, self._kept = move.loadings, dict[Term, Floats]()
         self._factors = np.zeros((self.periods * width, len(subspace.correlations)))

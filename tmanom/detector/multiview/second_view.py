@@ -66,7 +66,7 @@ class BySameTime:
     fitted: Variates
 
     def variates(self, traffic: TrafficMatrix, zone: ZoneInfo) -> Floats:
-        traffic = traffic.with_flows(self.series.flows)
+        traffic = self.series.watched(traffic.with_flows(self.series.flows))
         logs = _same_time_logs(self.name, traffic, self.usual, self.series, self.routing)
         standard = _standardised(logs, traffic, self.standardiser)
         return self.fitted.transform_second(standard.astype(float) @ self.axes)

@@ -7,9 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from tmanom.arrays import Floats, known_mean, known_median, known_quantiles
+from tmanom.arrays import Floats, cached_rows, known_mean, known_median, known_quantiles, row_blocks
 from tmanom.detector import tuning
 from tmanom.detector.multiview.matched_filters import MatchedFilters
+from tmanom.parallel import in_parallel
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.measures import Measure
 from tmanom.traffic.nodes import NodeGroups
@@ -32,23 +33,25 @@ class Series:
     def fit(cls, history: TrafficMatrix, measure: Measure) -> Series:
         own, per_bit = history.in_measure(measure), np.zeros(len(history.flows), np.float32)
         if measure != "bits":
-            both = ~np.isnan(own.values + history.values)
+            cells, counts, bits = _paired_sums(own.values, history.values)
             if measure == "packets":
-                packets, bits = (each.values.sum(0, float, where=both) for each in (own, history))
                 # A flow of small packets must not explain a flood of them.
-                per_bit[:] = packets / np.maximum(bits, 8 * tuning.SMALL_PACKET * packets).clip(
-                    1e-30
-                )
-            per_bit[~both.any(axis=0)] = np.nan
+                per_bit[:] = counts / np.maximum(bits, 8 * tuning.SMALL_PACKET * counts).clip(1e-30)
+            per_bit[cells == 0] = np.nan
         return cls(history.flows, history.nodes, measure, network_noise(own), per_bit)
 
     def watched(self, traffic: TrafficMatrix) -> TrafficMatrix:
         """The measure, less what the same bins' bits explain of it."""
+        own = traffic.in_measure(self.measure)
         if self.measure == "bits":
-            return traffic.in_measure("bits")
-        left = traffic.values * -self.per_bit
-        left += traffic.measures.get(self.measure, np.nan)
-        return TrafficMatrix(traffic.start, traffic.step, traffic.flows, left.clip(0, out=left))
+            return own
+        left = np.empty(own.values.shape, np.float32)
+
+        def fill(rows: slice) -> None:
+            (own.values[rows] - traffic.values[rows] * self.per_bit).clip(0, np.inf, out=left[rows])
+
+        in_parallel(fill, cached_rows(*own.values.shape))
+        return TrafficMatrix(traffic.start, traffic.step, traffic.flows, left)
 
     @cached_property
     def groups(self) -> NodeGroups:
@@ -74,6 +77,18 @@ class Series:
     def rates(self, logs: Floats) -> Floats:
         rates: Floats = np.maximum(np.exp(logs) - tuning.LOG_OFFSET, 0) * self.unit
         return rates
+
+
+def _paired_sums(counts: Floats, bits: Floats) -> Floats:
+    """For each flow: how many bins have both measures, and the sum of each over those bins."""
+
+    def of_block(rows: slice) -> Floats:
+        own = counts[rows], bits[rows]
+        both = ~np.isnan(own[0] + own[1])
+        return np.stack([both.sum(0), *(each.sum(0, float, where=both) for each in own)])
+
+    sums: Floats = np.sum(in_parallel(of_block, row_blocks(*bits.shape)), axis=0)
+    return sums
 
 
 def network_noise(history: TrafficMatrix) -> float:

@@ -35,8 +35,7 @@ class Logs:
 
     def first_day(self) -> Floats:
         """A day of measured bins; of a series that begins later, its own first ones."""
-        traffic = self._move.traffic
-        measured = np.flatnonzero(traffic.present)[: traffic.bins_in("1D")]
+        measured = np.flatnonzero(self._move.present)[: self._move.traffic.bins_in("1D")]
         logs = self.rows(self._lead, self._lead + measured.max(initial=0) + 1)[measured]
         if len(late := np.flatnonzero(np.isnan(logs).all(axis=0))):
             blocks = row_blocks(self.stop, self.count)
