@@ -75,6 +75,26 @@ def test_a_silent_exporter_stays_open_until_it_is_accepted():
     assert watch.until(at(11), "12h").tracker.open_events() == []
 
 
+def test_an_exporter_that_is_back_at_a_lower_rate_is_not_said_to_be_silent():
+    frame = network()
+    frame.loc[ONSET:, flows_from(frame, "C")] *= 0.2
+    frame.loc[during(frame, ONSET, "1h"), flows_from(frame, "C")] = 0
+    watch = Watch(frame).until(at(8, 22), "1h")
+    (event,) = watch.tracker.open_events()
+    assert event.resumed == pytest.approx(0.2, abs=0.05) and len(watch.notices) == 1
+    told = f"No data from C for a time, and then {event.resumed:.0%} of the expected traffic"
+    assert event.summary == f"{told}."
+    assert watch.tracker.accept(event.id).summary == f"{told}; it was accepted as the new normal."
+
+
+def test_an_exporter_that_comes_back_by_degrees_has_simply_recovered():
+    frame = network()
+    frame.loc[during(frame, ONSET, "2h"), flows_from(frame, "C")] *= 0.3
+    frame.loc[during(frame, ONSET, "1h"), flows_from(frame, "C")] = 0
+    (event,) = events_in(detect(frame, **QUIET), ONSET, "8h")
+    assert (event.kind, event.outcome, event.resumed) == ("silent-exporter", "recovered", None)
+
+
 def test_a_change_that_stays_is_accepted_and_says_so():
     frame = network()
     frame.loc[ONSET:, "A->B"] += 0.2 * total(frame)

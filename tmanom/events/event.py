@@ -10,14 +10,11 @@ import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Floats
-from tmanom.detector import tuning
 from tmanom.detector.cause import Level, Span
-from tmanom.events.beside.wording import with_verdict
-from tmanom.events.links.wording import flooded_links, link_summary
 from tmanom.events.location import Location
+from tmanom.events.wording import summary_of
 from tmanom.traffic.matrix import Flow
 from tmanom.traffic.measures import Measure
-from tmanom.traffic.quantities import format_rate
 
 TRAFFIC_KINDS = ("spike", "many-to-one", "one-to-many", "shift", "drop", "network-wide")
 LINK_KINDS = ("link-failure",)
@@ -39,11 +36,6 @@ Direction = Literal["up", "down", "moved"]
 # What is measured: flows; links; or links, from which routes tell the flows that are named.
 Basis = Literal["flows", "links", "routes"]
 Outcome = Literal["recovered", "accepted", "merged"]  # merged: a wider event has taken it in
-_ENDINGS = {
-    "recovered": "; it has recovered",
-    "accepted": "; it was accepted as the new normal",
-    "merged": "; it is part of a wider event",
-}
 
 
 class Culprit(NamedTuple):
@@ -155,6 +147,7 @@ class Event:
     confirmed: bool | None = None  # whether link loads beside the flows show it too, if they tell
     basis: Basis = "flows"
     alternatives: tuple[Location, ...] = ()  # other places that explain the loads about as well
+    resumed: float | None = None  # of a silent exporter: the share of its traffic that is back
 
     @property
     def size(self) -> float:
@@ -164,43 +157,7 @@ class Event:
     @property
     def summary(self) -> str:
         """One sentence for people."""
-        observed, expected = (
-            format_rate(rate or 0) for rate in (self.observed_bps, self.expected_bps)
-        )
-        way = "rose" if (self.observed_bps or 0) > (self.expected_bps or 0) else "fell"
-        text = {
-            "shift": f"{format_rate(self.size_bps)} moved {self.where}",
-            "network-wide": f"Traffic of all nodes {way} to {observed}, expected {expected}",
-            "silent-exporter": f"No data {self.where}: a silent exporter, or a router down",
-            "retired-router": f"No data from or to {self.where}: the router is gone",
-            "new-router": f"{self.where} is new; its flows are scored once they have been learned",
-        }.get(self.kind, f"Traffic {self.where} {way} to {observed}, expected {expected}")
-        if self.rates is not None:
-            text = self._flood_summary(self.rates)
-        elif self.basis != "flows":
-            text = link_summary(self)
-        elif self.factor is not None:
-            times = np.format_float_positional(self.factor, 2, fractional=False, trim="-")
-            text += f"; all its flows are {times} times their usual"
-            text += ": a likely sampling change" if self.kind == "sampling-change" else ""
-        text = with_verdict(text, self)
-        if self.outcome == "accepted" and not self.lasting and self.kind != "new-router":
-            text += "; only a part of that stayed, and was accepted as the new normal"
-        elif self.kind != "new-router":
-            text += _ENDINGS.get(self.outcome or ("accepted" if self.lasting else ""), "")
-        return text + "."
-
-    def _flood_summary(self, rates: Rates) -> str:
-        observed, expected = (
-            format_rate(rate, self.measure) for rate in (rates.observed, rates.expected)
-        )
-        where = f"of {self.where}" if self.kind == "network-wide" else self.where
-        where, others = (where, "") if self.basis == "flows" else flooded_links(self)
-        text = f"{self.measure.capitalize()} {where} rose to {observed}, expected {expected}"
-        now, usual = (round(each or 0) for each in rates[3:])
-        if now and usual and abs(now - usual) > tuning.MINOR * min(now, usual):
-            text += f"; mean size {'fell' if now < usual else 'rose'} from {usual} to {now} bytes"
-        return text + others
+        return summary_of(self)
 
     def record(self) -> dict[str, Any]:
         """The event's JSON form."""
@@ -234,6 +191,7 @@ class Event:
             "confirmed": self.confirmed,
             "basis": self.basis,
             "alternatives": [place.record() for place in self.alternatives],
+            "resumed": self.resumed,
         }
 
 

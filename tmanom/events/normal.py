@@ -29,6 +29,11 @@ class Reading(NamedTuple):
     noise: float  # of their sum
     lost: float  # the share of steady traffic that is gone, against the normal and the usual
 
+    @property
+    def share(self) -> float:
+        """Of the normal, that was observed."""
+        return float(_sum(self.observed) / (_sum(self.normal) or np.inf))
+
 
 @dataclass(eq=False)
 class Side:

@@ -217,7 +217,10 @@ class OpenEvent:
         is_outage = self.is_outage
         is_grave = score >= tuning.MUCH_WORSE or (is_outage and length > now.bins.quiet_gap)
         severity = "critical" if is_grave else event.severity
-        self.event = replace(event, end=now.end, peak_score=score, severity=severity)
+        resumed = readings[0].share if event.kind == "silent-exporter" else 0.0
+        self.event = replace(
+            event, end=now.end, peak_score=score, severity=severity, resumed=resumed or None
+        )
         if self.location.scope == "origin" and length >= (DAY if is_outage else _SAMPLING_AFTER):
             self._check_sampling()
         if cause and self.sums:
@@ -251,6 +254,8 @@ class OpenEvent:
     def close(self, outcome: Outcome) -> Event:
         lasting = outcome == "accepted" and 2 * self.last_size > self.peak_size
         closed = replace(self.result(), ongoing=False, outcome=outcome, lasting=lasting)
+        if outcome == "recovered":
+            closed = replace(closed, resumed=None)
         # The detector's idea of normal takes about as long to come back as it had to go astray.
         kept = (
             _KEPT

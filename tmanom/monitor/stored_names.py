@@ -143,7 +143,7 @@ TRACKER = Schema(
             "tmanom.events.event:Event",
             "id start end kind where peak_time peak_score size_bps observed_bps expected_bps flows "
             "ongoing lasting factor label confidence trace location severity direction outcome "
-            "trigger rule muted measure rates links confirmed basis alternatives",
+            "trigger rule muted measure rates links confirmed basis alternatives resumed",
         ),
         Record(
             "culprit", "tmanom.events.event:Culprit", "origin destination observed_bps expected_bps"

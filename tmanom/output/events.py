@@ -31,6 +31,7 @@ _LATER_COLUMNS = (
     "severity", "direction", "outcome", "rule", "muted", "scope", "origin", "destination",
     "trigger_level", "trigger_span", "measure", "size", "observed", "expected", "packet_bytes",
     "expected_packet_bytes", "basis", "links", "utilisation", "alternatives", "confirmed",
+    "resumed",
 )  # fmt: skip
 SEVERITY_STYLES = {"critical": "bold red", "warning": "yellow", "muted": "dim"}
 _NARROW, _START_WIDTH = 80, 16  # columns

@@ -14,9 +14,9 @@ def with_verdict(text: str, event: Event) -> str:
         return text
     if event.confirmed:
         return f"{text}; the links confirm it"
+    if event.kind == "collector-fault" or event.resumed:
+        return f"{text}, but only in the records: the links did not change, so check the collector"
     if event.kind in ("silent-exporter", "retired-router"):
         where = event.where if event.kind == "silent-exporter" else f"from or to {event.where}"
         return f"No data {where}, but the links still carry that traffic: a silent exporter"
-    if event.kind == "collector-fault":
-        return f"{text}, but only in the records: the links did not change, so check the collector"
     return f"{text}, as the links did not change"
