@@ -108,7 +108,10 @@ def test_a_warning_is_not_repeated(noc):
     assert "duplicate" in errors[0] and errors[1:] == ["", ""]
 
 
-def test_old_files_are_not_looked_at_until_the_feed_is_stale(noc, monkeypatch):
+@pytest.mark.parametrize("source", ["{folder}", "{folder}/*.parquet", ".", "*.parquet"])
+def test_old_files_are_not_looked_at_until_the_feed_is_stale(noc, monkeypatch, source):
+    monkeypatch.chdir(noc.folder)
+    noc.source = source.format(folder=noc.folder)
     monkeypatch.setattr(listing, "WATCHED", 4)
     frame = traffic()
     noc.state = noc.folder / "state"

@@ -1,13 +1,12 @@
 """Which files are new or have changed, at little cost even beside a year of old ones."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 
-from tmanom.ingest.files.paths import expand_sources
+from tmanom.ingest.files.paths import Known, expand_sources
 from tmanom.monitor.failures import describe
 from tmanom.monitor.state.ledger import Entry, Ledger, Stamp
 from tmanom.monitor.state.state import State
@@ -43,7 +42,7 @@ class Listing:
         self._skipped: dict[str, str] = {}  # why subfolders could not be read, by path
         self.count_failures: list[str] = []  # of --packets and --flow-counts
         self._count_sources, self._measures = count_sources, dict[str, list[Measure]]()
-        old_names = ledger.old_names()
+        old_names = Known(ledger.old_names())
         self._is_sweep = (
             whole
             or not old_names
@@ -53,10 +52,11 @@ class Listing:
         if not self._is_sweep:
             self._list(sources, old_names)
             # Those that the sources name one by one are listed even if they are old.
-            self._is_sweep = _any_among(self.present.keys() - ledger.recent.keys(), old_names)
+            unseen = self.present.keys() - ledger.recent.keys()
+            self._is_sweep = len(old_names.others(unseen)) < len(unseen)
         self._old: dict[str, Stamp] = {}
         if self._is_sweep:
-            self._list(sources, {})
+            self._list(sources, None)
             self._sweep()
         if self._sees_all:  # else they may only be out of sight
             ledger.remove(ledger.recent.keys() - self.present.keys())
@@ -136,7 +136,7 @@ class Listing:
 
         return sorted(names, key=age)
 
-    def _list(self, sources: Sequence[str], without: Mapping[str, list[str]]) -> None:
+    def _list(self, sources: Sequence[str], without: Known | None) -> None:
         self._skipped = {}
         self.failures, self.count_failures, self._measures = [], [], {}
         listed: list[tuple[Measure, str]] = [("bits", source) for source in sources]
@@ -174,12 +174,3 @@ class Listing:
 
     def _is_fresh(self, time: float) -> bool:
         return abs(self._now - time) < _WRITING_SECONDS
-
-
-def _any_among(paths: Iterable[str], names_by_folder: Mapping[str, list[str]]) -> bool:
-    wanted: dict[str, set[str]] = {}
-    for folder, name in map(os.path.split, paths):
-        wanted.setdefault(folder, set()).add(name)
-    return any(
-        not names.isdisjoint(names_by_folder.get(folder, ())) for folder, names in wanted.items()
-    )
