@@ -17,14 +17,13 @@ def coverage(scored: Scored, earlier: TrafficMatrix | None = None) -> Floats:
     The flows of an origin that reports nothing are left aside, since that is an event already.
     So are those that have been removed, as far as these bins and the `earlier` ones show.
     """
-    flows, is_measured = scored.model.flows, ~np.isnan(scored.observed)
+    groups, is_measured = scored.model.groups, ~np.isnan(scored.observed)
     usual = np.nan_to_num(scored.model.usual_day).mean(axis=0)
-    nodes, ends = np.unique(np.array(flows), return_inverse=True)
-    origins, destinations = ends.reshape(-1, 2).T
+    origins, destinations = groups.origins.node, groups.destinations.node
     shares = np.ones(len(is_measured))
     is_removed = _removed(scored, earlier)
     for row in np.flatnonzero(~is_measured.all(axis=1)):
-        is_silent = np.zeros(len(nodes), dtype=bool)
+        is_silent = np.zeros(len(groups.nodes), dtype=bool)
         is_silent[origins] = True
         is_silent[origins[is_measured[row]]] = False
         is_due = is_measured[row] | ~(

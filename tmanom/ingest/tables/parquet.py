@@ -35,6 +35,7 @@ _TILE_CELLS = 500_000
 # Columns are turned into rows a strip at a time, as wider strips miss the processor's cache.
 _STRIP_COLUMNS, _STRIP_CELLS = 16, 1 << 13
 _SHORT_ROWS = 24  # a file of no more is read at once
+_SHORT_COLUMNS = 64  # at a time; Arrow's readers of more fall out of the processor's cache
 _MAX_READERS = 4  # each holds the schema, which is large in a wide file
 
 
@@ -107,8 +108,7 @@ class ParquetSource:
             columns = [names[position] for position in own.values]
             values: Floats | Callable[[], Iterator[Tile]] = partial(self._tiles, columns, wanted)
             if len(times) <= _SHORT_ROWS:
-                with _reporting_damage(self._document):
-                    values = _cells(self._file.read(columns, use_threads=False))
+                values = self._rows(columns)
             return Wide(name, times, own.flows, values, BPS if self.stamp else own.units[0], step)
 
         beside = headings.measures.items()
@@ -128,6 +128,11 @@ class ParquetSource:
             if "->" not in name or kind not in numbers or (not self.stamp and _states_unit(name))
         ]
         return self.names_flows and len(others) == 1 and pa.types.is_timestamp(others[0])
+
+    def _rows(self, names: list[str]) -> Floats:
+        with _reporting_damage(self._document):
+            parts = (names[each] for each in runs(len(names), _SHORT_COLUMNS))
+            return np.hstack([_cells(self._file.read(each, use_threads=False)) for each in parts])
 
     def _tiles(self, names: list[str], wanted: np.ndarray) -> Iterator[Tile]:
         places, stop = [], 0
