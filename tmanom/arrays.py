@@ -83,11 +83,11 @@ def known_quantiles(cells: Floats, *shares: float) -> Floats:
     def fill(columns: slice) -> None:
         ordered = cells[:, columns].T.copy()
         ordered.sort()  # NaN goes last
-        last = np.full(len(ordered), len(cells) - 1)
-        if np.isnan(ordered[:, -1]).any():
+        last: Ints | int = len(cells) - 1
+        if has_unknown(ordered[:, -1]):
             last = np.maximum(np.count_nonzero(~np.isnan(ordered), axis=1) - 1, 0)
-        ranks = np.rint(np.outer(last, shares)).astype(np.intp)
-        result[:, columns] = np.take_along_axis(ordered, ranks, axis=1).T
+        for found, share in zip(result, shares, strict=True):
+            found[columns] = ordered[np.arange(len(ordered)), np.rint(last * share).astype(np.intp)]
 
     in_parallel(fill, column_blocks(*cells.shape))
     return result if np.isfinite(result).all() else np.nan_to_num(result)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tmanom.arrays import Bools, Floats, Ints, row_blocks
+from tmanom.arrays import Bools, Floats, Ints, cached_rows
 from tmanom.detector.methods import METHODS
 from tmanom.detector.settings import Settings
 from tmanom.errors import TooLittleHistoryError
@@ -64,11 +64,12 @@ def learnable_part(history: TrafficMatrix, settings: Settings) -> TrafficMatrix:
 def _first_rows(cells: Floats, holds: Callable[[Floats], Bools]) -> Ints:
     """Each column's first row in which a condition holds, or the number of rows."""
     first, left = np.full(cells.shape[1], len(cells)), np.arange(cells.shape[1])
-    for rows in row_blocks(*cells.shape):
+    for rows in cached_rows(*cells.shape):
         met = holds(cells[rows, left])
         found = met.any(axis=0)
         first[left[found]] = rows.start + met[:, found].argmax(axis=0)
-        left = left[~found]
+        if not len(left := left[~found]):
+            break
     return first
 
 

@@ -17,7 +17,7 @@ from tmanom.traffic.matrix import Flow, TrafficMatrix
 
 RECENT = pd.Timedelta(hours=tuning.SHORT_MEMORY)
 _HOUR = pd.Timedelta(hours=1)
-_NAN = np.float32(np.nan)  # a search for a plain one would copy the rates to double precision
+_CELLS_AHEAD = 1 << 12  # about as costly as the calls that take one bin alone
 
 
 class Bins:
@@ -29,6 +29,7 @@ class Bins:
         self.quiet_gap = self.traffic.bins_in(QUIET_GAP) * self.step
         self.recent_share = min(self.step / RECENT, 1)  # that one bin is of the recent ones
         self.negligible = tuning.NEGLIGIBLE * self.model.total  # bit/s
+        self._loads: dict[bytes, tuple[int, list[float]]] = {}  # by the flows left out
         self._width = max(self.traffic.bins_in(RECENT), 3)  # so that a median outvotes one bin
         self._earlier = np.full((self._width, len(self.model.flows)), np.nan, np.float32)
         if earlier is not None and earlier.step == self.step:
@@ -65,16 +66,41 @@ class Bins:
         """Where each bin starts, and where the last one ends."""
         return [*self.traffic.times, self.traffic.end]
 
+    def loads(self, first: int, rates: Floats, beside: Ints) -> list[float]:
+        """For each bin of `rates`, the median of its other large flows over their usual, or 0."""
+        flows, day = self._large_flows, self._large_day
+        hours, parts = np.divmod(self.hours[first : first + len(rates), None] - 0.5, 1)
+        hours = hours[:, 0].astype(int)
+        usual = (1 - parts).astype(day.dtype) * day[hours % 24]
+        usual += parts.astype(day.dtype) * day[(hours + 1) % 24]
+        is_other = np.ones(rates.shape[1] + 1, bool)  # the last is for a column -1
+        is_other[beside] = False
+        ratios = (rates[:, flows] / usual)[:, is_other[flows]]
+        ratios.sort()  # NaN goes last
+        counts = np.count_nonzero(~np.isnan(ratios), axis=1).tolist()
+        return [
+            float(own[count // 2]) if 2 * count > len(flows) else 0.0
+            for own, count in zip(ratios, counts, strict=True)
+        ]
+
+    def observed_load(self, row: int, beside: Ints) -> float:
+        """Worked out for the next bins as well, which an open event is about to ask for."""
+        first, loads = self._loads.get(key := beside.tobytes(), (row, []))
+        if not first <= row < first + len(loads):
+            rates = self.scored.observed[row : row + 1 + _CELLS_AHEAD // len(self.model.flows)]
+            first, loads = self._loads[key] = row, self.loads(row, rates, beside)
+        return loads[row - first]
+
     @cached_property
-    def large_flows(self) -> Ints:
+    def _large_flows(self) -> Ints:
         """The larger half of the model's flows that are never idle for an hour of the day."""
         least = self.model.usual_day.min(axis=0)
         return np.flatnonzero((least > 0) & (least >= np.median(least)))
 
     @cached_property
-    def large_day(self) -> Floats:
+    def _large_day(self) -> Floats:
         """The usual day of those flows."""
-        return self.model.usual_day[:, self.large_flows]
+        return self.model.usual_day[:, self._large_flows]
 
     def columns(self, flows: Sequence[Flow]) -> tuple[Ints, Ints]:
         """Where `flows` stand in the model, and in the traffic; -1 where they do not."""
@@ -133,18 +159,11 @@ class Bin:
         value: Floats = (1 - part) * day[int(hour) % 24] + part * day[int(hour + 1) % 24]
         return value
 
-    def load(self, rates: Floats, beside: Ints) -> float | None:
-        """How busy the network is `beside` some flows: the median of `rates` over the usual.
+    def load(self, beside: Ints, rates: Floats | None = None) -> float | None:
+        """How busy the network is `beside` some flows, as observed or by other `rates`.
 
         None if it is dark or unmeasured, or is mostly those flows.
         """
-        flows, ratios = self.bins.large_flows, with_spare(rates)
-        ratios[beside] = np.nan
-        ratios = ratios[flows] / self._usual
-        ratios.sort()  # NaN goes last
-        count = int(ratios.searchsorted(_NAN))
-        return float(ratios[count // 2]) or None if 2 * count > len(flows) else None
-
-    @cached_property
-    def _usual(self) -> Floats:
-        return self.on(self.bins.large_day)
+        if rates is None:
+            return self.bins.observed_load(self.row, beside) or None
+        return self.bins.loads(self.row, rates[None], beside)[0] or None

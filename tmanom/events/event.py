@@ -195,6 +195,13 @@ class Event:
         }
 
 
+def amended(event: Event, **changes: Any) -> Event:
+    """As `dataclasses.replace`, at a tenth of its cost: an open event changes in every bin."""
+    copy = object.__new__(type(event))
+    vars(copy).update(vars(event), **changes)
+    return copy
+
+
 def fields_of(record: dict[str, Any]) -> dict[str, Any]:
     """The arguments of `Event` that a JSON form holds, of this release or an earlier one."""
     plain = {each.name: record[each.name] for each in fields(Event) if each.name in record}

@@ -65,7 +65,7 @@ class Side:
             rate, usual = float(before[0]), float(now.on(day))
             is_steady = day.min() > now.bins.negligible and rate < tuning.MUCH_WORSE * usual
             is_steady = bool(is_steady and tuning.SIGNIFICANT * noise[0] < rate)
-        load = now.load(now.recent, columns) or now.load(cause.expected, columns) or 1.0
+        load = now.load(columns, now.recent) or now.load(columns, cause.expected) or 1.0
         return cls(
             sign, flows, *now.bins.columns(flows), before, noise, day, shape, load,
             float(now.on(shape)) * load, found.change[columns], is_steady,
@@ -94,7 +94,7 @@ class Side:
 
     def follow_load(self, now: Bin) -> None:
         """Slowly, so that a weekend moves the normal and a collapse of the network does not."""
-        if load := now.load(now.observed, self.apart()):
+        if load := now.load(self.apart()):
             self.load *= min(max(load / self.load, 0.5), 2) ** now.bins.recent_share
 
     def read(self, now: Bin, taken: Bools | None = None) -> Reading | None:

@@ -15,7 +15,7 @@ from tmanom.detector.cause import Cause
 from tmanom.events.bins import RECENT, Bin
 from tmanom.events.changes import Attribution, place_of
 from tmanom.events.description import common_factor, described
-from tmanom.events.event import FAULT_KINDS, Event, Outcome, Trigger, event_id
+from tmanom.events.event import FAULT_KINDS, Event, Outcome, Trigger, amended, event_id
 from tmanom.events.location import Location
 from tmanom.events.normal import Reading, Side
 from tmanom.events.trace import TraceSums
@@ -211,14 +211,14 @@ class OpenEvent:
         if is_peak or not self.peak_size:
             event, self.peak_size = self._described(event, now, readings), size
         if self.event.kind in FAULT_KINDS and self.event.location == self.location:  # no flapping
-            event = replace(event, kind=self.event.kind, factor=event.factor or self.event.factor)
+            event = amended(event, kind=self.event.kind, factor=event.factor or self.event.factor)
         score, length = max(score, event.peak_score), now.end - event.start
         self.was_outage |= self.is_outage and length > RECENT
         is_outage = self.is_outage
         is_grave = score >= tuning.MUCH_WORSE or (is_outage and length > now.bins.quiet_gap)
         severity = "critical" if is_grave else event.severity
         resumed = readings[0].share if event.kind == "silent-exporter" else 0.0
-        self.event = replace(
+        self.event = amended(
             event, end=now.end, peak_score=score, severity=severity, resumed=resumed or None
         )
         if self.location.scope == "origin" and length >= (DAY if is_outage else _SAMPLING_AFTER):

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import cache
+from itertools import compress
+
 import numpy as np
 
 from tmanom.arrays import Floats, Ints, known_median
 from tmanom.detector import tuning
 from tmanom.detector.cause import Cause, Level, Span
 from tmanom.detector.multiview.levels import LONG, SHORT
+from tmanom.detector.multiview.residuals import Residuals
 from tmanom.detector.multiview.run import Run
 from tmanom.detector.multiview.terms import Term, shift_ends, weight
 
@@ -31,6 +36,11 @@ class MeasureScores:
         run.for_each_chunk(note, self._lead // run.width)
         own = slice(self._lead, run.stop)
         self.strongest = {term: each.ravel()[own] for term, each in strongest.items()}
+        # Bins by terms: the part that each one's highest series has in Q.
+        self._parts = np.square(
+            [weight(term) * each.clip(0).astype(float) for term, each in self.strongest.items()]
+        ).T
+        self._last_expected: tuple[tuple[int, int, int], tuple[Floats, Floats]] | None = None
 
     def _scaled(self, term: Term, values: Floats, periods: slice) -> Floats:
         scaled: Floats = values / self.tails[term][self.run.hours[periods] % 24, None]
@@ -39,7 +49,14 @@ class MeasureScores:
         return scaled
 
     def expected(self, rows: slice, span: int = SHORT) -> tuple[Floats, Floats]:
-        run, first, stop = self.run, self._lead + rows.start, self._lead + rows.stop
+        """The arrays must not be changed: a flagged bin asks for the same ones twice."""
+        key = self._lead + rows.start, self._lead + rows.stop, span
+        if (last := self._last_expected) is None or last[0] != key:
+            last = self._last_expected = key, self._expected(*key)
+        return last[1]
+
+    def _expected(self, first: int, stop: int, span: int) -> tuple[Floats, Floats]:
+        run = self.run
         expected, spread = np.empty((2, stop - first, len(run.series.flows)), np.float32)
         for stretch in run.stretches.over(first // run.width, -(-stop // run.width)):
             begin, end = stretch.periods.start * run.width, stretch.periods.stop * run.width
@@ -54,34 +71,28 @@ class MeasureScores:
 
     def top(self, row: int) -> float:
         """The largest part that any one series has in a bin's Q."""
-        return (
-            max(0, *(weight(term) * float(each[row]) for term, each in self.strongest.items())) ** 2
-        )
+        return float(self._parts[row].max())
 
-    def causes(self, row: int, limit: float, least: float) -> list[Cause]:
-        """The series whose own part of Q is `least` or more."""
+    def causes(self, row: int, limit: float, least: float, explained: Floats) -> list[Cause]:
+        """The series whose own part of Q is `least` or more. `explained` adds to what is expected."""
         run = self.run
         period, place = divmod(self._lead + row, run.width)
-        wanted = [
-            term
-            for term, each in self.strongest.items()
-            if (weight(term) * max(float(each[row]), 0)) ** 2 >= _ROUNDING**2 * least
-        ]
-        found = []
-        for term, values in run.terms(run.period(period), wanted).items():
+        wanted = list(compress(self.strongest, self._parts[row] >= _ROUNDING**2 * least))
+        found, stretch = [], run.period(period)
+        for term, values in run.terms(stretch, wanted).items():
             scaled = self._scaled(term, values, slice(period, period + 1))[0, place]
             parts = np.square(weight(term) * scaled.clip(0))
             passing = np.flatnonzero(parts >= _ROUNDING * least)
             best = passing[np.argsort(-parts[passing], kind="stable")[:_MAX_CAUSES]]
             found += [(float(parts[index] / limit), term, int(index)) for index in best]
         found = sorted(found, key=lambda each: -each[0])[:_MAX_CAUSES]
-        rates = {
-            span: [each[0] for each in self.expected(slice(row, row + 1), span)]
-            for span in {term.span for _, term, _ in found}
-        }
-        causes = []
+        rates = {}
+        for each in sorted({term.span for _, term, _ in found}):
+            expected, spread = self.expected(slice(row, row + 1), each)
+            rates[each] = expected[0] + explained, spread[0]
+        causes, short = [], cache(lambda: run.residuals(stretch)[SHORT])
         for score, term, index in found:
-            level, columns = self._located(term, index, period, place)
+            level, columns = self._located(term, index, short, place)
             expected, spread = rates[term.span]
             span: Span = "long" if term.span == LONG else "short"
             causes.append(
@@ -89,7 +100,9 @@ class MeasureScores:
             )
         return causes
 
-    def _located(self, term: Term, index: int, period: int, place: int) -> tuple[Level, Ints]:
+    def _located(
+        self, term: Term, index: int, short: Callable[[], Residuals], place: int
+    ) -> tuple[Level, Ints]:
         groups, filters = self.run.series.groups, self.run.series.filters
         if filters and term.level in filters.signatures.kinds:
             return filters.signatures.located(term.level, index)
@@ -98,8 +111,7 @@ class MeasureScores:
         if term.level == "network":
             return "network", np.arange(len(self.run.series.flows))
         if term.level == "shift":
-            short = self.run.residuals(self.run.period(period))[SHORT]
-            return "shift", shift_ends(short, place, groups.members(index))
+            return "shift", shift_ends(short(), place, groups.members(index))
         return "origin" if groups.is_origin(index) else "destination", groups.members(index)
 
     def _followed(self, residuals: Floats, noise: Floats) -> Floats:

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from tmanom.arrays import Floats
+from tmanom.arrays import Floats, or_zero
 from tmanom.detector import tuning
 from tmanom.detector.cause import Cause
 from tmanom.detector.multiview.measure import MeasureScorer
@@ -81,7 +81,7 @@ class MultiViewScores:
         tops = {name: part.top(row) for name, part in self.parts.items()}
         least, causes = min(limit, max(tops.values())), []
         for name, part in self.parts.items():
-            explained = np.nan_to_num(part.run.series.per_bit * self._bits[row])
-            found = part.causes(row, limit, least) if tops[name] >= least else []
-            causes += [each._replace(expected=each.expected + explained) for each in found]
+            if tops[name] >= least:
+                explained = or_zero(part.run.series.per_bit * self._bits[row])
+                causes += part.causes(row, limit, least, explained)
         return sorted(causes, key=lambda cause: -cause.score)

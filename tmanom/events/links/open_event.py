@@ -41,7 +41,7 @@ class LinkSide(Side):
             lost = -pattern.loads * is_steady / (normal + now.bins.negligible)
             vital = (lost > 0) & (lost == lost.max())
         shape = now.bins.usual_total + now.bins.negligible
-        load = now.load(normal, np.flatnonzero(pattern.touched)) or 1.0
+        load = now.load(np.flatnonzero(pattern.touched), normal) or 1.0
         return cls(
             sign, links, *now.bins.columns(links), normal, noise, day[:, vital].sum(axis=1), shape,
             load, float(now.on(shape)) * load, or_zero(now.observed - normal),
