@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import Context
 from threading import Thread, current_thread
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")
@@ -16,6 +16,17 @@ Result = TypeVar("Result")
 _CELLS_AT_ONCE = 1 << 25  # of all processes' matrices; larger ones keep threads busy anyway
 _WORKER = "tmanom-worker"
 _inherited: list[Callable[[], Any]] = []  # in a forked process, the jobs of its parent
+
+
+class cached_property(Generic[Result]):  # noqa: N801
+    """As in functools, where up to Python 3.11 all instances share a lock, and so take turns."""
+
+    def __init__(self, compute: Callable[[Any], Result]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: object, owner: type) -> Result:
+        found = vars(instance)[self._compute.__name__] = self._compute(instance)
+        return found
 
 
 def cores() -> int:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple
 from zlib import crc32
 
-import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Floats

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Bools, Floats, Ints, by_rows, known_mean, pick
+from tmanom.arrays import Bools, Floats, Ints, by_rows, known_mean, or_zero, pick
 from tmanom.traffic.measures import MEASURES, Measure
 
 
@@ -69,7 +69,7 @@ class TrafficMatrix:
     @cached_property
     def usual_total(self) -> float:
         """The network's usual traffic in bit/s: the median of the bins' totals above zero, or 0."""
-        totals = by_rows(partial(np.nansum, axis=1), self.values)
+        totals = by_rows(lambda cells: or_zero(cells).sum(axis=1), self.values)
         return float(np.median(totals[totals > 0])) if totals.any() else 0.0
 
     def time_of(self, row: int) -> pd.Timestamp:

@@ -74,7 +74,7 @@ class MeasureScores:
         return float(self._parts[row].max())
 
     def causes(self, row: int, limit: float, least: float, explained: Floats) -> list[Cause]:
-        """The series whose own part of Q is `least` or more. `explained` adds to what is expected."""
+        """The series whose own part of Q is `least` or more; `explained` is expected too."""
         run = self.run
         period, place = divmod(self._lead + row, run.width)
         wanted = list(compress(self.strongest, self._parts[row] >= _ROUNDING**2 * least))

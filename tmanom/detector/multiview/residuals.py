@@ -1,12 +1,11 @@
 """Each series' residual over the short and the long span, in its own noise."""
 
-from functools import cached_property
-
 import numpy as np
 
 from tmanom.arrays import Floats, has_unknown, or_zero
 from tmanom.detector import tuning
 from tmanom.detector.multiview.levels import LONG, SHORT
+from tmanom.parallel import cached_property
 
 
 class Residuals:

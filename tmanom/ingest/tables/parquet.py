@@ -32,8 +32,6 @@ _KEY = "tmanom"
 _FAULTS = (pa.ArrowException, OSError, ValueError, LookupError, TypeError, AttributeError)
 _MAX_STEP_SECONDS = 366 * 86_400
 _TILE_CELLS = 500_000
-# Columns are turned into rows a strip at a time, as wider strips miss the processor's cache.
-_STRIP_COLUMNS, _STRIP_CELLS = 16, 1 << 13
 _SHORT_ROWS = 24  # a file of no more is read at once
 _SHORT_COLUMNS = 64  # at a time; Arrow's readers of more fall out of the processor's cache
 _MAX_READERS = 4  # each holds the schema, which is large in a wide file
@@ -202,8 +200,5 @@ def _cells(table: pa.Table) -> Floats:
     if not len(table):
         return np.empty(table.shape, np.float32)
     [batch] = table.combine_chunks().to_batches()
-    by_columns = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
-    cells = np.empty(by_columns.shape, by_columns.dtype)
-    for strip in runs(cells.shape[1], max(_STRIP_COLUMNS, _STRIP_CELLS // len(cells))):
-        cells[:, strip] = by_columns[:, strip]
+    cells: Floats = batch.to_tensor(null_to_nan=True).to_numpy()
     return cells
