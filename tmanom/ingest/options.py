@@ -59,7 +59,7 @@ class LinkOptions:
     links: bool = option(False, "The columns or series are links or interfaces, not flows.")
     routing: Path | None = option(
         None,
-        "For detection: a routing matrix, a topology, or a list of links with IGP weights.",
+        "A routing matrix, a topology, or a list of links with IGP weights.",
         "FILE",
     )
     interface_map: Path | None = option(

@@ -41,7 +41,9 @@ class PrometheusOptions:
     packets_query: str | None = option(None, "Likewise, for packets a second.", "PROMQL")
     flow_counts_query: str | None = option(None, "Likewise, for flows a second.", "PROMQL")
     series_labels: str = option(
-        "origin,destination", "The Prometheus labels that name a flow's two ends.", "FROM,TO"
+        "origin,destination",
+        "The labels of a series that name a flow's two ends, or a router and its interface.",
+        "FROM,TO",
     )
     sample_time: Literal["start", "end"] | None = option(
         None,

@@ -60,7 +60,11 @@ def _metrics(status: Status) -> Iterator[tuple[str, str, Samples]]:
             "The end of the newest bin that got a score.",
             checkpoint.last_scored.timestamp() if checkpoint.last_scored else None,
         ),
-        ("scoring", "1 if a recent bin got a score.", status.not_scoring is None),
+        (
+            "scoring",
+            "1 if a recent bin got a score, on a live feed and most of the traffic.",
+            status.not_scoring is None,
+        ),
         ("score", "Q over its limit in the last scored bin.", checkpoint.score),
         ("coverage", "Share of the usual traffic in flows with a value.", checkpoint.coverage),
         ("learning", "1 while the history is too short to score.", bool(checkpoint.learning)),

@@ -73,7 +73,8 @@ def _reasons(best: Row, rivals: Sequence[Row]) -> list[str]:
         reasons.append("it flags none of this traffic")
     elif (overlap := best["worst_overlap"]) is not None:
         reasons.append(
-            f"from {best['fewest_components']} to {best['most_components']} components its "
+            f"between any two counts from {best['fewest_components']} to "
+            f"{best['most_components']} its "
             f"flagged bins overlap by {'at least' if overlap >= _STEADY else 'as little as'} "
             f"{overlap:.2f}{against('worst_overlap', '.2f')}"
             + (", so trust only the events that several counts find" if overlap < _STEADY else "")
