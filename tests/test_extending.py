@@ -17,7 +17,7 @@ PAGE = Path(__file__).parents[1] / "docs/architecture.md"
 OPENINGS = {
     "views/registry.py": "Registry(\n    {\n",
     "detector/methods.py": "Registry(\n    {\n",
-    "ingest/formats.py": "Found]]] = [\n",
+    "ingest/formats.py": "READERS = [\n",
     "output/sinks/options.py": '"""Sinks."""\n',
 }
 PROGRAM = """
@@ -32,11 +32,9 @@ for sys.argv[1:] in json.loads(sys.argv[1]):
 def add_parts(package):
     for code in re.findall(r"```python\n(.*?)```", PAGE.read_text("utf-8"), re.S):
         new = Path(code.splitlines()[0].removeprefix("# "))
-        name, needs_import, entry = re.search(r"# In (\S+\.py)(,.*?)?:[\s#]+(.*)", code).groups()
+        name, entry = re.search(r"# In (\S+\.py):[\s#]+(.*)", code).groups()
         (package / new).write_text(code)
         before, opening, after = (package / name).read_text().partition(OPENINGS[name])
-        if needs_import:
-            before = before.replace("\nlog =", f"from tmanom.{new.parent} import {new.stem}\nlog =")
         (package / name).write_text(f"{before}{opening}    {entry}\n{after}")
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from tmanom.ingest.files.documents import Document
 from tmanom.ingest.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -28,3 +29,12 @@ class ReadContext:
         from tmanom.ingest.tables.traffic import TableReader
 
         return TableReader(self.options)
+
+    def set_aside_records(self, document: Document) -> bool:
+        """Whether `document` holds flow records, which are then kept for the collectors."""
+        from tmanom.ingest.collectors.read import recognises
+
+        if isinstance(document.content, Path) and recognises(document.content, self.options):
+            self.record_files.append(document.content)
+            return True
+        return False

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import logging
-import re
-from collections.abc import Callable
-from pathlib import Path
-from typing import NoReturn
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Protocol
 
 import pandas as pd
 
@@ -16,14 +15,21 @@ from tmanom.ingest.files.archives import OTHER_WORKBOOK, is_archive, members
 from tmanom.ingest.files.documents import Document, NoRowsError
 from tmanom.ingest.files.workbooks import is_workbook, sheets
 from tmanom.ingest.options import ReadOptions
-from tmanom.ingest.readings import Readings, Wide
+from tmanom.ingest.readings import Readings
 from tmanom.ingest.rejects import refuse
-from tmanom.ingest.research import abilene, bare
 from tmanom.ingest.research.snapshots import Snapshot, Snapshots
-from tmanom.ingest.tables.parquet import open_parquet
 
 log = logging.getLogger(__name__)
 
+# Each is a module that meets `Reader`. The first that fits is taken, and later ones never load.
+READERS = [
+    "tmanom.ingest.readers.parquet",
+    "tmanom.ingest.readers.xport",
+    "tmanom.ingest.readers.xml",
+    "tmanom.ingest.readers.abilene_routing",
+    "tmanom.ingest.readers.bare",
+    "tmanom.ingest.readers.text",
+]
 Found = Readings | Snapshot | None  # None for a file that is read later, with others
 
 _FOREIGN = {  # by their first bytes
@@ -32,6 +38,12 @@ _FOREIGN = {  # by their first bytes
     b"\xd0\xcf\x11\xe0": OTHER_WORKBOOK,
     b"RRD\x00": "it is RRDtool's own format. Export it with rrdtool fetch or rrdtool xport.",
 }
+
+
+class Reader(Protocol):
+    def recognises(self, document: Document) -> bool: ...
+
+    def read(self, document: Document, context: ReadContext) -> Found: ...
 
 
 class FileReader:
@@ -85,77 +97,7 @@ class FileReader:
         for magic, problem in _FOREIGN.items():
             if document.head.startswith(magic):
                 raise document.error(problem)
-        read = next((read for recognises, read in READERS if recognises(document)), _read_text)
-        return read(document, self.context)
-
-
-class RoutingOnlyError(NoRowsError):
-    """A file describes the network. The research sets keep such files among their traffic."""
-
-
-def _not_traffic(document: Document) -> NoReturn:
-    raise RoutingOnlyError(f"{document.name}: it holds routing, not traffic. Give it as --routing.")
-
-
-def _read_parquet(document: Document, context: ReadContext) -> Found:
-    with open_parquet(document) as parquet:
-        if parquet.names_flows or not _set_aside_records(document, context):
-            return parquet.read(context.options, context.since, context.until)
-    return None
-
-
-def _read_npy(document: Document, context: ReadContext) -> Found:
-    return _counted(bare.read_npy(document, context.options, context.counted_bins), context)
-
-
-def _read_bare(document: Document, context: ReadContext) -> Found:
-    return _counted(bare.read_text(document, context.options, context.counted_bins), context)
-
-
-def _is_xport(document: Document) -> bool:
-    from tmanom.ingest.tables.rrdtool import is_xport
-
-    return is_xport(document)
-
-
-def _read_xml(document: Document, context: ReadContext) -> Found:
-    from tmanom.ingest.research.xml import read_snapshot
-
-    return read_snapshot(document, context.options) or _not_traffic(document)
-
-
-def _read_text(document: Document, context: ReadContext) -> Found:
-    if _set_aside_records(document, context):
-        return None
-    if re.match(r'[\[\s]*\{\s*"', document.opening):
-        raise document.error(
-            "it is JSON of no known collector. For flow records, one a line, give "
-            "--bytes-column; give a table of traffic as CSV or Parquet."
+        readers: Iterator[Reader] = map(import_module, READERS)
+        return next(each for each in readers if each.recognises(document)).read(
+            document, self.context
         )
-    return context.tables.read_text(document)
-
-
-def _counted(found: Wide | Snapshot, context: ReadContext) -> Found:
-    if isinstance(found, Wide) and found.unit is None:
-        context.counted_bins += len(found.times)
-    return found
-
-
-def _set_aside_records(document: Document, context: ReadContext) -> bool:
-    from tmanom.ingest.collectors.read import recognises
-
-    if isinstance(document.content, Path) and recognises(document.content, context.options):
-        context.record_files.append(document.content)
-        return True
-    return False
-
-
-# How to tell a format, and how to read it. The first that fits is taken; any other file is text.
-READERS: list[tuple[Callable[[Document], object], Callable[[Document, ReadContext], Found]]] = [
-    (lambda document: document.head.startswith(b"PAR1"), _read_parquet),
-    (bare.is_npy, _read_npy),
-    (_is_xport, lambda document, context: context.tables.read_text(document)),
-    (lambda document: document.opening.startswith("<"), _read_xml),
-    (abilene.routing_kind, lambda document, _: _not_traffic(document)),
-    (bare.is_bare, _read_bare),
-]

@@ -13,10 +13,10 @@ from typing import IO
 import pandas as pd
 
 from tmanom.errors import InputError, UsageError
-from tmanom.ingest.files.documents import Document, NoRowsError
+from tmanom.ingest.files.documents import Document, NoRowsError, RoutingOnlyError
 from tmanom.ingest.files.paths import expand_sources
 from tmanom.ingest.flags import reporting_unused, use
-from tmanom.ingest.formats import FileReader, RoutingOnlyError
+from tmanom.ingest.formats import FileReader
 from tmanom.ingest.grid.assemble import to_matrix
 from tmanom.ingest.grid.counters import warn_of_counters
 from tmanom.ingest.grid.counts import for_counts, to_counts, with_counts_beside

@@ -43,6 +43,14 @@ class NoRowsError(InputError):
     """The sources hold no traffic, or none in the span asked for."""
 
 
+class RoutingOnlyError(NoRowsError):
+    """A file describes the network. The research sets keep such files among their traffic."""
+
+    @classmethod
+    def of(cls, document: Document) -> RoutingOnlyError:
+        return cls(f"{document.name}: it holds routing, not traffic. Give it as --routing.")
+
+
 @dataclass(frozen=True)
 class Document:
     name: str  # as messages show it
