@@ -37,8 +37,11 @@ ROWS = {
 
 def machine():
     info = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
-    name = named[1] if named else platform.processor() or platform.machine()
+    facts = dict(re.findall(r"(?m)^(.+?)\s*: (.+)", info.read_text())) if info.exists() else {}
+    name = facts.get("model name") or platform.processor() or platform.machine()
+    if "cpu family" in facts:  # virtual machines give one name to many generations
+        vectors = "with" if "avx512f" in facts["flags"] else "without"
+        name += f" (family {facts['cpu family']}, model {facts['model']}, {vectors} AVX-512)"
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return f"On {cores} cores of {name}, with Python {platform.python_version()}:"
 
