@@ -133,6 +133,19 @@ def test_a_full_disk_under_standard_output_gets_a_message(source, form):
     assert run.stderr.endswith("error: writing the output: No space left on device.\n")
 
 
+@pytest.mark.parametrize(
+    "job", [["detect"], ["sweep-pcs", "--components", "2"], ["evaluate", "--rounds", "1"]]
+)
+def test_a_report_is_written_though_the_pipe_has_no_reader(source, tmp_path, job):
+    report = tmp_path / "report.html"
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = program(*job, source, "--method", "pca", "--report", report)
+    run = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, check=False)
+    os.close(writer)
+    assert (b"Traceback" in run.stderr, report.exists()) == (False, True)
+
+
 def test_a_closed_standard_output_is_no_failure(source, tmp_path):
     scores = tmp_path / "scores.csv"
     command = [sys.executable, "-m", "tmanom", "detect", source, "--scores", scores]

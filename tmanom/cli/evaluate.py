@@ -53,12 +53,12 @@ def command(
             sources, reading, DetectOptions(**vars(detector)), options.since, options.until
         )
         found = evaluate_methods(traffic, settings, options, reading)
+    if report is not None:
+        from tmanom.output.report.evaluation import write_evaluation_report
+
+        write_evaluation_report(report, found, settings.zone)
     if output_format == "table":
         print_sheets(evaluation_sheets(found, settings.zone).values(), found.conclusion)
     else:
         record = found.record()
         print(json_text(record) if output_format == "json" else rows_csv(record[section]), end="")
-    if report is not None:
-        from tmanom.output.report.evaluation import write_evaluation_report
-
-        write_evaluation_report(report, found, settings.zone)

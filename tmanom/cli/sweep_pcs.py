@@ -51,12 +51,12 @@ def command(
         options = replace(options, full=True)
     traffic, settings, _ = load(sources, reading, DetectOptions(**vars(detector)))
     sweep = sweep_components(traffic, settings, options)
+    if report is not None:
+        from tmanom.output.report.sweep import write_sweep_report
+
+        write_sweep_report(report, sweep, traffic, settings.zone)
     if output_format == "table":
         print_sheets(sweep_sheets(sweep).values(), sweep.recommendation)
     else:
         record = sweep.record()
         print(json_text(record) if output_format == "json" else rows_csv(record[section]), end="")
-    if report is not None:
-        from tmanom.output.report.sweep import write_sweep_report
-
-        write_sweep_report(report, sweep, traffic, settings.zone)
