@@ -20,6 +20,13 @@ _HOUR = pd.Timedelta(hours=1)
 _CELLS_AHEAD = 1 << 12  # about as costly as the calls that take one bin alone
 
 
+def _at_hour(day: Floats, hour: float) -> Floats:
+    """Between the two nearest of 24 rows, each of which stands for the middle of its hour."""
+    row, part = divmod(hour - 0.5, 1)
+    value: Floats = (1 - part) * day[int(row) % 24] + part * day[int(row + 1) % 24]
+    return value
+
+
 class Bins:
     """Consecutive scored bins, with what all of their bins share."""
 
@@ -68,11 +75,8 @@ class Bins:
 
     def loads(self, first: int, rates: Floats, beside: Ints) -> list[float]:
         """For each bin of `rates`, the median of its other large flows over their usual, or 0."""
-        flows, day = self._large_flows, self._large_day
-        hours, parts = np.divmod(self.hours[first : first + len(rates), None] - 0.5, 1)
-        hours = hours[:, 0].astype(int)
-        usual = (1 - parts).astype(day.dtype) * day[hours % 24]
-        usual += parts.astype(day.dtype) * day[(hours + 1) % 24]
+        flows, hours = self._large_flows, self.hours[first : first + len(rates)].tolist()
+        usual = np.array([_at_hour(self._large_day, hour) for hour in hours])
         is_other = np.ones(rates.shape[1] + 1, bool)  # the last is for a column -1
         is_other[beside] = False
         ratios = (rates[:, flows] / usual)[:, is_other[flows]]
@@ -154,10 +158,8 @@ class Bin:
         return self.step(sides) > (1 - tuning.MINOR) * size
 
     def on(self, day: Floats, hours_ago: float = 0) -> Floats:
-        """The value of a table of 24 hours at this time of day, between its two nearest rows."""
-        hour, part = divmod(self._hour - hours_ago - 0.5, 1)
-        value: Floats = (1 - part) * day[int(hour) % 24] + part * day[int(hour + 1) % 24]
-        return value
+        """The value of a table of 24 hours at this time of day."""
+        return _at_hour(day, self._hour - hours_ago)
 
     def load(self, beside: Ints, rates: Floats | None = None) -> float | None:
         """How busy the network is `beside` some flows, as observed or by other `rates`.

@@ -14,7 +14,7 @@ from tmanom.detector.cause import Cause, Level, Span
 from tmanom.detector.multiview.levels import LONG, SHORT
 from tmanom.detector.multiview.residuals import Residuals
 from tmanom.detector.multiview.run import Run
-from tmanom.detector.multiview.terms import Term, shift_ends, weight
+from tmanom.detector.multiview.terms import Term, shift_ends, weight, weighted
 
 _MAX_CAUSES = 32
 _ROUNDING = 0.999  # one bin's terms, worked out again, may differ in their last digits
@@ -37,9 +37,7 @@ class MeasureScores:
         own = slice(self._lead, run.stop)
         self.strongest = {term: each.ravel()[own] for term, each in strongest.items()}
         # Bins by terms: the part that each one's highest series has in Q.
-        self._parts = np.square(
-            [weight(term) * each.clip(0).astype(float) for term, each in self.strongest.items()]
-        ).T
+        self._parts = np.square(weighted(self.strongest.items())).T
         self._last_expected: tuple[tuple[int, int, int], tuple[Floats, Floats]] | None = None
 
     def _scaled(self, term: Term, values: Floats, periods: slice) -> Floats:

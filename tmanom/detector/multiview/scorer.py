@@ -13,15 +13,14 @@ from tmanom.detector import tuning
 from tmanom.detector.cause import Cause
 from tmanom.detector.multiview.measure import MeasureScorer
 from tmanom.detector.multiview.measure_scores import MeasureScores
-from tmanom.detector.multiview.terms import Term, weight
+from tmanom.detector.multiview.terms import Term, weighted
 from tmanom.traffic.matrix import Flow, TrafficMatrix, columns_of
 from tmanom.traffic.measures import Measure
 
 
 def q_statistic(strongest: Iterable[tuple[Term, Floats]]) -> Floats:
     """From each term's highest series: near the square of the top one, more when several agree."""
-    weighted = [weight(term) * each.clip(0).astype(float) for term, each in strongest]
-    q: Floats = np.linalg.norm(weighted, tuning.Q_POWER, axis=0) ** 2
+    q: Floats = np.linalg.norm(weighted(strongest), tuning.Q_POWER, axis=0) ** 2
     return q
 
 

@@ -76,6 +76,11 @@ def weight(term: Term) -> float:
     return float(2 ** (1 / tuning.Q_POWER)) if is_shared else 1.0
 
 
+def weighted(strongest: Iterable[tuple[Term, Floats]]) -> Floats:
+    """Terms by bins: each term's highest series, as it counts in Q."""
+    return np.array([weight(term) * each.clip(0).astype(float) for term, each in strongest])
+
+
 def terms_of(
     spans: list[Residuals], flatness: Floats, series: Series, terms: Iterable[Term]
 ) -> dict[Term, Floats]:
