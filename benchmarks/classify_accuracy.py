@@ -1,7 +1,4 @@
-"""Accuracy of `classify` over the six injected kinds, on a week that training has not seen.
-
-python benchmarks/classify_accuracy.py
-"""
+"""Accuracy of `classify` over the six injected kinds, on a week that training has not seen."""
 
 import pandas as pd
 from weeks import FILES, path
@@ -42,14 +39,7 @@ def measure(source, unseen_from):
     return [*cells, f"{checked.accuracy(by_rule):.2f}"]
 
 
-def main():
-    print("| Network | Incidents detected | `lda` | `mvda` | Rule-based `kind` |")
-    print("| --- " * 5 + "|")
+def table():
+    yield "Network", "Incidents detected", "`lda`", "`mvda`", "Rule-based `kind`"
     for network, unseen_from in UNSEEN_FROM.items():
-        cells = measure(path(FILES[network]), unseen_from)
-        print(f"| {' | '.join([network, *cells])} |", flush=True)
-    print("\nAccuracy is over the detected incidents, and `unknown` counts as wrong.")
-
-
-if __name__ == "__main__":
-    main()
+        yield network, *measure(path(FILES[network]), unseen_from)

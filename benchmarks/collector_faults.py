@@ -14,7 +14,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from weeks import FILES, TOPOLOGIES, TUNING, path, weeks_of
+from weeks import BACKBONES, FILES, TOPOLOGIES, TUNING, path, weeks_of
 
 from tmanom.detector.options import DetectOptions
 from tmanom.ingest.options import ReadOptions
@@ -133,19 +133,45 @@ def judge(week, seed):
     return rows, {"network": network} | counts
 
 
-def main(seed):
-    logging.disable(logging.WARNING)
+def measured(seed):
+    """A row for each verdict, and each network's counts of events."""
     weeks = [judge(week, [seed, number]) for number, week in enumerate(weeks_of(splits=[TUNING]))]
     columns = ["network", "truth", "shape", "told", "size"]
-    table = pd.DataFrame([row for rows, _ in weeks for row in rows], columns=columns)
-    print(pd.crosstab([table["network"], table["truth"]], table["told"]), end="\n\n")
-    judged = table[table["truth"].isin(["fault", "real"])]
-    right = judged["told"] == judged["truth"].replace("real", "confirmed")
-    print(right.groupby(judged["network"]).mean().round(3).to_string(), end="\n\n")
-    by_shape = right.groupby([judged[name] for name in ("shape", "network", "truth")]).mean()
-    print(by_shape.unstack([1, 2]).round(2), end="\n\n")
-    print(pd.DataFrame([counts for _, counts in weeks]).groupby("network").sum().T)
-    return table
+    verdicts = pd.DataFrame([row for rows, _ in weeks for row in rows], columns=columns)
+    on_time = verdicts[verdicts["truth"].isin(["fault", "real"])]
+    verdicts["right"] = (on_time["told"] == on_time["truth"].replace("real", "confirmed")) * 1.0
+    return verdicts, pd.DataFrame([counts for _, counts in weeks]).groupby("network").sum()
+
+
+def table():
+    verdicts, counts = measured(0)
+    is_fault, told = verdicts["truth"] == "fault", verdicts["told"]
+
+    def count(chosen):
+        return chosen.groupby(verdicts["network"]).sum()
+
+    right = verdicts.groupby("network")["right"].mean().map("{:.2f}".format)
+    yield "Figure", *BACKBONES
+    for label, figures in {
+        "Detected incidents": count(is_fault),
+        "Told right, as a fault and as real": right,
+        "Faults that were confirmed as real": count(is_fault & (told == "confirmed")),
+        "Real changes called a fault, also with loads a bin or an hour late": count(
+            ~is_fault & (told == "fault")
+        ),
+        "`unrecorded-traffic` events in the rounds with faults": counts["unrecorded beside: fault"],
+        "Those in the untouched weeks": counts["unrecorded"],
+    }.items():
+        yield label, *(str(figures[network]) for network in BACKBONES)
+
+
+def main(seed):
+    logging.disable(logging.WARNING)
+    verdicts, counts = measured(seed)
+    print(pd.crosstab([verdicts["network"], verdicts["truth"]], verdicts["told"]), end="\n\n")
+    print(verdicts.groupby("network")["right"].mean().round(3).to_string(), end="\n\n")
+    print(verdicts.pivot_table("right", "shape", ["network", "truth"]).round(2), end="\n\n")
+    print(counts.T)
 
 
 if __name__ == "__main__":

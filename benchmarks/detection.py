@@ -1,6 +1,7 @@
 """Measure the detection tables, and write them between their markers in the docs."""
 
 import argparse
+import logging
 import re
 
 from runs import Results
@@ -9,14 +10,14 @@ from weeks import ROOT, SEEDS
 
 from tmanom.files import atomic_path
 
-PAGES = (ROOT / "README.md", ROOT / "docs/results.md")
+PAGES = (ROOT / "README.md", ROOT / "docs/results.md", ROOT / "docs/classify.md")
 
 
 def measured(tables, seeds):
     """Each table as Markdown. A case that several need is run once."""
     cells = [cell for _, *rows in tables.values() for _, *row in rows for cell in row]
     jobs = [cell for cell in cells if callable(cell)]
-    figures = [figure for cell in cells if not callable(cell) for figure in cell]
+    figures = [figure for cell in cells if isinstance(cell, list) for figure in cell]
     results = Results(
         [case for figure in figures for case in (*figure.cases, *figure.less)],
         {case for figure in figures if figure.needs_events for case in figure.cases},
@@ -26,7 +27,9 @@ def measured(tables, seeds):
     texts = dict(zip(jobs, results.others, strict=True))
 
     def text(cell):
-        return texts[cell] if callable(cell) else ", ".join(each.text(results) for each in cell)
+        if isinstance(cell, list):
+            return ", ".join(each.text(results) for each in cell)
+        return texts[cell] if callable(cell) else cell
 
     def markdown(heading, *rows):
         lines = [heading, ["---"] * len(heading), *([x, *map(text, row)] for x, *row in rows)]
@@ -49,6 +52,7 @@ def main():
     given = parser.parse_args()
     if unknown := set(given.tables) - set(TABLES):
         parser.error(f"no table is called {min(unknown)}. Choose among {', '.join(TABLES)}.")
+    logging.disable()
     tables = {name: list(TABLES[name]()) for name in given.tables or TABLES}
     for name, table in measured(tables, given.seeds or SEEDS).items():
         print(f"{name}\n{table}")

@@ -13,7 +13,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from weeks import BACKBONES, FILES, TOPOLOGIES, TUNING, WEEKS, path
+from weeks import BACKBONES, FILES, TOPOLOGIES, TUNING, path, weeks_of
 
 from tmanom.detector.fit import fit
 from tmanom.detector.options import DetectOptions
@@ -78,10 +78,10 @@ def inject(network, rng):
     return loads.clip(0), incidents
 
 
-def judge(week, rng, args):
+def judge(week, rng, routing, verbose):
     network = Network(week, rng)
     untouched = network.measured(network.rates @ network.shares().T)
-    reading = ReadOptions(links=True, routing=network.topology if args.routing else None)
+    reading = ReadOptions(links=True, routing=network.topology if routing else None)
     settings = with_routing(untouched, Settings.parse(DetectOptions()), reading)[1]
     model = fit(untouched.rows(0, network.first), settings).model
 
@@ -107,7 +107,7 @@ def judge(week, rng, args):
             row = (
                 _spike(new, place, size, end) if size else _failure(new, place, end, untouched.step)
             )
-            if args.verbose and not (
+            if verbose and not (
                 row.get("failure is one event", True)
                 and row.get("closes when back", True)
                 and row.get("spike names its flow", True)
@@ -139,6 +139,33 @@ def _failure(events, links, end, step):
     }
 
 
+def measured(network, seed=0, routing=True, verbose=False):
+    """The mean, median, count and sum of each figure."""
+    rng, weeks = np.random.default_rng(seed), weeks_of([network], [TUNING])
+    rows = pd.DataFrame(row for each in weeks for row in judge(each, rng, routing, verbose))
+    return rows.astype(float).agg(["mean", "median", "count", "sum"])
+
+
+def table():
+    found = [measured(network) for network in BACKBONES]
+    yield "Figure", *BACKBONES
+    for label, form in {
+        "Median error of a detected spike's size": (
+            "{0[size error][median]:.1%} of {0[size error][count]:.0f}"
+        ),
+        "Detected spikes that name their flow first": "{0[spike names its flow][mean]:.2f}",
+        "Failures that name their link": (
+            "{0[failure names its link][mean]:.2f} of {0[failure names its link][count]:.0f}"
+        ),
+        "Events a failure, and the share with that one alone": (
+            "{0[events a failure][mean]:.1f}, {0[failure is one event][mean]:.2f}"
+        ),
+        "Events a day on the untouched weeks": "{0[untouched, a day][mean]:.1f}",
+        "`link-failure` events in those weeks": "{0[untrue failures, a week][sum]:.0f}",
+    }.items():
+        yield label, *map(form.format, found)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
@@ -147,10 +174,7 @@ def main():
     parser.add_argument("--verbose", action="store_true", help="list what is not told well")
     args = parser.parse_args()
     for name in args.network or BACKBONES:
-        rng = np.random.default_rng(args.seed)
-        weeks = [each for each in WEEKS if (each.network, each.split) == (name, TUNING)]
-        table = pd.DataFrame(row for each in weeks for row in judge(each, rng, args))
-        figures = table.astype(float).agg(["mean", "median", "count"]).T
+        figures = measured(name, args.seed, args.routing, args.verbose).T
         print(f"{name}\n{figures.round(3)}\n", flush=True)
 
 

@@ -1,12 +1,17 @@
 """The detection tables of the docs. Each yields its heading, then rows of a label and cells.
 
-A cell is a list of figures yet to be measured, or a job that gives its text.
+A cell is its text, a job that gives its text, or a list of figures yet to be measured.
 """
 
 from functools import partial
 from math import isnan
 from typing import NamedTuple
 
+import band_coverage
+import classify_accuracy
+import collector_faults
+import estimated_flows
+import link_events
 import steadiness
 from runs import Case, Variant
 from weeks import BACKBONES, HELD_OUT, TUNING, weeks_of
@@ -190,4 +195,9 @@ TABLES = {
     "links": links,
     "steadiness": steady,
     "stories": stories,
+    "bands": band_coverage.table,
+    "collector-faults": collector_faults.table,
+    "link-events": link_events.table,
+    "estimated-flows": estimated_flows.table,
+    "classify": classify_accuracy.table,
 }
