@@ -52,7 +52,7 @@ def with_routing(
     traffic: TrafficMatrix, settings: Settings, reading: ReadOptions
 ) -> tuple[TrafficMatrix, Settings]:
     """Apply --routing and --link-loads."""
-    reading = replace(reading, links=reading.links or traffic.of_links)
+    reading = replace(reading, links=reading.links or traffic.network == "links")
     check_link_flags(reading)
     settings = replace(settings, links=reading.links)
     if reading.routing is None:

@@ -21,7 +21,7 @@ def made(cli, tmp_path):
 def test_synthetic_loads_are_the_flows_routed_over_the_topology(made):
     traffic, routing, path, _ = made
     loads = read_traffic([path], ReadOptions())
-    assert loads.of_links and loads.flows == routing.links and len(loads.flows) == 28
+    assert loads.network == "links" and loads.flows == routing.links and len(loads.flows) == 28
     np.testing.assert_allclose(loads.values, 1.03 * traffic.values @ routing.shares.T, rtol=0.05)
     assert (np.median(loads.values, axis=0) < routing.capacities / 2).all()
 
@@ -34,7 +34,7 @@ def test_convert_estimates_the_flows_and_their_file_says_so(cli, made, tmp_path)
     assert "estimated from link loads, not measured" in cli("inspect", second).err
     estimated = read_traffic([second], ReadOptions())
     routed = estimated.values @ routing.with_flows(estimated.flows).shares.T
-    assert not estimated.of_links
+    assert estimated.network != "links"
     np.testing.assert_allclose(routed, tmanom.read(loads), rtol=0.02)
 
 

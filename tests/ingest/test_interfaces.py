@@ -37,7 +37,7 @@ def load(tmp_path):
             (folder / "map.csv").write_text(listed)
             flags["routing"] = folder / "map.csv"
         matrix = read_traffic([folder], ReadOptions(links=True, **flags))
-        assert matrix.of_links
+        assert matrix.network == "links"
         cells = np.nan_to_num(matrix.values, nan=-1).round().T.tolist()
         return dict(zip(map(in_words, matrix.flows), cells, strict=True))
 

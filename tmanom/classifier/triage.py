@@ -49,7 +49,7 @@ class Triage:
         self, found: Detection, traffic: TrafficMatrix, *, show_muted: bool
     ) -> Detection:
         """`found` with each event judged, and by default the muted ones left out. Scores stay."""
-        self.rules.warn_of_unmatched(traffic.flows, are_links=traffic.of_links)
+        self.rules.warn_of_unmatched(traffic.flows, are_links=traffic.network == "links")
         events = [self.apply(event, traffic.step) for event in found.events]
         causes = Counter(each.rule or each.label for each in events if each.muted)
         if show_muted or not causes:

@@ -44,8 +44,8 @@ def command(
     check_outputs({"-o": output}, [*sources, *vars(reading).values()])
     with reporting_unused(reading):
         matrix = read_traffic(sources, only_if_asked(reading))
-        estimated = matrix.of_links and reading.routing is not None
-        if matrix.of_links and reading.routing:
+        estimated = matrix.network == "links" and reading.routing is not None
+        if matrix.network == "links" and reading.routing:
             from tmanom.ingest.topology.routing import read_routing
             from tmanom.views.tomogravity import estimated_traffic
 
@@ -54,7 +54,7 @@ def command(
     note = "; ".join(notes) or None
     estimated = estimated or any(ESTIMATED in each for each in notes)
     write_traffic(matrix, output, note=note, estimated=estimated)
-    noun = "link" if matrix.of_links else "estimated flow" if estimated else "flow"
+    noun = "link" if matrix.network == "links" else "estimated flow" if estimated else "flow"
     log.info(
         "Wrote %s: %d bins of %s, %d %s%s.",
         *(output, matrix.present.sum(), format_duration(matrix.step)),
@@ -63,7 +63,7 @@ def command(
     )
     if matrix.estimates is not None:
         log.info("The source's estimates are not kept; to use them, give detect the source.")
-    if matrix.of_links and output.suffix.lower() == ".csv":
+    if matrix.network == "links" and output.suffix.lower() == ".csv":
         log.info("CSV cannot say that its columns are links, so give --links to read it.")
     if note and output.suffix.lower() == ".csv":
         log.info("CSV has no place for the source's note: %s", note)

@@ -69,7 +69,7 @@ def explain_from_state(
     else:
         if checkpoint.summed:
             fill_zeros(traffic)
-        traffic = replace(traffic, of_links=settings.links)
+        traffic = replace(traffic, network="links" if settings.links else "flows")
         found = _scored(traffic, settings, since)
         if loads is not None:
             traffic = traffic.with_loads(loads.flows, on_grid(loads, traffic, loads.flows))

@@ -131,7 +131,7 @@ TRACKER = Schema(
         Record(
             "bins",
             "tmanom.traffic.matrix:TrafficMatrix",
-            "start step flows values estimates measures of_volumes source_order of_links loads",
+            "start step flows values estimates measures of_volumes source_order network loads",
         ),
         Record("faults", "tmanom.events.faults:FaultWatch", "seen silences"),
         Record("silence", "tmanom.events.faults:Silence", "event bins announced accepted"),

@@ -37,8 +37,8 @@ def write_traffic(
     check_target(path)
     names = [name for each in matrix.columns().values() for name in each]
     # A reader of version 1 would take links for flows.
-    version = FORMAT_VERSION if matrix.measures or matrix.of_links else 1
-    stamp = Stamp(matrix.step.total_seconds(), note, version, matrix.of_links, estimated)
+    version = FORMAT_VERSION if matrix.measures or matrix.network == "links" else 1
+    stamp = Stamp(matrix.step.total_seconds(), note, version, matrix.network == "links", estimated)
     schema = pa.schema(
         [pa.field("timestamp", pa.timestamp("us", "UTC"))]
         + [pa.field(name, pa.float32()) for name in names]

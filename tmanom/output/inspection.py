@@ -43,7 +43,7 @@ def inspection_record(
         "counts": {name: _count_record(each) for name, each in summary.measures.items()},
         "has_estimates": matrix.estimates is not None,
         "links": len(routing.links) if routing else None,
-        "of_links": matrix.of_links,
+        "of_links": matrix.network == "links",
         "notes": list(notes),
     }
 
@@ -87,22 +87,23 @@ def inspection_table(
     gaps = [f"{format_duration(end - start)} from {clock(start)}" for start, end in longest]
     measured = int(matrix.present.sum())
     share = summary.missing_cells / (measured * len(matrix.flows))
-    are_interfaces = matrix.of_links and any(map(Interface.of, matrix.flows))
-    noun = "interfaces" if are_interfaces else "links" if matrix.of_links else "flows"
-    name = in_words if matrix.of_links else str
-    nodes = [each for each in matrix.nodes if not (matrix.of_links and _is_far_end(each))]
-    routed = f", for {len(routing.flows):,} flows" if routing and matrix.of_links else ""
+    are_interfaces = matrix.network == "links" and any(map(Interface.of, matrix.flows))
+    noun = "interfaces" if are_interfaces else "links" if matrix.network == "links" else "flows"
+    name = in_words if matrix.network == "links" else str
+    nodes = [each for each in matrix.nodes if not (matrix.network == "links" and _is_far_end(each))]
+    routed = f", for {len(routing.flows):,} flows" if routing and matrix.network == "links" else ""
     rows = {
         "Span": f"{clock(matrix.start)} to {clock(matrix.end)} {zone} "
         f"({format_duration(matrix.end - matrix.start)})",
         "Step": format_duration(matrix.step),
         "Bins": f"{len(matrix):,}, of which {measured:,} measured",
         "Nodes": _counted(nodes, _SHOWN_NODES),
-        noun.capitalize(): f"{len(matrix.flows):,}" + ", counting each direction" * matrix.of_links,
+        noun.capitalize(): f"{len(matrix.flows):,}"
+        + ", counting each direction" * (matrix.network == "links"),
         "Unit": "Shown in bit/s. If the rates below look wrong, check --unit",
         "Measures": ", ".join(["bits", *summary.measures]),
         "Sum of loads"
-        if matrix.of_links
+        if matrix.network == "links"
         else "Total traffic": f"median {format_rate(summary.median_total)}, "
         f"peak {format_rate(summary.peak_total)} at {clock(summary.peak_time)}",
         **{f"Total {name}": counts(name, own) for name, own in summary.measures.items()},

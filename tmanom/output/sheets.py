@@ -79,7 +79,7 @@ def _table(panel: Panel, *, are_labels: bool = False) -> Table:
 def describe_columns(traffic: TrafficMatrix) -> str:
     """Such as `12 nodes, 144 flows`. The far end of an interface is no node."""
     count = f"{len(traffic.flows):,}"
-    if not traffic.of_links:
+    if traffic.network != "links":
         return f"{len(traffic.nodes)} nodes, {count} flows"
     if any(map(Interface.of, traffic.flows)):
         return f"{count} series of interfaces"

@@ -40,7 +40,7 @@ def synthesize_links(traffic: TrafficMatrix, seed: int) -> tuple[TrafficMatrix, 
     costs = np.array([weights[link] for link in links], float)
     columns = tuple(Flow(*link) for link in links)
     return (
-        TrafficMatrix(traffic.start, traffic.step, columns, loads.copy("C"), of_links=True),
+        TrafficMatrix(traffic.start, traffic.step, columns, loads.copy("C"), network="links"),
         Routing(tuple(links), traffic.flows, shares, costs, capacities),
     )
 

@@ -21,7 +21,9 @@ def coarser_levels(traffic: TrafficMatrix, routing: Routing | None) -> dict[str,
 
     Links sum to what each node sends and receives, which includes its transit.
     """
-    leaving, arriving = ("sent", "received") if traffic.of_links else ("ingress", "egress")
+    leaving, arriving = (
+        ("sent", "received") if traffic.network == "links" else ("ingress", "egress")
+    )
     nodes, groups = traffic.nodes, NodeGroups(traffic.flows, traffic.nodes)
     levels: dict[str, Level] = {
         leaving: _summed([(node, "") for node in nodes], partial(groups.origins.reduce, np.add)),
@@ -29,7 +31,7 @@ def coarser_levels(traffic: TrafficMatrix, routing: Routing | None) -> dict[str,
             [("", node) for node in nodes], partial(groups.destinations.reduce, np.add)
         ),
     }
-    if routing is not None and not traffic.of_links:
+    if routing is not None and traffic.network != "links":
         shares = routing.with_flows(traffic.flows).shares.astype(np.float32)
         levels["link"] = _summed(list(routing.links), lambda cells: cells @ shares.T)
     factors = [traffic.bins_in(step) for step in _STEPS if pd.Timedelta(step) >= 2 * traffic.step]

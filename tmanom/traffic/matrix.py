@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -14,12 +14,20 @@ import pandas as pd
 from tmanom.arrays import Bools, Floats, Ints, by_rows, known_mean, or_zero, pick
 from tmanom.traffic.measures import MEASURES, Measure
 
+# What the columns are: origin-destination flows, links or interfaces, or series with plain names.
+Network = Literal["flows", "links", "series"]
+NO_NODE = ""  # the destination of a plain series, whose name stands as its origin
+
 
 class Flow(NamedTuple):
+    """The name of a column."""
+
     origin: str
-    destination: str
+    destination: str = NO_NODE
 
     def __str__(self) -> str:
+        if self.destination == NO_NODE:
+            return self.origin
         return f"{self.origin}->{self.destination}"
 
 
@@ -41,7 +49,7 @@ class TrafficMatrix:
     measures: dict[Measure, Floats] = field(default_factory=dict)  # the same cells, beside bits
     source_order: tuple[Flow, ...] = ()  # the flows as a table listed them, if that is known
     of_volumes: bool = False  # its source gave so much a bin, and not a second
-    of_links: bool = False  # `flows` are links or interfaces
+    network: Network = "flows"
     loads: TrafficMatrix | None = None  # of the links, in the same bins, from --link-loads
 
     def __len__(self) -> int:
@@ -128,7 +136,7 @@ class TrafficMatrix:
             return replace(self, measures={}) if self.measures else self
         absent = np.broadcast_to(np.float32(np.nan), self.values.shape)
         cells = self.measures.get(measure, absent)
-        return TrafficMatrix(self.start, self.step, self.flows, cells, of_links=self.of_links)
+        return TrafficMatrix(self.start, self.step, self.flows, cells, network=self.network)
 
     def clock(self, zone: ZoneInfo) -> pd.DatetimeIndex:
         """What a wall clock in `zone` shows at the start of each bin."""

@@ -74,14 +74,14 @@ def as_links(traffic: TrafficMatrix, options: ReadOptions, name: str) -> Traffic
             members[traffic.flows[column]]["out"].append([column])
     links = tuple(sorted(members))
     if links == traffic.flows:
-        return replace(traffic, of_links=True)
+        return replace(traffic, network="links")
     return replace(
         traffic,
         flows=links,
         values=_loads(traffic.values, links, members, name),
         measures={each: _loads(cells, links, members) for each, cells in traffic.measures.items()},
         source_order=(),
-        of_links=True,
+        network="links",
     )
 
 

@@ -36,7 +36,7 @@ def read_routing(path: Path, traffic: TrafficMatrix, options: ReadOptions) -> Ro
     edge interfaces in `traffic`.
     """
     use("routing")
-    options = replace(options, links=options.links or traffic.of_links)
+    options = replace(options, links=options.links or traffic.network == "links")
     document = Document.of(path / "A" if path.is_dir() else path, options.encoding)
     if is_workbook(document):
         document = sheets(document, options.decimal)[0]

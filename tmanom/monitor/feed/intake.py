@@ -65,7 +65,9 @@ class Intake:
         """Without --packets and --flow-counts, whose files come in their own time."""
         options = self.stepped_options
         traffic = read_traffic(sources, options, since=since, until=until, with_own_sources=False)
-        if traffic.of_links and not options.links:  # the stored bins do not say what they are
+        if (
+            traffic.network == "links" and not options.links
+        ):  # the stored bins do not say what they are
             raise UsageError(f"{sources[-1]}: it holds link loads, not flows. Give --links.")
         return traffic
 

@@ -94,7 +94,7 @@ def explain_event(
         for name, own in series.items()
     }
     places = {name: table for name, table in tables[measure].items() if table["observed"].count()}
-    loads, of_loads = {}, measure if traffic.of_links else "bits"
+    loads, of_loads = {}, measure if traffic.network == "links" else "bits"
     for links, each in link_series(*views[of_loads], zone):
         crossing = [other for other in others if _links(other).intersection(links)]
         if len(each.traffic) and (table := each.table(disturbing + crossing))["observed"].count():
@@ -113,7 +113,7 @@ def explain_event(
 
 
 def measured_links(traffic: TrafficMatrix) -> tuple[Flow, ...]:
-    loads = traffic if traffic.of_links else traffic.loads
+    loads = traffic if traffic.network == "links" else traffic.loads
     return () if loads is None else loads.flows
 
 

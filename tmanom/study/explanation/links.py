@@ -67,7 +67,7 @@ def link_series(
     event: Event, traffic: TrafficMatrix, expected: Floats, zone: ZoneInfo
 ) -> Iterator[tuple[tuple[Flow, ...], PlaceSeries]]:
     """For each chosen link, or set of links. `expected` is the detector's, of `traffic`."""
-    if (loads := traffic if traffic.of_links else traffic.loads) is None:
+    if (loads := traffic if traffic.network == "links" else traffic.loads) is None:
         return
     rows = rows_around(event, loads)
     loads = loads.rows(rows.start, rows.stop)
@@ -75,7 +75,7 @@ def link_series(
         links = tuple(each.link for each in chosen)
         columns = columns_of(links, loads.flows)
         observed = pick(loads.values, columns, np.nan)
-        if not traffic.of_links:  # the detector does not forecast loads beside flows
+        if traffic.network != "links":  # the detector does not forecast loads beside flows
             recent = pd.DataFrame(observed).rolling(loads.bins_in(RECENT), 1).median()
             forecast = recent.shift().ffill().to_numpy()
         else:
