@@ -161,10 +161,11 @@ def test_a_review_finds_a_flood_between_nodes_that_had_no_data():
 def test_a_new_router_is_named_and_brings_no_storm(since):
     frame = network(nodes=5, step="5min", seed=0)
     frame.loc[frame.index < at(6), [name for name in frame if "B" in name]] = np.nan
-    events = detect(frame, since=since).events
+    found = detect(frame, since=since)
+    events = found.events
     faults = [(each.kind, each.start) for each in events if each.kind.endswith("router")]
     assert faults == [("new-router", at(6))]
-    assert sum(each.start >= at(7) for each in events) <= 3 * 4
+    assert found.scores["flag"][at(7) :].mean() < 0.05
 
 
 @pytest.mark.parametrize(

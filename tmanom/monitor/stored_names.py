@@ -16,7 +16,7 @@ _SIDE = "sign flows columns sources before noise day shape load scale level stea
 
 # A model of another version is fitted anew from the stored traffic, so nothing is lost with it.
 MODEL = Schema(
-    version=1,
+    version=2,
     records=(
         Record(
             "rolling-fit",
@@ -67,8 +67,8 @@ MODEL = Schema(
         Record(
             "subspace",
             "tmanom.detector.multiview.subspace:Subspace",
-            "method components second_view=second standardiser weights correlations "
-            "node_loadings node_noise loadings",
+            "method components second_view=second standardiser weights flow_noise "
+            "correlations node_loadings node_noise loadings",
         ),
         Record(
             "standardiser",

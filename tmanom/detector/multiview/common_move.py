@@ -4,15 +4,16 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from tmanom.arrays import Floats, cached_rows, has_unknown, known_median, or_zero
+from tmanom.arrays import Floats, Ints, cached_rows, has_unknown, known_median, or_zero
 from tmanom.detector import tuning
 from tmanom.detector.multiview.second_view import ByClock
 from tmanom.detector.multiview.series import Series
-from tmanom.detector.multiview.subspace import Subspace, node_moves
+from tmanom.detector.multiview.subspace import Subspace, node_moves, trust
 from tmanom.parallel import in_parallel, runs
 from tmanom.traffic.matrix import TrafficMatrix
 
 _VOTES_AT_ONCE = 1024  # bins
+_MAX_WITNESSES = 512
 
 
 class CommonMove:
@@ -27,12 +28,17 @@ class CommonMove:
         groups, standardiser, nodes = series.groups, subspace.standardiser, series.node_columns
         blocks, prior = cached_rows(*traffic.values.shape), subspace.prior(traffic, zone)
         moves, totals = np.empty((2, len(traffic), len(groups.sizes)), np.float32)
+        witnesses = _witnesses(subspace.weights)
+        witnessed = np.empty((len(traffic), len(witnesses)), np.float32)
 
         # Threads gain only on large arrays, so the work on flows is kept apart from that on nodes.
         def measure(rows: slice) -> None:
             bins = self._watched(rows)
-            departures = standardiser.departures(series.logs(bins.values), bins)
-            moves[rows] = node_moves(departures, subspace.weights, series)
+            logs = series.logs(bins.values)
+            departures, witnessed[rows] = standardiser.departures(logs, bins), logs[:, witnesses]
+            forecast = prior[rows].astype(np.float32) @ loadings[:, series.flow_columns]
+            weights = subspace.weights * trust(departures - forecast, subspace.flow_noise)
+            moves[rows] = node_moves(departures, weights, series)
             totals[rows], self.present[rows] = groups.sum(bins.values), bins.present
 
         def vote(rows: slice) -> Floats:
@@ -51,11 +57,12 @@ class CommonMove:
         self.totals = sums = series.logs(totals)
         left = sums - self.factors @ loadings[:, nodes]
         # The common move holds any change of the whole network, so only the clock may excuse one.
-        if isinstance(subspace.second, ByClock):
-            sums = sums - prior @ loadings[:, nodes]
-        centre = series.logs(groups.sum(series.rates(standardiser.centres[-1])))
-        middle = known_median((sums - centre)[:, groups.sum(subspace.weights) > 0].T)
-        network = np.where(self.present, middle + centre.max(), np.nan)
+        self.by_clock = prior if isinstance(subspace.second, ByClock) else np.zeros_like(prior)
+        # The median flow, as one router's outage lowers every node's total.
+        witnessed -= standardiser.centres[-1, witnesses] + self.by_clock @ loadings[:, witnesses]
+        self.network_centre = series.logs(groups.sum(series.rates(standardiser.centres[-1]))).max()
+        network = self.network_centre + known_median(witnessed.T)
+        network[np.isnan(witnessed).all(axis=1)] = np.nan
         self._sums = np.column_stack([left, network]).astype(np.float32)
 
     def remove(self, first: int, out: Floats) -> None:
@@ -75,6 +82,13 @@ class CommonMove:
 
     def _of_flows(self, rows: slice) -> Floats:
         return self.factors[rows].astype(np.float32) @ self.loadings[:, self._series.flow_columns]
+
+
+def _witnesses(weights: Floats) -> Ints:
+    """The flows that speak for the whole network: all but the idle and the very bursty."""
+    steadiest = np.argsort(-weights, kind="stable")[:_MAX_WITNESSES]
+    witnesses: Ints = steadiest[weights[steadiest] >= weights[steadiest].mean() / 4]
+    return witnesses
 
 
 def _totals_with_gaps(rates: Floats, usual: Floats, series: Series) -> Floats:

@@ -8,7 +8,7 @@ from itertools import compress
 
 import numpy as np
 
-from tmanom.arrays import Floats, Ints, known_median
+from tmanom.arrays import Floats, Ints
 from tmanom.detector import tuning
 from tmanom.detector.cause import Cause, Level, Span
 from tmanom.detector.multiview.levels import LONG, SHORT
@@ -17,6 +17,7 @@ from tmanom.detector.multiview.run import Run
 from tmanom.detector.multiview.terms import Term, shift_ends, weight, weighted
 
 _MAX_CAUSES = 32
+_FAR = float(np.log(2))
 _ROUNDING = 0.999  # one bin's terms, worked out again, may differ in their last digits
 
 
@@ -60,9 +61,9 @@ class MeasureScores:
             begin, end = stretch.periods.start * run.width, stretch.periods.stop * run.width
             own = np.arange(max(first, begin), min(stop, end))
             periods, places = divmod(own - begin, run.width)
-            level, noise = stretch.level[periods, span], stretch.noise[periods, span]
-            logs = (run.common(own) + level)[:, run.series.flow_columns]
-            logs += self._followed(stretch.logs[periods + 1, places] - level, noise)[:, None]
+            levels, noises = stretch.level[periods], stretch.noise[periods]
+            now = stretch.logs[periods + 1, places]
+            logs, noise = self._forecast(own, now, levels, noises, span), noises[:, span]
             expected[own - first] = run.series.rates(logs)
             spread[own - first] = noise[:, run.series.flow_columns] * np.exp(logs) * run.series.unit
         return expected, spread
@@ -112,14 +113,34 @@ class MeasureScores:
             return "shift", shift_ends(short(), place, groups.members(index))
         return "origin" if groups.is_origin(index) else "destination", groups.members(index)
 
-    def _followed(self, residuals: Floats, noise: Floats) -> Floats:
-        """In logs, what undoes a change of the whole network that the common move has followed.
+    def _forecast(
+        self, rows: Ints, now: Floats, levels: Floats, noises: Floats, span: int
+    ) -> Floats:
+        """The flows' logs. A short level far from the long one may be an incident's own.
 
-        A sway within the network's noise is left to it.
+        So the long one stands for a flow that is back at it, and for all if their total is far.
         """
-        series, network = self.run.series, residuals[:, -1]
-        undone: Floats = np.zeros_like(network)
-        if len(changed := np.flatnonzero(np.abs(network) > tuning.SIGNIFICANT * noise[:, -1])):
-            left = residuals[changed, series.node_columns][:, series.groups.sizes > 0]
-            undone[changed] = known_median(left.T) - network[changed]
-        return undone
+        flows, short, long = self.run.series.flow_columns, levels[:, SHORT], levels[:, LONG]
+        by_day = (self._common(rows, now, long, noises[:, LONG]) + long)[:, flows]
+        if span == LONG:
+            return by_day
+        by_hour = (self._common(rows, now, short, noises[:, SHORT]) + short)[:, flows]
+        is_far = np.abs(short - long) > np.minimum(tuning.GATE * noises[:, LONG], _FAR)
+        is_back = is_far & (np.abs(now - long) < np.abs(now - short))
+        ratio = np.exp(by_hour).sum(axis=1) / np.exp(by_day).sum(axis=1)
+        all_far = np.abs(np.log(ratio)) > _FAR
+        return np.where(is_back[:, flows] | all_far[:, None], by_day, by_hour)
+
+    def _common(self, rows: Ints, now: Floats, level: Floats, noise: Floats) -> Floats:
+        """The common move, but not where it has followed a change of the whole network.
+
+        There the clock's forecast stands, with what the nodes' vote has lately added to it.
+        """
+        run, move = self.run, self.run.move
+        common = run.common(rows)
+        changed = np.abs(now[:, -1] - level[:, -1]) > tuning.SIGNIFICANT * noise[:, -1]
+        if changed.any():
+            own = rows[changed] - run.lead
+            voted = level[changed, -1] - move.network_centre
+            common[changed] = move.by_clock[own] @ move.loadings + voted[:, None]
+        return common

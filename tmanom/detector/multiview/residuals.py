@@ -65,7 +65,10 @@ def residuals_of(logs: Floats, levels: Floats, noises: Floats, common: Floats) -
     before = rows[max(width - 1, 1) :][: len(rows) - width].reshape(own.shape)
     np.fmax(lasting, np.minimum(before, long), out=lasting)
     lasting -= long
-    errors = _bounded(own - short, tuning.SIGNIFICANT * away), _bounded(lasting, away)
+    # Once a series is back, its noise about the long level must not count as a change.
+    slack = np.minimum(noises[:, SHORT, None], np.abs(short - long) / tuning.SIGNIFICANT)
+    beyond = away - np.minimum(np.maximum(away, -slack), slack)
+    errors = _bounded(own - short, tuning.SIGNIFICANT * beyond), _bounded(lasting, away)
     expected = np.exp(levels + common[:, None])
     return [
         Residuals(errors[span], expected[:, span, None], noises[:, span, None])

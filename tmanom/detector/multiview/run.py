@@ -75,7 +75,7 @@ class Run:
         clock = starts.tz_convert(zone).tz_localize(None)
         self.hours: Ints = np.asarray((clock - clock.min().floor("D")) // _HOUR)
 
-        move = CommonMove(traffic, zone, series, subspace)
+        self.move = move = CommonMove(traffic, zone, series, subspace)
         self.measured_bins = int(move.present.sum())
         self._memory, self._end = memory, traffic.end
         self._loadings, self._kept = move.loadings, dict[Term, Floats]()

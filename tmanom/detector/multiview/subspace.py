@@ -34,6 +34,7 @@ class Subspace:
     second: SecondView
     standardiser: Standardiser  # of the flows
     weights: Floats  # of each flow in its nodes' moves
+    flow_noise: Floats  # of each flow about the common move
     correlations: Floats
     node_loadings: Floats  # components by node groups
     node_noise: Floats
@@ -44,6 +45,7 @@ class Subspace:
             self,
             standardiser=self.standardiser.with_columns(flows),
             weights=pick(self.weights, flows, 0),
+            flow_noise=pick(self.flow_noise, flows, 1),
             loadings=pick(self.loadings, series, 0),
         )
 
@@ -71,11 +73,17 @@ class Subspace:
         return np.pad(correction, ((0, 0), (0, prior.shape[1] - count)))
 
 
+def trust(residuals: Floats, noise: Floats) -> Floats:
+    """From 1 for a flow that is where it was expected, towards 0 for one that is far off."""
+    weights: Floats = 1 / (1 + np.square(np.square(residuals / (tuning.SIGNIFICANT * noise))))
+    return weights
+
+
 def node_moves(departures: Floats, weights: Floats, series: Series) -> Floats:
     """Bins by node groups: the weighted mean of the flows' clipped logs, less their centres."""
     if has_unknown(departures):
         known = ~np.isnan(departures)
-        departures, weights = np.where(known, departures, 0), known * weights
+        departures, weights = np.where(known, departures, 0), np.where(known, weights, 0)
     with np.errstate(invalid="ignore"):
         return series.groups.sum(departures * weights) / series.groups.sum(weights)
 
@@ -141,10 +149,12 @@ class Decomposition:
         node_noise = robust_deviation(self._moves - variates[:, :kept] @ node_loadings[:kept])
         # The network's series is made from the nodes', after their loadings have been applied.
         loadings = np.hstack([_regress(each, variates) for each in self._departures])
+        flows, own = self._departures[0][::4], loadings[:kept, : len(self.weights)]
+        flow_noise = robust_deviation(flows - (variates[::4, :kept] @ own).astype(np.float32))
         loadings = np.pad(loadings, ((0, 0), (0, 1)))
         return Subspace(
-            self.method, count, self.second, self.standardiser, self.weights, correlations,
-            node_loadings, node_noise, loadings,
+            self.method, count, self.second, self.standardiser, self.weights, flow_noise,
+            correlations, node_loadings, node_noise, loadings,
         )  # fmt: skip
 
 

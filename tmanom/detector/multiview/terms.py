@@ -124,7 +124,9 @@ def _shift(short: Residuals, flows: slice, origins: Ends) -> Floats:
     lost = np.zeros_like(top)
     np.maximum.at(lost, (*bins, origins.node[columns]), -change[*bins, columns])
     matches = _matches(short.relative[..., flows], change, origins.of_flows(lost + _TINY))
-    shift: Floats = np.sqrt(top.clip(0) * origins.reduce(np.maximum, matches).clip(0))
+    best = origins.reduce(np.maximum, matches).clip(0)
+    # However deep the fall, another flow's usual noise does not make it a shift.
+    shift: Floats = np.sqrt(top.clip(0, tuning.SIGNIFICANT * best) * best)
     return shift
 
 
