@@ -52,7 +52,9 @@ class Network:
 
     def measured(self, loads):
         values = np.where(self.traffic.present[:, None], loads * self.error, np.nan).astype("f4")
-        return TrafficMatrix(self.traffic.start, self.traffic.step, tuple(self.links), values)
+        return TrafficMatrix(
+            self.traffic.start, self.traffic.step, tuple(self.links), values, network="links"
+        )
 
 
 def inject(network, rng):

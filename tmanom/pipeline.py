@@ -54,7 +54,8 @@ def with_routing(
     """Apply --routing and --link-loads."""
     reading = replace(reading, links=reading.links or traffic.network == "links")
     check_link_flags(reading)
-    settings = replace(settings, links=reading.links)
+    if reading.links:
+        traffic = replace(traffic, network="links")
     if reading.routing is None:
         return traffic, settings
     from tmanom.ingest.topology.link_loads import read_link_loads

@@ -12,10 +12,11 @@ from tmanom.detector import tuning
 from tmanom.detector.fit import fit
 from tmanom.detector.multiview.matched_filters import MatchedFilters
 from tmanom.detector.options import DetectOptions
+from tmanom.detector.packing import pack, unpack
+from tmanom.detector.rolling import RollingFit
 from tmanom.detector.routes import Routes
 from tmanom.detector.settings import Settings
 from tmanom.errors import UsageError
-from tmanom.monitor.stored_names import MODEL
 from tmanom.study.synth import synthesize
 from tmanom.study.synth_links import synthesize_links
 from tmanom.traffic.matrix import Flow
@@ -33,7 +34,7 @@ def network():
 
 
 def fitted(loads, routing, **options):
-    settings = replace(Settings.parse(DetectOptions(**options), routing=routing), links=True)
+    settings = Settings.parse(DetectOptions(**options), routing=routing)
     return fit(loads.rows(0, 5 * DAY), settings).model
 
 
@@ -118,7 +119,8 @@ def test_a_stored_model_scores_bins_in_parts_as_it_does_at_once():
     whole = scored(model, loads, spike(longest_route(routing), 0.1 * flows.usual_total))
     parts = []
     for first, stop in ((0, 1), (1, 100), (100, 101), (101, 2 * DAY)):
-        part = MODEL.decode(MODEL.encode(model)).score(whole.traffic.rows(first, stop), ZONE)
+        stored = unpack(pack(RollingFit(loads.end, model))).model
+        part = stored.score(whole.traffic.rows(first, stop), ZONE)
         model, parts = part.model, [*parts, part.q]
     np.testing.assert_allclose(np.concatenate(parts), whole.q, rtol=1e-3)
 

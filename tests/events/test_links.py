@@ -66,7 +66,8 @@ def failing(flows, *names, hours=5):
 
 def matrix(loads, links=LINKS):
     columns = [LINKS.index(link) for link in links]
-    return TrafficMatrix(START, STEP, links, loads[:, columns].astype(np.float32, order="C"))
+    cells = loads[:, columns].astype(np.float32, order="C")
+    return TrafficMatrix(START, STEP, links, cells, network="links")
 
 
 @cache
@@ -74,7 +75,7 @@ def fitted(known, links=LINKS):
     weights = np.array([WEIGHTS["".join(link)] for link in LINKS], float)
     routing = Routing(LINKS, FLOWS, shares(), weights, np.full(len(LINKS), CAPACITY))
     routing = {"weights": routing, "routes": replace(routing, weights=None), "nothing": None}[known]
-    settings = replace(Settings.parse(DetectOptions(min_size="1Gb/s")), links=True, routing=routing)
+    settings = replace(Settings.parse(DetectOptions(min_size="1Gb/s")), routing=routing)
     return fit(matrix(rates() @ shares().T, links).rows(0, FIRST), settings).model, settings
 
 

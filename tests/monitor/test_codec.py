@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from tmanom.monitor.codec import Record, Schema
-from tmanom.monitor.stored_names import MODEL, TRACKER
+from tmanom.monitor.stored_names import TRACKER
 from tmanom.traffic.matrix import Flow
 
 
@@ -24,7 +24,7 @@ class After:
 OLD = Schema(1, (Record("thing", f"{__name__}:Before", "size gone"),))
 
 
-@pytest.mark.parametrize("record", MODEL.records + TRACKER.records, ids=lambda each: each.name)
+@pytest.mark.parametrize("record", TRACKER.records, ids=lambda each: each.name)
 def test_a_class_and_its_stored_names_agree(record):
     kind = record.kind
     assert record.place == f"{kind.__module__}:{kind.__name__}"
@@ -32,9 +32,8 @@ def test_a_class_and_its_stored_names_agree(record):
     assert sorted(record.attributes.values()) == sorted(fields), "see monitor/stored_names.py"
 
 
-@pytest.mark.parametrize("schema", [MODEL, TRACKER], ids=["model", "tracker"])
-def test_no_name_is_taken_twice(schema):
-    names = [each.name for each in schema.records]
+def test_no_name_is_taken_twice():
+    names = [each.name for each in TRACKER.records]
     names += ["array", "scalar", "time", "duration", "list", "tuple", "dict", "table"]
     assert len(set(names)) == len(names)
 
@@ -48,8 +47,8 @@ def test_types_are_kept():
 def test_flows_that_recur_are_stored_once():
     flows = tuple(Flow(f"R{number}", "any") for number in range(500))
     tree = [flows, flows[:2], (*flows,), (("a", "b"),), ()]
-    assert repr(MODEL.decode(MODEL.encode(tree))) == repr(tree)
-    assert len(MODEL.encode(tree)) < 1.1 * len(MODEL.encode(flows))
+    assert repr(TRACKER.decode(TRACKER.encode(tree))) == repr(tree)
+    assert len(TRACKER.encode(tree)) < 1.1 * len(TRACKER.encode(flows))
 
 
 def test_code_may_be_renamed_and_gain_or_lose_a_field():

@@ -80,7 +80,7 @@ def test_a_large_real_change_and_a_gap_are_not_judged():
 
 def test_incidents_travel_along_their_routes():
     trial = Trial.of(TRAFFIC, ROUTED, SINCE, "links")
-    assert trial.settings.links and list(trial.traffic.flows) == LINKS
+    assert trial.traffic.network == "links" and list(trial.traffic.flows) == LINKS
     np.testing.assert_allclose(trial.traffic.values, TRAFFIC.values @ SHARES.T, rtol=1e-5)
     for each in (trial, Trial.of(trial.traffic, trial.settings, SINCE, "links")):
         changed, incidents = each.round(["spike"], 0, 0)
@@ -96,7 +96,7 @@ def test_the_links_suite_with_and_without_routes():
         suite="links", method=["cca"], rounds=1, since=str(SINCE), sizes="40%"
     )
     loads = Trial.of(TRAFFIC, ROUTED, SINCE, "links").traffic
-    for traffic, settings in [(TRAFFIC, ROUTED), (loads, replace(SETTINGS, links=True))]:
+    for traffic, settings in [(TRAFFIC, ROUTED), (loads, SETTINGS)]:
         found = evaluate_methods(traffic, settings, options)
         [cca] = [row for row in found.rows if row["method"] == "cca"]
         assert found.suite == "links" and min(cca["recall"], cca["default_recall"]) >= 0.75

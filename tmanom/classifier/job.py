@@ -52,7 +52,7 @@ def apply_classifier(
     classifier: Classifier,
     since: pd.Timestamp | None = None,
 ) -> Classification:
-    _refuse_links(settings)
+    _refuse_links(traffic)
     found = detect_events(traffic, settings, since)
     return Classification(classifier, Labeller(classifier).applied_to(found).events)
 
@@ -67,7 +67,7 @@ def train_classifier(
     seed: int = 0,
 ) -> Classification:
     """Learn from the events that `labels` names, or else from injected incidents."""
-    _refuse_links(settings)
+    _refuse_links(traffic)
     found = detect_events(traffic, settings, since)
     injected, lost = 0, list[int]()
     if labels is None:
@@ -96,8 +96,8 @@ def train_classifier(
     )
 
 
-def _refuse_links(settings: Settings) -> None:
-    if settings.links:
+def _refuse_links(traffic: TrafficMatrix) -> None:
+    if traffic.network == "links":
         raise UsageError(
             "a classifier labels events by their flows, and these are link loads. "
             "To mute events on links, give `detect` or `monitor` --rules."

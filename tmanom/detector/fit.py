@@ -45,7 +45,9 @@ def fit_each(
         raise UsageError(
             f"--components must be below the number of learned flows, {len(learned.flows)}."
         )
-    routes = Routes.fit(learned, settings.routing) if settings.links and settings.routing else None
+    routes = None
+    if learned.network == "links" and settings.routing:
+        routes = Routes.fit(learned, settings.routing)
 
     @cache
     def usual_in(measure: Measure) -> Usual:
@@ -56,12 +58,12 @@ def fit_each(
         usual = {name: usual_in(name) for name in each.scorer.measures}
         limit = each.limit(settings.options)
         model = Model(
-            learned.nodes,
-            learned.flows,
-            usual,
-            each.scorer,
-            limit,
-            links=settings.links,
+            method=settings.options.method,
+            nodes=learned.nodes,
+            flows=learned.flows,
+            usual=usual,
+            scorer=each.scorer,
+            limit=limit,
             routes=routes,
         )
         return Fitted(model, each, history, learned)

@@ -47,7 +47,7 @@ def learnable_part(history: TrafficMatrix, settings: Settings) -> TrafficMatrix:
             "history. Check the source with `tmanom inspect`."
         )
     follows_time = METHODS[settings.options.method].follows_time
-    if follows_time and not settings.links:
+    if follows_time and history.network != "links":
         # Scoring expects the others between these nodes to be idle, so the fit does too.
         has_node = groups.sum(keep.astype(float)).reshape(2, -1).sum(axis=0) > 0
         joins = has_node[groups.origins.node] & has_node[groups.destinations.node]

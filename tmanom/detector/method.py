@@ -60,6 +60,10 @@ class Fit(NamedTuple):
 
 class Method(Protocol):
     @property
+    def scorer_type(self) -> type[Scorer]:
+        """A typed record, by which msgspec checks a stored one."""
+
+    @property
     def has_views(self) -> bool: ...
 
     @property

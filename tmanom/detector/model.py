@@ -29,14 +29,14 @@ class Usual(NamedTuple):
 class Model:
     """Plain numbers and arrays."""
 
+    method: str  # its key in `METHODS`; the scorer names the one that really ran
     nodes: tuple[str, ...]  # those that have been learned
     flows: tuple[Flow, ...]
     usual: dict[Measure, Usual]
     scorer: Scorer
     limit: float
     measure: Measure = "bits"  # which `total` and `usual_day` are in
-    links: bool = False  # `flows` are links
-    routes: Routes | None = None  # of the flows behind those links
+    routes: Routes | None = None  # of the flows behind the columns, if those are links
 
     @property
     def total(self) -> float:
@@ -50,11 +50,12 @@ class Model:
     def groups(self) -> NodeGroups:
         return NodeGroups(self.flows, self.nodes)
 
-    def covering(self, flows: tuple[Flow, ...]) -> Model:
-        """The model with those of `flows` added that join learned nodes; they are expected idle."""
+    def covering(self, traffic: TrafficMatrix) -> Model:
+        """The model with those flows added that join learned nodes; they are expected idle."""
         nodes, known = set(self.nodes), set(self.flows)
-        added = [flow for flow in flows if flow not in known and nodes.issuperset(flow)]
-        if not added or self.links:  # a new link changes routes, so it waits for the next fit
+        added = [flow for flow in traffic.flows if flow not in known and nodes.issuperset(flow)]
+        # A new link changes routes, so it waits for the next fit.
+        if not added or traffic.network == "links":
             return self
         wider = tuple(sorted([*known, *added]))
         columns = columns_of(wider, self.flows)

@@ -28,6 +28,10 @@ _MAX_DOUBLE_CELLS = 1 << 23  # larger histories stay in float32, for memory
 class TextbookPca:
     has_views = follows_time = False
 
+    @property
+    def scorer_type(self) -> type[Projector]:
+        return Projector
+
     def fit(
         self,
         history: TrafficMatrix,

@@ -47,7 +47,7 @@ class RollingFit:
                     bins = bins.rows(0, bins.row_at(bins.start.floor(RETRY_AFTER) + RETRY_AFTER))
                 self.position, first = bins.end, first + len(bins)
                 if self.model is not None:
-                    scored = self.model.covering(traffic.flows).score(bins, settings.zone)
+                    scored = self.model.covering(traffic).score(bins, settings.zone)
                     self.model = scored.model
                     yield scored
 

@@ -31,8 +31,7 @@ class Settings:
     refit: pd.Timedelta | None
     excluded: tuple[tuple[pd.Timestamp, pd.Timestamp], ...]
     min_size: MinSize
-    routing: Routing | None
-    links: bool = False  # the columns of the traffic are links, and `routing` has every flow
+    routing: Routing | None  # if the traffic's columns are links, it has every flow
 
     @classmethod
     def parse(

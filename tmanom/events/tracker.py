@@ -48,7 +48,7 @@ class EventTracker:
                 side.find(bins)
         flags, tells_losses = scored.q > model.limit, model.measure == "bits"
         closed, dark = list[Event](), dict[int, list[int]]()
-        if tells_losses and model.links:
+        if tells_losses and scored.traffic.network == "links":
             from tmanom.events.links import failures, polls
 
             closed, dark = polls.silences(self.faults, scored), failures.far_below_usual(bins)
@@ -74,7 +74,7 @@ class EventTracker:
         if not (is_flagged or dark or lost or sunk):
             return False, self._follow(now, {})
         assignment: BaseAssignment
-        if now.model.links:
+        if now.bins.scored.traffic.network == "links":
             from tmanom.events.links.assignment import LinkAssignment
 
             assignment = LinkAssignment(now, self.events, least_size)

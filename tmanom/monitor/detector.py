@@ -40,6 +40,8 @@ class Inputs:
             return None
         if self.checkpoint.summed:
             fill_zeros(traffic)
+        if self.reading.links:
+            traffic = replace(traffic, network="links")
         if self.reading.routing is not None:
             known = set(traffic.flows)
             listed = tuple(flow for flow in self.checkpoint.source_order if flow in known)

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 import pandas as pd
 
 from tmanom.detector.options import DetectOptions
+from tmanom.detector.packing import unpack
 from tmanom.detector.settings import Settings
 from tmanom.errors import TmanomError
 from tmanom.events.detection import Detection
@@ -19,7 +20,6 @@ from tmanom.monitor.state.journal import Journal
 from tmanom.monitor.state.layouts import Layouts
 from tmanom.monitor.state.outbox import Outbox
 from tmanom.monitor.state.store import Store, open_store
-from tmanom.monitor.stored_names import MODEL
 from tmanom.monitor.warnings import held_back
 from tmanom.pipeline import detect_events
 from tmanom.study.explanation.job import Explanation, explain_event
@@ -47,7 +47,7 @@ def explain_from_state(
         }
         settings = Settings.parse(DetectOptions(**given), stored.get("timezone"))
         if stored.get("links"):
-            settings = replace(settings, links=True, routing=_routing(store))
+            settings = replace(settings, routing=_routing(store))
         zone = parse_zone(timezone) if timezone else settings.zone
         events = Journal(store, Outbox(store)).events()
         event = find_event(wanted, events, zone, "`tmanom monitor --events` lists them.")
@@ -69,7 +69,7 @@ def explain_from_state(
     else:
         if checkpoint.summed:
             fill_zeros(traffic)
-        traffic = replace(traffic, network="links" if settings.links else "flows")
+        traffic = replace(traffic, network="links" if stored.get("links") else "flows")
         found = _scored(traffic, settings, since)
         if loads is not None:
             traffic = traffic.with_loads(loads.flows, on_grid(loads, traffic, loads.flows))
@@ -79,7 +79,7 @@ def explain_from_state(
 
 def _routing(store: Store) -> Routing | None:
     """That of the last fit, since the state does not keep the file."""
-    rolling = MODEL.decode(store.cached("detector"))
+    rolling = unpack(store.cached("detector"))
     routes = rolling and rolling.model and rolling.model.routes
     return routes.routing if routes else None
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from tmanom.classifier.triage import Triage
+from tmanom.detector.packing import pack, unpack
 from tmanom.detector.settings import Settings
 from tmanom.events.event import Event
 from tmanom.ingest.options import ReadOptions
@@ -16,7 +17,7 @@ from tmanom.monitor.clock import resume_at
 from tmanom.monitor.detector import REPLAYED, Detector, Inputs
 from tmanom.monitor.failures import describe
 from tmanom.monitor.state.state import State
-from tmanom.monitor.stored_names import MODEL, TRACKER
+from tmanom.monitor.stored_names import TRACKER
 from tmanom.traffic.quantities import DAY
 
 if TYPE_CHECKING:
@@ -94,7 +95,7 @@ class Scoring:
             checkpoint.scored_since = None
         tracker = None if went_back else TRACKER.decode(state.store.tracker())
         if tracker is not None:
-            rolling = MODEL.decode(state.store.cached("detector"))
+            rolling = unpack(state.store.cached("detector"))
             return Detector(
                 rolling or Detector.replayed(self._inputs, position)[0].rolling, tracker
             )
@@ -107,7 +108,7 @@ class Scoring:
         return detector
 
     def _save(self, detector: Detector) -> None:
-        rolling, tracker = MODEL.encode(detector.rolling), TRACKER.encode(detector.tracker)
+        rolling, tracker = pack(detector.rolling), TRACKER.encode(detector.tracker)
         self._state.store.set_cached("detector", rolling)
         self._state.store.set_tracker(tracker)
 

@@ -1,4 +1,4 @@
-"""The names under which the model and the tracker are stored.
+"""The names under which the tracker is stored.
 
 A field is declared as `name`, or as `name=attribute` where the code calls it otherwise. So a rename
 in the code changes only what follows the `=`. A new field needs a default, which older records
@@ -7,98 +7,11 @@ then get, and a field that is gone is passed over. Raise a version when a name c
 
 from tmanom.monitor.codec import Record, Schema
 
-_FLOW = Record("flow", "tmanom.traffic.matrix:Flow", "origin destination")
 _OPEN_EVENT = (
     "event location sides sums grew_at seen_until slow=is_slow grown_to peak_size sizes "
     "last_size back=is_back outage=is_outage was_outage forget_at"
 )
 _SIDE = "sign flows columns sources before noise day shape load scale level steady=is_steady"
-
-# A model of another version is fitted anew from the stored traffic, so nothing is lost with it.
-MODEL = Schema(
-    version=2,
-    records=(
-        Record(
-            "rolling-fit",
-            "tmanom.detector.rolling:RollingFit",
-            "position model fitted_at shortfall",
-        ),
-        Record(
-            "model",
-            "tmanom.detector.model:Model",
-            "nodes flows usual scorer limit measure links routes",
-        ),
-        Record("routes", "tmanom.detector.routes:Routes", "routing usual covariance"),
-        Record("usual", "tmanom.detector.model:Usual", "total day"),
-        Record("pca-scorer", "tmanom.detector.pca:Projector", "mean axes"),
-        Record(
-            "multi-view-scorer",
-            "tmanom.detector.multiview.scorer:MultiViewScorer",
-            "measures=parts",
-        ),
-        Record(
-            "measure-scorer",
-            "tmanom.detector.multiview.measure:MeasureScorer",
-            "series subspace tails memory",
-        ),
-        Record(
-            "series",
-            "tmanom.detector.multiview.series:Series",
-            "flows nodes measure unit per_bit filters",
-        ),
-        Record(
-            "matched-filters",
-            "tmanom.detector.multiview.matched_filters:MatchedFilters",
-            "signatures precision usual_spread deviation",
-        ),
-        Record(
-            "signatures",
-            "tmanom.detector.multiview.signatures:Signatures",
-            "starts links shares link_count node_count",
-        ),
-        Record("term", "tmanom.detector.multiview.terms:Term", "level rose span"),
-        Record(
-            "memory",
-            "tmanom.detector.multiview.run:Memory",
-            "end levels logs factors rests flatness",
-        ),
-        Record("flatness", "tmanom.detector.multiview.flatness:Flatness", "steps totals"),
-        Record("levels", "tmanom.detector.multiview.levels:Levels", "level noise held stale"),
-        Record(
-            "subspace",
-            "tmanom.detector.multiview.subspace:Subspace",
-            "method components second_view=second standardiser weights flow_noise "
-            "correlations node_loadings node_noise loadings",
-        ),
-        Record(
-            "standardiser",
-            "tmanom.detector.multiview.standard:Standardiser",
-            "start centres deviation",
-        ),
-        Record(
-            "clock-view", "tmanom.detector.multiview.second_view:ByClock", "name midnight table"
-        ),
-        Record(
-            "same-time-view",
-            "tmanom.detector.multiview.second_view:BySameTime",
-            "name series routing usual standardiser axes fitted",
-        ),
-        Record(
-            "routing", "tmanom.traffic.routing:Routing", "links flows shares weights capacities"
-        ),
-        Record(
-            "cca",
-            "tmanom.subspace.cca:Cca",
-            "first_mean second_mean first_weights second_weights correlations",
-        ),
-        Record(
-            "deep-cca", "tmanom.subspace.deep_cca:DeepCca", "first second cca trained=is_trained"
-        ),
-        Record("encoder", "tmanom.subspace.deep_cca:Encoder", "mean whitener network"),
-        Record("network", "tmanom.subspace.deep_cca:Network", "hidden bias readout"),
-        _FLOW,
-    ),
-)
 
 # The normal before an outage may be older than any stored traffic, so this is part of the state's
 # format: another version needs a migration.
@@ -176,6 +89,6 @@ TRACKER = Schema(
             "failure=is_failure",
         ),
         Record("share", "tmanom.events.links.pattern:Share", "flow usual change"),
-        _FLOW,
+        Record("flow", "tmanom.traffic.matrix:Flow", "origin destination"),
     ),
 )

@@ -1,15 +1,13 @@
 """Ridge canonical correlation analysis: the directions on which two views agree."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from tmanom.arrays import Floats
 from tmanom.subspace.svd import centre, squared_lengths, truncated_svd
 
 
-@dataclass(frozen=True, eq=False)
-class Cca:
+class Cca(Struct, frozen=True, eq=False, tag=True):
     """As many components as the poorer view has rank: none if a view is constant."""
 
     first_mean: Floats

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from tmanom.arrays import Floats
@@ -48,8 +49,7 @@ class Encoder:
         return self.network((view - self.mean) @ self.whitener)
 
 
-@dataclass(frozen=True, eq=False)
-class DeepCca:
+class DeepCca(Struct, frozen=True, eq=False, tag=True):
     first: Encoder
     second: Encoder
     cca: Cca  # of the two networks' outputs

@@ -29,6 +29,7 @@ _MAX_STEP = pd.Timedelta(hours=3)
 @dataclass(frozen=True)
 class MultiView:
     correlate: Correlate
+    scorer_type: ClassVar[type[MultiViewScorer]] = MultiViewScorer
     has_views: ClassVar[bool] = True
     follows_time: ClassVar[bool] = True
 

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Protocol
+from dataclasses import replace
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
+from msgspec import Struct
 
 from tmanom.arrays import Floats, known_mean, known_median
 from tmanom.detector.multiview.series import Series
 from tmanom.detector.multiview.standard import Standardiser, principal_axes
 from tmanom.detector.settings import Settings
 from tmanom.errors import TooLittleHistoryError, UsageError
+from tmanom.subspace.cca import Cca
+from tmanom.subspace.deep_cca import DeepCca
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.quantities import DAY
 from tmanom.traffic.routing import Routing
@@ -22,20 +24,10 @@ from tmanom.views.clock import ClockView, days_since, within_table
 from tmanom.views.registry import VIEWS, automatic_view
 from tmanom.views.same_time import SameTimeView
 
-
-class Variates(Protocol):
-    """A fitted CCA, linear or deep."""
-
-    @property
-    def correlations(self) -> Floats: ...
-
-    def transform(self, first: Floats) -> Floats: ...
-
-    def transform_second(self, second: Floats) -> Floats: ...
+Variates = Cca | DeepCca
 
 
-@dataclass(frozen=True, eq=False)
-class ByClock:
+class ByClock(Struct, frozen=True, eq=False, tag=True):
     """A view's variates for the history and the week after it, which then repeats."""
 
     name: str
@@ -53,8 +45,7 @@ class ByClock:
         return variates
 
 
-@dataclass(frozen=True, eq=False)
-class BySameTime:
+class BySameTime(Struct, frozen=True, eq=False, tag=True):
     """What turns bins into a view's variates."""
 
     name: str
@@ -82,7 +73,7 @@ def fit_second_view(
     """The view beside each row of `first`, and what readies it for scoring, given the CCA."""
     name, days = settings.options.views, history.present.sum() * history.step / DAY
     chosen = automatic_view(days) if name == "auto" else name
-    if settings.links and chosen == "estimated":
+    if history.network == "links" and chosen == "estimated":
         raise UsageError(
             "--views estimated pairs measured flows with their estimates, and with --links no "
             "flow is measured. Use --views auto, or aggregated for the links' totals by node."
@@ -96,7 +87,8 @@ def fit_second_view(
         )
     if isinstance(view, ClockView):
         return _by_clock(chosen, view, first, history, settings.zone)
-    usual, routing = known_median(history.values), None if settings.links else settings.routing
+    usual = known_median(history.values)
+    routing = None if history.network == "links" else settings.routing
     logs = _same_time_logs(chosen, history, usual, series, routing)
     standardiser = Standardiser.fit(logs, history)
     standard = _standardised(logs, history, standardiser)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -51,7 +51,7 @@ class Series:
             (own.values[rows] - traffic.values[rows] * self.per_bit).clip(0, np.inf, out=left[rows])
 
         in_parallel(fill, cached_rows(*own.values.shape))
-        return TrafficMatrix(traffic.start, traffic.step, traffic.flows, left)
+        return replace(own, values=left)
 
     @cached_property
     def groups(self) -> NodeGroups:

@@ -87,7 +87,7 @@ def evaluate_methods(
     since = _split(traffic, known)
     if options.since is not None:
         since = parse_time(options.since, settings.zone, "--since")
-    suite: Suite = options.suite or ("links" if settings.links else "abrupt")
+    suite: Suite = options.suite or ("links" if traffic.network == "links" else "abrupt")
     trial = Trial.of(traffic, settings, since, None if known else suite)
     kinds, traffic = _kinds(options, suite, trial), trial.traffic
 

@@ -22,9 +22,8 @@ class Routed:
         routing = _crossing(routing.with_links(links).with_flows(traffic.flows))
         cells = traffic.in_measure("bits").with_flows(routing.flows).values
         loads = np.where(traffic.present[:, None], np.nan_to_num(cells) @ routing.shares.T, np.nan)
-        return cls(
-            _matrix(traffic, routing.flows, cells), _matrix(traffic, links, loads), routing.shares
-        )
+        on_links = replace(_matrix(traffic, links, loads), network="links")
+        return cls(_matrix(traffic, routing.flows, cells), on_links, routing.shares)
 
     @classmethod
     def of_loads(cls, loads: TrafficMatrix, routing: Routing) -> "Routed":

@@ -1,7 +1,7 @@
 """A span of traffic made ready for judging: what is scored, and its rounds of incidents."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -41,15 +41,14 @@ class Trial:
     ) -> "Trial":
         traffic = traffic.rows(traffic.row_at(since - settings.history), len(traffic))
         traffic, routing = settings.without_excluded(traffic), settings.routing
-        if settings.links and routing and suite:
+        if traffic.network == "links" and routing and suite:
             routed = Routed.of_loads(traffic, routing)
-        elif settings.links or suite != "links":
+        elif traffic.network == "links" or suite != "links":
             return cls(traffic, settings, since, suite)
         elif routing:
             routed = Routed.of_flows(traffic, routing)
         else:
             raise UsageError("--suite links needs --routing, which says what each link carries.")
-        settings = replace(settings, links=True)
         return cls(routed.loads, settings, since, suite, routed)
 
     @property

@@ -74,7 +74,8 @@ def plan_sweep(options: SweepOptions) -> tuple[list[tuple[str, str]], list[int]]
 def sweep_components(traffic: TrafficMatrix, settings: Settings, options: SweepOptions) -> Sweep:
     """`options` takes the place of the method, views and components in `settings`."""
     pairs, counts = plan_sweep(options)
-    if settings.links:  # that view needs measured flows. Asked for alone, it says so
+    # That view needs measured flows. Asked for alone, it says so.
+    if traffic.network == "links":
         pairs = [pair for pair in pairs if pair[1] != "estimated"] or pairs
     injected, incidents = None, list[Incident]()
     if options.full:
@@ -106,7 +107,7 @@ def _injected(
 ) -> tuple[TrafficMatrix, list[Incident]]:
     """Behind links with routes, incidents happen to flows, and show along their routes."""
     since = traffic.start + min(_SETTLING, (traffic.end - traffic.start) / 4)
-    if not (settings.links and settings.routing):
+    if not (traffic.network == "links" and settings.routing):
         return inject(traffic, seed=seed, since=since, kinds=parse_kinds(None, traffic.measures))
     routed = Routed.of_loads(traffic, settings.routing)
     flows, incidents = inject(routed.flows, seed=seed, since=since)
@@ -164,7 +165,8 @@ class _Study:
             ]
             turns, *coarser = in_processes(jobs, self.traffic.values.size)
             found.contamination.extend(name | each for each in turns)
-            found.aggregation.append(row(base, level="link" if settings.links else "flow"))
+            finest = "link" if self.traffic.network == "links" else "flow"
+            found.aggregation.append(row(base, level=finest))
             for label, each in zip(levels, coarser, strict=True):
                 if isinstance(each, InputError):
                     log.warning("Left out %s for %s: %s", label, settings.options.method, each)

@@ -1,0 +1,116 @@
+"""A rolling fit as bytes, for the monitor's cache.
+
+The bytes are a CRC-32 and one MessagePack record. msgspec checks each field against its declared
+type. The only name in the data is a key of `METHODS`, whose method declares its scorer's record.
+"""
+
+import zlib
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from tmanom.detector.methods import METHODS
+from tmanom.detector.model import Model, Usual
+from tmanom.detector.rolling import RollingFit
+from tmanom.detector.routes import Routes
+from tmanom.traffic.matrix import Flow
+from tmanom.traffic.measures import Measure
+
+# Raise it when a stored number changes its meaning. A model of another version is fitted anew.
+VERSION = 3
+_CHECKSUM_BYTES = 4
+
+
+class _Model(msgspec.Struct):
+    method: str
+    nodes: tuple[str, ...]
+    flows: tuple[Flow, ...]
+    usual: dict[Measure, Usual]
+    limit: float
+    routes: Routes | None
+    scorer: msgspec.Raw  # of the method's `scorer_type`
+
+
+class _RollingFit(msgspec.Struct):
+    version: int
+    position: pd.Timestamp
+    fitted_at: pd.Timestamp | None
+    shortfall: str | None
+    model: _Model | None
+
+
+_Array = tuple[Literal["<f4", "<f8", "<i4", "<i8", "|b1"], tuple[int, ...], bytes]
+
+
+def pack(rolling: RollingFit) -> bytes:
+    stored = None
+    if model := rolling.model:
+        stored = _Model(
+            method=model.method,
+            nodes=model.nodes,
+            flows=model.flows,
+            usual=model.usual,
+            limit=model.limit,
+            routes=model.routes,
+            scorer=msgspec.Raw(_encoded(model.scorer)),
+        )
+    record = _RollingFit(VERSION, rolling.position, rolling.fitted_at, rolling.shortfall, stored)
+    body = _encoded(record)
+    return _checksum(body) + body
+
+
+def unpack(packed: bytes | None) -> RollingFit | None:
+    """None if the bytes are damaged or of another version, so that the caller fits anew."""
+    body = memoryview(packed or b"")[_CHECKSUM_BYTES:]
+    if not packed or packed[:_CHECKSUM_BYTES] != _checksum(body):
+        return None
+    try:
+        record = msgspec.msgpack.decode(body, type=_RollingFit, dec_hook=_from_plain)
+        if record.version != VERSION or (record.model and record.model.method not in METHODS):
+            return None
+        model = _restored(record.model) if record.model else None
+    except msgspec.DecodeError:
+        return None
+    return RollingFit(record.position, model, record.fitted_at, record.shortfall)
+
+
+def _restored(stored: _Model) -> Model:
+    scorer_type = METHODS[stored.method].scorer_type
+    return Model(
+        method=stored.method,
+        nodes=stored.nodes,
+        flows=stored.flows,
+        usual=stored.usual,
+        limit=stored.limit,
+        routes=stored.routes,
+        scorer=msgspec.msgpack.decode(stored.scorer, type=scorer_type, dec_hook=_from_plain),
+    )
+
+
+def _checksum(body: bytes | memoryview) -> bytes:
+    return zlib.crc32(body).to_bytes(_CHECKSUM_BYTES)
+
+
+def _encoded(record: object) -> bytes:
+    return msgspec.msgpack.encode(record, enc_hook=_to_plain)
+
+
+def _to_plain(value: object) -> object:
+    if isinstance(value, np.ndarray):
+        cells = value.astype(value.dtype.newbyteorder("<"), copy=False)
+        return cells.dtype.str, cells.shape, cells.tobytes()
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, pd.Timestamp):
+        return value.isoformat()
+    raise NotImplementedError(f"a model cannot hold a {type(value).__name__}")
+
+
+def _from_plain(kind: type, plain: Any) -> object:
+    """msgspec turns a ValueError here into its own."""
+    if kind is pd.Timestamp:
+        return pd.Timestamp(msgspec.convert(plain, str))
+    dtype, shape, cells = msgspec.convert(plain, _Array)
+    return np.frombuffer(cells, dtype).reshape(shape)
