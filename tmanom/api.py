@@ -107,7 +107,7 @@ def detect(
     triage = Triage.load(labels, rules, reading.timezone)
     traffic, settings, start = load(sources, reading, detector, _text(since), _text(until))
     with writing_expected(path, traffic) as write:
-        found = detect_events(traffic, settings, start, on_scored=write)
+        found = detect_events(traffic, settings, start, rules=triage.rules, on_scored=write)
     return triage.applied_to(found, traffic, show_muted=rules.show_muted)
 
 

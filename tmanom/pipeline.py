@@ -17,8 +17,9 @@ from tmanom.detector.rolling import RollingFit, review
 from tmanom.detector.settings import Settings
 from tmanom.errors import InputError, UsageError
 from tmanom.events.detection import Detection
-from tmanom.events.faults import FaultWatch
-from tmanom.events.measures import MeasureTrackers
+from tmanom.events.history import History
+from tmanom.events.rules.rule import NO_RULES, Rules
+from tmanom.engine import Engine
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import read_traffic
 from tmanom.traffic.matrix import TrafficMatrix, columns_of
@@ -93,15 +94,18 @@ def detect_events(
     settings: Settings,
     since: pd.Timestamp | None = None,
     *,
+    rules: Rules = NO_RULES,
     keep_expected: bool = False,
     on_scored: Callable[[Scored], None] | None = None,
     rolling: RollingFit | None = None,
 ) -> Detection:
-    """Review all of `traffic`, or score it from `since` on, each bin from earlier data alone."""
-    gather = partial(collect, keep_expected=keep_expected, on_scored=on_scored)
+    """Review all of `traffic`, or score it from `since` on, each bin from earlier data alone.
+
+    `rules` say what is watched. What they make of an event is left to the caller.
+    """
+    gather = partial(collect, rules=rules, keep_expected=keep_expected, on_scored=on_scored)
     if since is None:
-        found = gather(review(traffic, settings), traffic, settings)
-        return checked_by_links(found, traffic, settings, review_start=traffic.start)
+        return gather(review(traffic, settings), traffic, settings, is_review=True)
     if traffic.row_at(since) >= len(traffic):
         raise InputError(
             f"--since {since.isoformat()} is after the last bin, "
@@ -118,27 +122,7 @@ def detect_events(
             "Scoring starts at %s: earlier bins have too little history or are excluded.",
             first.isoformat(),
         )
-    return checked_by_links(found, traffic, settings)
-
-
-def checked_by_links(
-    found: Detection,
-    traffic: TrafficMatrix,
-    settings: Settings,
-    review_start: pd.Timestamp | None = None,
-) -> Detection:
-    """`found` with what link loads say of its events, and with the links' own."""
-    if traffic.loads is None or settings.routing is None:
-        return found
-    from tmanom.events.beside.check import LinkCheck, Sources
-
-    sources = Sources(traffic.between, traffic.step, settings.routing, settings, review_start)
-    check, measured = LinkCheck(found.scores.index[0]), traffic.loads.times[traffic.loads.present]
-    judged, end = check.judged(found.events, sources), max(measured + traffic.step, default=None)
-    events = judged + check.advance(end or check.position, lambda: judged, sources)
-    if check.problem:
-        log.warning("%s", check.problem)
-    return replace(found, events=sorted(events, key=lambda event: (event.start, event.id)))
+    return found
 
 
 def collect(
@@ -146,11 +130,13 @@ def collect(
     traffic: TrafficMatrix,
     settings: Settings,
     *,
+    is_review: bool = False,
+    rules: Rules = NO_RULES,
     keep_expected: bool = False,
     on_scored: Callable[[Scored], None] | None = None,
 ) -> Detection:
     """Gather consecutive scored parts of `traffic`, holding one at a time for `on_scored`."""
-    tracker, events = MeasureTrackers(), []
+    engine, history = Engine(settings, rules), History.of(traffic, settings, is_review=is_review)
     q, limit = np.full((2, len(traffic)), np.nan)
     flag = np.zeros(len(traffic), bool)
     expected: dict[Measure, Floats] = {
@@ -161,11 +147,7 @@ def collect(
     for scored in parts:
         first, model = traffic.row_at(scored.traffic.start), scored.model
         rows = slice(first, first + len(scored.q))
-        if first == 0:
-            tracker.bits.faults = FaultWatch.from_the_start(traffic)
-        flag[rows], closed = tracker.update(scored, settings)
-        q[rows], limit[rows] = scored.q, model.limit
-        events += closed
+        q[rows], limit[rows], flag[rows] = scored.q, model.limit, engine.advance(scored, history)
         views[model.scorer.view] = methods[model.scorer.method] = True
         components.add(model.scorer.components)
         measures.update(model.scorer.measures)
@@ -175,20 +157,39 @@ def collect(
             on_scored(scored)
         del scored  # or it would outlive the making of the next part
     _warn_of_fits(settings.options, tuple(methods), components)
+    _check_links(engine, traffic, is_review=is_review)
     scores = pd.DataFrame(
         {"q": q, "q_limit": limit, "score": q / limit, "flag": flag}, traffic.times
     )
     return Detection(
-        sorted(events + tracker.open_events(), key=lambda event: (event.start, event.id)),
-        scores[~np.isnan(q)],
-        settings.options.method,
-        tuple(view for view in views if view),
-        tuple(sorted(components)),
-        expected.pop("bits", None),
-        tuple(methods),
-        tuple(name for name in MEASURES if name in measures),
-        expected,
+        events=engine.events(),
+        scores=scores[~np.isnan(q)],
+        method=settings.options.method,
+        views=tuple(view for view in views if view),
+        components=tuple(sorted(components)),
+        expected=expected.pop("bits", None),
+        methods_used=tuple(methods),
+        measures=tuple(name for name in MEASURES if name in measures),
+        expected_counts=expected,
     )
+
+
+def _check_links(engine: Engine, traffic: TrafficMatrix, *, is_review: bool) -> None:
+    if traffic.loads is None or (routing := engine.settings.routing) is None:
+        return
+    from tmanom.events.loads.check import LinkCheck
+
+    check = LinkCheck(
+        bins=traffic.between,
+        step=traffic.step,
+        routing=routing,
+        settings=engine.settings,
+        review_start=traffic.start if is_review else None,
+    )
+    measured = traffic.loads.times[traffic.loads.present]
+    engine.check_links(check, max(measured + traffic.step, default=traffic.start))
+    if check.problem:
+        log.warning("%s", check.problem)
 
 
 def _copy_expected(scored: Scored, traffic: TrafficMatrix, target: Floats) -> None:

@@ -12,7 +12,7 @@ import pandas as pd
 from tmanom.classifier.options import LabelOptions
 from tmanom.events.detection import Detection
 from tmanom.events.event import Event
-from tmanom.events.rules.file import read_rules
+from tmanom.events.rules.file import load_rules
 from tmanom.events.rules.options import RuleOptions
 from tmanom.events.rules.rule import Rules
 from tmanom.traffic.matrix import TrafficMatrix
@@ -36,7 +36,7 @@ class Triage:
             from tmanom.classifier.labelling import Labeller
 
             labeller = Labeller.load(labels)
-        return cls(labeller, read_rules(rules.rules, timezone))
+        return cls(labeller, load_rules(rules, timezone))
 
     def apply(self, event: Event, step: pd.Timedelta) -> Event:
         """One event, open or closed, with `muted` set by either. See `Rules.apply`."""
@@ -49,7 +49,7 @@ class Triage:
         self, found: Detection, traffic: TrafficMatrix, *, show_muted: bool
     ) -> Detection:
         """`found` with each event judged, and by default the muted ones left out. Scores stay."""
-        self.rules.warn_of_unmatched(traffic.flows, are_links=traffic.network == "links")
+        self.rules.warn_of_unmatched(traffic.flows, traffic.network)
         events = [self.apply(event, traffic.step) for event in found.events]
         causes = Counter(each.rule or each.label for each in events if each.muted)
         if show_muted or not causes:

@@ -1,171 +1,124 @@
-"""Scored bins as events read them."""
+"""Scored bins as finders see them. Every array is by the traffic's columns."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from datetime import datetime, timedelta
 from functools import cached_property
-from zoneinfo import ZoneInfo
 
 import numpy as np
-import pandas as pd
 
-from tmanom.arrays import Floats, Ints, known_median, with_spare
-from tmanom.detector import tuning
+from tmanom.arrays import Floats, pick
+from tmanom.detector.cause import Cause
 from tmanom.detector.model import Scored
-from tmanom.detector.thresholds import QUIET_GAP
-from tmanom.traffic.matrix import Flow, TrafficMatrix
+from tmanom.events.history import History
+from tmanom.events.parameters import DAY, EventParameters
+from tmanom.events.usual import WEEK_DAYS, median
+from tmanom.traffic.matrix import columns_of
+from tmanom.traffic.measures import Measure
 
-RECENT = pd.Timedelta(hours=tuning.SHORT_MEMORY)
-_HOUR = pd.Timedelta(hours=1)
-_CELLS_AHEAD = 1 << 12  # about as costly as the calls that take one bin alone
-
-
-def _at_hour(day: Floats, hour: float) -> Floats:
-    """Between the two nearest of 24 rows, each of which stands for the middle of its hour."""
-    row, part = divmod(hour - 0.5, 1)
-    value: Floats = (1 - part) * day[int(row) % 24] + part * day[int(row + 1) % 24]
-    return value
+_LEAST_RECENT = 5  # bins, so that their median outvotes two
 
 
 class Bins:
-    """Consecutive scored bins, with what all of their bins share."""
+    """Consecutive scored bins of one local day."""
 
-    def __init__(self, scored: Scored, zone: ZoneInfo, earlier: TrafficMatrix | None) -> None:
-        self.scored, self.model, self.traffic = scored, scored.model, scored.traffic
-        self.zone, self.step = zone, scored.traffic.step
-        self.quiet_gap = self.traffic.bins_in(QUIET_GAP) * self.step
-        self.recent_share = min(self.step / RECENT, 1)  # that one bin is of the recent ones
-        self.negligible = tuning.NEGLIGIBLE * self.model.total  # bit/s
-        self._loads: dict[bytes, tuple[int, list[float]]] = {}  # by the flows left out
-        self._width = max(self.traffic.bins_in(RECENT), 3)  # so that a median outvotes one bin
-        self._earlier = np.full((self._width, len(self.model.flows)), np.nan, np.float32)
-        if earlier is not None and earlier.step == self.step:
-            rows = earlier.with_flows(self.model.flows).values[
-                max(0, -self.traffic.row_at(earlier.end)) :
-            ]
-            self._earlier[: len(rows)] = rows
+    def __init__(
+        self, scored: Scored, rows: slice, history: History, shape: Floats, limits: EventParameters
+    ) -> None:
+        """`shape` is the network's usual traffic in each slot of that day."""
+        self.scored, self.first, self.history = scored, rows.start, history
+        self.shape, self.limits = shape, limits
+        self.columns, self.step = history.columns, history.step
+        self.start = scored.traffic.time_of(rows.start).to_pydatetime()
+        self.stretch = history.between(self.start, scored.traffic.time_of(rows.stop))
+        self.measures = scored.model.scorer.measures
+        self.totals = {name: scored.in_measure(name).model.total for name in self.measures}
+        self.missed_poll = history.bins_in(limits.missed_poll, least=2)  # in bins
 
-    def before(self, row: int, columns: Ints | slice = slice(None)) -> Floats:
-        """The observed rates of the recent bins before `row`, also from before these bins."""
-        own = self.scored.observed[max(0, row - self._width) : row, columns]
-        return own if row >= self._width else np.vstack([self._earlier[row:, columns], own])
+    def __len__(self) -> int:
+        return len(self.stretch.clock)
 
-    def last(self) -> TrafficMatrix:
-        """What the next bins need as `earlier`."""
-        start = self.traffic.time_of(len(self.traffic) - self._width)
-        rates = self.before(len(self.traffic)).copy()
-        return TrafficMatrix(start, self.step, self.model.flows, rates)
+    def __getitem__(self, row: int) -> Bin:
+        """`row` may also lie before these bins."""
+        return Bin(self, row)
+
+    def negligible(self, measure: Measure = "bits") -> float:
+        return self.limits.negligible * self.totals[measure]
 
     @cached_property
-    def usual_total(self) -> Floats:
-        """In each hour of the day."""
-        total: Floats = self.model.usual_day.sum(axis=1)
-        return total
+    def _is_modelled(self) -> bool:
+        return self.scored.model.flows == self.columns.flows
 
-    @cached_property
-    def hours(self) -> Floats:
-        """The middle of each bin on the local clock, in hours after midnight."""
-        clock = (self.traffic.times + self.step / 2).tz_convert(self.zone)
-        return np.asarray(clock.hour + clock.minute / 60)
+    def widened(self, modelled: Floats) -> Floats:
+        """From the model's flows to all. It expects nothing of the others."""
+        if self._is_modelled:
+            return modelled
+        return pick(modelled, columns_of(self.columns.flows, self.scored.model.flows), 0)
 
-    @cached_property
-    def edges(self) -> list[pd.Timestamp]:
-        """Where each bin starts, and where the last one ends."""
-        return [*self.traffic.times, self.traffic.end]
-
-    def loads(self, first: int, rates: Floats, beside: Ints) -> list[float]:
-        """For each bin of `rates`, the median of its other large flows over their usual, or 0."""
-        flows, hours = self._large_flows, self.hours[first : first + len(rates)].tolist()
-        usual = np.array([_at_hour(self._large_day, hour) for hour in hours])
-        is_other = np.ones(rates.shape[1] + 1, bool)  # the last is for a column -1
-        is_other[beside] = False
-        ratios = (rates[:, flows] / usual)[:, is_other[flows]]
-        ratios.sort()  # NaN goes last
-        counts = np.count_nonzero(~np.isnan(ratios), axis=1).tolist()
+    def causes(self, row: int) -> list[Cause]:
+        """Of a bin over the limit, strongest first. The first has the score of the whole bin."""
+        scored, row = self.scored, self.first + row
+        first, *others = scored.causes(row)
+        causes = [first._replace(score=float(scored.q[row] / scored.model.limit)), *others]
+        if self._is_modelled:
+            return causes
+        columns = self.columns.of(scored.model.flows)
         return [
-            float(own[count // 2]) if 2 * count > len(flows) else 0.0
-            for own, count in zip(ratios, counts, strict=True)
-        ]
-
-    def observed_load(self, row: int, beside: Ints) -> float:
-        """Worked out for the next bins as well, which an open event is about to ask for."""
-        first, loads = self._loads.get(key := beside.tobytes(), (row, []))
-        if not first <= row < first + len(loads):
-            rates = self.scored.observed[row : row + 1 + _CELLS_AHEAD // len(self.model.flows)]
-            first, loads = self._loads[key] = row, self.loads(row, rates, beside)
-        return loads[row - first]
-
-    @cached_property
-    def _large_flows(self) -> Ints:
-        """The larger half of the model's flows that are never idle for an hour of the day."""
-        least = self.model.usual_day.min(axis=0)
-        return np.flatnonzero((least > 0) & (least >= np.median(least)))
-
-    @cached_property
-    def _large_day(self) -> Floats:
-        """The usual day of those flows."""
-        return self.model.usual_day[:, self._large_flows]
-
-    def columns(self, flows: Sequence[Flow]) -> tuple[Ints, Ints]:
-        """Where `flows` stand in the model, and in the traffic; -1 where they do not."""
-        in_model, in_traffic = (
-            np.array([position.get(flow, -1) for flow in flows], np.intp)
-            for position in self._positions
-        )
-        return in_model, in_traffic
-
-    @cached_property
-    def _positions(self) -> list[dict[Flow, int]]:
-        return [
-            {flow: column for column, flow in enumerate(flows)}
-            for flows in (self.model.flows, self.traffic.flows)
+            cause._replace(
+                columns=columns[cause.columns][columns[cause.columns] >= 0],
+                expected=self.widened(cause.expected),
+                spread=self.widened(cause.spread),
+            )
+            for cause in causes
         ]
 
 
 class Bin:
-    """One measured bin."""
-
     def __init__(self, bins: Bins, row: int) -> None:
-        self.bins, self.model, self.row = bins, bins.model, row
-        self.start, self.end = bins.edges[row : row + 2]
-        self._hour = float(bins.hours[row])
-        self.score = float(bins.scored.q[row] / bins.model.limit)
-        self.observed = bins.scored.observed[row]  # of the model's flows
+        self.bins, self.row = bins, row
+        self.columns, self.history, self.limits = bins.columns, bins.history, bins.limits
+        self.start = bins.start + row * bins.step
+        self.end = self.start + bins.step
+        self._recent: dict[Measure, Floats] = {}
 
     @cached_property
-    def rates(self) -> Floats:
-        """Of all flows of the traffic, and last a NaN for a column -1."""
-        return with_spare(self.bins.traffic.values[self.row], np.nan)
+    def clock(self) -> float:
+        if self.row >= 0:
+            return float(self.bins.stretch.clock[self.row])
+        return float(self.history.between(self.start, self.end).clock[0])
 
-    @cached_property
-    def recent(self) -> Floats:
-        """Each flow's median over the bins just before, carried on by the network's usual day.
+    def observed(self, measure: Measure = "bits") -> Floats:
+        rates: Floats = self.bins.stretch.cells(measure)[self.row]
+        return rates
 
-        NaN where it was not measured.
-        """
-        rates, usual = self.bins.before(self.row), self.bins.usual_total
-        then = self.on(usual, (len(rates) + 1) / 2 * (self.bins.step / _HOUR))
-        growth = (self.on(usual) + self.bins.negligible) / (then + self.bins.negligible)
-        return np.where(np.isnan(rates).all(axis=0), np.nan, known_median(rates) * growth)
+    def recent(self, measure: Measure = "bits") -> Floats:
+        """What each flow carried just before, at this hour's load. NaN if that is not known."""
+        if measure not in self._recent:
+            length = self.history.bins_in(self.limits.recent, _LEAST_RECENT)
+            before = self.history.between(self.start - length * self.bins.step, self.start)
+            growth = self._usual_load(np.array(self.clock)) / self._usual_load(before.clock)
+            self._recent[measure] = median(before.cells(measure) * growth[:, None].astype("f4"))
+        return self._recent[measure]
 
-    def step(self, sides: dict[int, Ints]) -> float:
-        """How much of a change on these sides came since the bins just before; all, if unknown."""
-        steps = ((self.observed[own] - self.recent[own]) * sign for sign, own in sides.items())
-        known = (each[~np.isnan(each)] for each in steps)
-        return min(float(each.sum()) if len(each) else np.inf for each in known)
+    def _usual_load(self, clock: Floats) -> Floats:
+        shape = self.bins.shape
+        middles = (np.arange(len(shape)) + 0.5) / len(shape)
+        return np.interp(clock % 1, middles, shape)
 
-    def is_sudden(self, sides: dict[int, Ints], size: float) -> bool:
-        return self.step(sides) > (1 - tuning.MINOR) * size
+    def on_other_days(self, measure: Measure = "bits", shift: timedelta = timedelta(0)) -> Floats:
+        """Each flow's median at this time of the last days. What it lacked then counts as 0."""
+        past = self.history.learned_by(self.start)
+        rows = np.array([past.row_at(self.start + shift - days * DAY) for days in range(1, 15)])
+        cells = past.cells(measure)[rows[(rows >= 0) & (rows < len(past.clock))]]
+        cells = cells[~np.isnan(cells).all(axis=1)][:WEEK_DAYS]
+        return np.nan_to_num(median(np.nan_to_num(cells)))
 
-    def on(self, day: Floats, hours_ago: float = 0) -> Floats:
-        """The value of a table of 24 hours at this time of day."""
-        return _at_hour(day, self._hour - hours_ago)
+    def forecast(self, measure: Measure = "bits") -> tuple[Floats, Floats]:
+        """The detector's expected rates, and their noise."""
+        row = self.bins.first + self.row
+        expected, spread = self.bins.scored.in_measure(measure).expected(slice(row, row + 1))
+        return self.bins.widened(expected[0]), self.bins.widened(spread[0])
 
-    def load(self, beside: Ints, rates: Floats | None = None) -> float | None:
-        """How busy the network is `beside` some flows, as observed or by other `rates`.
-
-        None if it is dark or unmeasured, or is mostly those flows.
-        """
-        if rates is None:
-            return self.bins.observed_load(self.row, beside) or None
-        return self.bins.loads(self.row, rates[None], beside)[0] or None
+    def is_soon_after(self, time: datetime) -> bool:
+        """Whether what begins now has the same cause as what began then."""
+        return self.start - time <= max(self.limits.together, 2 * self.bins.step)

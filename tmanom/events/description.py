@@ -1,72 +1,109 @@
-"""What an event says of itself: its kind, its size and its culprits in one bin."""
+"""A track as the event that people and programs see."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 
 import numpy as np
+import pandas as pd
 
-from tmanom.arrays import Floats
-from tmanom.detector import tuning
-from tmanom.events.bins import Bin
-from tmanom.events.event import MAX_CULPRITS, Culprit, Event
-from tmanom.events.location import Location
-from tmanom.events.normal import Reading, Side
+from tmanom.events.event import FAULT_KINDS, SILENT_KINDS, Event, Outcome, Trace
+from tmanom.events.parameters import DAY, EventParameters
+from tmanom.events.track import Track
+from tmanom.events.wording import summary
 
 _RISES = {"origin": "one-to-many", "destination": "many-to-one"}
+_OUTCOMES: dict[str, Outcome] = {"recovered": "recovered", "accepted": "accepted", "merged": "merged"}
 
 
-def described(
-    event: Event, location: Location, now: Bin, sides: Sequence[Side], readings: Sequence[Reading]
-) -> Event:
-    """`event` with this bin for its peak. Of a move, the last side is the one that gained."""
-    side, reading = sides[-1], readings[-1]
-    seen, is_origin = float(reading.observed.sum()) + reading.beside, location.scope == "origin"
-    kind = kind_of(location, side.sign > 0)
-    return replace(
-        event,
-        # An origin that reports only zeros is more likely a collector's fault.
-        kind="silent-exporter" if is_origin and not seen else kind,
-        location=location,
-        where=str(location),
-        direction="moved" if len(sides) > 1 else "up" if side.sign > 0 else "down",
-        peak_time=now.start,
-        size_bps=min(each.change for each in readings),
-        observed_bps=seen,
-        expected_bps=float(reading.normal.sum()) + reading.beside,
-        flows=_culprits(sides, readings),
-        factor=common_factor(side, reading.observed, reading.normal) if is_origin else None,
+def describe(track: Track, limits: EventParameters) -> Event:
+    peak, kind = track.peak, kind_of(track, limits)
+    was_critical = track.is_critical if track.is_open else track.critical_start is not None
+    has_resumed = kind == "silent-exporter" and track.kind is None and track.state != "recovered"
+    event = Event(
+        id=track.id,
+        start=pd.Timestamp(track.start),
+        end=pd.Timestamp(track.end),
+        kind=kind,
+        location=track.location,
+        where=str(track.location),
+        direction=track.direction,
+        basis=track.basis,
+        trigger=track.trigger,
+        peak_score=track.peak_score,
+        peak_time=pd.Timestamp(peak.time),
+        size_bps=peak.size_bps,
+        observed_bps=peak.observed_bps,
+        expected_bps=peak.expected_bps,
+        measure=peak.measure,
+        rates=peak.rates,
+        flows=peak.flows,
+        links=peak.links,
+        alternatives=track.alternatives,
+        outcome=_OUTCOMES.get(track.state),
+        ongoing=track.is_open,
+        lasting=track.state == "accepted" and kind != "new-router",
+        severity="critical" if was_critical else "warning",
+        critical_start=_timestamp(track.critical_start),
+        critical_end=_timestamp(track.critical_end),
+        repeats=track.repeats,
+        flaps=track.flaps,
+        resumed=(track.share_left or None) if has_resumed else None,
+        total=track.total,
+        is_outage=track.is_outage,
+        sides=track.sides,
+        trace=_trace(track),
     )
+    if track.verdict is not None:
+        event = _with_verdict(event, track, limits)
+    return replace(event, summary=summary(event, track))
 
 
-def kind_of(location: Location, rose: bool) -> str:
-    kind = {"move": "shift", "network": "network-wide"}.get(location.scope)
-    return kind or (_RISES.get(location.scope, "spike") if rose else "drop")
+def kind_of(track: Track, limits: EventParameters) -> str:
+    place, peak = track.location, track.peak
+    if track.kind is not None:
+        return track.kind
+    if track.direction == "moved":
+        return "shift"
+    if place.scope == "network":
+        return "network-wide"
+    if place.scope == "origin" and track.basis == "flows" and not place.also:
+        if track.direction == "down" and peak.observed_bps == 0:
+            return "silent-exporter"  # an origin that reports only zeros is more likely a fault
+        held_for = limits.sampling_after if track.direction == "up" else DAY
+        if peak.factor and track.is_sudden and track.end - track.start >= held_for:
+            return "sampling-change"
+    return "drop" if track.direction == "down" else _RISES.get(place.scope, "spike")
 
 
-def _culprits(sides: Sequence[Side], readings: Sequence[Reading]) -> tuple[Culprit, ...]:
-    """The largest changes, until the rest could not fill one more place in a full list."""
-    found: list[tuple[float, Culprit]] = []
-    for side, (observed, normal, *_) in zip(sides, readings, strict=True):
-        sizes = np.maximum(side.sign * (observed - normal), 0)
-        order = np.argsort(-sizes, kind="stable")[:MAX_CULPRITS]
-        rest = sizes.sum() - np.cumsum(sizes[order]) + sizes[order]
-        found += [
-            (sizes[each], Culprit(*side.flows[each], float(observed[each]), float(normal[each])))
-            for each in map(int, order[MAX_CULPRITS * rest > sizes.sum()])
-        ]
-    found.sort(key=lambda each: -each[0])
-    return tuple(culprit for _, culprit in found[:MAX_CULPRITS])
+def _with_verdict(event: Event, track: Track, limits: EventParameters) -> Event:
+    """What the links deny is a data fault and no page. What they confirm is traffic."""
+    assert track.verdict is not None
+    event = replace(event, confirmed=track.verdict.confirmed, links=track.verdict.links)
+    if not event.confirmed:
+        kind = event.kind if event.kind in FAULT_KINDS else "collector-fault"
+        return replace(event, kind=kind, severity="warning", critical_start=None, critical_end=None)
+    if event.kind not in FAULT_KINDS:
+        return event
+    if event.direction == "up":
+        return replace(event, kind="one-to-many")
+    if track.kind in SILENT_KINDS:
+        event = replace(
+            event,
+            severity="critical",
+            critical_start=event.start + limits.page_after,
+            critical_end=None if event.ongoing else event.end,
+        )
+    return replace(event, kind="drop", direction="down")
 
 
-def common_factor(side: Side, observed: Floats, normal: Floats) -> float | None:
-    """The one factor by which an origin's steady flows changed, if it doubled or halved them."""
-    larger = (normal > 0) & (side.before > tuning.SIGNIFICANT * side.noise)
-    if larger.sum() < 3 or observed[larger].min() <= 0:  # two flows may agree by chance
+def _timestamp(time: datetime | None) -> pd.Timestamp | None:
+    return None if time is None else pd.Timestamp(time)
+
+
+def _trace(track: Track) -> Trace | None:
+    if (residuals := track.residuals) is None:
         return None
-    ratios = np.log(observed[larger] / normal[larger])
-    middle = float(np.median(ratios))
-    scatter = float(np.quantile(np.abs(ratios - middle), 1 - tuning.MINOR))
-    is_alike = scatter < tuning.MINOR * min(abs(middle), 2 * np.log(2))
-    return float(np.exp(middle)) if is_alike and abs(middle) + scatter > np.log(2) else None
+    residual, expected, spread = (residuals.sums / residuals.bins).astype(np.float32)
+    return Trace(residuals.flows, residual, expected, spread, np.array(residuals.sizes), track.total)

@@ -2,32 +2,38 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Literal, NamedTuple
 from zlib import crc32
 
+import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Floats
 from tmanom.detector.cause import Level, Span
+from tmanom.events.baseline import Baseline
 from tmanom.events.location import Location
-from tmanom.events.wording import summary_of
 from tmanom.traffic.matrix import Flow
 from tmanom.traffic.measures import Measure
 
 TRAFFIC_KINDS = ("spike", "many-to-one", "one-to-many", "shift", "drop", "network-wide")
 LINK_KINDS = ("link-failure",)
-COLLECTOR_FAULT, UNRECORDED_TRAFFIC = "collector-fault", "unrecorded-traffic"
-FAULT_KINDS = (
+SILENT_KINDS = (
     "silent-exporter",
-    "sampling-change",
-    "new-router",
     "retired-router",
     "silent-link",
     "silent-router",
-    COLLECTOR_FAULT,
-    UNRECORDED_TRAFFIC,
+    "missing-values",
 )
+FAULT_KINDS = (
+    *SILENT_KINDS,
+    "sampling-change",
+    "new-router",
+    "collector-fault",
+    "unrecorded-traffic",
+)
+STALE_FEED = "stale-feed"
 MAX_CULPRITS = 20
 
 Severity = Literal["warning", "critical"]
@@ -64,6 +70,11 @@ class LinkLoad(NamedTuple):
         return Flow(self.source, self.target)
 
     @property
+    def change(self) -> float:
+        """0 if that is not known."""
+        return 0.0 if self.observed_bps is None else self.observed_bps - (self.expected_bps or 0)
+
+    @property
     def utilisation(self) -> float | None:
         if self.observed_bps is None or not self.capacity_bps:
             return None
@@ -71,10 +82,6 @@ class LinkLoad(NamedTuple):
 
     def record(self) -> dict[str, Any]:
         return self._asdict() | {"utilisation": self.utilisation}
-
-    @classmethod
-    def of(cls, record: dict[str, Any]) -> LinkLoad:
-        return cls(*(record[name] for name in cls._fields))
 
 
 class Rates(NamedTuple):
@@ -97,14 +104,10 @@ class Trigger(NamedTuple):
     def record(self) -> dict[str, Any]:
         return {"level": self.level, "span": self.span, "place": self.place.record()}
 
-    @classmethod
-    def of(cls, record: dict[str, Any]) -> Trigger:
-        return cls(record["level"], record["span"], Location.of(record["place"]))
-
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """The whole network during an event, for classifiers and heat maps. Rates are in bit/s."""
+    """The whole network during an event, for classifiers. Rates are in the event's measure."""
 
     flows: tuple[Flow, ...]
     residual: Floats  # observed less expected, as a mean over the flagged bins
@@ -114,39 +117,79 @@ class Trace:
     total: float  # the network's usual traffic
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Side:
+    """Flows that rose or fell together. An event is followed by the sum of each of its sides."""
+
+    place: Location
+    measure: Measure
+    sign: int  # 1 for a rise, -1 for a fall
+    flows: tuple[Flow, ...]
+    before: dict[Measure, Floats]  # each flow's part of the baseline's level, in every measure
+    parts: Floats  # each flow's share of the change, as it began
+    baseline: Baseline
+    is_whole: bool = False  # flows that appear at its place later are part of it too
+    is_pooled: bool = False  # its flows failed together, and each of them must come back
+    threshold: float | None = None  # of a rule, which then decides whether the change is there
+    critical_size: float | None = None  # the departure that is critical, if any is
+
+    def expected(self, clock: Floats, measure: Measure) -> Floats:
+        """Times by flows: each one's part of the baseline. Other measures follow the same day."""
+        rates, level = self.baseline.at(clock)[..., None], self.baseline.level
+        before = self.before.get(measure, np.zeros(len(self.flows)))
+        if not level:
+            return rates * self.parts if measure == self.measure else np.ones_like(rates) * before
+        return rates / level * before
+
+
+@dataclass(frozen=True, kw_only=True)
 class Event:
     id: str  # fixed when the event opens
     start: pd.Timestamp
     end: pd.Timestamp  # exclusive
     kind: str
-    where: str  # such as `A->B`, `to B` or `all nodes`: the location's prose
+    location: Location
+    where: str  # such as `A->B`, `to B` or `all nodes`
+    summary: str = ""  # for people
+    direction: Direction | None = None  # None where no traffic was measured against a baseline
+    basis: Basis = "flows"
+    trigger: Trigger | None = None  # None for what Q did not find
+    peak_score: float = 0.0
+
+    # At the peak
     peak_time: pd.Timestamp
-    peak_score: float  # 0 for a fault that Q does not measure
-    size_bps: float  # gained, lost or moved at the peak
-    observed_bps: float | None  # of `where`, at the peak
-    expected_bps: float | None
-    flows: tuple[Culprit, ...]  # largest change first
-    ongoing: bool = False  # the data ends before the event is known to
-    lasting: bool = False  # the traffic stayed where it went, and is the new normal
-    factor: float | None = None  # by which all of an origin's flows changed, if they did
-    label: str | None = None  # from a classifier
-    confidence: float | None = None
-    trace: Trace | None = field(default=None, compare=False, repr=False)
-    location: Location | None = None  # None in what release 1.0.0 wrote down
-    severity: Severity = "warning"  # the worst so far
-    direction: Direction | None = None  # None where no traffic was measured against a normal
-    outcome: Outcome | None = None  # None while it is open
-    trigger: Trigger | None = None  # None for a fault that Q does not measure
-    rule: str | None = None  # the name of the operator's rule that touched it
-    muted: bool = False
+    size_bps: float = 0.0  # gained, lost or moved
+    observed_bps: float | None = None
+    expected_bps: float | None = None
     measure: Measure = "bits"  # where the change is plainest
     rates: Rates | None = None  # in that measure, unless it is bits
-    links: tuple[LinkLoad, ...] = ()  # that it touched, where loads are measured; largest first
-    confirmed: bool | None = None  # whether link loads beside the flows show it too, if they tell
-    basis: Basis = "flows"
+    flows: tuple[Culprit, ...] = ()  # largest change first
+    links: tuple[LinkLoad, ...] = ()  # that it touched, where loads are measured
     alternatives: tuple[Location, ...] = ()  # other places that explain the loads about as well
+
+    # Its life
+    outcome: Outcome | None = None  # None while it is open
+    ongoing: bool = False
+    lasting: bool = False  # it closed with the change still there
+    severity: Severity = "warning"  # the present one while it is open, and then the highest
+    critical_start: pd.Timestamp | None = None
+    critical_end: pd.Timestamp | None = None
+    repeats: int = 0  # how often the same had come and gone before
+    flaps: int = 0  # how often it went and came again while it was open
     resumed: float | None = None  # of a silent exporter: the share of its traffic that is back
+    confirmed: bool | None = None  # whether link loads beside the flows show it too, if they tell
+
+    # What classifiers and rules made of it
+    label: str | None = None
+    confidence: float | None = None
+    rule: str | None = None
+    muted: bool = False
+
+    # Not in the JSON form
+    total: float = field(default=0.0, compare=False)  # the network's usual rate, in its measure
+    is_outage: bool = field(default=False, compare=False)
+    sides: tuple[Side, ...] = field(default=(), compare=False, repr=False)
+    trace: Trace | None = field(default=None, compare=False, repr=False)
 
     @property
     def size(self) -> float:
@@ -154,9 +197,9 @@ class Event:
         return self.rates.size if self.rates else self.size_bps
 
     @property
-    def summary(self) -> str:
-        """One sentence for people."""
-        return summary_of(self)
+    def is_fault(self) -> bool:
+        """Whether it tells of broken data, and not of traffic."""
+        return self.kind in (*FAULT_KINDS, STALE_FEED)
 
     def record(self) -> dict[str, Any]:
         """The event's JSON form."""
@@ -177,7 +220,7 @@ class Event:
             "label": self.label,
             "confidence": self.confidence,
             "flows": [culprit._asdict() for culprit in self.flows],
-            "location": self.location and self.location.record(),
+            "location": self.location.record(),
             "severity": self.severity,
             "direction": self.direction,
             "outcome": self.outcome,
@@ -191,28 +234,12 @@ class Event:
             "basis": self.basis,
             "alternatives": [place.record() for place in self.alternatives],
             "resumed": self.resumed,
+            "critical_start": self.critical_start and self.critical_start.isoformat(),
+            "critical_end": self.critical_end and self.critical_end.isoformat(),
+            "repeats": self.repeats,
+            "flaps": self.flaps,
         }
 
 
-def amended(event: Event, **changes: Any) -> Event:
-    """As `dataclasses.replace`, at a tenth of its cost: an open event changes in every bin."""
-    copy = object.__new__(type(event))
-    vars(copy).update(vars(event), **changes)
-    return copy
-
-
-def fields_of(record: dict[str, Any]) -> dict[str, Any]:
-    """The arguments of `Event` that a JSON form holds, of this release or an earlier one."""
-    plain = {each.name: record[each.name] for each in fields(Event) if each.name in record}
-    plain |= {name: pd.Timestamp(record[name]) for name in ("start", "end", "peak_time")}
-    plain["flows"] = tuple(Culprit(**flow) for flow in record["flows"])
-    plain["location"] = record.get("location") and Location.of(record["location"])
-    plain["trigger"] = record.get("trigger") and Trigger.of(record["trigger"])
-    plain["rates"] = record.get("rates") and Rates(**record["rates"])
-    plain["links"] = tuple(map(LinkLoad.of, record.get("links", ())))
-    plain["alternatives"] = tuple(map(Location.of, record.get("alternatives", ())))
-    return plain
-
-
-def event_id(start: pd.Timestamp, subject: str) -> str:
+def event_id(start: datetime, subject: str) -> str:
     return f"{start:%Y%m%dT%H%M%S}-{crc32(subject.encode(errors='replace')):08x}"

@@ -10,21 +10,21 @@ from tmanom.traffic.interfaces import Interface, in_words
 from tmanom.traffic.matrix import Flow
 from tmanom.traffic.routing import OUTSIDE
 
-Scope = Literal["network", "origin", "destination", "flow", "router", "move", "link"]
-
+Scope = Literal[
+    "network", "origin", "destination", "flow", "router", "move", "link", "series", "group"
+]
 _MAX_NAMED = 3
 
 
 @dataclass(frozen=True)
 class Location:
-    """The network, all traffic from or to a node, a flow, a router, a move, or some links."""
-
     scope: Scope
-    origin: str | None = None  # None is any node; a router stands at both ends
-    destination: str | None = None
+    origin: str | None = None  # None is any node. Also the name of a series or a group
+    destination: str | None = None  # a router stands at both ends
     left: tuple[Location, ...] = ()  # of a move, the largest loss first
     went: tuple[Location, ...] = ()  # likewise, the largest gain
     links: tuple[Flow, ...] = ()  # of links, or of a router known by its links; the largest first
+    also: tuple[Location, ...] = ()  # other places that changed with it
 
     @classmethod
     def between(cls, origin: str | None = None, destination: str | None = None) -> Location:
@@ -47,55 +47,68 @@ class Location:
         return cls("move", left=left, went=went)
 
     @property
+    def lead(self) -> Location:
+        """Itself, without the places that changed with it."""
+        return Location(self.scope, self.origin, self.destination, self.left, self.went, self.links)
+
+    @property
     def parts(self) -> tuple[Location, ...]:
-        """Both sides of a move; of anything else, itself."""
-        return (*self.left, *self.went) or (self,)
+        """Each single place: the sides of a move, or itself and what changed with it."""
+        return (*self.left, *self.went) or (self.lead, *self.also)
 
     @property
     def nodes(self) -> tuple[str, ...]:
         """Those that it names; none for the network."""
-        ends = (end for part in self.parts for end in (part.origin, part.destination))
+        ends = [end for part in self.parts for end in (part.origin, part.destination)]
         if self.scope == "link":
-            ends = (end for link in self.links for end in link if end != OUTSIDE)
-        return tuple(dict.fromkeys(end for end in ends if end is not None))
+            ends = [end for link in self.links for end in link]
+        return tuple(dict.fromkeys(end for end in ends if end and end != OUTSIDE))
 
     def holds(self, flow: Flow) -> bool:
-        if self.scope == "move":
+        """A group holds none, since only the rules know its members."""
+        if self.scope == "move" or self.also:
             return any(part.holds(flow) for part in self.parts)
         if self.scope == "router":
             return self.origin in flow
-        if self.scope == "link":
+        if self.scope in ("link", "group"):
             return flow in self.links
         return self.origin in (None, flow.origin) and self.destination in (None, flow.destination)
 
     def __str__(self) -> str:
-        if self.scope == "move":
-            return f"from {_side(self.left)} to {_side(self.went)}"
-        if self.scope == "link":
-            return _links(self.links)
-        return {
-            "network": "all nodes",
-            "origin": f"from {self.origin}",
-            "destination": f"to {self.destination}",
-            "flow": str(Flow(str(self.origin), str(self.destination))),
-            "router": str(self.origin),
-        }[self.scope]
+        if self.also:
+            return listed([str(part) for part in self.parts])
+        match self.scope:
+            case "move":
+                return f"from {_side(self.left)} to {_side(self.went)}"
+            case "link":
+                return _links(self.links)
+            case "network":
+                return "all nodes"
+            case "origin":
+                return f"from {self.origin}"
+            case "destination":
+                return f"to {self.destination}"
+            case "flow":
+                return f"{self.origin}->{self.destination}"
+        return str(self.origin)
 
     def record(self) -> dict[str, Any]:
         """The JSON form."""
-        return {
+        record: dict[str, Any] = {
             "scope": self.scope,
             "origin": self.origin,
             "destination": self.destination,
             "left": [part.record() for part in self.left],
             "went": [part.record() for part in self.went],
-        } | ({"links": [list(link) for link in self.links]} if self.links else {})
+        }
+        if self.links:
+            record["links"] = [list(link) for link in self.links]
+        if self.also:
+            record["also"] = [part.record() for part in self.also]
+        return record
 
-    @classmethod
-    def of(cls, record: dict[str, Any]) -> Location:
-        left, went = (tuple(map(cls.of, record[side])) for side in ("left", "went"))
-        links = tuple(Flow(*link) for link in record.get("links", ()))
-        return cls(record["scope"], record["origin"], record["destination"], left, went, links)
+
+NETWORK = Location("network")
 
 
 def listed(names: Sequence[str], word: str = "and") -> str:
@@ -107,16 +120,20 @@ def listed(names: Sequence[str], word: str = "and") -> str:
 
 def _links(links: tuple[Flow, ...]) -> str:
     """Such as `link A->B`, or `link A<->B` for both its directions."""
-    interface = Interface.of(links[0])
-    noun = "interface" if interface else "link"
-    if len(links) == 2 and links[0] == links[1][::-1]:
-        both = interface._replace(direction=None) if interface else "<->".join(sorted(links[0]))
-        return f"{noun} {both}"
-    return f"{noun}{'s' * (len(links) > 1)} {listed([in_words(link) for link in links])}"
+    present, names = set(links), dict[str, None]()
+    for link in links:
+        interface = Interface.of(link)
+        if link.origin == link.destination or link[::-1] not in present:
+            names[in_words(link)] = None
+        elif interface:
+            names[str(interface._replace(direction=None))] = None
+        else:
+            names["<->".join(sorted(link))] = None
+    noun = "interface" if Interface.of(links[0]) else "link"
+    return f"{noun}{'s' if len(names) > 1 else ''} {listed(list(names))}"
 
 
 def _side(parts: tuple[Location, ...]) -> str:
     """Such as `A->B`, or `egress B and C`. The parts of a move share a scope."""
     word = {"origin": "ingress ", "destination": "egress "}.get(parts[0].scope, "")
-    *first, last = (part.nodes[0] if word else str(part) for part in parts)
-    return word + (f"{', '.join(first)} and {last}" if first else last)
+    return word + listed([part.nodes[0] if word else str(part) for part in parts])

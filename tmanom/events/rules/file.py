@@ -1,6 +1,8 @@
 """The TOML file of rules."""
 
+import math
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 from zoneinfo import ZoneInfo
@@ -8,6 +10,7 @@ from zoneinfo import ZoneInfo
 from tmanom.detector.min_size import MinSize
 from tmanom.errors import UsageError
 from tmanom.events.event import Direction, Severity
+from tmanom.events.rules.options import RuleOptions
 from tmanom.events.rules.places import Pattern, Places
 from tmanom.events.rules.rule import KINDS, Rule, Rules
 from tmanom.events.rules.schedule import Schedule
@@ -15,8 +18,33 @@ from tmanom.ingest.files.toml import read_toml
 from tmanom.option_values import checked, suggestion
 from tmanom.traffic.quantities import parse_duration, parse_zone
 
-_MATCHES = ("nodes", "flows", "links", "groups", "kinds", "direction", "window", "timezone")
-_SETTINGS = ("mute", "min-size", "min-duration", "severity")
+_MATCHES = ("nodes", "flows", "links", "series", "groups", "kinds", "direction", "window", "timezone")
+_SETTINGS = ("mute", "min-size", "min-duration", "severity", "watch", "above", "below")
+_PLACE_ENDS = {"nodes": 1, "series": 1, "flows": 2, "links": 2}
+
+Groups = dict[str, tuple[Pattern, ...]]
+
+
+def load_rules(options: RuleOptions, timezone: str | None) -> Rules:
+    """Those of --rules, and then one for --watch."""
+    return with_watched(read_rules(options.rules, timezone), options)
+
+
+def with_watched(rules: Rules, options: RuleOptions) -> Rules:
+    if not 0 < options.alarms_per_key < math.inf:
+        raise UsageError("--alarms-per-key must be a number above 0, such as 0.5 or 2.")
+    rules = replace(rules, alarms_per_key=options.alarms_per_key)
+    if not options.watch:
+        return rules
+    patterns = _patterns(options.watch, "--watch")
+    groups = {
+        name: members
+        for name, members in rules.groups.items()
+        if any(pattern.names(name) for pattern in patterns)
+    }
+    named = tuple(pattern for pattern in patterns if str(pattern).casefold() not in groups)
+    watch = Rule(name="--watch", places=Places(named, groups), watch=True)
+    return replace(rules, rules=(*rules.rules, watch))
 
 
 def read_rules(path: Path | None, timezone: str | None = None) -> Rules:
@@ -24,9 +52,7 @@ def read_rules(path: Path | None, timezone: str | None = None) -> Rules:
     if path is None:
         return Rules()
     document = read_toml(path, 'nodes = ["AMS"]')
-    if misplaced := [
-        key for key in document if key in ("name", "nodes", "flows", "links", *_SETTINGS)
-    ]:
+    if misplaced := [key for key in document if key in ("name", *_PLACE_ENDS, *_SETTINGS)]:
         raise UsageError(f"{path}: {misplaced[0]} stands outside a rule. Put [[rule]] above it.")
     document = _keyed(document, ("timezone", "groups", "rule"), str(path))
     zone = _zone(document, parse_zone(timezone), str(path))
@@ -44,12 +70,10 @@ def read_rules(path: Path | None, timezone: str | None = None) -> Rules:
         if rule.name in names:
             raise UsageError(f"{path}: two rules are named {rule.name!r}. Rename one.")
         names.add(rule.name)
-    return Rules(tuple(rules))
+    return Rules(tuple(rules), members)
 
 
-def _rule(
-    table: dict[str, Any], number: int, path: Path, groups: dict[str, list[Pattern]], zone: ZoneInfo
-) -> Rule:
+def _rule(table: dict[str, Any], number: int, path: Path, groups: Groups, zone: ZoneInfo) -> Rule:
     place = f"{path}: rule {table.get('name', number)!r}"
     table = _keyed(table, ("name", *_MATCHES, *_SETTINGS), place)
     if not any(key in table for key in _SETTINGS):
@@ -60,35 +84,42 @@ def _rule(
         )
     given: dict[str, Any] = {}
     patterns: list[Pattern] = []
+    own_groups: Groups = {}
     for key, value in table.items():
         name = f"{place}: {key}"
         match key:
-            case "nodes" | "flows" | "links":
-                patterns += _patterns(value, name, ends=1 if key == "nodes" else 2)
+            case "nodes" | "series" | "flows" | "links":
+                patterns += _patterns(value, name, _PLACE_ENDS[key])
             case "groups":
-                patterns += [
-                    each for group in _choices(value, groups, name) for each in groups[group]
-                ]
+                own_groups = {group: groups[group] for group in _choices(value, groups, name)}
             case "kinds":
                 given["kinds"] = _choices(value, KINDS, name)
             case "direction":
                 given["directions"] = _choices(value, get_args(Direction), name)
             case "window":
-                given["schedule"] = Schedule.parse(
-                    _texts(value, name), _zone(table, zone, place), name
-                )
+                windows = _texts(value, name)
+                given["schedule"] = Schedule.parse(windows, _zone(table, zone, place), name)
             case _ if key in _SETTINGS:
                 given[key.replace("-", "_")] = _setting(key, value, name)
     title = checked(table.get("name", ""), str, f"{place}: name").strip() or f"rule {number}"
-    return Rule(name=title, places=Places(tuple(patterns)) if patterns else None, **given)
+    places = Places(tuple(patterns), own_groups) if patterns or own_groups else None
+    if given.get("watch") and places is None:
+        raise UsageError(f'{place} watches nothing. Name its places, as in nodes = ["*"].')
+    return Rule(name=title, places=places, **given)
 
 
 def _setting(key: str, value: Any, name: str) -> Any:
-    if key == "min-size":
-        return MinSize.parse(checked(value, str, name), name)
-    if key == "min-duration":
-        return parse_duration(checked(value, str, name), name, allow_zero=True)
-    return checked(value, bool if key == "mute" else Severity, name)
+    match key:
+        case "min-size":
+            return MinSize.parse(checked(value, str, name), name)
+        case "above" | "below":
+            rates = MinSize.parse(checked(value, str, name), name)
+            if rates.share or not all(rates.rates.values()) or not rates:
+                raise UsageError(f"{name} must be a rate over 0, such as 1M, 2Mpps or 5kfps.")
+            return rates
+        case "min-duration":
+            return parse_duration(checked(value, str, name), name, allow_zero=True)
+    return checked(value, Severity if key == "severity" else bool, name)
 
 
 def _keyed(table: dict[str, Any], known: Collection[str], place: str) -> dict[str, Any]:
@@ -122,8 +153,8 @@ def _choices(value: Any, known: Collection[str], name: str) -> tuple[str, ...]:
     return choices
 
 
-def _patterns(value: Any, name: str, ends: int | None = None) -> list[Pattern]:
-    patterns = [Pattern.parse(text, name) for text in _texts(value, name)]
+def _patterns(value: Any, name: str, ends: int | None = None) -> tuple[Pattern, ...]:
+    patterns = tuple(Pattern.parse(text, name) for text in _texts(value, name))
     for pattern in patterns:
         if ends and len(pattern.ends) != ends:
             fix = "a flow. Put it under flows" if ends == 1 else "no ORIGIN->DESTINATION. Use nodes"

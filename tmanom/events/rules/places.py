@@ -1,7 +1,9 @@
-"""The nodes and flows that a rule speaks of."""
+"""The nodes, flows, links and series that a rule speaks of."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from tmanom.errors import UsageError
@@ -12,12 +14,12 @@ from tmanom.traffic.matrix import Flow
 
 @dataclass(frozen=True)
 class Pattern:
-    """A glob for a node, which stands for its flows both ways, or one for each end of a flow."""
+    """A glob for a node or a series, which stands for all its traffic, or one for each end."""
 
     ends: tuple[str, ...]
 
     @classmethod
-    def parse(cls, text: str, name: str) -> "Pattern":
+    def parse(cls, text: str, name: str) -> Pattern:
         ends = tuple(end.strip() for end in text.split("->"))
         if len(ends) > 2 or not all(ends):
             raise UsageError(
@@ -33,6 +35,9 @@ class Pattern:
     def __str__(self) -> str:
         return "->".join(self.ends)
 
+    def names(self, node: str) -> bool:
+        return self.is_node and _fits(node, self.ends[0])
+
     def holds(self, origin: str | None, destination: str | None) -> bool:
         """Whether it takes in all traffic between these, where None is any node."""
         ends = _fits(origin, self.ends[0]), _fits(destination, self.ends[-1])
@@ -44,52 +49,54 @@ class Pattern:
 
 @dataclass(frozen=True)
 class Places:
-    patterns: tuple[Pattern, ...]
+    named: tuple[Pattern, ...] = ()
+    groups: Mapping[str, tuple[Pattern, ...]] = field(default_factory=dict)
+
+    @property
+    def patterns(self) -> tuple[Pattern, ...]:
+        return (*self.named, *(pattern for group in self.groups.values() for pattern in group))
 
     def contain(self, event: Event) -> bool:
         """Whether the event, or one whole side of a move, lies within these places."""
         place = event.location
-        if place is None:
-            return False
         if place.links:  # its flows are only some of those on them
             return self._hold(place)
-        if not all(self._hold_side(each) for each in event.alternatives):
+        if not all(map(self._hold_side, event.alternatives)):
             return False
         if self._hold_side(place):
             return True
-        # A node's event may be made of a few of its flows; the network's never is.
-        return place.scope != "network" and bool(event.flows) and all(self._culprits(event))
+        # A node's event may be made of a few of its flows; that of many places never is.
+        is_listed = place.scope != "network" and not place.also and bool(event.flows)
+        return is_listed and all(self._hold_flow(culprit.flow) for culprit in event.flows)
 
     def touch(self, event: Event) -> bool:
         """Whether the event is at one of these nodes, lists such a flow, or is everywhere."""
-        parts = event.location.parts if event.location else ()
+        parts = event.location.parts
         if event.kind == "network-wide" or any(map(self._hold, parts)) or self.contain(event):
             return True
-        # Not by a node's flows: every node has one in the event of any other.
-        if any(self._hold_link(link) for part in parts for link in part.links):
+        if any(self._hold_flow(link) for part in parts for link in part.links):
             return True
-        flows = [*(each.flow for each in event.flows), *(each.link for each in event.links)]
-        return any(each.holds_any(flows) for each in self.patterns if not each.is_node)
+        # Not by a node's flows: every node has one in the event of any other.
+        flows = [*(culprit.flow for culprit in event.flows), *(load.link for load in event.links)]
+        return any(pattern.holds_any(flows) for pattern in self.patterns if not pattern.is_node)
 
     def _hold_side(self, place: Location) -> bool:
         sides = (place.parts, place.left, place.went)
         return any(side and all(map(self._hold, side)) for side in sides)
 
-    def _hold_link(self, link: Flow) -> bool:
-        return any(each.holds(*link) for each in self.patterns)
+    def _hold_flow(self, flow: Flow) -> bool:
+        return any(pattern.holds(*flow) for pattern in self.patterns)
 
     def _hold(self, part: Location) -> bool:
+        if part.scope == "group":
+            return part.origin in self.groups
         if part.links:  # where both directions of a link are down, either names it
-            named = {link for link in part.links if self._hold_link(link)}
+            named = {link for link in part.links if self._hold_flow(link)}
             return all(link in named or link[::-1] in named for link in part.links)
-        node = part.origin
-        ways = (
-            [(node, None), (None, node)] if part.scope == "router" else [(node, part.destination)]
-        )
-        return all(any(each.holds(*way) for each in self.patterns) for way in ways)
-
-    def _culprits(self, event: Event) -> list[bool]:
-        return [any(each.holds(*culprit.flow) for each in self.patterns) for culprit in event.flows]
+        ways = [(part.origin, part.destination)]
+        if part.scope == "router":
+            ways = [(part.origin, None), (None, part.origin)]
+        return all(any(pattern.holds(*way) for pattern in self.patterns) for way in ways)
 
 
 def _fits(node: str | None, glob: str) -> bool:

@@ -1,26 +1,22 @@
 """Rules, and what they make of an event. It is a pure step after the tracker."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import permutations
-from typing import Any
 
 import pandas as pd
 
 from tmanom.detector.min_size import MinSize
 from tmanom.events.event import FAULT_KINDS, LINK_KINDS, TRAFFIC_KINDS, Direction, Event, Severity
-from tmanom.events.rules.places import Places
+from tmanom.events.rules.places import Pattern, Places
 from tmanom.events.rules.schedule import Schedule
 from tmanom.option_values import suggestion
-from tmanom.traffic.matrix import Flow
+from tmanom.traffic.matrix import Flow, Network
 
 log = logging.getLogger(__name__)
 
 KINDS = (*TRAFFIC_KINDS, *LINK_KINDS, *FAULT_KINDS)
-# Settings that can only make an event be heard. They apply wherever a rule touches the event;
-# the others apply only if it contains the event, so that they never hide something larger.
-_LOUD = (False, "critical", (0.0, 0.0), pd.Timedelta(0))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +32,9 @@ class Rule:
     min_size: MinSize | None = None
     min_duration: pd.Timedelta | None = None
     severity: Severity | None = None
+    watch: bool = False  # each of its places is also judged against its own history
+    above: MinSize | None = None  # rates that open an event when one of its places passes them
+    below: MinSize | None = None
 
     def matches(self, event: Event, step: pd.Timedelta, *, wholly: bool) -> bool:
         """Whether all of the event, or else any of it, lies in the rule's places and windows."""
@@ -56,62 +55,80 @@ class Rules:
     """Those of one file, in its order; `read_rules` makes them. With none, nothing changes."""
 
     rules: tuple[Rule, ...] = ()
+    groups: Mapping[str, tuple[Pattern, ...]] = field(default_factory=dict)
+    alarms_per_key: float = 1.0  # a month, for each watched key
 
     def apply(self, event: Event, step: pd.Timedelta) -> Event:
         """`event` with its `muted`, `severity` and `rule` set. `step` is the length of a bin.
 
         Each setting comes from the first rule that has it and matches. An event that is muted
-        already, as by its label, stays so. A kind that the tracker does not make, such as a
-        stale feed, is never touched.
+        already, as by its label, stays so. A stale feed is never touched.
 
-        Pass an open event again whenever it has grown, as the tracker gives it (with its trace,
-        and not as this returned it). It is judged as it stands, so it stops being muted once it
-        reaches a least size or duration, outlasts its window or spreads beyond the rule's
-        places: announce it then. One that has been announced should stay so until it closes,
-        even if a change of kind or place mutes it.
+        Pass an open event again whenever it has grown, as the engine gives it. It is judged as it
+        stands, so it stops being muted once it reaches a least size or duration, outlasts its
+        window or spreads beyond the rule's places.
         """
-
-        def first(setting: str) -> tuple[str | None, Any]:
-            for rule in self.rules:
-                value = getattr(rule, setting)
-                if value is not None and rule.matches(event, step, wholly=value not in _LOUD):
-                    return rule.name, value
-            return None, None
-
-        (muter, mute), (sizer, size), (timer, duration), (rater, severity) = map(
-            first, ("mute", "min_size", "min_duration", "severity")
+        muter, sizer, timer, rater = (
+            self._first(setting, event, step)
+            for setting in ("mute", "min_size", "min_duration", "severity")
         )
-        hidden_by = (
-            (mute and muter)
-            or (size and _is_smaller(event, size) and sizer)
-            or (duration and event.end - event.start < duration and timer)
-        )
-        return replace(
-            event,
-            muted=event.muted or bool(hidden_by),
-            severity=severity or event.severity,
-            rule=hidden_by or rater or muter or event.rule,
-        )
+        hidden_by = None
+        if muter and muter.mute:
+            hidden_by = muter
+        elif sizer and _is_smaller(event, sizer):
+            hidden_by = sizer
+        elif timer and timer.min_duration and event.end - event.start < timer.min_duration:
+            hidden_by = timer
+        if (named := hidden_by or rater or muter) is None:
+            return event
+        event = replace(event, muted=event.muted or hidden_by is not None, rule=named.name)
+        return with_severity(event, rater.severity) if rater and rater.severity else event
 
-    def warn_of_unmatched(self, flows: Sequence[Flow], *, are_links: bool = False) -> None:
+    def _first(self, setting: str, event: Event, step: pd.Timedelta) -> Rule | None:
+        for rule in self.rules:
+            value = getattr(rule, setting)
+            if value is not None and rule.matches(event, step, wholly=not _is_loud(value)):
+                return rule
+        return None
+
+    def warn_of_unmatched(self, flows: Sequence[Flow], network: Network) -> None:
         """Log a warning for each node, flow or link of a rule that the network lacks."""
-        if are_links and self.rules:  # a flow may join any two of their nodes
+        if network == "links" and self.rules:  # a flow may join any two of their nodes
             nodes = sorted({node for link in flows for node in link if "[" not in node})
             flows = [*flows, *(Flow(*pair) for pair in permutations(nodes, 2))]
         for rule in self.rules:
             for pattern in rule.places.patterns if rule.places else ():
                 if pattern.holds_any(flows):
                     continue
-                is_node = pattern.is_node
-                names = {name for flow in flows for name in (flow if is_node else [str(flow)])}
-                log.warning(
-                    "Rule %r: %r matches no %s. %s",
-                    *(rule.name, str(pattern), "node" if is_node else "flow"),
-                    suggestion(str(pattern), sorted(names), "`tmanom inspect` shows the names."),
-                )
+                names, noun = {str(flow) for flow in flows}, "series" if network == "series" else "flow"
+                if pattern.is_node and network != "series":
+                    names, noun = {node for flow in flows for node in flow}, "node"
+                hint = suggestion(str(pattern), sorted(names), "`tmanom inspect` shows the names.")
+                log.warning("Rule %r: %r matches no %s. %s", rule.name, str(pattern), noun, hint)
 
 
-def _is_smaller(event: Event, size: MinSize) -> bool:
-    """A data fault is never too small: its size says nothing of what cannot be seen."""
-    total = event.trace.total if event.trace else 0.0
-    return event.kind not in FAULT_KINDS and event.size < size.least(event.measure, total)
+NO_RULES = Rules()
+
+
+def with_severity(event: Event, severity: Severity) -> Event:
+    """For all of its life."""
+    if severity == "warning":
+        return replace(event, severity=severity, critical_start=None, critical_end=None)
+    end = None if event.ongoing else event.end
+    return replace(event, severity=severity, critical_start=event.start, critical_end=end)
+
+
+def _is_loud(setting: object) -> bool:
+    """Whether it can only make an event be heard.
+
+    Such a setting applies wherever a rule touches the event. Any other applies only if the rule
+    contains the event, so that it never hides something larger.
+    """
+    return setting == "critical" or not setting
+
+
+def _is_smaller(event: Event, rule: Rule) -> bool:
+    """A data fault is never too small, and a dark node only for a rule that names it."""
+    if event.is_fault or (event.is_outage and not rule.places) or not rule.min_size:
+        return False
+    return event.size < rule.min_size.least(event.measure, event.total)

@@ -39,9 +39,11 @@ class Schedule:
         end = min(max(end, start + step), start + pd.Timedelta(weeks=2))  # the rest would repeat
         tick = min(step, pd.Timedelta(minutes=1))
         times = pd.date_range(start, end, freq=tick, inclusive="left")
+        return np.bincount((times - start) // step, self.holds(times)) > 0
+
+    def holds(self, times: pd.DatetimeIndex) -> Bools:
         clock = times.tz_convert(self.zone)
-        inside = self.minutes[clock.day_of_week * _DAY + clock.hour * 60 + clock.minute]
-        return np.bincount((times - start) // step, inside) > 0
+        return self.minutes[clock.day_of_week * _DAY + clock.hour * 60 + clock.minute]
 
 
 def _spans(text: str) -> list[tuple[int, int]]:

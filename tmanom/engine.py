@@ -1,0 +1,94 @@
+"""Scored bins and events from traffic: the one path under every command."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TYPE_CHECKING
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from tmanom.arrays import Bools
+from tmanom.detector.model import Scored
+from tmanom.detector.settings import Settings
+from tmanom.events.bins import Bins
+from tmanom.events.description import describe
+from tmanom.events.event import Event
+from tmanom.events.finders.habits import Habits
+from tmanom.events.finders.keys import Keys
+from tmanom.events.history import History, local_days
+from tmanom.events.parameters import EventParameters
+from tmanom.events.rules.rule import Rules
+from tmanom.events.track import Track
+from tmanom.events.tracker import Memory, Tracker
+
+if TYPE_CHECKING:
+    from tmanom.events.loads.check import LinkCheck
+
+
+@dataclass(eq=False)
+class Engine:
+    """How the bins are split over calls changes nothing."""
+
+    settings: Settings
+    rules: Rules = field(default_factory=Rules)
+    limits: EventParameters = field(default_factory=EventParameters)
+    memory: Memory = field(default_factory=Memory)
+    habits: dict[int, Habits] = field(default_factory=dict)  # by local day; they can be learned again
+    closed: list[Track] = field(default_factory=list)
+
+    def advance(self, scored: Scored, history: History) -> Bools:
+        """Take in the next bins, which `history` must hold too. Return which are flagged."""
+        keys, flags = Keys(history.columns, self.rules.groups), np.zeros(len(scored.q), bool)
+        for day, rows in _days(scored, history):
+            start = scored.traffic.time_of(rows.start).to_pydatetime()
+            self.memory.since = since = self.memory.since or start
+            if day not in self.habits:
+                midnight = pd.Timestamp(day, unit="D").tz_localize(history.zone, ambiguous=True, nonexistent="shift_forward")
+                time = max(midnight.tz_convert("UTC").to_pydatetime(), since)
+                self.habits[day] = Habits.learn(history, time, day, keys, self.rules, self.limits)
+            habits = self.habits[day]
+            tracker = Tracker(
+                self.memory,
+                Bins(scored, rows, history, habits.shape, self.limits),
+                habits=habits,
+                keys=keys,
+                rules=self.rules,
+                min_size=self.settings.min_size,
+                is_raised=lambda track: self._is_raised(track, scored.traffic.step),
+            )
+            flags[rows] = tracker.run()
+            self.closed += tracker.closed
+        return flags
+
+    def _is_raised(self, track: Track, step: pd.Timedelta) -> bool:
+        return bool(self.rules.rules) and self.rules.apply(describe(track, self.limits), step).severity == "critical"
+
+    def check_links(self, check: LinkCheck, until: datetime, earlier: Sequence[Track] = ()) -> None:
+        """Judge the flows' events by loads that reach `until`, and follow the links' own."""
+        memory = self.memory
+        tracks = [*self.closed, *(track for track in memory.tracks if track.is_open)]
+        for track in tracks:
+            check.judge(track)
+        since = memory.loads_until or memory.since or until
+        self.closed += check.watch(memory.link_tracks, since, until, [*tracks, *earlier], self.limits)
+        memory.loads_until = max(since, until)
+
+    def events(self) -> list[Event]:
+        """Those that have closed since the last call, and the open ones, by their starts."""
+        followed = (*self.memory.tracks, *self.memory.link_tracks)
+        tracks = [*self.closed, *(track for track in followed if track.is_open)]
+        self.closed = []
+        return sorted((describe(track, self.limits) for track in tracks), key=lambda event: (event.start, event.id))
+
+
+def _days(scored: Scored, history: History) -> Iterator[tuple[int, slice]]:
+    """The rows of each local day in which anything was measured."""
+    traffic = scored.traffic
+    days = local_days(traffic.times + traffic.step / 2, history.zone).astype(int)
+    for first, stop in pairwise([0, *(1 + np.flatnonzero(np.diff(days))).tolist(), len(days)]):
+        if traffic.present[first:stop].any():
+            yield int(days[first]), slice(first, stop)

@@ -1,0 +1,127 @@
+"""What a place would carry without the event. Following, sentences and plots all use this."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+import numpy as np
+
+from tmanom.arrays import Floats
+from tmanom.events.parameters import DAY, EventParameters
+from tmanom.events.usual import WEEK_DAYS, Days, around, by_day, daily_lows, held, least_busy, median, quantile, slots_a_day
+
+_MOST_SHRUNK = 1 / 3  # of its size by day: the least that a rise is expected to keep at night
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """The place's usual week, fitted to the level that it had. Nothing moves it afterwards."""
+
+    week: Floats  # the rate in each slot of the local week
+    level: float  # the rate when the change began
+    usual: float  # what the usual week had then
+    margin: float  # how far it usually departs, as `departure` measures that
+    rare: float  # how far it seldom does
+
+    def at(self, clock: Floats) -> Floats:
+        """`clock` is in local days from 1970."""
+        return rate_at(self.week, clock)
+
+    def departure(self, observed: Floats, expected: Floats, sign: int) -> Floats:
+        """The size of a change, as it would be at the hour when it began.
+
+        A loss shrinks and grows with the traffic. A gain may also be a fixed rate.
+        """
+        growth = expected / self.level if self.level else np.ones_like(expected)
+        if sign > 0:
+            growth = growth.clip(_MOST_SHRUNK, 1)
+        return sign * (observed - expected) / np.where(growth > 0, growth, np.nan)
+
+
+class Past:
+    """The summed traffic of a place before a change, with what its baseline is made from."""
+
+    def __init__(
+        self, rates: Floats, clock: Floats, now: float, step: timedelta, limits: EventParameters
+    ) -> None:
+        """`rates` are NaN where they are no guide. `now` is the change's start, as in `clock`."""
+        self.rates, self.clock, self.now, self.limits = rates, clock, now, limits
+        self._slots, self._step = slots_a_day(step), step
+        self._days = Days.of(rates[:, None], clock, self._slots)
+        self._weekdays = self._days.usual_week()
+        self._week = median(around(self._weekdays))[:, 0].astype(float)
+        self.usual = float(rate_at(self._week, np.array(now)))
+
+    def usual_at(self, clock: Floats) -> Floats:
+        return rate_at(self._week, clock)
+
+    def today(self) -> float:
+        """The level of the last day, at this hour."""
+        rows = (self.clock >= self.now - 1) & (self.clock < self.now) & ~np.isnan(self.rates)
+        if not rows.any():
+            return self.usual
+        rates, usual = self.rates[rows], self.usual_at(self.clock[rows])
+        is_busy = usual > self.limits.idle_share * usual.max()
+        ratio = float(np.median(rates[is_busy] / usual[is_busy])) if is_busy.any() else np.inf
+        if ratio <= self.limits.most_growth:
+            return ratio * self.usual
+        scale = self.limits.most_growth
+        return max(scale * self.usual + float(np.median(rates - scale * usual)), self.usual)
+
+    def level(self, sign: int, recent: float | None) -> float:
+        """The rate that a change is told against. `recent` is None for one that came slowly.
+
+        It is what ran just before, unless that was itself a passing burst or dip. So the end of
+        one is no change.
+        """
+        low, high = sorted([self.today(), self.usual])
+        if recent is None:
+            return high if sign > 0 else low
+        return max(recent, low) if sign > 0 else min(recent, high)
+
+    def is_ordinary(self, rate: float, sign: int) -> bool:
+        """Whether the place has gone as far at this time of day, on more than an odd day."""
+        same_time = self._days.rates[:, int(self.now % 1 * self._slots), 0]
+        beyond = np.count_nonzero(sign * (same_time - rate) >= 0)
+        return bool(beyond > max(1, self.limits.odd_days * np.count_nonzero(~np.isnan(same_time))))
+
+    def baseline(self, level: float, sign: int) -> Baseline:
+        limits = self.limits
+        scale = min(level / self.usual, limits.most_growth) if self.usual else 1.0
+        week = scale * self._week + max(level - scale * self.usual, 0)
+        expected = rate_at(week, self.clock)
+        unfinished = Baseline(week, level, self.usual, margin=0, rare=0)
+        departures = unfinished.departure(self.rates, expected, sign)
+        shares = limits.usual_quantile, max(1 - self._step / limits.noise_span, limits.usual_quantile)
+        margin, rare = (float(np.nan_to_num(quantile(departures, share))) for share in shares)
+        return Baseline(week, level, self.usual, margin=margin, rare=rare)
+
+    def low(self, *, is_sudden: bool) -> float:
+        """The rate that the place seldom falls under, at this hour.
+
+        A place that is bursty, or that only fails to wake, may just be resting as it does at night.
+        """
+        limits, bins = self.limits, max(2, round(self.limits.missed_poll / self._step))
+        rates, least = self.rates[:, None], least_busy(self._weekdays, limits.idle_share)
+        lows = daily_lows(rates, self.clock, least, bins), by_day(np.fmin, held(rates, bins, -1), self.clock)
+        share, at_rest = (float(np.nan_to_num(quantile(low, limits.odd_days))[0]) for low in lows)
+        if is_sudden and share >= limits.calm_low:
+            return share * self.usual
+        return min(share * self.usual, at_rest / limits.under_lows)
+
+    def median(self) -> float:
+        return float(np.median(self._week))
+
+    def lately(self, rate: float) -> float:
+        """The median of `rate` and of the bins just before it."""
+        recent = self.rates[(self.clock < self.now) & (self.clock > self.now - self.limits.slow_span / DAY)]
+        return float(np.nanmedian([*recent, rate]))
+
+
+def rate_at(week: Floats, clock: Floats) -> Floats:
+    """Between the two nearest slots, each of which stands for its middle."""
+    position = clock % WEEK_DAYS * (len(week) / WEEK_DAYS) - 0.5
+    slot = np.floor(position).astype(np.intp)
+    rates: Floats = week[slot] + (position - slot) * (week[(slot + 1) % len(week)] - week[slot])
+    return rates

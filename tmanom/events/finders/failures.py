@@ -1,0 +1,182 @@
+"""Links that have gone dark, and whether their traffic is seen to take a detour."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from tmanom.arrays import Bools, Floats, Ints, pick
+from tmanom.events.bins import Bin
+from tmanom.events.change import Change, Comparison, Part
+from tmanom.events.event import MAX_CULPRITS, Culprit, LinkLoad
+from tmanom.events.finders.rerouting import rerouted
+from tmanom.events.location import Location
+from tmanom.traffic.interfaces import Interface
+from tmanom.traffic.matrix import Flow, columns_of
+from tmanom.traffic.routing import OUTSIDE
+
+_FLOW_STEPS = 1000  # parts of the lost load; scipy finds maximum flows in whole numbers
+_MIN_LINKS = 8  # for a median link: two paths of two hops, both ways
+
+
+def by_place(lost: Sequence[Flow], working: Collection[Flow]) -> Location:
+    """The router that has lost these and has no `working` link; else those links."""
+    alive = {OUTSIDE, *(end for link in working for end in link)}
+    neighbours = {frozenset(link) for link in lost}
+    for node in lost[0]:
+        if node not in alive and len(neighbours) > 1 and all(node in link for link in lost):
+            return Location("router", node, node, links=tuple(lost))
+    return Location.on(lost)
+
+
+def common_factor(seen: Comparison) -> float:
+    """By which the median link has changed. Among a few links, one path may be most of them."""
+    known = seen.reference > 0
+    if known.sum() < _MIN_LINKS:
+        return 1.0
+    return 1 + float(np.median(seen.gap[known] / seen.reference[known]))
+
+
+def failure(seen: Comparison, dark: Ints, began: Bin, down: Collection[Flow]) -> Change | None:
+    """The links among `dark` that have failed, beside those that are `down` already.
+
+    A link also empties when its flows stop. So one direction alone needs a detour, and so does
+    any link while the whole network has lost much of its traffic.
+    """
+    now, columns, limits = seen.now, seen.now.columns, seen.now.limits
+    observed = now.observed()
+    is_empty = columns.mask(dark) & (observed <= limits.empty_share * seen.reference)
+    back = columns.of(Flow(*link[::-1]) for link in columns.flows)
+    is_out = is_empty | ~(observed > limits.empty_share * seen.reference) | columns.mask(columns.of(down))
+    has_detour = np.zeros(len(columns), bool)
+    for link in np.flatnonzero(is_empty & (seen.gap < 0)).tolist():
+        has_detour[link] = _detour(seen, link, is_empty) > limits.detour_share
+    is_alone = common_factor(seen) > 1 - limits.network_jump
+    has_failed = is_empty & (has_detour | has_detour[back] & (back >= 0) | is_alone & (is_out[back] | (back < 0)))
+    if not has_failed.any():
+        return None
+    failed = np.flatnonzero(has_failed)[np.argsort(seen.gap[has_failed], kind="stable")]
+    links = columns.named(failed)
+    place = by_place(links, columns.named(np.flatnonzero(~is_out)))
+    touched = _rerouted_links(seen, failed, down) & ~has_failed
+    if not has_detour.any():
+        touched &= seen.gap < 0
+    return Change(
+        location=place,
+        parts=(Part(place, -1, failed, is_pooled=True),),
+        seen=seen,
+        began=began,
+        kind="link-failure",
+        touched=link_loads(now, np.flatnonzero(touched), seen.reference),
+        carried=_carried(now, links),
+    )
+
+
+def draining(seen: Comparison) -> Change | None:
+    """The link, if any, that has lost a part of its load both ways, and that to a detour.
+
+    So looks the bin within which a link fails, or the loss of one of parallel links.
+    """
+    now, limits, loss = seen.now, seen.now.limits, -seen.gap
+    is_plain = (loss > limits.significant * seen.noise) & (loss > limits.named_share * loss.max())
+    back = now.columns.of(Flow(*link[::-1]) for link in now.columns.flows)
+    shares = np.where(is_plain, loss / np.where(is_plain, seen.reference, 1), 0)
+    shares = np.minimum(shares, pick(shares, back, 0))
+    own = np.array([lead := int(shares.argmax()), back[lead]])
+    is_gain = seen.gap > (limits.significant * seen.noise).clip(limits.detour_share * loss[lead])
+    is_detoured = (is_gain & is_gain[back] & (back >= 0)).any()
+    if shares[lead] <= 0 or not is_detoured or 2 * _imbalance(seen).sum() > loss[own].sum():
+        return None
+    place, is_touched = Location.on(now.columns.named(own)), np.abs(loss) > seen.noise
+    return Change(
+        location=place,
+        parts=(Part(place, -1, own),),
+        seen=seen,
+        began=now,
+        kind="shift",
+        touched=link_loads(now, np.flatnonzero(is_touched), seen.reference),
+    )
+
+
+def link_loads(now: Bin, columns: Ints, expected: Floats) -> tuple[LinkLoad, ...]:
+    """Of those columns in this bin, with their capacities as far as those are given."""
+    routes, links = now.bins.scored.model.routes, now.columns.named(columns)
+    capacities = np.full(len(links), np.nan)
+    if routes and routes.routing.capacities is not None:
+        rows = columns_of(links, [Flow(*link) for link in routes.routing.links])
+        capacities = pick(routes.routing.capacities, rows, np.nan)
+    figures = np.transpose([now.observed()[columns], expected[columns], capacities]).tolist()
+    return tuple(
+        LinkLoad(*link, *(None if np.isnan(rate) else rate for rate in rates))
+        for link, rates in zip(links, figures, strict=True)
+    )
+
+
+def connected(now: Bin, leads: Ints, among: Bools) -> Bools:
+    """`leads`, and the links `among` these that join on to them, hop by hop."""
+    columns, found, count = now.columns, now.columns.mask(leads), 0
+    while found.sum() > count:
+        count = int(found.sum())
+        is_reached = np.zeros(len(columns.nodes), bool)
+        is_reached[columns.origins[found]] = is_reached[columns.destinations[found]] = True
+        is_reached &= np.array(columns.nodes) != OUTSIDE
+        found |= among & (is_reached[columns.origins] | is_reached[columns.destinations])
+    return found
+
+
+def _imbalance(seen: Comparison) -> Floats:
+    """At each node, the change of what it sends less what it receives, beyond the noise."""
+    groups = seen.now.columns.groups
+    sent, received = groups.sum(seen.gap).reshape(2, -1)
+    noise = np.sqrt(groups.sum(np.square(seen.noise)).reshape(2, -1).sum(axis=0))
+    excess: Floats = (np.abs(sent - received) - seen.now.limits.significant * noise).clip(0)
+    return excess
+
+
+def _detour(seen: Comparison, link: int, is_empty: Bools) -> float:
+    """The share of a link's lost load that gets from its one end to the other in another way.
+
+    Traffic is conserved at each node, so whatever the new routes are, their change is a flow
+    between those ends: forwards over links that gained, and backwards over links that lost.
+    That understates it where both directions have failed, since their changes partly cancel.
+    """
+    columns, lost = seen.now.columns, -seen.gap[link]
+    if OUTSIDE in columns.flows[link] or Interface.of(columns.flows[link]):  # no way round is known
+        return 0.0
+    from scipy.sparse import csgraph, csr_array
+
+    # On a far busier link the noise alone would make room.
+    usable = ~is_empty & [OUTSIDE not in other for other in columns.flows] & (np.abs(seen.gap) > seen.noise)
+    room = (np.abs(seen.gap / lost).clip(max=1) * usable * _FLOW_STEPS).astype(np.int32)
+    ends = np.array([columns.origins, columns.destinations], np.int32)
+    tails, heads = np.where(seen.gap > 0, ends, ends[::-1])
+    graph = csr_array((room, (tails, heads)), shape=(len(columns.nodes), len(columns.nodes)))
+    detour = csgraph.maximum_flow(graph, *ends[:, link])
+    # Where traffic also appears or vanishes along it, the flows themselves have changed.
+    if _imbalance(seen)[np.unique(detour.flow.nonzero()[0])].sum() >= lost:
+        return 0.0
+    gained = detour.flow.toarray()[ends[0], ends[1]].clip(0) @ (seen.gap > 0)
+    return float(min(detour.flow_value, gained) / _FLOW_STEPS)
+
+
+def _rerouted_links(seen: Comparison, failed: Ints, down: Collection[Flow]) -> Bools:
+    """The links that the failure changes: by the new routes, or else as they are seen to."""
+    now, routes = seen.now, seen.now.bins.scored.model.routes
+    links = now.columns.named(failed)
+    if routes is None or (after := rerouted(routes.routing, frozenset({*down, *links}))) is None:
+        is_link = np.array([not Interface.of(link) for link in now.columns.flows])
+        return connected(now, failed, is_link & (np.abs(seen.gap) > seen.noise))
+    before = rerouted(routes.routing, frozenset(down)) if down else routes.routing.shares
+    is_changed = ~np.isclose(after, np.asarray(before), atol=1e-6).all(axis=1)
+    return now.bins.widened(is_changed.astype(float)) > 0
+
+
+def _carried(now: Bin, links: Sequence[Flow]) -> tuple[Culprit, ...]:
+    """The largest flows that usually cross these links."""
+    if (routes := now.bins.scored.model.routes) is None:
+        return ()
+    rates = routes.usual * routes.routing.with_links(links).shares.max(axis=0)
+    order = np.argsort(-rates, kind="stable")[:MAX_CULPRITS].tolist()
+    flows = routes.routing.flows
+    return tuple(Culprit(*flows[flow], None, float(routes.usual[flow])) for flow in order if rates[flow])

@@ -1,0 +1,86 @@
+"""The sums that are held against bounds: the network, each node, each column and named groups."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from tmanom.arrays import Floats, Ints, has_unknown, row_blocks
+from tmanom.events.columns import Columns
+from tmanom.events.history import known_sum
+from tmanom.events.location import NETWORK, Location
+from tmanom.events.rules.places import Pattern, Places
+
+
+class Keys:
+    """A key is a number: 0, then one for each ingress and egress, each column and each group."""
+
+    def __init__(self, columns: Columns, groups: Mapping[str, tuple[Pattern, ...]]) -> None:
+        self.columns, self._group_names = columns, list(groups)
+        self._first_column = 1 + len(columns.groups.sizes)
+        self._first_group = self._first_column + len(columns)
+        self._group_members = [self._matching(patterns) for patterns in groups.values()]
+
+    def of_columns(self, columns: Ints) -> Ints:
+        return self._first_column + columns
+
+    def of_nodes(self, nodes: Ints) -> Ints:
+        """Of those ingresses and egresses. One with a single flow, or with all, is that key."""
+        groups, sizes = self.columns.groups, self.columns.groups.sizes[nodes]
+        only_flow = groups.max(np.arange(len(self.columns), dtype=float)).astype(np.intp)[nodes]
+        keys = np.where(sizes == 1, self.of_columns(only_flow), 1 + nodes)
+        return np.unique(np.where((sizes > 1) & (sizes == len(self.columns)), 0, keys)[sizes > 0])
+
+    def of_places(self, places: Places | None) -> Ints:
+        """A node stands for its ingress and its egress, and a group for its sum."""
+        if places is None:
+            return np.zeros(1, np.intp)
+        nodes = [pattern for pattern in places.named if pattern.is_node]
+        fits = np.flatnonzero([any(node.names(name) for node in nodes) for name in self.columns.nodes])
+        flows = self._matching(tuple(pattern for pattern in places.named if not pattern.is_node))
+        groups = [self._first_group + self._group_names.index(name) for name in places.groups]
+        at_nodes = self.of_nodes(np.concatenate([fits, len(self.columns.nodes) + fits]))
+        return np.union1d(np.union1d(at_nodes, self.of_columns(flows)), groups).astype(np.intp)
+
+    def _matching(self, patterns: tuple[Pattern, ...]) -> Ints:
+        if not patterns:
+            return np.zeros(0, np.intp)
+        flows = self.columns.flows
+        return np.flatnonzero([any(pattern.holds(*flow) for pattern in patterns) for flow in flows])
+
+    def members(self, key: int) -> Ints:
+        if key >= self._first_group:
+            return self._group_members[key - self._first_group]
+        if key >= self._first_column:
+            return np.array([key - self._first_column])
+        return self.columns.groups.members(key - 1) if key else np.arange(len(self.columns))
+
+    def place(self, key: int) -> Location:
+        if key >= self._first_group:
+            return Location("group", self._group_names[key - self._first_group])
+        if key >= self._first_column:
+            return self.columns.place(key - self._first_column)
+        return self.columns.node_place(key - 1) if key else NETWORK
+
+    def rates(self, cells: Floats, keys: Ints) -> Floats:
+        """Bins by `keys`: the sum of what was measured, or NaN where nothing was."""
+        rates = np.empty((len(cells), len(keys)), np.float32)
+        is_node = (keys > 0) & (keys < self._first_column)
+        is_column = (keys >= self._first_column) & (keys < self._first_group)
+        for rows in row_blocks(*cells.shape):
+            block = cells[rows]
+            rates[rows, is_column] = block.take(keys[is_column] - self._first_column, axis=1)
+            if is_node.any():
+                rates[rows, is_node] = self._by_node(block)[:, keys[is_node] - 1]
+            for index in np.flatnonzero(~is_node & ~is_column).tolist():
+                key = int(keys[index])
+                rates[rows, index] = known_sum(block.take(self.members(key), axis=1) if key else block)
+        return rates
+
+    def _by_node(self, cells: Floats) -> Floats:
+        groups = self.columns.groups
+        if not has_unknown(cells):
+            return groups.sum(cells)
+        is_measured = groups.sum((~np.isnan(cells)).astype(np.float32)) > 0
+        return np.where(is_measured, groups.sum(np.nan_to_num(cells)), np.nan)

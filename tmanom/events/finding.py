@@ -1,0 +1,138 @@
+"""Ask the finders what began in a bin."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tmanom.arrays import Ints
+from tmanom.detector.cause import Cause
+from tmanom.events.bins import Bin
+from tmanom.events.change import Change, Comparison, Part
+from tmanom.events.event import Trigger
+from tmanom.events.finders import crossings, failures, flows, links, moves
+from tmanom.events.finders.crossings import Crossing
+from tmanom.events.finders.keys import Keys
+from tmanom.events.follower import Follower
+from tmanom.events.location import NETWORK, Location
+from tmanom.events.opening import Spell
+from tmanom.traffic.matrix import Flow
+
+
+class Suspect:
+    """A series that the detector named, against its forecast and against the rates just before."""
+
+    def __init__(self, now: Bin, cause: Cause) -> None:
+        self.cause = cause
+        self.slow = Comparison.of(now, cause.measure, cause.expected, cause.spread, is_sudden=False)
+        self.sign = 1 if cause.rose and cause.level != "shift" else -1
+        self.columns = cause.columns
+        if cause.level == "shift":  # it is told from its fall, whose rise may be chance
+            self.columns = cause.columns[:1]
+        elif now.columns.network == "links":  # a node's routes may cross nearly all links
+            votes = self.sign * (self.slow.gap / self.slow.noise)[cause.columns]
+            self.columns = cause.columns[2 * votes > max(votes.max(), 0)]
+        recent = now.recent(cause.measure)
+        self.has_past = bool(len(self.columns)) and not np.isnan(recent).all()
+        reference = np.where(np.isnan(recent), cause.expected, recent)
+        self.step = Comparison.of(now, cause.measure, reference, cause.spread, is_sudden=True)
+        step, whole = (seen.size(self.columns, self.sign) for seen in (self.step, self.slow))
+        self.seen = self.step if step > now.limits.sudden_share * whole else self.slow
+
+    @property
+    def has_changed(self) -> bool:
+        return self.has_past and self.seen.size(self.columns, self.sign) > 0
+
+    def change(self, causes: Sequence[Cause], down: Collection[Flow]) -> Change:
+        if self.seen.now.columns.network == "links":
+            change = links.on_links(self.columns, self.seen, down)
+        else:
+            alike = [cause for cause in causes if cause.measure == self.cause.measure]
+            change = _of_flows(self.columns, self.sign, self.seen, self.step, alike)
+        return _since(change, _first_bin(change)) if change.seen.is_sudden else change
+
+    def trigger(self) -> Trigger:
+        cause, columns = self.cause, self.seen.now.columns
+        first, last = (columns.flows[column] for column in cause.columns[[0, -1]].tolist())
+        places = {
+            "flow": Location.between(*first) if columns.network == "links" else columns.place(int(cause.columns[0])),
+            "shift": Location.move((Location.between(*first),), (Location.between(*last),)),
+            "origin": Location.between(first.origin),
+            "destination": Location.between(None, first.destination),
+        }
+        return Trigger(cause.level, cause.span, places.get(cause.level, NETWORK))
+
+
+def _of_flows(columns: Ints, sign: int, seen: Comparison, step: Comparison, causes: Sequence[Cause]) -> Change:
+    change = flows.at_place(columns, sign, seen, causes)
+    if change.location == NETWORK or seen.measure != "bits":
+        return change
+    return moves.as_move(change, step, causes)
+
+
+def of_outages(
+    now: Bin, dark: Ints, crossing: Crossing, spells: Sequence[Spell], down: Collection[Flow]
+) -> Iterator[Change]:
+    """The changes behind the `dark` columns of one node, or behind dark links."""
+    began = crossings.onset(now, dark, crossing.bounds, spells)
+    seen = crossings.compared(now, began, dark, crossing.bounds)
+    if seen.size(dark, -1) <= 0:
+        return
+    if now.columns.network != "links":
+        change = _of_flows(dark, -1, seen, seen, ())
+        if not seen.is_sudden and len(dark) < len(now.columns):  # over hours, anything may fit
+            change = change.otherwise or change
+    elif failure := failures.failure(seen, dark, began, down):
+        change = failure
+    elif crossing.bounds.bins > 1:
+        change = links.on_links(dark, seen, down)
+    else:
+        return
+    yield _since(change, began)
+
+
+def _first_bin(change: Change) -> Bin:
+    """Of a sudden change, which may have been flagged only in its second or third."""
+    now, part, seen = change.seen.now, change.parts[0], change.seen
+    before = now.history.between(now.start - max(now.limits.together, 2 * now.bins.step), now.start)
+    gaps = part.sign * (before.sum(part.columns, seen.measure) - seen.reference[part.columns].sum())
+    has_it = gaps > now.limits.relapse_share * seen.size(part.columns, part.sign)
+    return now.bins[now.row - int(np.cumprod(has_it[::-1]).sum())] if has_it[-1:].any() else now
+
+
+def _since(change: Change, began: Bin) -> Change:
+    return replace(change, began=began, otherwise=change.otherwise and _since(change.otherwise, began))
+
+
+def dark_sets(now: Bin, crossing: Crossing, keys: Keys) -> Iterator[Ints]:
+    """The network first, since it explains the rest. Links that go dark together are one set."""
+    members = [keys.members(key) for key in crossing.keys.tolist()]
+    if now.columns.network != "links":
+        yield from members
+        return
+    yield from (columns for columns in members if len(columns) > 1)
+    if links_ := [columns for columns in members if len(columns) == 1]:
+        yield np.concatenate(links_)
+
+
+def lost_move(now: Bin, follower: Follower) -> Change | None:
+    """Traffic that has left the place that it had moved to, and is not back at its old one."""
+    track, reading, limits = follower.track, follower.reading, now.limits
+    if track.direction != "moved" or track.basis != "flows" or reading is None or len(track.sides) != 2:
+        return None
+    gain, loss = (side.departure[now.row] / size for side, (size, _) in zip(reading.sides, track.extents, strict=True))
+    if not (gain < limits.bursty_rest and loss > limits.relapse_share):
+        return None
+    seen = Comparison.of(now, "bits", now.recent(), now.forecast()[1], is_sudden=True)
+    new, old = (own.columns[own.columns >= 0] for own in follower.sides)
+    gone = seen.size(new, -1)
+    is_plain = gone > limits.significant * np.linalg.norm(seen.noise[new])
+    if not is_plain or gone < limits.bursty_rest * track.extents[0].size or seen.size(old, 1) > limits.real_share * gone:
+        return None
+    place = now.columns.place(int(new[0])) if len(new) == 1 else track.sides[0].place.lead
+    columns = np.flatnonzero(now.columns.at(place))
+    if seen.size(columns, -1) < limits.real_share * gone:
+        return None
+    return Change(location=place, parts=(Part(place, -1, columns),), seen=seen, began=now, is_given=True)

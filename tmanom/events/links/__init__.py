@@ -1,1 +1,0 @@
-"""Events from link loads alone."""

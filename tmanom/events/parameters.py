@@ -1,0 +1,128 @@
+"""Every number that decides an event. The detector has its own."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EventParameters:
+    """A share lies between 0 and 1. Deviations are multiples of a series' own noise."""
+
+    # Opening
+    # What ran "just before" is a median over this long, which outvotes a change of half an hour.
+    recent: timedelta = 90 * MINUTE
+    # Share of the detector's gap that must have come since then, for a change to be sudden.
+    sudden_share: float = 0.5
+    # Share of a claimed change that must remain against the place's own baseline.
+    real_share: float = 1 / 3
+    # Deviations by which a flow has plainly changed, and so the most that it says in a vote.
+    significant: float = 3.0
+    # Share of a flow's rate that stands in for its noise, where the method knows none.
+    assumed_noise: float = 0.11
+    # Share of the network's usual traffic. So little may have no sampled packet for a while.
+    negligible: float = 0.001
+    # An outage or a silence that is shorter than this may be one missed poll.
+    missed_poll: timedelta = 15 * MINUTE
+    # Watched keys are small and bursty, so they must be out of bounds for longer.
+    watched_for: timedelta = 30 * MINUTE
+    # Least multiple of a watched key's own highest rate that is a flood.
+    watched_rise: float = 3.0
+    # A change that came slowly must show in the median of this long, and not in one bin alone.
+    slow_span: timedelta = 30 * MINUTE
+    # Share of the days on which a place may have had an incident, and which set no usual low.
+    odd_days: float = 0.15
+    # The same for a watched key, whose rare bursts would otherwise all be news.
+    watched_odd_days: float = 0.08
+    # Multiple of the usual day up to which a higher level follows it. More is a fixed rate on top.
+    most_growth: float = 1.5
+
+    # Place
+    # Share of a node's change that its other flows must add, for the node to be named.
+    node_share: float = 1 / 3
+    # Share of the network's traffic whose sudden change, spread over many nodes, is the network's.
+    network_jump: float = 1 / 3
+    # Share of what one side of a move changed that the other side must undo.
+    move_fit: float = 0.5
+    # Quantile of its own steps that the other side must pass, since many flows could fit by chance.
+    move_quantile: float = 0.995
+    # A score this high needs no such test: bursty flows take large steps, and moves, too.
+    sure_score: float = 2.0
+    # Share of the largest part of a change, under which a node or link is not named.
+    named_share: float = 1 / 3
+    # Share of its load that a failed link still counts, in keepalives and stray packets.
+    empty_share: float = 0.01
+    # Share of a failed link's load that must be seen on another way, to claim a detour.
+    detour_share: float = 1 / 3
+    # Factor by which all of an origin's flows must step. Sampling rates differ by two or more.
+    sampling_factor: float = 2.0
+    # Their scatter about that factor, as a share of it in logs.
+    sampling_scatter: float = 1 / 3
+    # Floods seldom hold one factor for longer. A fall must for a day, as it may be an outage.
+    sampling_after: timedelta = 2 * HOUR
+
+    # Grouping
+    # What begins this soon after an event, at a related place, has the same cause.
+    together: timedelta = 45 * MINUTE
+    # Unrelated places that must fail together to be one event. Two do so by chance.
+    many_places: int = 3
+    # Multiple of a known size that is news. The daily cycle alone can double a change.
+    much_worse: float = 2.5
+    # A much worse change escalates a younger warning, and is told apart from an older one.
+    settled: timedelta = 3 * HOUR
+    # How long an event counts as an earlier time of the same thing.
+    remembered: timedelta = 30 * DAY
+
+    # Following
+    # Quantile of a place's usual departures from its baseline, within which it is back.
+    usual_quantile: float = 0.9
+    # Shares of the change: what may be left of it on calm traffic, and at most on bursty traffic.
+    calm_rest: float = 0.2
+    bursty_rest: float = 0.5
+    # Share of the change that, in a single bin, shows that it has come again.
+    relapse_share: float = 0.7
+    # It must also be further than noise alone goes in this long.
+    noise_span: timedelta = 8 * HOUR
+    # Share of its usual high under which a place is idle by habit, so that a loss cannot be seen.
+    idle_share: float = 0.05
+    # Traffic must stay back for a share of the event's length, within these bounds.
+    stay_share: float = 1 / 6
+    least_stay: timedelta = 90 * MINUTE
+    most_stay: timedelta = 3 * HOUR
+    # The least for a page, which someone is waiting to see end.
+    least_stay_paged: timedelta = HOUR
+    # A warning this old is most of the last day, and so the level that later changes start from.
+    accept_after: timedelta = 12 * HOUR
+    # The same for a deep fall, or for what was critical: time for someone to mend it.
+    accept_grave_after: timedelta = 7 * DAY
+    # Share of its traffic that a place has lost in a deep fall.
+    deep_loss: float = 2 / 3
+    # For this long after a person has accepted a change, its end is no event.
+    accepted_return: timedelta = 2 * DAY
+
+    # Severity
+    # A shorter incident is over before anyone could look.
+    page_after: timedelta = 15 * MINUTE
+    # By then everyone knows, and a page that stays hides the next one.
+    ease_after: timedelta = DAY
+    # Share of the size that pages, which keeps an event critical.
+    critical_hold: float = 0.6
+    # Share of a node's traffic whose loss is an outage,
+    outage_loss: float = 0.75
+    # if what is left is also under this share of the node's usual lows.
+    under_lows: float = 0.5
+    # Share of its usual day that a calm place keeps to. Others must fall under their nights, too.
+    calm_low: float = 0.5
+    # Share of its traffic that a dark place has lost.
+    dark_loss: float = 0.9
+    # Share of the network's traffic whose loss is critical: more than any quiet day takes.
+    network_loss: float = 0.35
+    # The same, where it is most of one place's traffic.
+    large_loss: float = 0.1
+    # A flood is this multiple of the highest half hour of the node that takes it,
+    flood_factor: float = 2.0
+    # and adds this share of the network's traffic.
+    flood_share: float = 0.01
+    # Share of a link's capacity beyond which it drops packets in bursts.
+    full_link: float = 0.9

@@ -1,0 +1,245 @@
+"""The life of an event. Every kind has this one, and nothing else closes an event.
+
+    active <--> returning --> recovered
+       |
+       +--> accepted          (by a person, or by age while it is not critical)
+       +--> merged            (into a wider event)
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Literal, NamedTuple
+
+from tmanom.arrays import Floats
+from tmanom.events.change import Inference
+from tmanom.events.event import (
+    SILENT_KINDS,
+    STALE_FEED,
+    Basis,
+    Culprit,
+    Direction,
+    LinkLoad,
+    Rates,
+    Side,
+    Trigger,
+)
+from tmanom.events.location import Location
+from tmanom.events.parameters import EventParameters
+from tmanom.traffic.matrix import Flow
+from tmanom.traffic.measures import Measure
+
+State = Literal["active", "returning", "recovered", "accepted", "merged"]
+Presence = Literal["plain", "faint", "gone"]  # faint: beyond the usual, but it may be noise
+_NO_TIME = timedelta(0)
+
+
+class Sighting(NamedTuple):
+    """What one bin shows of a change."""
+
+    presence: Presence
+    impact: float = 0.0  # its size, over the size that is critical
+    is_deep: bool = False  # most of a place's usual traffic is gone
+    is_dark: bool = False  # nearly all of it
+
+
+class Extent(NamedTuple):
+    """Of one side's change."""
+
+    size: float  # its mean departure so far
+    rate: float  # its traffic in the last bins that plainly had the change
+
+
+@dataclass(frozen=True, kw_only=True)
+class Peak:
+    """The figures of the bin in which the change was largest."""
+
+    time: datetime
+    size_bps: float = 0.0
+    observed_bps: float | None = None
+    expected_bps: float | None = None
+    measure: Measure = "bits"
+    rates: Rates | None = None
+    flows: tuple[Culprit, ...] = ()
+    links: tuple[LinkLoad, ...] = ()
+    factor: float | None = None  # by which all of an origin's flows changed, if they did
+    change: float = 0.0  # in its measure, which a later bin must pass
+
+
+@dataclass(eq=False)
+class Residuals:
+    """The whole network in the flagged bins, from which a `Trace` is made."""
+
+    flows: tuple[Flow, ...]
+    sums: Floats  # the residual, the expected rate and the noise, by flows
+    bins: int = 0
+    sizes: list[float] = field(default_factory=list)
+
+
+class Verdict(NamedTuple):
+    """Of link loads beside the flows."""
+
+    confirmed: bool
+    links: tuple[LinkLoad, ...]
+    size_bps: float  # of the event, as it was judged
+
+
+@dataclass(eq=False, kw_only=True)
+class Track:
+    """It holds names and rates alone, so it outlives any model and any order of the columns."""
+
+    id: str
+    start: datetime
+    end: datetime  # of the last bin that had the change
+
+    # What it is. A wider account of the same cause may replace these.
+    location: Location
+    direction: Direction | None
+    peak: Peak
+    kind: str | None = None  # None if it follows from the place and the direction
+    basis: Basis = "flows"
+    sides: tuple[Side, ...] = ()
+    extents: list[Extent] = field(default_factory=list)  # of each side
+    bins: int = 0  # that had the change, since the sides were set
+    is_sudden: bool = True
+    is_watched: bool = False
+    touched: tuple[LinkLoad, ...] = ()
+    inference: Inference | None = None
+    alternatives: tuple[Location, ...] = ()
+    carried: tuple[Culprit, ...] = ()
+    total: float = 0.0  # the network's usual rate, in the first side's measure
+    repeats: int = 0
+
+    # What the detector and the links said of it
+    trigger: Trigger | None = None
+    peak_score: float = 0.0
+    residuals: Residuals | None = None
+    verdict: Verdict | None = None
+    share_left: float = 0.0  # of the first side's baseline, in the last bin that had the change
+
+    # Its life
+    state: State = "active"
+    gone_for: timedelta = _NO_TIME  # of the measured time since `end`
+    faint_for: timedelta = _NO_TIME  # the rest of that
+    flaps: int = 0
+    severe_for: timedelta = _NO_TIME
+    severe_until: datetime | None = None
+    critical_start: datetime | None = None
+    critical_end: datetime | None = None
+    paged_at: datetime | None = None  # None while it is a warning
+    eased_impact: float = 0.0  # when its age eased it
+    was_outage: bool = False
+    by_person: bool = False  # it was accepted so
+    last_seen: datetime | None = None  # of an accepted change
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in ("active", "returning")
+
+    @property
+    def is_outage(self) -> bool:
+        """Whether a node, a link or the network has been dark."""
+        return self.was_outage or self.kind == "link-failure"
+
+    @property
+    def is_critical(self) -> bool:
+        return self.paged_at is not None
+
+    def follow(self, seen: Sighting, end: datetime, step: timedelta, limits: EventParameters) -> None:
+        """Take in the bin that ends then. Leave out those that tell nothing."""
+        if self.state == "accepted":
+            self.last_seen = self.last_seen if seen.presence == "gone" else end
+            return
+        self._rate(seen, end, step, limits)
+        if seen.presence == "plain" or (seen.presence == "faint" and self.state == "active"):
+            has_been_gone = self.gone_for >= limits.missed_poll
+            self.flaps += has_been_gone and seen.presence == "plain"
+            self._go_on(end)
+            return
+        self.state = "returning"
+        if seen.presence == "gone":
+            self.gone_for += step
+        else:
+            self.faint_for += step
+        if self.gone_for + self.faint_for < self.stay(limits, step):
+            return
+        if self.faint_for >= self.gone_for:
+            self._go_on(end)
+        elif seen.presence == "gone":
+            self._close("recovered")
+
+    def _go_on(self, end: datetime) -> None:
+        self.state, self.end = "active", end
+        self.gone_for = self.faint_for = _NO_TIME
+
+    def stay(self, limits: EventParameters, step: timedelta) -> timedelta:
+        """For how long the change must be gone. Data that arrives again is simply there."""
+        if self.kind == STALE_FEED:
+            return _NO_TIME
+        if self.kind in SILENT_KINDS:
+            return limits.missed_poll
+        longer = min(limits.stay_share * (self.end - self.start), limits.most_stay)
+        least = limits.least_stay_paged if self.critical_start else limits.least_stay
+        return max(longer, least, 2 * step)
+
+    def _rate(self, seen: Sighting, end: datetime, step: timedelta, limits: EventParameters) -> None:
+        """Become critical, or cease to be."""
+        if seen.impact >= (limits.critical_hold if self.is_critical else 1):
+            # What took some bins to be sure of has been severe since it began.
+            self.severe_for += end - self.start if self.end == self.start else step
+            self.severe_until = end
+            self.was_outage |= seen.is_dark
+        elif self.severe_until and end - self.severe_until >= self.stay(limits, step):
+            self.severe_for = _NO_TIME
+            if self.paged_at and seen.presence != "gone":
+                self.paged_at, self.critical_end = None, self.severe_until
+            return
+        if self.paged_at is None:
+            is_news = seen.is_dark or seen.impact > limits.much_worse * self.eased_impact
+            # One bin may be a glitch of the data, unless it is as long as two usual ones.
+            has_lasted = self.severe_for >= max(limits.page_after, min(2 * step, 2 * limits.page_after))
+            if seen.impact >= 1 and is_news and has_lasted:
+                self.page(end)
+        elif end - self.paged_at >= limits.ease_after and seen.presence != "gone" and not seen.is_dark:
+            self.paged_at, self.critical_end, self.eased_impact = None, end, seen.impact
+
+    def page(self, time: datetime) -> None:
+        self.paged_at, self.critical_end = time, None
+        self.critical_start = self.critical_start or time
+
+    def is_too_old(self, seen: Sighting, limits: EventParameters) -> bool:
+        """Whether a warning has lasted until it is the normal. Broken data never is."""
+        is_fixed = any(side.threshold is not None for side in self.sides)
+        if self.state != "active" or self.is_critical or is_fixed or self.kind in SILENT_KINDS:
+            return False
+        if self.critical_end is not None:
+            return self.end - self.start >= limits.ease_after + limits.accept_grave_after
+        return self.end - self.start >= (
+            limits.accept_grave_after if seen.is_deep else limits.accept_after
+        )
+
+    def has_gone(self, now: datetime, step: timedelta, limits: EventParameters) -> bool:
+        """Of a closed event. An accepted one is followed on, so that it is not told again."""
+        return self.state != "accepted" or now - (self.last_seen or self.end) >= self.stay(limits, step)
+
+    def is_normal_now(self, now: datetime, limits: EventParameters) -> bool:
+        """Whether an accepted change needs no more following, as no finder would tell of it."""
+        is_fixed = any(side.threshold is not None for side in self.sides)
+        is_out = self.direction == "down" and self.share_left <= 1 - limits.outage_loss
+        if is_out or is_fixed or self.kind in SILENT_KINDS:
+            return now - self.end >= limits.remembered
+        return now - self.end >= limits.accepted_return or not (self.by_person or self.direction == "moved")
+
+    def accept(self, *, by_person: bool) -> None:
+        self.by_person, self.last_seen = by_person, self.end
+        self._close("accepted")
+
+    def merge(self) -> None:
+        self._close("merged")
+
+    def _close(self, state: State) -> None:
+        self.state = state
+        if self.paged_at is not None:
+            self.critical_end = max(self.severe_until or self.end, self.paged_at)
+            self.paged_at = None
