@@ -37,7 +37,9 @@ class Engine:
     rules: Rules = field(default_factory=Rules)
     limits: EventParameters = field(default_factory=EventParameters)
     memory: Memory = field(default_factory=Memory)
-    habits: dict[int, Habits] = field(default_factory=dict)  # by local day; they can be learned again
+    habits: dict[int, Habits] = field(
+        default_factory=dict
+    )  # by local day; they can be learned again
     closed: list[Track] = field(default_factory=list)
 
     def advance(self, scored: Scored, history: History) -> Bools:
@@ -47,7 +49,9 @@ class Engine:
             start = scored.traffic.time_of(rows.start).to_pydatetime()
             self.memory.since = since = self.memory.since or start
             if day not in self.habits:
-                midnight = pd.Timestamp(day, unit="D").tz_localize(history.zone, ambiguous=True, nonexistent="shift_forward")
+                midnight = pd.Timestamp(day, unit="D").tz_localize(
+                    history.zone, ambiguous=True, nonexistent="shift_forward"
+                )
                 time = max(midnight.tz_convert("UTC").to_pydatetime(), since)
                 self.habits[day] = Habits.learn(history, time, day, keys, self.rules, self.limits)
             habits = self.habits[day]
@@ -65,7 +69,10 @@ class Engine:
         return flags
 
     def _is_raised(self, track: Track, step: pd.Timedelta) -> bool:
-        return bool(self.rules.rules) and self.rules.apply(describe(track, self.limits), step).severity == "critical"
+        return (
+            bool(self.rules.rules)
+            and self.rules.apply(describe(track, self.limits), step).severity == "critical"
+        )
 
     def check_links(self, check: LinkCheck, until: datetime, earlier: Sequence[Track] = ()) -> None:
         """Judge the flows' events by loads that reach `until`, and follow the links' own."""
@@ -74,7 +81,9 @@ class Engine:
         for track in tracks:
             check.judge(track)
         since = memory.loads_until or memory.since or until
-        self.closed += check.watch(memory.link_tracks, since, until, [*tracks, *earlier], self.limits)
+        self.closed += check.watch(
+            memory.link_tracks, since, until, [*tracks, *earlier], self.limits
+        )
         memory.loads_until = max(since, until)
 
     def events(self) -> list[Event]:
@@ -82,7 +91,10 @@ class Engine:
         followed = (*self.memory.tracks, *self.memory.link_tracks)
         tracks = [*self.closed, *(track for track in followed if track.is_open)]
         self.closed = []
-        return sorted((describe(track, self.limits) for track in tracks), key=lambda event: (event.start, event.id))
+        return sorted(
+            (describe(track, self.limits) for track in tracks),
+            key=lambda event: (event.start, event.id),
+        )
 
 
 def _days(scored: Scored, history: History) -> Iterator[tuple[int, slice]]:

@@ -9,7 +9,18 @@ import numpy as np
 
 from tmanom.arrays import Floats
 from tmanom.events.parameters import DAY, EventParameters
-from tmanom.events.usual import WEEK_DAYS, Days, around, by_day, daily_lows, held, least_busy, median, quantile, slots_a_day
+from tmanom.events.usual import (
+    WEEK_DAYS,
+    Days,
+    around,
+    by_day,
+    daily_lows,
+    held,
+    least_busy,
+    median,
+    quantile,
+    slots_a_day,
+)
 
 _MOST_SHRUNK = 1 / 3  # of its size by day: the least that a rise is expected to keep at night
 
@@ -93,7 +104,10 @@ class Past:
         expected = rate_at(week, self.clock)
         unfinished = Baseline(week, level, self.usual, margin=0, rare=0)
         departures = unfinished.departure(self.rates, expected, sign)
-        shares = limits.usual_quantile, max(1 - self._step / limits.noise_span, limits.usual_quantile)
+        shares = (
+            limits.usual_quantile,
+            max(1 - self._step / limits.noise_span, limits.usual_quantile),
+        )
         margin, rare = (float(np.nan_to_num(quantile(departures, share))) for share in shares)
         return Baseline(week, level, self.usual, margin=margin, rare=rare)
 
@@ -104,7 +118,10 @@ class Past:
         """
         limits, bins = self.limits, max(2, round(self.limits.missed_poll / self._step))
         rates, least = self.rates[:, None], least_busy(self._weekdays, limits.idle_share)
-        lows = daily_lows(rates, self.clock, least, bins), by_day(np.fmin, held(rates, bins, -1), self.clock)
+        lows = (
+            daily_lows(rates, self.clock, least, bins),
+            by_day(np.fmin, held(rates, bins, -1), self.clock),
+        )
         share, at_rest = (float(np.nan_to_num(quantile(low, limits.odd_days))[0]) for low in lows)
         if is_sudden and share >= limits.calm_low:
             return share * self.usual
@@ -115,7 +132,9 @@ class Past:
 
     def lately(self, rate: float) -> float:
         """The median of `rate` and of the bins just before it."""
-        recent = self.rates[(self.clock < self.now) & (self.clock > self.now - self.limits.slow_span / DAY)]
+        recent = self.rates[
+            (self.clock < self.now) & (self.clock > self.now - self.limits.slow_span / DAY)
+        ]
         return float(np.nanmedian([*recent, rate]))
 
 

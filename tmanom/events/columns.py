@@ -77,4 +77,6 @@ class Columns:
         if self.groups.sizes[group] == len(self):
             return NETWORK
         node = self.nodes[group % len(self.nodes)]
-        return Location.between(node) if self.groups.is_origin(group) else Location.between(None, node)
+        return (
+            Location.between(node) if self.groups.is_origin(group) else Location.between(None, node)
+        )

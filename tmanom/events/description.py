@@ -14,7 +14,11 @@ from tmanom.events.track import Track
 from tmanom.events.wording import summary
 
 _RISES = {"origin": "one-to-many", "destination": "many-to-one"}
-_OUTCOMES: dict[str, Outcome] = {"recovered": "recovered", "accepted": "accepted", "merged": "merged"}
+_OUTCOMES: dict[str, Outcome] = {
+    "recovered": "recovered",
+    "accepted": "accepted",
+    "merged": "merged",
+}
 
 
 def describe(track: Track, limits: EventParameters) -> Event:
@@ -106,4 +110,6 @@ def _trace(track: Track) -> Trace | None:
     if (residuals := track.residuals) is None:
         return None
     residual, expected, spread = (residuals.sums / residuals.bins).astype(np.float32)
-    return Trace(residuals.flows, residual, expected, spread, np.array(residuals.sizes), track.total)
+    return Trace(
+        residuals.flows, residual, expected, spread, np.array(residuals.sizes), track.total
+    )

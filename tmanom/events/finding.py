@@ -57,7 +57,9 @@ class Suspect:
         cause, columns = self.cause, self.seen.now.columns
         first, last = (columns.flows[column] for column in cause.columns[[0, -1]].tolist())
         places = {
-            "flow": Location.between(*first) if columns.network == "links" else columns.place(int(cause.columns[0])),
+            "flow": Location.between(*first)
+            if columns.network == "links"
+            else columns.place(int(cause.columns[0])),
             "shift": Location.move((Location.between(*first),), (Location.between(*last),)),
             "origin": Location.between(first.origin),
             "destination": Location.between(None, first.destination),
@@ -65,7 +67,9 @@ class Suspect:
         return Trigger(cause.level, cause.span, places.get(cause.level, NETWORK))
 
 
-def _of_flows(columns: Ints, sign: int, seen: Comparison, step: Comparison, causes: Sequence[Cause]) -> Change:
+def _of_flows(
+    columns: Ints, sign: int, seen: Comparison, step: Comparison, causes: Sequence[Cause]
+) -> Change:
     change = flows.at_place(columns, sign, seen, causes)
     if change.location == NETWORK or seen.measure != "bits":
         return change
@@ -103,7 +107,9 @@ def _first_bin(change: Change) -> Bin:
 
 
 def _since(change: Change, began: Bin) -> Change:
-    return replace(change, began=began, otherwise=change.otherwise and _since(change.otherwise, began))
+    return replace(
+        change, began=began, otherwise=change.otherwise and _since(change.otherwise, began)
+    )
 
 
 def dark_sets(now: Bin, crossing: Crossing, keys: Keys) -> Iterator[Ints]:
@@ -120,19 +126,33 @@ def dark_sets(now: Bin, crossing: Crossing, keys: Keys) -> Iterator[Ints]:
 def lost_move(now: Bin, follower: Follower) -> Change | None:
     """Traffic that has left the place that it had moved to, and is not back at its old one."""
     track, reading, limits = follower.track, follower.reading, now.limits
-    if track.direction != "moved" or track.basis != "flows" or reading is None or len(track.sides) != 2:
+    if (
+        track.direction != "moved"
+        or track.basis != "flows"
+        or reading is None
+        or len(track.sides) != 2
+    ):
         return None
-    gain, loss = (side.departure[now.row] / size for side, (size, _) in zip(reading.sides, track.extents, strict=True))
+    gain, loss = (
+        side.departure[now.row] / size
+        for side, (size, _) in zip(reading.sides, track.extents, strict=True)
+    )
     if not (gain < limits.bursty_rest and loss > limits.relapse_share):
         return None
     seen = Comparison.of(now, "bits", now.recent(), now.forecast()[1], is_sudden=True)
     new, old = (own.columns[own.columns >= 0] for own in follower.sides)
     gone = seen.size(new, -1)
     is_plain = gone > limits.significant * np.linalg.norm(seen.noise[new])
-    if not is_plain or gone < limits.bursty_rest * track.extents[0].size or seen.size(old, 1) > limits.real_share * gone:
+    if (
+        not is_plain
+        or gone < limits.bursty_rest * track.extents[0].size
+        or seen.size(old, 1) > limits.real_share * gone
+    ):
         return None
     place = now.columns.place(int(new[0])) if len(new) == 1 else track.sides[0].place.lead
     columns = np.flatnonzero(now.columns.at(place))
     if seen.size(columns, -1) < limits.real_share * gone:
         return None
-    return Change(location=place, parts=(Part(place, -1, columns),), seen=seen, began=now, is_given=True)
+    return Change(
+        location=place, parts=(Part(place, -1, columns),), seen=seen, began=now, is_given=True
+    )

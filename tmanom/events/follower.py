@@ -34,8 +34,12 @@ class Follower:
         """By direction, the columns whose change it accounts for."""
         found = {}
         for sign in (1, -1):
-            touched = self.bins.columns.of(load.link for load in self.track.touched if sign * load.change > 0)
-            columns = np.concatenate([touched, *(own.columns for own in self.sides if own.side.sign == sign)])
+            touched = self.bins.columns.of(
+                load.link for load in self.track.touched if sign * load.change > 0
+            )
+            columns = np.concatenate(
+                [touched, *(own.columns for own in self.sides if own.side.sign == sign)]
+            )
             found[sign] = columns[columns >= 0]
         return found
 

@@ -41,7 +41,9 @@ def narrower(change: Change, followers: Sequence[Follower]) -> list[Follower]:
     for follower in followers:
         track = follower.track
         has_crept = not (track.is_sudden or change.seen.is_sudden) and not track.is_critical
-        if not (change.began.is_soon_after(track.start) or has_crept) or not _are_alike(change, follower):
+        if not (change.began.is_soon_after(track.start) or has_crept) or not _are_alike(
+            change, follower
+        ):
             continue
         if _is_fuller(change, follower, masks):
             found.append(follower)
@@ -61,7 +63,9 @@ def _is_fuller(change: Change, follower: Follower, masks: dict[int, Bools]) -> b
     if change.inference and track.inference:
         has_grown = change.size > track.inference.size / (1 - limits.named_share)
         return has_grown and follower.share_in(masks) > limits.named_share
-    is_wider = change.width > len(follower.columns) or (change.is_move and track.direction != "moved")
+    is_wider = change.width > len(follower.columns) or (
+        change.is_move and track.direction != "moved"
+    )
     is_same = change.location == track.location
     return is_wider and not is_same and follower.share_in(masks) > _MOST
 
@@ -71,7 +75,9 @@ def host(change: Change, followers: Sequence[Follower]) -> Follower | None:
     hosts = [
         follower
         for follower in followers
-        if _are_alike(change, follower) and _has_most(follower, change) and not _stands_apart(change, follower)
+        if _are_alike(change, follower)
+        and _has_most(follower, change)
+        and not _stands_apart(change, follower)
     ]
     return min(hosts, key=lambda follower: len(follower.columns), default=None)
 
@@ -79,7 +85,11 @@ def host(change: Change, followers: Sequence[Follower]) -> Follower | None:
 def _has_most(follower: Follower, change: Change) -> bool:
     shares = [follower.share_of(part.columns, part.sign, change.seen.gap) for part in change.parts]
     if change.is_move and follower.track.direction == "moved":
-        return max(shares) > _MOST and change.began.is_soon_after(follower.track.start) or min(shares) > _MOST
+        return (
+            max(shares) > _MOST
+            and change.began.is_soon_after(follower.track.start)
+            or min(shares) > _MOST
+        )
     return min(shares) > _MOST
 
 
@@ -93,8 +103,16 @@ def _stands_apart(change: Change, follower: Follower) -> bool:
     is_corner = follower.share_in(_masks(change)) < _MOST
     if track.is_critical and track.kind != "link-failure":
         part = change.parts[0]
-        is_dark = part.sign < 0 and change.size >= limits.dark_loss * change.seen.reference[part.columns].sum()
-        return is_corner and bool(is_dark) and not track.was_outage and track.share_left > 1 - limits.outage_loss
+        is_dark = (
+            part.sign < 0
+            and change.size >= limits.dark_loss * change.seen.reference[part.columns].sum()
+        )
+        return (
+            is_corner
+            and bool(is_dark)
+            and not track.was_outage
+            and track.share_left > 1 - limits.outage_loss
+        )
     if is_corner or track.sides[0].measure != change.seen.measure:
         return is_corner or change.began.start - track.start >= limits.settled
     is_much_worse = change.size > limits.much_worse * _size(track)
@@ -131,7 +149,9 @@ def companions(new: Track, followers: Sequence[Follower], change: Change) -> lis
     if related := [follower for follower in young if _are_related(follower.track, new, hubs)]:
         return related
     failing = [follower for follower in young if _has_failed(follower.track, limits)]
-    places = sum(len(track.location.parts) for track in (new, *(follower.track for follower in failing)))
+    places = sum(
+        len(track.location.parts) for track in (new, *(follower.track for follower in failing))
+    )
     return failing if _has_failed(new, limits) and places >= limits.many_places else []
 
 
@@ -140,7 +160,11 @@ def _is_like(one: Track, other: Track) -> bool:
         return one.kind == other.kind
     sides = one.sides[0], other.sides[0]
     are_same = (one.kind, one.direction, one.basis) == (other.kind, other.direction, other.basis)
-    return are_same and sides[0].threshold == sides[1].threshold and "network" not in (one.location.scope, other.location.scope)
+    return (
+        are_same
+        and sides[0].threshold == sides[1].threshold
+        and "network" not in (one.location.scope, other.location.scope)
+    )
 
 
 def _are_related(one: Track, other: Track, hubs: set[str]) -> bool:
@@ -169,13 +193,24 @@ def joint_location(tracks: Sequence[Track]) -> Location:
     if lead.scope == "move":
         return _joint_move(tracks)
     if lead.links:
-        return Location.on(list(dict.fromkeys(link for track in tracks for link in track.location.links)))
+        return Location.on(
+            list(dict.fromkeys(link for track in tracks for link in track.location.links))
+        )
     places = list(dict.fromkeys(part for track in tracks for part in track.location.parts))
     for place in places:
         node = place.origin or place.destination
         is_end = place.scope in ("origin", "destination", "router")
-        ways = {(other.origin == node, other.destination == node) for other in places if other.scope != "flow"}
-        if is_end and node and (len(ways) > 1 or (True, True) in ways) and all(node in other.nodes for other in places):
+        ways = {
+            (other.origin == node, other.destination == node)
+            for other in places
+            if other.scope != "flow"
+        }
+        if (
+            is_end
+            and node
+            and (len(ways) > 1 or (True, True) in ways)
+            and all(node in other.nodes for other in places)
+        ):
             return Location.router(node)
     return replace(places[0], also=tuple(places[1:]))
 
@@ -188,7 +223,10 @@ def _joint_move(tracks: Sequence[Track]) -> Location:
     left, went = _move_nodes(lead)
     is_egress = lead.left[0].origin == lead.went[0].origin
     ends = [
-        tuple(Location.between(None, node) if is_egress else Location.between(node) for node in sorted(nodes))
+        tuple(
+            Location.between(None, node) if is_egress else Location.between(node)
+            for node in sorted(nodes)
+        )
         for nodes in (left, went)
     ]
     return Location.move(*ends) if all(ends) else lead

@@ -97,5 +97,7 @@ def known_sum(cells: Floats) -> Floats:
     """Along the last axis; NaN where no cell is known."""
     sums: Floats = cells.sum(axis=-1, dtype=float)
     if np.isnan(sums).any():
-        return np.where(np.isnan(cells).all(axis=-1), np.nan, np.nansum(cells, axis=-1, dtype=float))
+        return np.where(
+            np.isnan(cells).all(axis=-1), np.nan, np.nansum(cells, axis=-1, dtype=float)
+        )
     return sums

@@ -96,7 +96,9 @@ def _side(change: Change, part: Part, spells: Sequence[Spell], repeat: float) ->
     left_out = [spell for spell in spells if spell.sign != sign or spell.end - spell.start > DAY]
     past = past_of(began, columns, measure, left_out)
     reference, gap = float(seen.reference[columns].sum()), seen.size(columns, sign)
-    level = reference if change.is_given else past.level(sign, reference if seen.is_sudden else None)
+    level = (
+        reference if change.is_given else past.level(sign, reference if seen.is_sudden else None)
+    )
     size = gap - sign * (level - reference)
     baseline = past.baseline(level, sign)
     if not change.is_given and not _is_real(change, past, baseline, sign, level + sign * size, gap):
@@ -130,7 +132,9 @@ def _side(change: Change, part: Part, spells: Sequence[Spell], repeat: float) ->
     )
 
 
-def _is_real(change: Change, past: Past, baseline: Baseline, sign: int, rate: float, claimed: float) -> bool:
+def _is_real(
+    change: Change, past: Past, baseline: Baseline, sign: int, rate: float, claimed: float
+) -> bool:
     """Whether the place itself has changed, and not only what the detector expects of it."""
     limits, level = change.began.limits, baseline.level
     if sign * (rate - level) <= limits.real_share * max(claimed, 0):

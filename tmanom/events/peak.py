@@ -34,14 +34,19 @@ def peak_at(follower: Follower, now: Bin) -> Peak:
         seen, due = _sums(along, now, measure)
         if against:
             other_seen, other_due = _sums(against, now, measure)
-            return max(min(abs(seen - due), first.sign * (other_due - other_seen)), 0) or abs(seen - due)
+            return max(min(abs(seen - due), first.sign * (other_due - other_seen)), 0) or abs(
+                seen - due
+            )
         return max(first.sign * (seen - due), 0)
 
     observed, expected = _sums(stated, now, "bits")
     rates = None
     if first.measure != "bits":
         packets = _sums(stated, now, "packets")
-        lengths = [bits / 8 / count if count else None for bits, count in zip((observed, expected), packets, strict=True)]
+        lengths = [
+            bits / 8 / count if count else None
+            for bits, count in zip((observed, expected), packets, strict=True)
+        ]
         rates = Rates(size(first.measure), *_sums(stated, now, first.measure), *lengths)
     peak = Peak(
         time=now.start,
@@ -74,7 +79,9 @@ def _culprits(sides: Sequence[SideColumns], now: Bin) -> tuple[Culprit, ...]:
     """The largest changes of each direction, in the event's measure, with their rates in bits."""
     sizes: dict[int, float] = {}
     for sign in {own.side.sign for own in sides}:
-        observed, expected = _cells([own for own in sides if own.side.sign == sign], now, sides[0].side.measure)
+        observed, expected = _cells(
+            [own for own in sides if own.side.sign == sign], now, sides[0].side.measure
+        )
         changes = np.nan_to_num(sign * (observed - expected)).clip(0)
         # What only passed a threshold may not have changed at all.
         order = largest(changes if changes.any() else np.isfinite(observed).astype(float))
@@ -88,7 +95,11 @@ def _culprits(sides: Sequence[SideColumns], now: Bin) -> tuple[Culprit, ...]:
 
 def _common_factor(own: SideColumns, now: Bin) -> float | None:
     """The one factor by which an origin's larger flows changed, if it doubled or halved them."""
-    limits, observed, expected = now.limits, own.observed(now.row, "bits"), own.expected(now.row, "bits")
+    limits, observed, expected = (
+        now.limits,
+        own.observed(now.row, "bits"),
+        own.expected(now.row, "bits"),
+    )
     larger = (expected > limits.empty_share * expected.sum()) & ~np.isnan(observed)
     if larger.sum() < _LEAST_FLOWS or observed[larger].min() <= 0:
         return None
@@ -104,9 +115,14 @@ def _of_silence(follower: Follower, now: Bin) -> Peak:
     for own in follower.sides:
         expected[own.columns[own.columns >= 0]] = own.side.before["bits"][own.columns >= 0]
     order = follower.columns[np.argsort(-expected[follower.columns], kind="stable")]
-    flows = tuple(Culprit(*now.columns.flows[column], None, float(expected[column])) for column in order[:MAX_CULPRITS].tolist())
+    flows = tuple(
+        Culprit(*now.columns.flows[column], None, float(expected[column]))
+        for column in order[:MAX_CULPRITS].tolist()
+    )
     total = float(expected.sum())
-    peak = Peak(time=follower.track.start, size_bps=total, expected_bps=total, flows=flows, change=np.inf)
+    peak = Peak(
+        time=follower.track.start, size_bps=total, expected_bps=total, flows=flows, change=np.inf
+    )
     if follower.track.basis == "flows":
         return peak
     has_routes = now.bins.scored.model.routes is not None
@@ -118,7 +134,9 @@ def _with_links(peak: Peak, follower: Follower, now: Bin) -> Peak:
     track, columns, baseline = follower.track, now.columns, follower.track.sides[0].baseline
     growth = float(baseline.at(np.array(now.clock))) / baseline.level if baseline.level else 1.0
     expected = _cells(follower.sides, now, "bits")[1]
-    for column, load in zip(columns.of(load.link for load in track.touched).tolist(), track.touched, strict=True):
+    for column, load in zip(
+        columns.of(load.link for load in track.touched).tolist(), track.touched, strict=True
+    ):
         if column >= 0 and np.isnan(expected[column]) and peak.measure == "bits":
             expected[column] = growth * (load.expected_bps or 0)
     named = columns.of(track.location.links)
@@ -126,7 +144,9 @@ def _with_links(peak: Peak, follower: Follower, now: Bin) -> Peak:
     expected[named] = np.where(np.isnan(expected[named]), now.recent()[named], expected[named])
     sizes = np.abs(now.observed() - expected)
     others = np.flatnonzero(~np.isnan(sizes) & ~columns.mask(named))
-    links = link_loads(now, np.append(named, others[np.argsort(-sizes[others], kind="stable")]), expected)
+    links = link_loads(
+        now, np.append(named, others[np.argsort(-sizes[others], kind="stable")]), expected
+    )
     peak = replace(peak, links=links, factor=None)
     if track.inference:
         return _inferred(peak, track.inference, follower, now, growth)
@@ -139,7 +159,9 @@ def _as_culprit(load: LinkLoad) -> Culprit:
     return Culprit(load.source, load.target, load.observed_bps, load.expected_bps)
 
 
-def _inferred(peak: Peak, inference: Inference, follower: Follower, now: Bin, growth: float) -> Peak:
+def _inferred(
+    peak: Peak, inference: Inference, follower: Follower, now: Bin, growth: float
+) -> Peak:
     """The changes are fitted. The rates before are rough, and at least what was then lost."""
     loads = pick(now.observed(), now.columns.of(inference.links), np.nan)
     fitted = float(inference.weights @ np.nan_to_num(loads - growth * inference.before))
@@ -153,4 +175,10 @@ def _inferred(peak: Peak, inference: Inference, follower: Follower, now: Bin, gr
         flows.append(Culprit(*share.flow, before + share.change * size, before))
     change = -size if follower.track.direction == "down" else size
     expected = max(inference.usual, -change)
-    return replace(peak, size_bps=size, observed_bps=expected + change, expected_bps=expected, flows=tuple(flows))
+    return replace(
+        peak,
+        size_bps=size,
+        observed_bps=expected + change,
+        expected_bps=expected,
+        flows=tuple(flows),
+    )

@@ -53,7 +53,10 @@ class SideReading:
         counted = ~np.isnan(cells) & (is_free | self.is_covered)
         measured = counted @ own.parts / own.parts[is_free | self.is_covered].sum()
         whole = baseline.at(bins.stretch.clock)
-        observed, expected = cells.sum(axis=1, where=counted, dtype=float), whole * (counted @ own.shares)
+        observed, expected = (
+            cells.sum(axis=1, where=counted, dtype=float),
+            whole * (counted @ own.shares),
+        )
         departure = baseline.departure(observed, expected, side.sign)
         impact = np.zeros(len(cells))
         left = observed / np.where(expected > 0, expected, np.nan)
@@ -69,7 +72,9 @@ class SideReading:
             departure[whole <= limits.idle_share * baseline.week.max()] = np.nan
         if side.is_pooled and side.sign < 0 and not is_silent:
             is_dark = cells < (1 - limits.dark_loss) * np.outer(whole, own.shares)
-            departure = np.where((is_dark & counted).any(axis=1), np.maximum(departure, baseline.level), departure)
+            departure = np.where(
+                (is_dark & counted).any(axis=1), np.maximum(departure, baseline.level), departure
+            )
         if not is_silent:
             departure[measured < 0.5] = np.nan
         if side.critical_size:
@@ -86,7 +91,9 @@ class SideReading:
 
 
 class Reading:
-    def __init__(self, track: Track, sides: Sequence[SideColumns], bins: Bins, taken: Bools) -> None:
+    def __init__(
+        self, track: Track, sides: Sequence[SideColumns], bins: Bins, taken: Bools
+    ) -> None:
         self.track, self._limits = track, bins.limits
         is_silent = track.kind in SILENT_KINDS
         self.sides = [SideReading(own, bins, taken, is_silent=is_silent) for own in sides]
@@ -102,7 +109,11 @@ class Reading:
                 continue
             rest = min(max(baseline.margin, limits.calm_rest * size), limits.bursty_rest * size)
             if departure > rest:
-                rare = min(baseline.rare, limits.outage_loss * baseline.level) if side.sign < 0 else baseline.rare
+                rare = (
+                    min(baseline.rare, limits.outage_loss * baseline.level)
+                    if side.sign < 0
+                    else baseline.rare
+                )
                 is_plain = is_flagged or departure >= max(limits.relapse_share * size, rare)
                 strength = max(strength, 2 if is_plain else 1)
             elif side.sign < 0 and (track.is_sudden or 2 * size > baseline.level):

@@ -13,7 +13,9 @@ from tmanom.traffic.interfaces import Interface
 _HALF_HOUR_MINUTES = 30
 
 
-def critical_loss(change: Change, part: Part, past: Past, level: float, repeat: float) -> float | None:
+def critical_loss(
+    change: Change, part: Part, past: Past, level: float, repeat: float
+) -> float | None:
     """`repeat` is the size that an earlier time of the same change leaves unremarkable."""
     now = change.seen.now
     limits, total = now.limits, now.bins.totals[change.seen.measure]
@@ -22,7 +24,10 @@ def critical_loss(change: Change, part: Part, past: Past, level: float, repeat: 
         is_minor = is_port and change.size < now.bins.negligible() and not change.is_watched
         return None if is_minor else limits.dark_loss * level
     is_sudden = change.seen.is_sudden
-    low, sizes = level if change.is_given else past.low(is_sudden=is_sudden or change.is_watched), []
+    low, sizes = (
+        level if change.is_given else past.low(is_sudden=is_sudden or change.is_watched),
+        [],
+    )
     if part.place.scope == "network":
         sizes.append(max(limits.network_loss * level, level - low))
     elif (node := level if change.is_watched else _node_level(change, part, level)) is not None:
@@ -31,7 +36,14 @@ def critical_loss(change: Change, part: Part, past: Past, level: float, repeat: 
         if change.is_watched or node - level + past.median() > now.bins.negligible():
             sizes.append(max(lost * node, level - limits.under_lows * low))
     if is_sudden and not change.is_move:
-        sizes.append(max(limits.large_loss * total, level / 2, level - (low if change.is_given else limits.under_lows * low), repeat))
+        sizes.append(
+            max(
+                limits.large_loss * total,
+                level / 2,
+                level - (low if change.is_given else limits.under_lows * low),
+                repeat,
+            )
+        )
     size = min(sizes, default=level)
     return size if size < level else None
 

@@ -1,9 +1,9 @@
 """The life of an event. Every kind has this one, and nothing else closes an event.
 
-    active <--> returning --> recovered
-       |
-       +--> accepted          (by a person, or by age while it is not critical)
-       +--> merged            (into a wider event)
+active <--> returning --> recovered
+   |
+   +--> accepted          (by a person, or by age while it is not critical)
+   +--> merged            (into a wider event)
 """
 
 from __future__ import annotations
@@ -146,7 +146,9 @@ class Track:
     def is_critical(self) -> bool:
         return self.paged_at is not None
 
-    def follow(self, seen: Sighting, end: datetime, step: timedelta, limits: EventParameters) -> None:
+    def follow(
+        self, seen: Sighting, end: datetime, step: timedelta, limits: EventParameters
+    ) -> None:
         """Take in the bin that ends then. Leave out those that tell nothing."""
         if self.state == "accepted":
             self.last_seen = self.last_seen if seen.presence == "gone" else end
@@ -183,7 +185,9 @@ class Track:
         least = limits.least_stay_paged if self.critical_start else limits.least_stay
         return max(longer, least, 2 * step)
 
-    def _rate(self, seen: Sighting, end: datetime, step: timedelta, limits: EventParameters) -> None:
+    def _rate(
+        self, seen: Sighting, end: datetime, step: timedelta, limits: EventParameters
+    ) -> None:
         """Become critical, or cease to be."""
         if seen.impact >= (limits.critical_hold if self.is_critical else 1):
             # What took some bins to be sure of has been severe since it began.
@@ -198,10 +202,16 @@ class Track:
         if self.paged_at is None:
             is_news = seen.is_dark or seen.impact > limits.much_worse * self.eased_impact
             # One bin may be a glitch of the data, unless it is as long as two usual ones.
-            has_lasted = self.severe_for >= max(limits.page_after, min(2 * step, 2 * limits.page_after))
+            has_lasted = self.severe_for >= max(
+                limits.page_after, min(2 * step, 2 * limits.page_after)
+            )
             if seen.impact >= 1 and is_news and has_lasted:
                 self.page(end)
-        elif end - self.paged_at >= limits.ease_after and seen.presence != "gone" and not seen.is_dark:
+        elif (
+            end - self.paged_at >= limits.ease_after
+            and seen.presence != "gone"
+            and not seen.is_dark
+        ):
             self.paged_at, self.critical_end, self.eased_impact = None, end, seen.impact
 
     def page(self, time: datetime) -> None:
@@ -221,7 +231,9 @@ class Track:
 
     def has_gone(self, now: datetime, step: timedelta, limits: EventParameters) -> bool:
         """Of a closed event. An accepted one is followed on, so that it is not told again."""
-        return self.state != "accepted" or now - (self.last_seen or self.end) >= self.stay(limits, step)
+        return self.state != "accepted" or now - (self.last_seen or self.end) >= self.stay(
+            limits, step
+        )
 
     def is_normal_now(self, now: datetime, limits: EventParameters) -> bool:
         """Whether an accepted change needs no more following, as no finder would tell of it."""
@@ -229,7 +241,9 @@ class Track:
         is_out = self.direction == "down" and self.share_left <= 1 - limits.outage_loss
         if is_out or is_fixed or self.kind in SILENT_KINDS:
             return now - self.end >= limits.remembered
-        return now - self.end >= limits.accepted_return or not (self.by_person or self.direction == "moved")
+        return now - self.end >= limits.accepted_return or not (
+            self.by_person or self.direction == "moved"
+        )
 
     def accept(self, *, by_person: bool) -> None:
         self.by_person, self.last_seen = by_person, self.end

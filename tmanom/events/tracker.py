@@ -37,7 +37,9 @@ class Memory:
     """All that carries over from one bin to the next."""
 
     since: datetime | None = None  # the first bin that was judged
-    tracks: list[Track] = field(default_factory=list)  # open, or accepted and still there; oldest first
+    tracks: list[Track] = field(
+        default_factory=list
+    )  # open, or accepted and still there; oldest first
     spells: list[Spell] = field(default_factory=list)  # of the events that have gone
     new_nodes: dict[str, datetime] = field(default_factory=dict)  # that have been announced lately
     link_tracks: list[Track] = field(default_factory=list)  # of loads that no record explains
@@ -127,12 +129,21 @@ class Tracker:
 
     def _spells(self, now: Bin) -> list[Spell]:
         self.memory.tracks = [follower.track for follower in self.followers]
-        self.memory.spells = [spell for spell in self.memory.spells if now.start - spell.end < self.limits.remembered]
+        self.memory.spells = [
+            spell for spell in self.memory.spells if now.start - spell.end < self.limits.remembered
+        ]
         return self.memory.all_spells(now.start, self.limits)
 
     def _down(self) -> set[Flow]:
-        failures = (follower.track for follower in self.followers if follower.track.kind == "link-failure")
-        return {link for track in failures if track.state != "returning" for link in track.location.links}
+        failures = (
+            follower.track for follower in self.followers if follower.track.kind == "link-failure"
+        )
+        return {
+            link
+            for track in failures
+            if track.state != "returning"
+            for link in track.location.links
+        }
 
     def _take_flagged(self, now: Bin) -> None:
         causes = self.bins.causes(now.row)
@@ -156,12 +167,17 @@ class Tracker:
         """The event that plainly has this series' change, so that no new account is needed."""
         for follower in reversed(self._open()):
             track = follower.track
-            if follower.is_silent or follower.share_of(suspect.columns, suspect.sign, suspect.seen.gap) <= 0.5:
+            if (
+                follower.is_silent
+                or follower.share_of(suspect.columns, suspect.sign, suspect.seen.gap) <= 0.5
+            ):
                 continue
             if suspect.cause.measure not in [side.measure for side in track.sides]:
                 continue
             is_told = track in self._flagged_for and len(suspect.columns) <= len(follower.columns)
-            is_settled = track.is_sudden and not (suspect.seen.is_sudden or now.is_soon_after(track.start))
+            is_settled = track.is_sudden and not (
+                suspect.seen.is_sudden or now.is_soon_after(track.start)
+            )
             if is_told or is_settled:
                 return track
         return None
@@ -179,22 +195,35 @@ class Tracker:
         for dark in finding.dark_sets(now, crossing, self.keys):
             untold = self._untold(-1, None, is_watched=False)[dark]
             if now.columns.network == "links" and len(dark) < len(now.columns):
-                dark = dark[~now.columns.mask(now.columns.of(self._down()))[dark]] if bounds.bins == 1 or not untold.any() and self._is_young(now, dark) else dark[untold]
+                dark = (
+                    dark[~now.columns.mask(now.columns.of(self._down()))[dark]]
+                    if bounds.bins == 1 or not untold.any() and self._is_young(now, dark)
+                    else dark[untold]
+                )
             elif not untold.any():
                 continue
             if len(dark):
-                for change in finding.of_outages(now, dark, crossing, self._spells(now), self._down()):
+                for change in finding.of_outages(
+                    now, dark, crossing, self._spells(now), self._down()
+                ):
                     self._admit(change, must_page=now.columns.network != "links")
 
     def _is_young(self, now: Bin, columns: Ints) -> bool:
-        return any(now.is_soon_after(follower.track.start) and follower.holds(columns, -1).any() for follower in self._open())
+        return any(
+            now.is_soon_after(follower.track.start) and follower.holds(columns, -1).any()
+            for follower in self._open()
+        )
 
     def _untold(self, sign: int, threshold: float | None, *, is_watched: bool) -> Bools:
         """The columns of which no event says yet that they are out of bounds that way."""
         told = [np.zeros(0, np.intp)]
         for follower in self.followers:
             track = follower.track
-            is_grave = track.is_critical or track.is_watched or track.share_left <= 1 - self.limits.outage_loss
+            is_grave = (
+                track.is_critical
+                or track.is_watched
+                or track.share_left <= 1 - self.limits.outage_loss
+            )
             told += [
                 own.columns
                 for own in follower.sides
@@ -212,7 +241,10 @@ class Tracker:
             self.keys.members(key)
             for bounds in self.habits.bounds
             if bounds.rule is not None and bounds.sign < 0 and is_silent.any()
-            for key in bounds.keys[self.keys.rates(now.observed()[None], bounds.keys)[0] != self.keys.rates(now.observed()[None], bounds.keys)[0]].tolist()
+            for key in bounds.keys[
+                self.keys.rates(now.observed()[None], bounds.keys)[0]
+                != self.keys.rates(now.observed()[None], bounds.keys)[0]
+            ].tolist()
         ]
         is_watched = now.columns.mask(np.concatenate([np.zeros(0, np.intp), *watched]))
         for change in silence.silences(now, is_silent, is_watched) if is_silent.any() else ():
@@ -220,13 +252,23 @@ class Tracker:
 
     def _new_nodes(self) -> dict[int, list[str]]:
         """By the row in which they first carry traffic."""
-        columns, cells, found = self.bins.columns, self.bins.stretch.cells("bits"), dict[int, list[str]]()
+        columns, cells, found = (
+            self.bins.columns,
+            self.bins.stretch.cells("bits"),
+            dict[int, list[str]](),
+        )
         if columns.network == "links":
             return found
-        self.memory.new_nodes = {node: time for node, time in self.memory.new_nodes.items() if self.bins.start - time < self.bins.history.span}
+        self.memory.new_nodes = {
+            node: time
+            for node, time in self.memory.new_nodes.items()
+            if self.bins.start - time < self.bins.history.span
+        }
         told = {node for track in self.memory.tracks for node in track.location.nodes}
         least = self.bins.negligible() if columns.network == "series" else 0
-        for node in sorted({*columns.nodes} - {*self.habits.nodes, *self.memory.new_nodes, *told, ""}):
+        for node in sorted(
+            {*columns.nodes} - {*self.habits.nodes, *self.memory.new_nodes, *told, ""}
+        ):
             carries = (cells[:, columns.at(Location.router(node))] > least).any(axis=1)
             if carries.any():
                 found.setdefault(int(carries.argmax()), []).append(node)
@@ -234,11 +276,18 @@ class Tracker:
 
     def _announce(self, now: Bin, nodes: Sequence[str]) -> None:
         self.memory.new_nodes |= dict.fromkeys(nodes, now.start)
-        lead, *others = (Location("series", node) if now.columns.network == "series" else Location.router(node) for node in nodes)
+        lead, *others = (
+            Location("series", node) if now.columns.network == "series" else Location.router(node)
+            for node in nodes
+        )
         place = replace(lead, also=tuple(others))
         rates = np.nan_to_num(now.observed()) * now.columns.at(place)
         order = np.argsort(-rates, kind="stable")[:MAX_CULPRITS].tolist()
-        flows = tuple(Culprit(*now.columns.flows[column], float(rates[column]), None) for column in order if rates[column])
+        flows = tuple(
+            Culprit(*now.columns.flows[column], float(rates[column]), None)
+            for column in order
+            if rates[column]
+        )
         size = float(rates.sum())
         track = Track(
             id=event_id(now.start, f"new {place}"),
@@ -254,7 +303,9 @@ class Tracker:
 
     # Grouping
 
-    def _admit(self, change: Change, least: float = 0.0, *, must_page: bool = False) -> Track | None:
+    def _admit(
+        self, change: Change, least: float = 0.0, *, must_page: bool = False
+    ) -> Track | None:
         """The event that tells of `change` from now on; None if it is not real, or too small."""
         now, followers = change.seen.now, self._open()
         narrower = grouping.narrower(change, followers)
@@ -264,7 +315,14 @@ class Tracker:
         if not host and grouping.is_catching_up(change, followers):
             return None
         found = sides_of(change, self._spells(now)) if change.size >= least else None
-        if found and must_page and not change.is_move and not any(side.critical_size and change.size >= side.critical_size for side in found[0]):
+        if (
+            found
+            and must_page
+            and not change.is_move
+            and not any(
+                side.critical_size and change.size >= side.critical_size for side in found[0]
+            )
+        ):
             found = None
         if found is None:
             if change.otherwise:
@@ -293,9 +351,17 @@ class Tracker:
         self._take_peak(host)
         added = self._sizes(sides, now)
         old = track.sides[0]
-        growth = added[0].size * old.baseline.level / max(track.extents[0].size * sides[0].baseline.level, 1e-9)
+        growth = (
+            added[0].size
+            * old.baseline.level
+            / max(track.extents[0].size * sides[0].baseline.level, 1e-9)
+        )
         track.is_watched |= change.is_watched
-        if sides[0].measure != old.measure and growth > self.limits.most_growth and not track.inference:
+        if (
+            sides[0].measure != old.measure
+            and growth > self.limits.most_growth
+            and not track.inference
+        ):
             track.sides, track.extents = (*sides, *track.sides), [*added, *track.extents]
             track.total, track.residuals = self.bins.totals[sides[0].measure], None
             self._renew(host, now, has_new_peak=True)
@@ -304,13 +370,31 @@ class Tracker:
             self._renew(host, now, has_new_peak=False)
 
     def _sizes(self, sides: Sequence[Side], now: Bin) -> list[Extent]:
-        trial = Track(id="", start=now.start, end=now.end, location=sides[0].place, direction=None, peak=Peak(time=now.start), sides=tuple(sides))
-        reading = Reading(trial, Follower(trial, self.bins).sides, self.bins, np.zeros(len(now.columns), bool))
-        return [Extent(float(np.nan_to_num(side.departure[now.row], posinf=1)) or 1.0, side.observed[now.row]) for side in reading.sides]
+        trial = Track(
+            id="",
+            start=now.start,
+            end=now.end,
+            location=sides[0].place,
+            direction=None,
+            peak=Peak(time=now.start),
+            sides=tuple(sides),
+        )
+        reading = Reading(
+            trial, Follower(trial, self.bins).sides, self.bins, np.zeros(len(now.columns), bool)
+        )
+        return [
+            Extent(
+                float(np.nan_to_num(side.departure[now.row], posinf=1)) or 1.0,
+                side.observed[now.row],
+            )
+            for side in reading.sides
+        ]
 
     def _begin(self, change: Change, sides: tuple[Side, ...], repeats: int) -> Follower:
         now, start = change.seen.now, change.began.start
-        basis: Basis = "flows" if now.columns.network != "links" else "routes" if change.inference else "links"
+        basis: Basis = (
+            "flows" if now.columns.network != "links" else "routes" if change.inference else "links"
+        )
         subject = f"{change.kind} {change.direction} {change.location} {change.seen.measure} {change.parts[0].threshold}"
         track = Track(
             id=event_id(start, subject),
@@ -339,20 +423,35 @@ class Tracker:
         """The first of `followers` goes on for all, with the sides of `accounts`."""
         for follower in followers:
             self._take_peak(follower)
-        told = sorted((follower.track for follower in accounts), key=lambda track: -track.peak.change)
+        told = sorted(
+            (follower.track for follower in accounts), key=lambda track: -track.peak.change
+        )
         first, *others = (follower.track for follower in followers)
         lead = replace(told[0])
         location = grouping.joint_location(told) if told[1:] else lead.location
         sides = tuple(side for track in told for side in track.sides)
         sizes = [size for track in told for size in track.extents]
         touched = tuple(load for track in told for load in track.touched)
-        first.location, first.sides, first.extents, first.touched, first.bins = location, sides, sizes, touched, 0
+        first.location, first.sides, first.extents, first.touched, first.bins = (
+            location,
+            sides,
+            sizes,
+            touched,
+            0,
+        )
         first.direction, first.kind, first.basis = lead.direction, lead.kind, lead.basis
         first.inference, first.carried, first.repeats = lead.inference, lead.carried, lead.repeats
-        first.is_sudden, first.total, first.alternatives = lead.is_sudden, lead.total, lead.alternatives
+        first.is_sudden, first.total, first.alternatives = (
+            lead.is_sudden,
+            lead.total,
+            lead.alternatives,
+        )
         for follower, other in zip(followers[1:], others, strict=True):
             first.is_watched |= other.is_watched
-            first.trigger, first.peak_score = first.trigger or other.trigger, max(first.peak_score, other.peak_score)
+            first.trigger, first.peak_score = (
+                first.trigger or other.trigger,
+                max(first.peak_score, other.peak_score),
+            )
             if other.paged_at and not first.is_critical:
                 first.severe_for, first.severe_until = other.severe_for, other.severe_until
                 first.page(other.paged_at)
@@ -360,7 +459,9 @@ class Tracker:
                 self._flagged_for.setdefault(first, self._flagged_for.pop(other))
             other.merge()
             self._drop(follower)
-            if other.end > other.start:  # else it began in this very bin, and nobody has heard of it
+            if (
+                other.end > other.start
+            ):  # else it began in this very bin, and nobody has heard of it
                 self.closed.append(other)
         if first.end == first.start:
             first.start = first.end = min(track.start for track in (first, *others))
@@ -396,13 +497,19 @@ class Tracker:
         """An event is judged by the flows that newer ones leave it."""
         if follower.reading is None:
             newer = self.followers[self.followers.index(follower) + 1 :]
-            taken = [other.columns for other in newer if other.track.is_open and not other.is_silent]
+            taken = [
+                other.columns for other in newer if other.track.is_open and not other.is_silent
+            ]
             is_taken = self.bins.columns.mask(np.concatenate([np.zeros(0, np.intp), *taken]))
-            follower.reading = Reading(follower.track, follower.sides, self.bins, is_taken & (not follower.is_silent))
+            follower.reading = Reading(
+                follower.track, follower.sides, self.bins, is_taken & (not follower.is_silent)
+            )
         return follower.reading
 
     def _follow_all(self, now: Bin) -> None:
-        for follower in [follower for follower in self.followers if follower.track.direction == "moved"]:
+        for follower in [
+            follower for follower in self.followers if follower.track.direction == "moved"
+        ]:
             self._reading(follower)
             if change := finding.lost_move(now, follower):
                 self._admit(change, self.min_size.least("bits", self.bins.totals["bits"]))
@@ -430,15 +537,22 @@ class Tracker:
             self.closed.append(replace(track))
             self._read_again(follower)
             track.residuals = None
-        if not track.is_open and (track.has_gone(now.end, self.bins.step, limits) or track.is_normal_now(now.end, limits)):
-            if track.state == "recovered" or (track.by_person and now.start - track.end < limits.accepted_return):
+        if not track.is_open and (
+            track.has_gone(now.end, self.bins.step, limits) or track.is_normal_now(now.end, limits)
+        ):
+            if track.state == "recovered" or (
+                track.by_person and now.start - track.end < limits.accepted_return
+            ):
                 self.memory.spells += spells_of(track)
             self._drop(follower)
 
     def _take_peak(self, follower: Follower) -> None:
         if follower.peak_row is not None:
             peak = peak_at(follower, self.bins[follower.peak_row])
-            follower.track.peak, follower.peak_row = replace(peak, change=follower.track.peak.change), None
+            follower.track.peak, follower.peak_row = (
+                replace(peak, change=follower.track.peak.change),
+                None,
+            )
 
     def _note_flag(self, track: Track, cause: Cause, now: Bin, size: float) -> None:
         track.peak_score = max(track.peak_score, cause.score)
@@ -448,7 +562,11 @@ class Tracker:
         own = track.residuals = track.residuals or Residuals(flows, np.zeros((3, len(flows))))
         if own.flows != flows:
             own.flows, own.sums = flows, pick(own.sums, columns_of(flows, own.flows), 0)
-        own.sums += [np.nan_to_num(now.observed(cause.measure) - cause.expected), cause.expected, cause.spread]
+        own.sums += [
+            np.nan_to_num(now.observed(cause.measure) - cause.expected),
+            cause.expected,
+            cause.spread,
+        ]
         own.bins += 1
         if (position := (now.start - track.start) // self.bins.step) < _MAX_SIZES:
             own.sizes += [0.0] * (position - len(own.sizes)) + [size]

@@ -70,7 +70,9 @@ class Days(NamedTuple):
         """Weekdays by slots by series. It leaves the usual day where both last weeks did."""
         day, (days, slots, series) = self.usual_day(), self.rates.shape
         lead = self.first % WEEK_DAYS
-        weeks = np.full((-(-(lead + days) // WEEK_DAYS) * WEEK_DAYS, slots, series), np.nan, day.dtype)
+        weeks = np.full(
+            (-(-(lead + days) // WEEK_DAYS) * WEEK_DAYS, slots, series), np.nan, day.dtype
+        )
         weeks[lead : lead + days] = self.rates
         weeks = weeks.reshape(-1, WEEK_DAYS, slots, series)
         is_shown = np.count_nonzero(~np.isnan(weeks), axis=0) > 1

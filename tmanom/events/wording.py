@@ -19,7 +19,11 @@ _LEAST_FLAPS = 2
 def summary(event: Event, track: Track) -> str:
     if event.kind == STALE_FEED:
         return _of_stale_feed(event, track)
-    clauses = [_with_verdict(_opening(event, track), event), *_history(event), _ending(event, track)]
+    clauses = [
+        _with_verdict(_opening(event, track), event),
+        *_history(event),
+        _ending(event, track),
+    ]
     return "; ".join(filter(None, clauses)) + "."
 
 
@@ -33,7 +37,9 @@ def _opening(event: Event, track: Track) -> str:
         rate = event.rates.observed if event.rates else event.observed_bps or 0
         way = "above" if event.direction == "up" else "below"
         observed, limit = (format_rate(value, event.measure) for value in (rate, threshold))
-        return f"{_subject(event)} reached {observed}, {way} the threshold of {limit}{_others(event)}"
+        return (
+            f"{_subject(event)} reached {observed}, {way} the threshold of {limit}{_others(event)}"
+        )
     if event.basis != "flows" and not event.rates:
         return _of_loads(event) + _fullest(event.links)
     if event.direction == "moved":
@@ -55,7 +61,13 @@ def _of_broken_data(event: Event) -> str | None:
 
 def _after_traffic(place: Location) -> str:
     """What follows the word `traffic`: `to B`, `A->B` or `of all nodes`."""
-    words = {"network": "of ", "series": "of ", "group": "of ", "router": "from and to ", "link": "on "}
+    words = {
+        "network": "of ",
+        "series": "of ",
+        "group": "of ",
+        "router": "from and to ",
+        "link": "on ",
+    }
     return listed([words.get(part.scope, "") + str(part) for part in place.parts])
 
 
@@ -69,7 +81,15 @@ def _subject(event: Event) -> str:
 def _others(event: Event) -> str:
     if not (others := event.location.also):
         return ""
-    names = _after_traffic(Location(others[0].scope, others[0].origin, others[0].destination, links=others[0].links, also=others[1:]))
+    names = _after_traffic(
+        Location(
+            others[0].scope,
+            others[0].origin,
+            others[0].destination,
+            links=others[0].links,
+            also=others[1:],
+        )
+    )
     return f"; so did that {names}"
 
 
@@ -78,8 +98,15 @@ def _of_traffic(event: Event, track: Track) -> str:
     observed, expected = (format_rate(rate or 0, event.measure) for rate in figures)
     way = "rose" if event.direction == "up" else "fell"
     text = f"{_subject(event)} {way} to {observed}, expected {expected}"
-    if event.rates and (now := event.rates.packet_bytes) and (usual := event.rates.expected_packet_bytes) and abs(now - usual) > _NOTABLE * min(now, usual):
-        text += f"; mean size {'fell' if now < usual else 'rose'} from {usual:.0f} to {now:.0f} bytes"
+    if (
+        event.rates
+        and (now := event.rates.packet_bytes)
+        and (usual := event.rates.expected_packet_bytes)
+        and abs(now - usual) > _NOTABLE * min(now, usual)
+    ):
+        text += (
+            f"; mean size {'fell' if now < usual else 'rose'} from {usual:.0f} to {now:.0f} bytes"
+        )
     if len(named := event.links[: len(event.location.links)]) > 1:
         text += f"; they also rose {_on(named[1:])}"
     if event.location.also:
@@ -113,7 +140,9 @@ def _of_loads(event: Event) -> str:
 
 def _of_failure(event: Event) -> str:
     size, where = format_rate(event.size_bps), event.where
-    subject = f"{where[0].upper()}{where[1:]} {'are' if where.split()[0].endswith('s') else 'is'} down"
+    subject = (
+        f"{where[0].upper()}{where[1:]} {'are' if where.split()[0].endswith('s') else 'is'} down"
+    )
     if event.location.scope == "router":
         subject = f"All links of {where} are down"
     if event.direction == "down":
@@ -126,14 +155,18 @@ def _of_failure(event: Event) -> str:
 def _of_links(event: Event) -> str:
     sign = 1 if (event.observed_bps or 0) > (event.expected_bps or 0) else -1
     way, other_way = ("rose", "fell") if sign > 0 else ("fell", "rose")
-    observed, expected = (format_rate(rate or 0) for rate in (event.observed_bps, event.expected_bps))
+    observed, expected = (
+        format_rate(rate or 0) for rate in (event.observed_bps, event.expected_bps)
+    )
     named = event.links[: len(event.location.links)]
     subject = f"Load {_on(named[:1])}" if named else "Load on all links together"
     text = f"{subject} {way} to {observed}, expected {expected}"
     if along := [link for link in named[1:] if sign * link.change > 0]:
         text += f"; it also {way} {_on(along)}"
     against = [link for link in event.links if -sign * link.change > _NOTABLE * event.size_bps]
-    return f"{text}; it {other_way} {_on(against)}" if against and event.direction == "moved" else text
+    return (
+        f"{text}; it {other_way} {_on(against)}" if against and event.direction == "moved" else text
+    )
 
 
 def _fullest(links: Sequence[LinkLoad]) -> str:

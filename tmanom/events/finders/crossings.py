@@ -87,7 +87,9 @@ def onset(now: Bin, columns: Ints, bounds: Bounds, spells: Sequence[Spell]) -> B
         has_it = rates - usual >= (1 - now.limits.real_share) * (observed - past.usual)
     is_told &= ~np.isnan(rates)
     last_normal = max(np.flatnonzero(is_told & ~has_it), default=-1)
-    first = min(np.flatnonzero((is_told & has_it)[last_normal + 1 :]) + last_normal + 1, default=len(rows))
+    first = min(
+        np.flatnonzero((is_told & has_it)[last_normal + 1 :]) + last_normal + 1, default=len(rows)
+    )
     flows = now.columns.named(columns[:: max(1, len(columns) // 8)])
     ends = [
         now.row - (now.start - spell.end) // now.bins.step
@@ -106,7 +108,9 @@ def compared(now: Bin, began: Bin, columns: Ints, bounds: Bounds) -> Comparison:
     return sudden if step > now.limits.sudden_share * whole or bounds.is_fixed else slow
 
 
-def on_own_scale(now: Bin, crossing: Crossing, keys: Keys, spells: Sequence[Spell]) -> Iterator[Change]:
+def on_own_scale(
+    now: Bin, crossing: Crossing, keys: Keys, spells: Sequence[Spell]
+) -> Iterator[Change]:
     """A change for each key; or one for all, if many single flows or series have it."""
     bounds = crossing.bounds
     threshold = float(bounds.rates[0, 0]) if bounds.is_fixed else None
@@ -119,14 +123,20 @@ def on_own_scale(now: Bin, crossing: Crossing, keys: Keys, spells: Sequence[Spel
     sets = [[part] for part in parts if not is_many or len(part.columns) > 1]
     for together in [singles, *sets] if is_many else sets:
         columns = np.concatenate([part.columns for part in together])
-        began = now.bins[now.row + 1 - bounds.bins] if bounds.is_fixed else onset(now, columns, bounds, spells)
+        began = (
+            now.bins[now.row + 1 - bounds.bins]
+            if bounds.is_fixed
+            else onset(now, columns, bounds, spells)
+        )
         seen = compared(now, began, columns, bounds)
         lead, *others = sorted(together, key=lambda part: -seen.size(part.columns, part.sign))
         location = replace(lead.place, also=tuple(part.place for part in others))
         own = [lead]
         if others:
             place = replace(others[0].place, also=location.also[1:])
-            own.append(Part(place, bounds.sign, columns[columns != lead.columns[0]], True, threshold))
+            own.append(
+                Part(place, bounds.sign, columns[columns != lead.columns[0]], True, threshold)
+            )
         yield Change(
             location=location,
             parts=tuple(own),

@@ -48,7 +48,9 @@ def _support(
     is_alike = 2 * theirs * seen.reference[lead] > own * seen.reference[others].sum()
     if theirs <= 0 or own + theirs <= 0 or not (is_large or is_alike):
         return 0.0
-    votes = (sign * seen.gap[others] / seen.noise[others]).clip(-limits.significant, limits.significant)
+    votes = (sign * seen.gap[others] / seen.noise[others]).clip(
+        -limits.significant, limits.significant
+    )
     support = float(votes.sum() / np.sqrt(len(votes)))
     return support if support >= limits.significant or is_named(causes, members, sign) else 0.0
 
@@ -67,7 +69,11 @@ def common_share(sign: int, seen: Comparison) -> float:
 def is_network_wide(part: Part, seen: Comparison, causes: Sequence[Cause]) -> bool:
     """Whether the part has changed little more than every node, or is little of all that has."""
     limits, sign, every = seen.now.limits, part.sign, np.arange(len(seen.gap))
-    whole, own, common = seen.size(every, sign), seen.size(part.columns, sign), common_share(sign, seen)
+    whole, own, common = (
+        seen.size(every, sign),
+        seen.size(part.columns, sign),
+        common_share(sign, seen),
+    )
     if whole <= 0 or len(every) == len(part.columns):
         return False
     before = float(seen.reference.sum())
@@ -78,7 +84,10 @@ def is_network_wide(part: Part, seen: Comparison, causes: Sequence[Cause]) -> bo
         if (common > 0 and is_named(causes, every, sign)) or (is_jump and (is_spread or is_shared)):
             return True
     rate, floor = float(seen.reference[part.columns].sum()), seen.now.bins.negligible(seen.measure)
-    with_all, seen_to = (np.log((max(rate + sign * size, 0) + floor) / (rate + floor)) for size in (common * rate, own))
+    with_all, seen_to = (
+        np.log((max(rate + sign * size, 0) + floor) / (rate + floor))
+        for size in (common * rate, own)
+    )
     return common > 0 and 2 * abs(with_all) > abs(seen_to)
 
 

@@ -61,7 +61,13 @@ class Habits:
 
     @classmethod
     def learn(
-        cls, history: History, time: datetime, day: int, keys: Keys, rules: Rules, limits: EventParameters
+        cls,
+        history: History,
+        time: datetime,
+        day: int,
+        keys: Keys,
+        rules: Rules,
+        limits: EventParameters,
     ) -> Habits:
         past = history.learned_by(time)
         if not past.traffic.present.any():  # after a gap that outlasted the history
@@ -69,7 +75,9 @@ class Habits:
             return cls(shape=np.ones(1), nodes=history.columns.nodes, bounds=tuple(fixed))
         learner = _Learner(past, day, history, keys, limits)
         bounds = [learner.outages(), *learner.watched(rules), *_fixed_bounds(history, keys, rules)]
-        return cls(shape=learner.shape(), nodes=_nodes_by(time, past, history), bounds=tuple(bounds))
+        return cls(
+            shape=learner.shape(), nodes=_nodes_by(time, past, history), bounds=tuple(bounds)
+        )
 
 
 def _nodes_by(time: datetime, past: Stretch, history: History) -> tuple[str, ...]:
@@ -120,12 +128,17 @@ class _Learner:
         """For the network, and for each node or link that is not negligible."""
         columns, limits, cells = self.history.columns, self.limits, self.past.cells("bits")
         sample = np.nan_to_num(cells[:: max(1, len(cells) // _SAMPLE_BINS)])
-        least = limits.negligible * float(np.median(sample[sample.any(axis=1)].sum(axis=1)) if sample.any() else 0)
+        least = limits.negligible * float(
+            np.median(sample[sample.any(axis=1)].sum(axis=1)) if sample.any() else 0
+        )
         if columns.network == "links":
             keys, least = self.keys.of_columns(np.arange(len(columns))), least / len(columns)
             left = 1 - limits.dark_loss
         else:
-            keys, left = self.keys.of_nodes(np.arange(2 * len(columns.nodes))), 1 - limits.outage_loss
+            keys, left = (
+                self.keys.of_nodes(np.arange(2 * len(columns.nodes))),
+                1 - limits.outage_loss,
+            )
         keys = np.union1d(keys[self.keys.rates(sample.mean(axis=0)[None], keys)[0] > least / 2], 0)
         bins = self.history.bins_in(limits.missed_poll, least=2)
         usual, lows = self._lows(keys, bins)
@@ -150,10 +163,14 @@ class _Learner:
                 continue
             if _is_for(rule, "down"):
                 rates = self._floors(keys, bins, aim)
-                yield Bounds(measure="bits", sign=-1, keys=keys, rates=rates, bins=bins, rule=position)
+                yield Bounds(
+                    measure="bits", sign=-1, keys=keys, rates=rates, bins=bins, rule=position
+                )
             for measure in self.history.measures if _is_for(rule, "up") else ():
                 rates = self._ceilings(keys, measure, bins, aim)
-                yield Bounds(measure=measure, sign=1, keys=keys, rates=rates, bins=bins, rule=position)
+                yield Bounds(
+                    measure=measure, sign=1, keys=keys, rates=rates, bins=bins, rule=position
+                )
 
     def _floors(self, keys: Ints, bins: int, aim: float) -> Floats:
         limits, (usual, lows) = self.limits, self._lows(keys, bins)

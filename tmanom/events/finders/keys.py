@@ -37,7 +37,9 @@ class Keys:
         if places is None:
             return np.zeros(1, np.intp)
         nodes = [pattern for pattern in places.named if pattern.is_node]
-        fits = np.flatnonzero([any(node.names(name) for node in nodes) for name in self.columns.nodes])
+        fits = np.flatnonzero(
+            [any(node.names(name) for node in nodes) for name in self.columns.nodes]
+        )
         flows = self._matching(tuple(pattern for pattern in places.named if not pattern.is_node))
         groups = [self._first_group + self._group_names.index(name) for name in places.groups]
         at_nodes = self.of_nodes(np.concatenate([fits, len(self.columns.nodes) + fits]))
@@ -75,7 +77,9 @@ class Keys:
                 rates[rows, is_node] = self._by_node(block)[:, keys[is_node] - 1]
             for index in np.flatnonzero(~is_node & ~is_column).tolist():
                 key = int(keys[index])
-                rates[rows, index] = known_sum(block.take(self.members(key), axis=1) if key else block)
+                rates[rows, index] = known_sum(
+                    block.take(self.members(key), axis=1) if key else block
+                )
         return rates
 
     def _by_node(self, cells: Floats) -> Floats:

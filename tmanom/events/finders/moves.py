@@ -57,7 +57,9 @@ class _Search:
         # One node may take the traffic of several, so the search starts from the larger side.
         at_main = self.nodes == np.bincount(self.nodes, undone).argmax()
         other = place_of(int((undone * at_main).argmax()), -part.sign, self.seen, self.causes)
-        is_larger = self.seen.size(other.columns, other.sign) > self.seen.size(part.columns, part.sign)
+        is_larger = self.seen.size(other.columns, other.sign) > self.seen.size(
+            part.columns, part.sign
+        )
         start = other if is_larger and other.place.scope in ("flow", self.end) else part
 
         sign, partners = start.sign, self._partners(start)
@@ -65,7 +67,10 @@ class _Search:
         own = self._movers(start, is_across)
         # All of those peers' flows count, since some always fit if they are picked.
         opposite = np.flatnonzero(is_across & np.isin(self.peers, self.peers[own]))
-        if not 0 < len(partners) <= _MOST_PARTNERS or not np.isin(part.columns, [*own, *opposite]).any():
+        if (
+            not 0 < len(partners) <= _MOST_PARTNERS
+            or not np.isin(part.columns, [*own, *opposite]).any()
+        ):
             return None
         sizes = self.seen.size(own, sign), self.seen.size(opposite, -sign)
         if min(sizes) <= self.limits.move_fit * max(sizes):
@@ -80,7 +85,8 @@ class _Search:
         }
         columns = {sign: own, -sign: opposite}
         parts = [
-            Part(replace(places[way][0], also=places[way][1:]), way, columns[way]) for way in (1, -1)
+            Part(replace(places[way][0], also=places[way][1:]), way, columns[way])
+            for way in (1, -1)
         ]
         location = Location.move(places[-1], places[1])
         return Change(location=location, parts=tuple(parts), seen=self.seen, began=self.seen.now)
@@ -90,7 +96,11 @@ class _Search:
         now, at_node = self.seen.now, np.flatnonzero(self.nodes == self.nodes[columns[0]])
         lead = columns[[(sign * self.seen.gap[columns]).argmax()]]
         # The detector pairs a fall with the best rise that it finds, so its shift is no witness.
-        own = [cause for cause in self.causes if cause.level != "shift" and cause.score >= self.limits.sure_score]
+        own = [
+            cause
+            for cause in self.causes
+            if cause.level != "shift" and cause.score >= self.limits.sure_score
+        ]
         if is_named(own, at_node, sign) or is_named(own, lead, sign):
             return True
         rates = now.history.learned_by(now.start).sum(columns, self.seen.measure)

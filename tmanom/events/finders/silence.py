@@ -27,7 +27,9 @@ def silent_columns(bins: Bins) -> dict[int, Bools]:
     length = bins.missed_poll
     stretch = bins.history.between(bins.start - length * bins.step, bins.stretch.traffic.end)
     lacks = np.zeros((length + len(bins), len(bins.columns)), np.float32)
-    lacks[-len(stretch.clock) :] = np.isnan(stretch.cells("bits")) & stretch.traffic.present[:, None]
+    lacks[-len(stretch.clock) :] = (
+        np.isnan(stretch.cells("bits")) & stretch.traffic.present[:, None]
+    )
     has_lasted = held(lacks, length, 1)[length - 1 :] > 0
     return {row: has_lasted[row + 1] for row in due_rows(bins, has_lasted)}
 
@@ -46,7 +48,9 @@ def silences(now: Bin, is_silent: Bools, is_watched: Bools) -> Iterator[Change]:
     for kind, place, columns in find(now, due):
         if due[columns].sum() >= negligible or is_watched[columns].any():
             part = Part(place, -1, columns)
-            yield Change(location=place, parts=(part,), seen=seen, began=began, kind=kind, is_given=True)
+            yield Change(
+                location=place, parts=(part,), seen=seen, began=began, kind=kind, is_given=True
+            )
 
 
 def _onset(now: Bin, is_silent: Bools) -> Bin:
