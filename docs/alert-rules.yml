@@ -4,7 +4,7 @@ groups:
     rules:
       - alert: TmanomStopped
         expr: >-
-          time() - tmanom_last_success_timestamp_seconds > 1200
+          time() - tmanom_last_success_timestamp_seconds > tmanom_max_idle_seconds
           or absent(tmanom_last_success_timestamp_seconds)
         for: 5m
         labels:

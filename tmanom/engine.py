@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -74,27 +74,47 @@ class Engine:
             and self.rules.apply(describe(track, self.limits), step).severity == "critical"
         )
 
-    def check_links(self, check: LinkCheck, until: datetime, earlier: Sequence[Track] = ()) -> None:
+    def check_links(self, check: LinkCheck, until: datetime) -> None:
         """Judge the flows' events by loads that reach `until`, and follow the links' own."""
         memory = self.memory
         tracks = [*self.closed, *(track for track in memory.tracks if track.is_open)]
         for track in tracks:
             check.judge(track)
         since = memory.loads_until or memory.since or until
-        self.closed += check.watch(
-            memory.link_tracks, since, until, [*tracks, *earlier], self.limits
-        )
+        tracks += memory.closed_before_loads
+        self.closed += check.watch(memory.link_tracks, since, until, tracks, self.limits)
         memory.loads_until = max(since, until)
+        memory.closed_before_loads = [
+            track for track in tracks if not track.is_open and track.end > memory.loads_until
+        ]
+
+    def drop_links(self) -> None:
+        """Once loads are no longer given, nothing could close the links' own events."""
+        memory = self.memory
+        for track in memory.link_tracks:
+            if track.is_open:
+                track.accept(by_person=False)
+                self.closed.append(track)
+        for track in memory.tracks:
+            track.verdict = None
+        memory.link_tracks, memory.closed_before_loads, memory.loads_until = [], [], None
+
+    def accept(self, key: str) -> None:
+        """A person has closed that event. Its change is followed on, so it is not told again."""
+        for track in self.told():
+            if track.id == key:
+                track.accept(by_person=True)
+
+    def told(self) -> list[Track]:
+        """Those that have closed since the last call of `events`, and the open ones."""
+        followed = (*self.memory.tracks, *self.memory.link_tracks)
+        return [*self.closed, *(track for track in followed if track.is_open)]
 
     def events(self) -> list[Event]:
-        """Those that have closed since the last call, and the open ones, by their starts."""
-        followed = (*self.memory.tracks, *self.memory.link_tracks)
-        tracks = [*self.closed, *(track for track in followed if track.is_open)]
+        """Of the tracks that are `told`, by their starts."""
+        events = [describe(track, self.limits) for track in self.told()]
         self.closed = []
-        return sorted(
-            (describe(track, self.limits) for track in tracks),
-            key=lambda event: (event.start, event.id),
-        )
+        return sorted(events, key=lambda event: (event.start, event.id))
 
 
 def _days(scored: Scored, history: History) -> Iterator[tuple[int, slice]]:

@@ -12,7 +12,7 @@ from ticking import FIRST, SPIKE, STEP, between, told, traffic
 
 from tmanom.events.location import Location
 from tmanom.monitor.state.announcement import Announcement
-from tmanom.monitor.state.notices import Recorded
+from tmanom.monitor.state.event_records import event_of
 from tmanom.study.synth import synthesize
 
 HOUR, DAY = pd.Timedelta(hours=1), pd.Timedelta(days=1)
@@ -73,13 +73,13 @@ def test_a_worsening_that_is_over_by_the_next_tick_is_told(noc):
 
 
 def test_a_kind_or_place_that_comes_back_is_no_news(started):
-    event = Recorded.of(started.tick(SPIKE + STEP)[0])
+    event = event_of(started.tick(SPIKE + STEP)[0])
     wider = replace(event, kind="many-to-one", location=Location.between(None, "pop02"), where="to")
     last, news = Announcement.first(event), []
-    for each in (wider, event, wider, replace(event, severity="warning"), event):
-        news.append(worse := last.escalated(each))
-        last = worse or last
-    assert list(map(bool, news)) == [True, False, False, False, False]
+    for each in (wider, event, wider, event):
+        news.append(told := last.news(each))
+        last = told[1] if told else last
+    assert list(map(bool, news)) == [True, False, False, False]
 
 
 def test_alertmanager_routes_on_severity_and_resolves_each_alert(noc, tmp_path):

@@ -108,7 +108,7 @@ def command(
     accept: AcceptEvent = None,
     accept_changes: AcceptChanges = False,
 ) -> None:
-    """Run one tick from cron: score the new bins, and announce what opens, escalates or closes.
+    """Run one tick from cron: score the new bins, and announce what opens, changes or closes.
 
     \b
     tmanom monitor /var/lib/traffic --state /var/lib/tmanom
@@ -141,7 +141,7 @@ def command(
             zone = reading.timezone or store.fact("settings").get("timezone")
         screen = Stdout(output_format, parse_zone(zone))
         if accept is not None:
-            accept_event(state, accept, standing.now, [screen, *chosen_sinks(sinks)])
+            accept_event(state, accept, standing.now, chosen_sinks(sinks, screen))
         elif nagios:
             check.send([], standing)
             raise typer.Exit(check.state)
@@ -161,7 +161,7 @@ def command(
         reading=reading,
         settings=settings,
         readiness=BinReadiness.parse(feed),
-        sinks=[*chosen_sinks(sinks), check] if nagios else [screen, *chosen_sinks(sinks)],
+        sinks=[*chosen_sinks(sinks), check] if nagios else chosen_sinks(sinks, screen),
         triage=triage,
         problems=problems,
         own_files=[each for each in own_files if each],
@@ -190,7 +190,7 @@ def _triage(
 ) -> "tuple[Triage, list[str]]":
     """The model and the rules, and the reasons why the tick has to do without either."""
     from tmanom.classifier.triage import Triage
-    from tmanom.events.rules.file import read_rules
+    from tmanom.events.rules.file import read_rules, with_watched
     from tmanom.events.rules.rule import Rules
 
     labeller, rules, problems = None, Rules(), []
@@ -202,4 +202,4 @@ def _triage(
         rules = read_rules(options.rules, timezone)
     except TmanomError as error:
         problems.append(f"No rule applies, so none mutes an event: {error}")
-    return Triage(labeller, rules), problems
+    return Triage(labeller, with_watched(rules, options)), problems

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,8 @@ from tmanom.traffic.measures import Measure
 _WHOLE = ("network", "origin", "destination")
 
 
-class Spell(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Spell:
     """The time for which one side of an event had its change."""
 
     place: Location
@@ -116,14 +117,14 @@ def _side(change: Change, part: Part, spells: Sequence[Spell], repeat: float) ->
 
     parts = seen.reference[columns] if is_silent else (sign * seen.gap[columns]).clip(0)
     before = {name: np.nan_to_num(began.recent(name)[columns]) for name in began.bins.measures}
-    before[measure] = level * _shares(seen.reference[columns])
+    before[measure] = level * shares_of(seen.reference[columns])
     return Side(
         place=part.place,
         measure=measure,
         sign=sign,
         flows=began.columns.named(columns),
         before=before,
-        parts=_shares(parts),
+        parts=shares_of(parts),
         baseline=baseline,
         is_whole=part.place.scope in _WHOLE and not (change.is_move or is_silent),
         is_pooled=part.is_pooled,
@@ -148,7 +149,7 @@ def _is_real(
     return sign * (rate - level) > baseline.margin and not past.is_ordinary(rate, sign)
 
 
-def _shares(amounts: Floats) -> Floats:
+def shares_of(amounts: Floats) -> Floats:
     total = amounts.sum(dtype=float)
     shares: Floats = amounts / total if total > 0 else np.full(len(amounts), 1 / len(amounts))
     return shares

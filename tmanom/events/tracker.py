@@ -43,6 +43,7 @@ class Memory:
     spells: list[Spell] = field(default_factory=list)  # of the events that have gone
     new_nodes: dict[str, datetime] = field(default_factory=dict)  # that have been announced lately
     link_tracks: list[Track] = field(default_factory=list)  # of loads that no record explains
+    closed_before_loads: list[Track] = field(default_factory=list)  # they may explain some
     loads_until: datetime | None = None  # how far those have been watched
 
     def all_spells(self, now: datetime, limits: EventParameters) -> list[Spell]:

@@ -18,7 +18,7 @@ _LEAST_FLAPS = 2
 
 def summary(event: Event, track: Track) -> str:
     if event.kind == STALE_FEED:
-        return _of_stale_feed(event, track)
+        return _of_stale_feed(event)
     clauses = [
         _with_verdict(_opening(event, track), event),
         *_history(event),
@@ -218,8 +218,6 @@ def _ending(event: Event, track: Track) -> str:
             return lasted
         case None if event.critical_end:
             return "most of that has gone, but not all"
-        case "accepted" if track.by_person:
-            return "it was accepted as the new normal"
         case "accepted":
             return f"{lasted}, and is no longer followed"
         case "merged":
@@ -231,9 +229,8 @@ def _ending(event: Event, track: Track) -> str:
     return ""
 
 
-def _of_stale_feed(event: Event, track: Track) -> str:
+def _of_stale_feed(event: Event) -> str:
     last = f"{event.start:%Y-%m-%d %H:%M} UTC"
     if event.outcome == "recovered":
         return f"Data arrives again, after a stop at {last}."
-    text = f"No new data since {last}: the collector or its export has stopped"
-    return f"{text}; that was accepted." if track.by_person else f"{text}."
+    return f"No new data since {last}: the collector or its export has stopped."

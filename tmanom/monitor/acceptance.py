@@ -9,8 +9,8 @@ import pandas as pd
 from tmanom.errors import InputError
 from tmanom.events.event import Event
 from tmanom.monitor.delivery import deliver
+from tmanom.monitor.state.event_records import closed_as
 from tmanom.monitor.state.journal import Journal
-from tmanom.monitor.state.migration import migrate
 from tmanom.monitor.state.outbox import Outbox
 from tmanom.monitor.state.state import State
 from tmanom.monitor.state.store import open_store
@@ -26,10 +26,10 @@ def accept_event(folder: Path, wanted: str, now: pd.Timestamp, sinks: Sequence[S
     with open_store(folder, write=False) as store:  # a mistake must neither make nor migrate state
         key = _open_event(wanted, Journal(store, Outbox(store)).events()).id
     with open_store(folder, write=True) as store:
-        migrate(store)
         queues = {*Outbox(store).last_sinks(), *(sink.name for sink in sinks if sink.batch)}
         state = State(store, now, sorted(queues))
-        state.journal.accept(_open_event(key, state.journal.events()))
+        event = _open_event(key, state.journal.events())
+        state.journal.note(closed_as(event, "a person has accepted that"))
         store.commit()
         for failure in deliver(state, sinks):
             log.warning("%s", failure)

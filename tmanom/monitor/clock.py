@@ -11,11 +11,23 @@ from tmanom.traffic.matrix import TrafficMatrix
 log = logging.getLogger(__name__)
 
 MAX_BINS_AHEAD = 3  # of the clock, beyond which no bin can have been measured
+_MOST_OFFSET = pd.Timedelta(hours=15)  # no time zone is further ahead of UTC
 FAR_FUTURE = pd.Timestamp("2200", tz="UTC")
 
 
 def wall_clock() -> pd.Timestamp:
     return pd.Timestamp.now("UTC").floor("s")
+
+
+def ahead_until(state: State) -> pd.Timestamp | None:
+    """The end of the data, if it runs ahead of the clock as local times read as UTC do.
+
+    A file that leaps further is no sign of that: the feed either goes on without it, or is stale.
+    """
+    history, now = state.history, state.now
+    # A bin that is stamped by its end may begin up to a step ahead.
+    first = history.next_start(now + history.step + pd.Timedelta(minutes=1))
+    return history.end(before=FAR_FUTURE) if first and first < now + _MOST_OFFSET else None
 
 
 def follow_clock(state: State) -> None:

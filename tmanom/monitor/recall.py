@@ -39,8 +39,6 @@ def explain_from_state(
 ) -> tuple[Explanation, ZoneInfo]:
     """The event is as the monitor wrote it down. The bins around it are scored again."""
     with open_store(folder, write=False) as store:  # let go before scoring holds up the ticks
-        if store.version == 1:  # no tick has migrated it yet; this view is outside the file
-            store.sql("CREATE TEMP VIEW bins AS SELECT *, 0 AS misdated FROM main.bins")
         stored = store.fact("settings")
         given = {
             each.name: stored[each.name] for each in fields(DetectOptions) if each.name in stored
@@ -49,8 +47,10 @@ def explain_from_state(
         if stored.get("links"):
             settings = replace(settings, routing=_routing(store))
         zone = parse_zone(timezone) if timezone else settings.zone
-        events = Journal(store, Outbox(store)).events()
+        journal = Journal(store, Outbox(store))
+        events = journal.events()
         event = find_event(wanted, events, zone, "`tmanom monitor --events` lists them.")
+        event = journal.with_sides(event)
         checkpoint = Checkpoint.load(store) or Checkpoint.first(event.start)
         start, end = span_around(event, checkpoint.step)
         since = (start - _SCORED_BEFORE).floor("D")

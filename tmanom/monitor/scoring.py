@@ -6,18 +6,25 @@ import logging
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from tmanom.classifier.triage import Triage
+from tmanom.detector.fit import fit
+from tmanom.detector.model import Scored
 from tmanom.detector.packing import pack, unpack
+from tmanom.detector.rolling import RollingFit
 from tmanom.detector.settings import Settings
-from tmanom.events.event import Event
+from tmanom.engine import Engine
+from tmanom.errors import InputError
 from tmanom.ingest.options import ReadOptions
+from tmanom.monitor import memory
 from tmanom.monitor.clock import resume_at
-from tmanom.monitor.detector import REPLAYED, Detector, Inputs
 from tmanom.monitor.failures import describe
+from tmanom.monitor.health import MIN_COVERAGE, coverage
+from tmanom.monitor.inputs import Inputs
 from tmanom.monitor.state.state import State
-from tmanom.monitor.stored_names import TRACKER
+from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.quantities import DAY
 
 if TYPE_CHECKING:
@@ -25,15 +32,18 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_REPLAYED = 2 * DAY  # a lost model is made anew by scoring at most this much again
+
 
 class Scoring:
     def __init__(
         self, state: State, settings: Settings, reading: ReadOptions, triage: Triage
     ) -> None:
         self._state, self._checkpoint, self._triage = state, state.checkpoint, triage
-        self._inputs = Inputs(state.history, state.checkpoint, settings, reading)
-        self._detector: Detector | None = None
+        self._settings, self._inputs = settings, Inputs(state, settings, reading)
+        self._loaded: tuple[RollingFit, Engine] | None = None
         self._links: TickLinks | None = None
+        self.problems: list[str] = []  # that scoring went on despite
 
     def score(self, until: pd.Timestamp | None) -> None:
         """Come to `until`, the end of the last finished bin. A failure is retried next tick."""
@@ -44,7 +54,7 @@ class Scoring:
                     "the sources hold no finished bin. A fit needs a day of traffic."
                 )
                 return
-            state.history.forget_before(until - self._inputs.settings.history)
+            state.history.forget_before(until - self._settings.history)
             checkpoint.position = until
             log.info("The first tick only learns. Scoring starts at %s.", until.isoformat())
         position = checkpoint.position
@@ -53,7 +63,7 @@ class Scoring:
         if self._inputs.reading.link_loads is not None:
             from tmanom.monitor.link_check import TickLinks
 
-            self._links = TickLinks(state, self._inputs, max(until or position, position))
+            self._links = TickLinks(self._inputs, max(until or position, position))
             self._inputs = replace(self._inputs, with_loads=self._links.beside)
         while (first := state.history.next_start(position)) and until and first < until:
             position = checkpoint.position = resume_at(state, position, first)
@@ -70,62 +80,91 @@ class Scoring:
         state, checkpoint = self._state, self._checkpoint
         checkpoint.scoring_problem = self._links.failure if self._links else None
         try:
-            detector = self._detector = self._detector or self._load(position)
-            closed = self._accepted(detector)
+            rolling, engine = self._loaded = self._loaded or self._load(position)
             if until > position or checkpoint.learning:
-                closed += detector.advance(self._inputs, until)
-            events = self._judged(detector, closed, position, until)
-            self._save(detector)
+                self._score(rolling, until, engine)
+            checkpoint.lacking_loads = None
+            if self._links is not None:
+                self._links.check(engine, position, until)
+            else:
+                engine.drop_links()
+            for track in engine.told():
+                track.id = state.journal.free_id(track.id, track.start)
+            events = [self._triage.apply(event, checkpoint.step) for event in engine.events()]
+            memory.save(engine, state)
+            state.store.set_cached("detector", pack(rolling))
         except Exception as error:
             checkpoint.scoring_problem = describe(error, "scoring")
             return False
-        for event in sorted(events, key=lambda each: (each.start, each.id)):
+        for event in events:
             state.journal.note(event)
         checkpoint.position = checkpoint.detector_position = until
         # One bin more, to show that a gap at the edge is not the start of the traffic.
-        state.history.forget(until, self._inputs.settings.history + REPLAYED + checkpoint.step)
+        state.history.forget(until, kept := self._settings.history + _REPLAYED + checkpoint.step)
+        state.journal.forget_sides(until - kept)
         state.shares.forget(until)
         return True
 
-    def _load(self, position: pd.Timestamp) -> Detector:
-        """The stored model and tracker. Either is made anew from the history if it is lost."""
+    def _load(self, position: pd.Timestamp) -> tuple[RollingFit, Engine]:
+        """A model that is lost, or lies ahead of the clock, is made anew from the history."""
         state, checkpoint = self._state, self._checkpoint
         went_back = (checkpoint.detector_position or position) > position
         if checkpoint.scored_since is not None and checkpoint.scored_since > position:
             checkpoint.scored_since = None
-        tracker = None if went_back else TRACKER.decode(state.store.tracker())
-        if tracker is not None:
-            rolling = unpack(state.store.cached("detector"))
-            return Detector(
-                rolling or Detector.replayed(self._inputs, position)[0].rolling, tracker
-            )
-        starts = [each.start for each in state.journal.unrecovered()]
-        detector, closed = Detector.replayed(self._inputs, position, starts)
-        found = self._judged(detector, closed, position, position)
-        self._save(detector)
-        state.journal.reconcile(found, went_back_to=position if went_back else None)
-        checkpoint.detector_position = position
-        return detector
+        rolling = None if went_back else unpack(state.store.cached("detector"))
+        if rolling is None:
+            first = max(checkpoint.scored_since or position, (position - _REPLAYED / 2).floor("D"))
+            self._score(rolling := RollingFit(first), position, engine=None)
+        engine = Engine(self._settings, self._triage.rules)
+        self.problems += memory.restore(engine, self._inputs, position, went_back=went_back)
+        return rolling, engine
 
-    def _save(self, detector: Detector) -> None:
-        rolling, tracker = pack(detector.rolling), TRACKER.encode(detector.tracker)
-        self._state.store.set_cached("detector", rolling)
-        self._state.store.set_tracker(tracker)
+    def _score(self, rolling: RollingFit, until: pd.Timestamp, engine: Engine | None) -> None:
+        """Without an `engine` the bins have been judged before, and only the model catches up."""
+        checkpoint = self._checkpoint
+        # The empty bins of a gap take memory, and those beyond the history change nothing.
+        rolling.position = max(rolling.position, until - self._settings.history - _REPLAYED)
+        traffic, settings = self._traffic(rolling, until)
+        if traffic is None:
+            return
+        history = self._inputs.history(traffic, rolling.position)
+        try:
+            for scored in rolling.advance(traffic, settings) if rolling.position < until else ():
+                if engine is not None:
+                    engine.advance(scored, history)
+                    self._note_scores(scored, engine)
+            if rolling.model is None:  # learn now, to tell at once whether the history is enough
+                past = traffic.rows(traffic.row_at(until - settings.history), len(traffic))
+                rolling.model, rolling.fitted_at = fit(past, settings).model, until
+                rolling.shortfall = None
+            checkpoint.learning, checkpoint.refit_failure = None, rolling.shortfall
+        except InputError as error:
+            if rolling.model is not None:
+                raise
+            checkpoint.learning = str(error)
+        rolling.position = until
 
-    def _accepted(self, detector: Detector) -> list[Event]:
-        """Have the tracker close what the journal has closed, as after --accept."""
-        aliases = (key for key, each in self._state.journal.followed().items() if not each.ongoing)
-        return list(filter(None, map(detector.tracker.accept, aliases)))
+    def _traffic(
+        self, rolling: RollingFit, until: pd.Timestamp
+    ) -> tuple[TrafficMatrix | None, Settings]:
+        """While the routing cannot be read, the last model goes on."""
+        to_fit = rolling.is_due(until - self._checkpoint.step, self._settings)
+        try:
+            return self._inputs.load(rolling.position, until, to_fit=to_fit)
+        except InputError as error:
+            if rolling.model is None:
+                raise
+            traffic, settings = self._inputs.load(rolling.position, until, to_fit=False)
+            self._checkpoint.scoring_problem = f"No refit, so the last model goes on: {error}"
+            return traffic, replace(settings, refit=None)
 
-    def _judged(
-        self, detector: Detector, closed: list[Event], position: pd.Timestamp, until: pd.Timestamp
-    ) -> list[Event]:
-        """The `closed` events and the open ones, after the link loads, the labels and the rules."""
-        tracker, events = detector.tracker, [*closed, *detector.open_events()]
-        self._checkpoint.lacking_loads = None
-        if self._links is not None:
-            events = self._links.checked(tracker, events, position, until)
-        elif tracker.links is not None:  # --link-loads is no longer given
-            events += filter(None, (tracker.accept(e.id) for e in tracker.links.open_events()))
-            tracker.links = None
-        return [self._triage.apply(event, self._checkpoint.step) for event in events]
+    def _note_scores(self, scored: Scored, engine: Engine) -> None:
+        checkpoint = self._checkpoint
+        checkpoint.scored_since = checkpoint.scored_since or scored.traffic.start
+        if not len(rows := np.flatnonzero(~np.isnan(scored.q))):
+            return
+        last = int(rows[-1])
+        checkpoint.score = float(scored.q[last] / scored.model.limit)
+        checkpoint.coverage = coverage(scored, last, engine.memory.tracks)
+        if checkpoint.coverage >= MIN_COVERAGE:
+            checkpoint.last_scored = scored.traffic.time_of(last + 1)

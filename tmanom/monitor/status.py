@@ -10,14 +10,12 @@ import pandas as pd
 
 from tmanom.errors import InputError
 from tmanom.events.event import Event
-from tmanom.monitor.coverage import MIN_COVERAGE
-from tmanom.monitor.feed.frozen import FROZEN
+from tmanom.monitor import health
 from tmanom.monitor.state.checkpoint import Checkpoint, time_text
 from tmanom.monitor.state.journal import Journal
 from tmanom.monitor.state.notices import Notice
 from tmanom.monitor.state.outbox import Outbox
 from tmanom.monitor.state.store import Store
-from tmanom.traffic.quantities import format_duration
 
 
 @dataclass(frozen=True)
@@ -40,30 +38,25 @@ class Status:
     def problems(self) -> list[str]:
         checkpoint = self.checkpoint
         others = (checkpoint.tick_failure, checkpoint.scoring_problem)
-        return [*filter(None, others), *checkpoint.source_problems]
+        return [
+            *filter(None, others),
+            *checkpoint.source_problems,
+            *filter(None, [checkpoint.frozen]),
+        ]
 
     @property
     def not_scoring(self) -> str | None:
-        """Why no recent bin has a score, or None if one has. Nothing is OK unless this is None."""
-        checkpoint = self.checkpoint
-        if checkpoint.learning:
-            return f"Not scoring yet: {checkpoint.learning}"
-        lag = None if checkpoint.last_scored is None else self.now - checkpoint.last_scored
-        is_partial = checkpoint.coverage is not None and checkpoint.coverage < MIN_COVERAGE
-        if is_partial and (lag is None or lag >= checkpoint.max_lag):
-            return (
-                f"Only {checkpoint.coverage:.0%} of the usual traffic is scored: the other flows "
-                "have no values. Check the collector."
-            )
-        if lag is None:
-            return "Not scoring yet: no bin has come since the first tick or a change of the clock."
-        if lag < -checkpoint.step:
-            return f"The last scored bin lies {format_duration(-lag)} ahead. Check the clock."
-        if lag >= checkpoint.max_lag:
-            return f"No bin has been scored for {format_duration(lag)}."
-        if FROZEN in checkpoint.source_problems:
-            return "Repeated values do not count as scored."
-        return None
+        return health.not_scoring(self.checkpoint, self.now)
+
+    @property
+    def stopped(self) -> str | None:
+        return health.stopped(self.checkpoint, self.now)
+
+    @property
+    def blindness(self) -> list[str]:
+        """Why an incident could go unseen, gravest first. Nothing is OK unless this is empty."""
+        causes = [self.stopped, self.checkpoint.tick_failure, *self.problems[:1], self.not_scoring]
+        return list(dict.fromkeys(filter(None, [*causes, *self.problems])))
 
     def record(self, events: Sequence[Event]) -> dict[str, Any]:
         checkpoint = self.checkpoint
@@ -74,6 +67,7 @@ class Status:
             "scored_until": time_text(checkpoint.scored_since and checkpoint.position),
             "last_scored": time_text(checkpoint.last_scored),
             "scoring": self.not_scoring is None,
+            "blindness": self.blindness,
             "score": checkpoint.score,
             "coverage": checkpoint.coverage,
             "learning": checkpoint.learning,

@@ -19,13 +19,12 @@ from tmanom.ingest.options import ReadOptions
 from tmanom.monitor import clock
 from tmanom.monitor.delivery import deliver
 from tmanom.monitor.failures import describe
-from tmanom.monitor.feed.frozen import FROZEN, is_frozen
+from tmanom.monitor.feed.frozen import frozen
 from tmanom.monitor.feed.pull import Pulled, pull
 from tmanom.monitor.feed.readiness import BinReadiness
 from tmanom.monitor.feed.stale import watch_feed
 from tmanom.monitor.scoring import Scoring
 from tmanom.monitor.state.checkpoint import Checkpoint
-from tmanom.monitor.state.migration import migrate
 from tmanom.monitor.state.settings import check_settings
 from tmanom.monitor.state.state import State
 from tmanom.monitor.state.store import STATE_ERRORS, Store, open_store
@@ -61,7 +60,6 @@ class Monitor:
         """Notices are committed with the bins behind them, and removed once a sink has them."""
         with open_store(self.state, write=True) as store, held_back() as logged:
             check_link_flags(self.reading)
-            migrate(store)
             check_settings(store, self.settings.options, self.reading, accept=accept_changes)
             queues = [sink.name for sink in self.sinks if sink.batch]
             state = State(store, now or clock.wall_clock(), queues)
@@ -73,8 +71,8 @@ class Monitor:
 
             refusals = deliver(state, self.sinks)
             status = Status.load(store, state.now)
-            if status.checkpoint.learning:
-                log.warning("Not scoring yet: %s", status.checkpoint.learning)
+            if status.checkpoint.learning or status.checkpoint.ahead_until:
+                log.warning("%s", status.not_scoring)
             elif status.checkpoint.lacking_loads:
                 log.warning("%s", status.checkpoint.lacking_loads)
             messages = [Message(each.levelno, each.getMessage()) for each in logged]
@@ -109,25 +107,21 @@ class Monitor:
             raise InputError(pulled.failed_sources[0])
         history = state.history
         checkpoint.last_bin = history.end(before=now)
-        if is_live and (ahead := history.next_start(now + clock.MAX_BINS_AHEAD * history.step)):
-            log.warning(
-                "The traffic runs into the future, to %s. Check --timezone and the clocks.",
-                ahead.isoformat(),
-            )
+        checkpoint.ahead_until = clock.ahead_until(state) if is_live else None
         until = self.readiness.finished_until(history, checkpoint, pulled.written)
         until = self.readiness.counted_until(history, checkpoint, until, pulled.awaited)
-        Scoring(state, self.settings, self.reading, self.triage).score(until)
+        scoring = Scoring(state, self.settings, self.reading, self.triage)
+        scoring.score(until)
         if self.triage.rules.rules and (flows := state.layouts.flows):
-            self.triage.rules.warn_of_unmatched(flows, are_links=self.reading.links)
+            self.triage.rules.warn_of_unmatched(flows, "links" if self.reading.links else "flows")
         watch_feed(state, is_stale=self.readiness.is_stale(checkpoint, zone))
 
         rejects = state.rejects.recent()
         checkpoint.rejected = sum(each.pieces for each in rejects)
         checkpoint.rejects = [each.message for each in rejects[-_SHOWN_REJECTS:]]
         failures = [*pulled.failed_sources, *pulled.failed_files.values(), *self.problems]
-        if is_frozen(state, self.settings.history):
-            failures.append(FROZEN)
-        checkpoint.source_problems = [*failures, *pulled.failed_counts]
+        checkpoint.source_problems = [*failures, *pulled.failed_counts, *scoring.problems]
+        checkpoint.frozen = frozen(state, self.settings.history)
         checkpoint.max_lag_seconds = int(self.readiness.max_lag(checkpoint, zone).total_seconds())
         checkpoint.last_tick, checkpoint.tick_failure = now, None
         return pulled

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import sys
@@ -22,7 +23,11 @@ def console(*, stderr: bool = False) -> Console:
     """A console that never reads markup or emoji codes in users' text."""
     from rich.console import Console
 
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    class Raising(Console):
+        def on_broken_pipe(self) -> None:
+            raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE))  # rich itself would exit
+
+    return Raising(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
 def discard_output() -> None:

@@ -18,8 +18,8 @@ from tmanom.ingest.files.documents import NoRowsError
 from tmanom.ingest.files.paths import expand_sources
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.topology.link_loads import read_link_loads
+from tmanom.monitor.state import records
 from tmanom.monitor.state.store import Store
-from tmanom.monitor.stored_names import TRACKER
 from tmanom.monitor.warnings import held_back
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.routing import Routing
@@ -33,8 +33,7 @@ _HEAD, _TAILS = 1 << 16, (1 << 20, 1 << 24)  # bytes of a long file of text
 
 
 def stored_loads(store: Store) -> TrafficMatrix | None:
-    loads: TrafficMatrix | None = TRACKER.decode(store.cached(_STORED))
-    return loads
+    return records.cached(store, _STORED, TrafficMatrix)
 
 
 def on_grid(loads: TrafficMatrix | None, bins: TrafficMatrix, links: Sequence[Flow]) -> Floats:
@@ -75,7 +74,7 @@ class LinkLoadFeed:
             fresh = self._read(bins.rows(first, count), loads[first])
             np.copyto(loads[first:], fresh, where=~np.isnan(fresh))
         self._held = TrafficMatrix(bins.start, step, self._links, loads)
-        self._store.set_cached(_STORED, TRACKER.encode(self._held))
+        self._store.set_cached(_STORED, records.pack(self._held))
 
     def _read(self, bins: TrafficMatrix, first_held: Floats) -> Floats:
         source, files = str(self._reading.link_loads), list[Path]()

@@ -1,18 +1,20 @@
-"""What the sinks have been told of an open event, against which it may escalate."""
+"""What the sinks have been told of an open event, against which it may escalate or ease."""
 
 from __future__ import annotations
 
 import json
 from dataclasses import dataclass, replace
 
-from tmanom.events.escalation import has_escalated
 from tmanom.events.event import Event
-from tmanom.monitor.state.notices import Recorded
+from tmanom.monitor.state.event_records import event_of
+from tmanom.monitor.state.notices import Change
+
+_GROWTH = 3  # multiple of the largest size told. The daily cycle alone can double a change
 
 
 @dataclass(frozen=True)
 class Announcement:
-    event: Event  # as last told, with the worst severity and size of any notice
+    event: Event  # as last told, with the largest size of any notice
     stage: dict[str, str]  # the labels by which its alert differs from those that it replaced
     forms: list[list[str]]  # each kind and place that has been told
     verdicts: list[bool]  # likewise of the link loads
@@ -23,37 +25,34 @@ class Announcement:
         return cls(event, {"severity": event.severity}, [[event.kind, event.where]], verdicts)
 
     @classmethod
-    def load(cls, text: str | None, record: str) -> Announcement:
-        """Version 1 of the state kept only the event's `record`, and its alerts had no stage."""
-        if text is None:
-            return replace(cls.first(Recorded.of(json.loads(record))), stage={})
+    def load(cls, text: str) -> Announcement:
         stored = json.loads(text)
-        event = Recorded.of(stored["event"])
-        return cls(event, stored["stage"], stored["forms"], stored.get("verdicts", []))
+        return cls(event_of(stored["event"]), stored["stage"], stored["forms"], stored["verdicts"])
 
     def text(self) -> str:
         return json.dumps(vars(self) | {"event": self.event.record()})
 
-    def escalated(self, event: Event) -> Announcement | None:
-        """What is told next, if `event` has news. A return to an earlier form is none."""
-        told, forms = self.event, self.forms
-        if (form := [event.kind, event.where]) in forms:
-            told = replace(told, kind=event.kind, location=event.location)
-        else:
-            forms = [*forms, form]
-        verdicts = self.verdicts
+    def news(self, event: Event) -> tuple[Change, Announcement] | None:
+        """What is told next, if anything. A return to an earlier kind or place is no news."""
+        told, form = self.event, [event.kind, event.where]
+        if told.critical_end is not None and told.critical_end == event.critical_end:
+            event = replace(event, severity="warning")  # a closed event has its highest
         # An outage that was played down is always news, and only that can be told twice.
-        is_verdict = event.confirmed is not None and event.confirmed not in verdicts
-        is_verdict |= bool(event.confirmed) and verdicts[-1:] == [False]
-        if not (is_verdict or has_escalated(told, event)):
+        is_verdict = event.confirmed is not None and event.confirmed not in self.verdicts
+        is_verdict |= bool(event.confirmed) and self.verdicts[-1:] == [False]
+        is_larger = event.size > _GROWTH * told.size
+        if not (
+            is_verdict or is_larger or form not in self.forms or told.severity != event.severity
+        ):
             return None
-        stays_critical = told.severity == "critical" and not (is_verdict and not event.confirmed)
-        severity = "critical" if stays_critical else event.severity
-        stage = self.stage | {"severity": severity}
+
+        stage, verdicts = self.stage | {"severity": event.severity}, self.verdicts
         if is_verdict:
             stage["kind"], verdicts = event.kind, [*verdicts, bool(event.confirmed)]
         if stage == self.stage:  # Alertmanager tells nobody of an alert whose labels stay
             stage["escalations"] = str(int(stage.get("escalations", 0)) + 1)
-        largest = max(told, event, key=lambda each: each.size)
-        worst = replace(event, severity=severity, size_bps=largest.size_bps, rates=largest.rates)
-        return Announcement(worst, stage, forms, verdicts)
+        largest = max(told, event, key=lambda telling: telling.size)
+        worst = replace(event, size_bps=largest.size_bps, rates=largest.rates)
+        forms = self.forms if form in self.forms else [*self.forms, form]
+        has_eased = (told.severity, event.severity) == ("critical", "warning")
+        return "eased" if has_eased else "escalated", Announcement(worst, stage, forms, verdicts)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
+import msgspec
 import pandas as pd
 
 from tmanom.monitor.state.store import Store
@@ -13,8 +12,9 @@ _USUAL_STEP_SECONDS = 300
 _USUAL_MAX_LAG_BINS = 10
 
 
-@dataclass
-class Checkpoint:
+class Checkpoint(msgspec.Struct):
+    """A stored record: keep its names, and give a new field a default."""
+
     first_tick: pd.Timestamp
     last_tick: pd.Timestamp  # of the last tick that finished
     clock: pd.Timestamp  # of the last tick that began
@@ -34,9 +34,11 @@ class Checkpoint:
     lacking_loads: str | None = None  # why --link-loads says nothing of the last bin
     scoring_problem: str | None = None  # such as a --routing file that cannot be read
     tick_failure: str | None = None  # why the last tick did not finish
-    source_problems: list[str] = field(default_factory=list)
+    frozen: str | None = None  # which traffic only repeats its values
+    ahead_until: pd.Timestamp | None = None  # the end of data that runs ahead of the clock
+    source_problems: list[str] = msgspec.field(default_factory=list, name="problems")
     rejected: int = 0  # cells, samples and records that were left out lately
-    rejects: list[str] = field(default_factory=list)  # the newest messages about those
+    rejects: list[str] = msgspec.field(default_factory=list)  # the newest messages about those
     source_order: tuple[Flow, ...] = ()  # as tables list the flows, for a bare routing matrix
 
     @property
@@ -56,68 +58,13 @@ class Checkpoint:
 
     @classmethod
     def load(cls, store: Store) -> Checkpoint | None:
-        """What a record of version 1 lacks has a default here."""
         if not (record := store.fact("progress")):
             return None
-        was_scoring = record["score"] is not None and not record["learning"]
-        return cls(
-            first_tick=pd.Timestamp(record["first_tick"]),
-            last_tick=pd.Timestamp(record["last_tick"]),
-            clock=pd.Timestamp(record.get("clock", record["last_tick"])),
-            step_seconds=record["step_seconds"],
-            summed=record["summed"],
-            asked_until=_time(record.get("asked_until")),
-            last_bin=_time(record["last_bin"]),
-            position=_time(record["position"]),
-            detector_position=_time(record.get("detector_position", record["position"])),
-            scored_since=_time(record["scored_since"]),
-            last_scored=_time(record.get("last_scored", record["position"] if was_scoring else "")),
-            score=record["score"],
-            coverage=record.get("coverage"),
-            max_lag_seconds=record.get("max_lag_seconds"),
-            learning=record["learning"],
-            refit_failure=record.get("refit_failure"),
-            lacking_loads=record.get("lacking_loads"),
-            scoring_problem=record.get("scoring_problem"),
-            tick_failure=record.get("tick_failure"),
-            source_problems=record["problems"],
-            rejected=record.get("rejected", 0),
-            rejects=record.get("rejects", []),
-            source_order=tuple(map(Flow._make, record.get("source_order", ()))),
-        )
+        return msgspec.convert(record, cls, dec_hook=lambda _, text: pd.Timestamp(text))
 
     def save(self, store: Store) -> None:
-        record = {
-            "first_tick": time_text(self.first_tick),
-            "last_tick": time_text(self.last_tick),
-            "clock": time_text(self.clock),
-            "step_seconds": self.step_seconds,
-            "summed": self.summed,
-            "asked_until": time_text(self.asked_until),
-            "last_bin": time_text(self.last_bin),
-            "position": time_text(self.position),
-            "detector_position": time_text(self.detector_position),
-            "scored_since": time_text(self.scored_since),
-            "last_scored": time_text(self.last_scored),
-            "score": self.score,
-            "coverage": self.coverage,
-            "max_lag_seconds": self.max_lag_seconds,
-            "learning": self.learning,
-            "refit_failure": self.refit_failure,
-            "lacking_loads": self.lacking_loads,
-            "scoring_problem": self.scoring_problem,
-            "tick_failure": self.tick_failure,
-            "problems": self.source_problems,
-            "rejected": self.rejected,
-            "rejects": self.rejects,
-            "source_order": self.source_order,
-        }
-        store.set_fact("progress", record)
+        store.set_fact("progress", msgspec.to_builtins(self, enc_hook=time_text))
 
 
 def time_text(time: pd.Timestamp | None) -> str | None:
     return None if time is None else time.isoformat()
-
-
-def _time(text: str | None) -> pd.Timestamp | None:
-    return pd.Timestamp(text) if text else None

@@ -1,9 +1,4 @@
-"""From version 1 of the state, which kept its ledger and its shares in the cache.
-
-There, a value is an .npz file whose array `tree` holds JSON. An object in that is a list: the
-name of its type, and then its fields in order. A damaged value is skipped, so that the files
-that it spoke of are read again.
-"""
+"""Older states, brought to this version. Nothing else in the monitor knows of them."""
 
 import io
 import json
@@ -16,26 +11,96 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tmanom.events.event import STALE_FEED
+from tmanom.events.location import NETWORK, Location
 from tmanom.monitor.state.layouts import Layouts
 from tmanom.monitor.state.ledger import Entry, Ledger, Stamp
 from tmanom.monitor.state.shares import Share, Shares
 from tmanom.monitor.state.store import Store
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 
+Record = dict[str, Any]
 _DAMAGE = (EOFError, LookupError, TypeError, ValueError, zipfile.BadZipFile, zlib.error)
+_CRITICAL_SCORE = 3  # by which version 1, which wrote down no severity, judged an event
 
 
 def migrate(store: Store) -> None:
-    """Bring the state to this version, as part of the open transaction."""
-    if store.version > 1:
-        return
+    """As part of the open transaction. The next tick follows the open events on by their records."""
+    version = store.version
     store.extend_schema()
-    store.sql("UPDATE events SET alias = id WHERE ongoing")
-    with suppress(*_DAMAGE):
-        _move_shares(store)
-    with suppress(*_DAMAGE):
-        _move_ledger(store)
+    if version == 1:
+        _complete_progress(store)
+        queues = store.sql("SELECT DISTINCT sink FROM outbox")
+        store.set_fact("sinks", {"names": [name for (name,) in queues]})
+        with suppress(*_DAMAGE):
+            _move_shares(store)
+        with suppress(*_DAMAGE):
+            _move_ledger(store)
+    _rewrite_events(store)
+    store.sql("DELETE FROM tracker")
     store.sql("DELETE FROM cache")
+
+
+def _complete_progress(store: Store) -> None:
+    if record := store.fact("progress"):
+        was_scoring = record["score"] is not None and not record["learning"]
+        added = {
+            "clock": record["last_tick"],
+            "detector_position": record["position"],
+            "last_scored": record["position"] if was_scoring else None,
+        }
+        store.set_fact("progress", record | added)
+
+
+def _rewrite_events(store: Store) -> None:
+    """Wherever they stand: in the journal, in what was last told of them, and in notices."""
+    rows = store.sql("SELECT id, record, opening, announcement FROM events").fetchall()
+    for key, text, opening, announcement in rows:
+        event = _upgraded(json.loads(text))
+        if opening is not None:
+            # An alert of version 1 had no stage, and other labels would make it another alert.
+            first = {"stage": {}, "forms": [[event["kind"], event["where"]]], "verdicts": []}
+            told = first | {"event": json.loads(text)} | json.loads(announcement or "{}")
+            announcement = json.dumps(told | {"event": _upgraded(told["event"])})
+        update = "UPDATE events SET record = ?, announcement = ? WHERE id = ?"
+        store.sql(update, [json.dumps(event), announcement, key])
+    for key, text in store.sql("SELECT id, notice FROM outbox").fetchall():
+        notice = {"stage": {}, "replaced": None} | json.loads(text)
+        notice["event"] = _upgraded(notice["event"])
+        store.sql("UPDATE outbox SET notice = ? WHERE id = ?", [json.dumps(notice), key])
+
+
+def _upgraded(event: Record) -> Record:
+    event = _with_place_and_severity(event)
+    if event["severity"] != "critical":
+        return event
+    end = None if event["ongoing"] else event["end"]
+    return event | {"critical_start": event["start"], "critical_end": end}
+
+
+def _with_place_and_severity(event: Record) -> Record:
+    """Version 2 left the events of version 1 without those, and a stale feed without a place."""
+    kind, rose = event["kind"], (event["observed_bps"] or 0) > (event["expected_bps"] or 0)
+    is_critical = kind == STALE_FEED or event["peak_score"] >= _CRITICAL_SCORE
+    event = {"severity": "critical" if is_critical else "warning"} | event
+    if event.get("location"):
+        return event
+    direction: str | None = "moved" if kind == "shift" else "up" if rose else "down"
+    if event["observed_bps"] is None or kind == "new-router":
+        direction = None
+    return event | {"location": _location(event).record(), "direction": direction}
+
+
+def _location(event: Record) -> Location:
+    """That whose prose is the event's `where`."""
+    flows = [Location.between(flow["origin"], flow["destination"]) for flow in event["flows"]]
+    places = [NETWORK, *flows]
+    places += [Location.move((left,), (went,)) for left in flows for went in flows]
+    word, _, node = event["where"].partition(" ")
+    if event["kind"] not in ("new-router", "retired-router"):
+        places.append(Location.between(node) if word == "from" else Location.between(None, node))
+    fitting = (place for place in places if str(place) == event["where"])
+    return next(fitting, Location.router(event["where"]))
 
 
 def _move_shares(store: Store) -> None:
@@ -70,6 +135,11 @@ def _move_ledger(store: Store) -> None:
 
 
 def _cached(store: Store, name: str) -> tuple[Any, dict[str, Any]]:
+    """Version 1 kept its ledger and shares in the cache. If damaged, the files are read again.
+
+    A value is an .npz file whose array `tree` holds JSON. An object in that is a list: the name
+    of its type, and then its fields in order.
+    """
     with np.load(io.BytesIO(store.cached(name) or b""), allow_pickle=False) as packed:
         arrays = dict(packed)
     _, tree = json.loads(arrays["tree"].tobytes())

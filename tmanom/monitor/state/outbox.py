@@ -5,7 +5,8 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from tmanom.monitor.state.notices import Notice, Recorded
+from tmanom.monitor.state.event_records import event_of
+from tmanom.monitor.state.notices import Notice
 from tmanom.monitor.state.store import Store
 
 log = logging.getLogger(__name__)
@@ -42,8 +43,8 @@ class Outbox:
         return dict(self._sql("SELECT sink, count(*) FROM outbox GROUP BY sink"))
 
     def last_sinks(self) -> list[str]:
-        """Those of the last tick. Version 1 of the state knew them only by their queues."""
-        return [*self._store.fact("sinks").get("names", self.undelivered())]
+        """Those of the last tick."""
+        return [*self._store.fact("sinks").get("names", ())]
 
     def drop_removed(self) -> dict[str, int]:
         """Drop the queues of sinks that are no longer set, and return their lengths."""
@@ -55,5 +56,4 @@ class Outbox:
 
 
 def _notice(record: dict[str, Any]) -> Notice:
-    event, stage = Recorded.of(record["event"]), record.get("stage", {})
-    return Notice(record["change"], event, record["opening"], stage, record.get("replaced"))
+    return Notice(**record | {"event": event_of(record["event"])})

@@ -1,6 +1,5 @@
 """The tables of the state, version by version. Times are Unix seconds.
 
-Each version only adds to the one before, so a status check can read an older state as it is.
 Every later release opens these tables, but may discard the cache.
 """
 
@@ -51,6 +50,11 @@ VERSIONS = {
             file TEXT NOT NULL, source TEXT NOT NULL, message TEXT NOT NULL,
             pieces INTEGER NOT NULL, time INTEGER NOT NULL, PRIMARY KEY (file, source, message)
         )""",
+    ),
+    3: (
+        "DROP INDEX event_aliases",
+        "UPDATE events SET alias = NULL",  # SQLite before 3.35 cannot drop the column
+        "CREATE TABLE sides (id TEXT PRIMARY KEY, until INTEGER NOT NULL, content BLOB NOT NULL)",
     ),
 }
 FORMAT_VERSION = max(VERSIONS)

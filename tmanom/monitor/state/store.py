@@ -15,6 +15,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import pandas as pd
 
 from tmanom.errors import InputError
@@ -96,6 +97,12 @@ class Store:
                 self.sql(statement)
             self.sql(f"PRAGMA user_version = {version}")
 
+    def copy(self, until: ExitStack) -> "Store":
+        """In memory."""
+        database = until.enter_context(closing(sqlite3.connect(":memory:", isolation_level=None)))
+        self._database.backup(database)
+        return Store(database, self.path)
+
     def commit(self) -> None:
         self._database.commit()
         self.sql("BEGIN")
@@ -107,7 +114,11 @@ class Store:
 
 @contextmanager
 def open_store(folder: Path, *, write: bool) -> Iterator[Store]:
-    """A reader sees the last commit. A writer waits for the lock, and holds it until it leaves."""
+    """A reader sees the last commit. A writer waits for the lock, and holds it until it leaves.
+
+    A state of an older version is migrated: for a writer in its first commit, and for a reader in
+    a copy in memory.
+    """
     path = folder / FILE_NAME
     try:
         if not path.exists():
@@ -119,8 +130,13 @@ def open_store(folder: Path, *, write: bool) -> Iterator[Store]:
                 stack.enter_context(_tick_lock(path))
             store = Store(stack.enter_context(_connected(path)), path)
             _check_format(store)
+            if store.version < FORMAT_VERSION:
+                from tmanom.monitor.state.migration import migrate
+
+                store = store if write else store.copy(stack)
+                migrate(store)
             yield store
-    except (*STATE_ERRORS, json.JSONDecodeError) as error:
+    except (*STATE_ERRORS, json.JSONDecodeError, msgspec.DecodeError) as error:
         raise _explained(error, path) from error
     except PermissionError as error:
         raise _unusable(error.filename, error.strerror) from error

@@ -45,7 +45,7 @@ class Alertmanager:
             if notice.replaced is not None and key not in unseen:
                 # Other labels make another alert, so the one before it has to be ended.
                 earlier = _alert(notice._replace(stage=notice.replaced), now, now)
-                earlier["annotations"]["outcome"] = "escalated"
+                earlier["annotations"]["outcome"] = notice.change
                 alerts.append(earlier)
             unseen.add(key)
         if alerts:

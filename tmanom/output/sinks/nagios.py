@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 
-import pandas as pd
-
-from tmanom.monitor.state.notices import STALE, Notice
+from tmanom.events.event import STALE_FEED, Event
+from tmanom.monitor.state.notices import Notice
 from tmanom.monitor.state.outbox import MAX_WAITING
 from tmanom.monitor.status import Status
 from tmanom.output.sinks.wording import one_line
-from tmanom.traffic.quantities import format_duration
 
 OK, WARNING, CRITICAL, UNKNOWN = range(4)
 _STATES = ("OK", "WARNING", "CRITICAL", "UNKNOWN")
-_STOPPED = pd.Timedelta(minutes=30)
+_MOST_CHARACTERS = 200  # of each cause; NRPE cuts the whole line at 1,024
 
 
 class Nagios:
@@ -33,27 +31,29 @@ class Nagios:
         if checkpoint.last_bin is not None:
             numbers.append(f"data_age={(now - checkpoint.last_bin).total_seconds():.0f}s")
         numbers.append(f"rejected={checkpoint.rejected}")
-        line = one_line(text, 200).replace("|", "/")
+        line = one_line(text, 3 * _MOST_CHARACTERS).replace("|", "/")
         print(f"TMANOM {_STATES[self.state]} - {line} | {' '.join(numbers)}", flush=True)
 
 
 def _verdict(notices: Sequence[Notice], status: Status) -> tuple[int, str]:
-    checkpoint = status.checkpoint
-    if (idle := status.now - checkpoint.last_tick) > max(_STOPPED, 3 * checkpoint.step):
-        cause = checkpoint.tick_failure or ""
-        return CRITICAL, f"tmanom has stopped: no tick for {format_duration(idle)}. {cause}"
-    if firing := status.firing:
+    """Blindness leads the line and outranks a warning. It never plays down what is critical."""
+    checkpoint, firing = status.checkpoint, [notice.event for notice in status.firing]
+    missed = [notice.event for notice in notices if notice.change != "closed"]
+    if firing:
         worst = max(firing, key=_gravity)
-        count = f"{len(firing)} open events. " * (len(firing) > 1)
-        return CRITICAL if worst.severity == "critical" else WARNING, count + worst.event.summary
-    if missed := [notice for notice in notices if notice.change != "closed"]:
-        return WARNING, f"Since the last check: {max(missed, key=_gravity).event.summary}"
-    if causes := [*status.problems[:1], *filter(None, [status.not_scoring])]:
-        return UNKNOWN, " ".join(causes)
-    if checkpoint.refit_failure:
+        state = CRITICAL if worst.severity == "critical" else WARNING
+        text = f"{len(firing)} open events. " * (len(firing) > 1) + worst.summary
+    elif missed:
+        state, text = WARNING, f"Since the last check: {max(missed, key=_gravity).summary}"
+    else:
+        state, text = OK, ""
+    if causes := status.blindness:
+        state = CRITICAL if state == CRITICAL or status.stopped else UNKNOWN
+        return state, " ".join([*(one_line(cause, _MOST_CHARACTERS) for cause in causes[:2]), text])
+    if state == OK and checkpoint.refit_failure:
         return OK, f"No open events. The last refit failed: {checkpoint.refit_failure}"
-    return OK, f"No open events. {checkpoint.lacking_loads or ''}".rstrip()
+    return state, text or f"No open events. {checkpoint.lacking_loads or ''}"
 
 
-def _gravity(notice: Notice) -> tuple[bool, bool, float]:
-    return notice.severity == "critical", notice.event.kind == STALE, notice.event.peak_score
+def _gravity(event: Event) -> tuple[bool, bool, float]:
+    return event.severity == "critical", event.kind == STALE_FEED, event.size_bps

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tmanom.errors import UsageError
 from tmanom.files import atomic_path
+from tmanom.monitor.health import most_idle
 from tmanom.monitor.state.notices import Notice
 from tmanom.monitor.status import Status
 from tmanom.output.sinks.options import SinkOptions
@@ -28,11 +29,13 @@ class Textfile:
         lines = []
         for name, meaning, samples in _metrics(status):
             lines += [f"# HELP tmanom_{name} {meaning}", f"# TYPE tmanom_{name} gauge"]
-            for labels, value in samples:
+            for own, value in samples:
+                # node_exporter drops a series that another monitor's file has too.
+                labels = {"monitor": self._path.stem} | own
                 pairs = ",".join(
                     f'{key}="{text.translate(_ESCAPES)}"' for key, text in labels.items()
                 )
-                lines.append(f"tmanom_{name}{pairs and f'{{{pairs}}}'} {value:.15g}")
+                lines.append(f"tmanom_{name}{{{pairs}}} {value:.15g}")
         with atomic_path(self._path) as partial:
             partial.write_text("\n".join(lines) + "\n", "utf-8", "replace")
             partial.chmod(0o644)
@@ -49,6 +52,11 @@ def _metrics(status: Status) -> Iterator[tuple[str, str, Samples]]:
             "last_success_timestamp_seconds",
             "When a tick last finished.",
             checkpoint.last_tick.timestamp(),
+        ),
+        (
+            "max_idle_seconds",
+            "How long there may be no tick, at this length of a bin.",
+            most_idle(checkpoint).total_seconds(),
         ),
         (
             "last_bin_timestamp_seconds",
@@ -83,5 +91,7 @@ def _metrics(status: Status) -> Iterator[tuple[str, str, Samples]]:
         (each.labels | {"measure": each.event.measure}, each.event.size) for each in status.firing
     ]
     yield "event_size", "The same in the event's measure: bits, packets or flows a second.", sizes
-    severities: Samples = [(each.labels | {"severity": each.severity}, 1) for each in status.firing]
+    severities: Samples = [
+        (each.labels | {"severity": each.event.severity}, 1) for each in status.firing
+    ]
     yield "event_severity", "1, with the severity of an open event as a label.", severities

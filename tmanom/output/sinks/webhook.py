@@ -18,6 +18,7 @@ from tmanom.output.sinks.wording import latest, one_line
 from tmanom.traffic.quantities import format_duration
 
 _VARIABLE = "TMANOM_WEBHOOK_URL"
+_ADDRESS = re.compile(r"(?i)https?://\S+")
 _CHAT_BATCH, _SUMMARY_CHARACTERS = 6, 360  # together under Slack's 3,000
 MAX_WAIT_SECONDS = 10
 
@@ -59,7 +60,7 @@ class Webhook:
         length = "" if event.ongoing else f" for {format_duration(event.end - event.start)}"
         label = f" ({event.label})" if event.label else ""
         opening = (
-            f"{word}: {event.kind} from {event.start:%Y-%m-%d %H:%M} UTC{length}, {notice.severity}"
+            f"{word}: {event.kind} from {event.start:%Y-%m-%d %H:%M} UTC{length}, {event.severity}"
         )
         # As code, a name can be neither markup, a link nor a mention.
         text = f"{event.summary}{label}".replace("`", "'").replace("@", "@\u200b")
@@ -77,11 +78,13 @@ def configured(options: SinkOptions) -> list[Webhook]:
             )
         try:
             address = Document.of(path).text().strip()
+            if not _ADDRESS.fullmatch(address):
+                raise InputError(f"{path} must hold one https:// address, and nothing else.")
         except InputError as error:
             return [Webhook(error, options.webhook_format or "json")]
     elif not address and not options.webhook_format:
         return []
-    if not re.fullmatch(r"(?i)https?://\S+", address):
+    if not _ADDRESS.fullmatch(address):
         raise UsageError(
             f"the webhook needs one https:// address, in a --webhook-file or in ${_VARIABLE}."
         )

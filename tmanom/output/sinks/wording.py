@@ -8,17 +8,19 @@ from tmanom.output.terminal import printable
 
 def latest(notices: Sequence[Notice]) -> list[tuple[str, Notice]]:
     """Each event once, with what has happened to it: a person needs no second line."""
-    changes: dict[str, set[Change]] = {}
-    for each in notices:
-        changes.setdefault(each.event.id, set()).add(each.change)
-    last = {each.event.id: each for each in notices}
-    return [(_title(changes[key]), each) for key, each in last.items()]
+    changes: dict[str, list[Change]] = {}
+    for notice in notices:
+        changes.setdefault(notice.event.id, []).append(notice.change)
+    last = {notice.event.id: notice for notice in notices}
+    return [(_title(changes[key]), notice) for key, notice in last.items()]
 
 
-def _title(changes: set[Change]) -> str:
+def _title(changes: list[Change]) -> str:
     """Such as `Opened and closed`. To someone who hears of an event now, it has not escalated."""
-    first = [change for change in ("opened", "escalated") if change in changes][:1]
-    return " and ".join(first + ["closed"] * ("closed" in changes)).capitalize()
+    words = [change for change in ("opened", "escalated") if change in changes][:1]
+    if changes[-1] in ("eased", "closed"):
+        words.append(changes[-1])
+    return " and ".join(words).capitalize()
 
 
 def one_line(text: str, most: int) -> str:
