@@ -17,8 +17,9 @@ import pandas as pd
 from weeks import BACKBONES, FILES, TOPOLOGIES, TUNING, path, weeks_of
 
 from tmanom.detector.options import DetectOptions
+from tmanom.detector.rolling import RollingFit
 from tmanom.ingest.options import ReadOptions
-from tmanom.pipeline import checked_by_links, detect_events, load, with_loads
+from tmanom.pipeline import collect, load, with_loads
 
 NOISE, BIAS = 0.02, 0.05
 ROUNDS = {"Abilene": 8, "GÉANT": 2}  # of each week
@@ -92,15 +93,16 @@ def judge(week, seed):
     options = DetectOptions(refit="never")
     clean, settings, since = load([path(FILES[network])], reading, options, week.since, until)
 
-    def checked(found, traffic, loads):
-        return checked_by_links(found, with_loads(traffic, loads, settings), settings).events
+    def scored(traffic):
+        return list(RollingFit(since).advance(traffic, settings))
+
+    def checked(parts, traffic, loads):
+        return collect(parts, with_loads(traffic, loads, settings), settings).events
 
     def unrecorded(events):
         return sum(each.kind == "unrecorded-traffic" for each in events)
 
-    events = checked(
-        detect_events(clean, settings, since), clean, measure(clean, settings.routing, rng)
-    )
+    events = checked(scored(clean), clean, measure(clean, settings.routing, rng))
     untouched, rows = {each.id for each in events}, []
     counts = {
         "weeks": 1,
@@ -111,10 +113,7 @@ def judge(week, seed):
     }
     for _ in range(ROUNDS[network]):
         traffic, incidents = inject(clean, clean.row_at(since), rng)
-        found, real = (
-            detect_events(traffic, settings, since),
-            measure(traffic, settings.routing, rng),
-        )
+        found, real = scored(traffic), measure(traffic, settings.routing, rng)
         for truth, loads in {
             "fault": measure(clean, settings.routing, rng),
             "real": real,

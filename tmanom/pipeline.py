@@ -15,11 +15,11 @@ from tmanom.detector.option_warnings import option_warnings
 from tmanom.detector.options import DetectOptions
 from tmanom.detector.rolling import RollingFit, review
 from tmanom.detector.settings import Settings
+from tmanom.engine import Engine
 from tmanom.errors import InputError, UsageError
 from tmanom.events.detection import Detection
 from tmanom.events.history import History
 from tmanom.events.rules.rule import NO_RULES, Rules
-from tmanom.engine import Engine
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import read_traffic
 from tmanom.traffic.matrix import TrafficMatrix, columns_of

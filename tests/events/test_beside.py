@@ -1,7 +1,6 @@
 """Events of flows, checked against link loads."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,14 +10,15 @@ from scenes import at, during, total
 
 from tmanom import detect
 from tmanom.detector.options import DetectOptions
+from tmanom.detector.rolling import RollingFit
 from tmanom.errors import UsageError
 from tmanom.ingest.options import ReadOptions
-from tmanom.pipeline import checked_by_links, detect_events, load
+from tmanom.pipeline import collect, load
 
 HOUR = pd.Timedelta(hours=1)
 
 
-_DETECTED = {}
+_SCORED = {}
 
 
 @pytest.fixture
@@ -31,9 +31,9 @@ def told(tmp_path):
             routing=write_topology(tmp_path), link_loads=tmp_path / "loads.parquet"
         )
         traffic, settings, _ = load([records], reading, DetectOptions(**options))
-        if (key := (traffic.values.tobytes(), *options.items())) not in _DETECTED:
-            _DETECTED[key] = detect_events(replace(traffic, loads=None), settings, SINCE)
-        found = checked_by_links(_DETECTED[key], traffic, settings)
+        if (key := (traffic.values.tobytes(), *options.items())) not in _SCORED:
+            _SCORED[key] = list(RollingFit(SINCE).advance(traffic, settings))
+        found = collect(_SCORED[key], traffic, settings)
         return [each for each in found.events if each.end > START]
 
     return run

@@ -15,12 +15,11 @@ from tmanom.detector.fit import fit
 from tmanom.detector.options import DetectOptions
 from tmanom.detector.routes import Routes
 from tmanom.detector.settings import Settings
-from tmanom.events.event import Event, fields_of
-from tmanom.events.links.hypotheses import Hypotheses
-from tmanom.events.measures import MeasureTrackers
+from tmanom.engine import Engine
+from tmanom.events.finders.hypotheses import Hypotheses
+from tmanom.events.history import History
 from tmanom.events.rules.file import read_rules
 from tmanom.ingest.topology.shortest_paths import equal_cost_shares
-from tmanom.monitor.stored_names import TRACKER
 from tmanom.output.events import events_csv
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.routing import Routing
@@ -80,12 +79,13 @@ def fitted(known, links=LINKS):
 
 
 def events(loads, known="weights", links=LINKS, every=BINS):
-    (model, settings), tracker, found = fitted(known, links), MeasureTrackers(), []
+    (model, settings), traffic = fitted(known, links), matrix(loads, links)
+    engine = Engine(settings)
     for first in range(FIRST, BINS, every):
-        scored = model.score(matrix(loads, links).rows(first, first + every), settings.zone)
-        found += tracker.update(scored, settings)[1]
-        model, tracker = scored.model, TRACKER.decode(TRACKER.encode(tracker))
-    return sorted(found + tracker.open_events(), key=lambda event: event.start)
+        scored = model.score(traffic.rows(first, first + every), settings.zone)
+        engine.advance(scored, History.of(traffic.rows(0, first + every), settings))
+        model = scored.model
+    return engine.events()
 
 
 def names(links):
@@ -123,7 +123,8 @@ def test_flows_on_the_same_measured_links_are_all_named(tmp_path):
     assert names(event.flows) == {"AD", "AG"}
     assert {event.where, *map(str, event.alternatives)} == {"A->D", "A->G"}
     assert "cannot tell that from A->" in event.summary
-    assert Event(**fields_of(json.loads(json.dumps(event.record())))).record() == event.record()
+    (row,) = csv.DictReader(io.StringIO(events_csv([event])))
+    assert {row["where"], row["alternatives"]} == {"A->D", "A->G"}
     assert not muted(event, tmp_path, f'flows = ["{event.where}"]')
     assert muted(event, tmp_path, 'flows = ["A->D", "A->G"]')
 

@@ -75,7 +75,7 @@ def steps(path, chart):
 def test_the_curves_show_what_the_event_says(scene, start, where):
     found, traffic, zone = scene
     event = next(event for event in found.events if event.start == start)
-    chart = curves(event, traffic, found.expected, zone)
+    chart = curves(event, traffic, zone)
     (line,), peak = chart.lines, 16 + (event.peak_time - event.start) // traffic.step
     shown = [steps(path, chart)[peak] for path in (line.observed, line.expected)]
     assert line.name == where
@@ -87,7 +87,7 @@ def test_the_curves_show_what_the_event_says(scene, start, where):
 def test_silence_is_a_gap_and_not_zero(scene):
     found, traffic, zone = scene
     event = next(event for event in found.events if event.kind == "silent-exporter")
-    (line,) = curves(event, traffic, found.expected, zone).lines
+    (line,) = curves(event, traffic, zone).lines
     assert (line.observed.count("M"), line.expected.count("M")) == (2, 1)
     assert line.expected.count("H") - line.observed.count("H") == 8
 

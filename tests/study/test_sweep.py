@@ -31,7 +31,8 @@ def settings(**options):
 
 def flags_of(traffic, **options):
     found = detect_events(traffic, settings(**options))
-    return found.scores["flag"], len(found.events)
+    flags = found.scores["flag"] if "min_size" in options else found.scores["score"] > 1
+    return flags, len(found.events)
 
 
 @pytest.fixture(scope="module")

@@ -78,4 +78,4 @@ def rule_kind(event: Event) -> str:
     """The event's kind; a fault at one origin counts as the change that it looks like."""
     if event.kind in TRAFFIC_KINDS:
         return event.kind
-    return "one-to-many" if (event.factor or 0) > 1 else "drop"
+    return "one-to-many" if event.direction == "up" else "drop"

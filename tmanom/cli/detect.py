@@ -67,7 +67,12 @@ def command(
     traffic, settings, start = load(sources, reading, options, since, until)
     with writing_expected(expected, traffic) as write:
         found = detect_events(
-            traffic, settings, start, rules=triage.rules, keep_expected=report is not None, on_scored=write
+            traffic,
+            settings,
+            start,
+            rules=triage.rules,
+            keep_expected=report is not None,
+            on_scored=write,
         )
     logging.getLogger(__name__).info("Scored by %s.", describe_fit(found))
     detected = len(found.events)

@@ -104,7 +104,7 @@ def _from_sources(
 
     triage = Triage.load(labels, rules, reading.timezone)
     traffic, settings, start = load(sources, reading, options, since, until)
-    found = detect_events(traffic, settings, start, rules=triage.rules, keep_expected=True)
+    found = detect_events(traffic, settings, start, rules=triage.rules)
     events = triage.applied_to(found, traffic, show_muted=True).events
     hint = "Give the same options, and the same --since, as to `detect`."
     event = find_event(wanted, events, settings.zone, hint)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
@@ -14,7 +15,7 @@ from tmanom.arrays import Floats
 from tmanom.detector.cause import Level, Span
 from tmanom.events.baseline import Baseline
 from tmanom.events.location import Location
-from tmanom.traffic.matrix import Flow
+from tmanom.traffic.matrix import Flow, columns_of
 from tmanom.traffic.measures import Measure
 
 TRAFFIC_KINDS = ("spike", "many-to-one", "one-to-many", "shift", "drop", "network-wide")
@@ -140,6 +141,17 @@ class Side:
         if not level:
             return rates * self.parts if measure == self.measure else np.ones_like(rates) * before
         return rates / level * before
+
+
+def expected_by_flow(
+    sides: Sequence[Side], flows: Sequence[Flow], clock: Floats, measure: Measure
+) -> Floats:
+    """Times by `flows`: each one's part of its side's baseline. NaN for a flow in no side."""
+    expected = np.full((len(clock), len(flows)), np.nan)
+    for side in sides:
+        columns = columns_of(side.flows, flows)
+        expected[:, columns[columns >= 0]] = side.expected(clock, measure)[:, columns >= 0]
+    return expected
 
 
 @dataclass(frozen=True, kw_only=True)

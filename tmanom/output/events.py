@@ -11,7 +11,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from tmanom.events.detection import Detection
-from tmanom.events.event import MAX_CULPRITS, Event, LinkLoad
+from tmanom.events.event import MAX_CULPRITS, Event
 from tmanom.events.location import Location
 from tmanom.files import atomic_path
 from tmanom.output.indented import Indented
@@ -31,7 +31,7 @@ _LATER_COLUMNS = (
     "severity", "direction", "outcome", "rule", "muted", "scope", "origin", "destination",
     "trigger_level", "trigger_span", "measure", "size", "observed", "expected", "packet_bytes",
     "expected_packet_bytes", "basis", "links", "utilisation", "alternatives", "confirmed",
-    "resumed",
+    "resumed", "critical_start", "critical_end", "repeats", "flaps",
 )  # fmt: skip
 SEVERITY_STYLES = {"critical": "bold red", "warning": "yellow", "muted": "dim"}
 _NARROW, _START_WIDTH = 80, 16  # columns
@@ -49,8 +49,7 @@ def records_csv(records: Iterable[Mapping[str, Any]], *own_columns: str) -> str:
 
 def _flat(record: Mapping[str, Any]) -> dict[str, Any]:
     flows = (Flow(each["origin"], each["destination"]) for each in record["flows"])
-    links = [LinkLoad.of(each) for each in record.get("links", ())]
-    place, trigger = record["location"] or {}, record["trigger"] or {}
+    links, place, trigger = record["links"], record["location"], record["trigger"] or {}
     return {
         **record,
         **{name: place.get(name) for name in ("scope", "origin", "destination")},
@@ -58,10 +57,16 @@ def _flat(record: Mapping[str, Any]) -> dict[str, Any]:
         **{name: record[f"{name}_bps"] for name in ("size", "observed", "expected")},
         **(record["rates"] or {}),
         "flows": ";".join(map(str, flows)),
-        "links": ";".join(str(each.link) for each in links),
-        "utilisation": max(filter(None, (each.utilisation for each in links)), default=None),
-        "alternatives": ";".join(str(Location.of(each)) for each in record.get("alternatives", ())),
+        "links": ";".join(str(Flow(link["source"], link["target"])) for link in links),
+        "utilisation": max(filter(None, (link["utilisation"] for link in links)), default=None),
+        "alternatives": ";".join(str(_alternative(place)) for place in record["alternatives"]),
     }
+
+
+def _alternative(place: Mapping[str, Any]) -> Location:
+    """Those are places of flows, or moves between such."""
+    left, went = (tuple(map(_alternative, place[side])) for side in ("left", "went"))
+    return Location(place["scope"], place["origin"], place["destination"], left, went)
 
 
 def write_scores(scores: pd.DataFrame, path: Path) -> None:
@@ -165,7 +170,7 @@ def remarks(event: Event) -> list[str]:
 def _story(event: Event, *, with_id: bool) -> Text:
     story = Text(printable(event.summary), overflow="fold")
     notes = [f"id {event.id}"] * with_id + remarks(event)
-    scope = event.location and event.location.scope
+    scope = event.location.scope
     is_told = event.kind == "shift" or (scope in ("flow", "link") and event.kind != "link-failure")
     if len(event.flows) > 1 and not is_told:
         notes.append(largest_flows(event, _TABLE_FLOWS))
@@ -183,9 +188,7 @@ def largest_flows(event: Event, count: int = 3) -> str:
         (each.flow, (each.observed_bps or 0) - (each.expected_bps or 0))
         for each in event.flows[:count]
     )
-    is_one = (
-        event.location is not None and event.location.scope == "flow"
-    )  # the rest are its rivals
+    is_one = event.location.scope == "flow"  # the rest are its rivals
     text = (" or " if is_one else ", ").join(
         in_words(flow)
         if is_unknown

@@ -48,12 +48,18 @@ def failure(seen: Comparison, dark: Ints, began: Bin, down: Collection[Flow]) ->
     observed = now.observed()
     is_empty = columns.mask(dark) & (observed <= limits.empty_share * seen.reference)
     back = columns.of(Flow(*link[::-1]) for link in columns.flows)
-    is_out = is_empty | ~(observed > limits.empty_share * seen.reference) | columns.mask(columns.of(down))
+    is_out = (
+        is_empty
+        | ~(observed > limits.empty_share * seen.reference)
+        | columns.mask(columns.of(down))
+    )
     has_detour = np.zeros(len(columns), bool)
     for link in np.flatnonzero(is_empty & (seen.gap < 0)).tolist():
         has_detour[link] = _detour(seen, link, is_empty) > limits.detour_share
     is_alone = common_factor(seen) > 1 - limits.network_jump
-    has_failed = is_empty & (has_detour | has_detour[back] & (back >= 0) | is_alone & (is_out[back] | (back < 0)))
+    has_failed = is_empty & (
+        has_detour | has_detour[back] & (back >= 0) | is_alone & (is_out[back] | (back < 0))
+    )
     if not has_failed.any():
         return None
     failed = np.flatnonzero(has_failed)[np.argsort(seen.gap[has_failed], kind="stable")]
@@ -147,7 +153,11 @@ def _detour(seen: Comparison, link: int, is_empty: Bools) -> float:
     from scipy.sparse import csgraph, csr_array
 
     # On a far busier link the noise alone would make room.
-    usable = ~is_empty & [OUTSIDE not in other for other in columns.flows] & (np.abs(seen.gap) > seen.noise)
+    usable = (
+        ~is_empty
+        & [OUTSIDE not in other for other in columns.flows]
+        & (np.abs(seen.gap) > seen.noise)
+    )
     room = (np.abs(seen.gap / lost).clip(max=1) * usable * _FLOW_STEPS).astype(np.int32)
     ends = np.array([columns.origins, columns.destinations], np.int32)
     tails, heads = np.where(seen.gap > 0, ends, ends[::-1])
@@ -179,4 +189,8 @@ def _carried(now: Bin, links: Sequence[Flow]) -> tuple[Culprit, ...]:
     rates = routes.usual * routes.routing.with_links(links).shares.max(axis=0)
     order = np.argsort(-rates, kind="stable")[:MAX_CULPRITS].tolist()
     flows = routes.routing.flows
-    return tuple(Culprit(*flows[flow], None, float(routes.usual[flow])) for flow in order if rates[flow])
+    return tuple(
+        Culprit(flows[flow].origin, flows[flow].destination, None, float(routes.usual[flow]))
+        for flow in order
+        if rates[flow]
+    )

@@ -23,7 +23,9 @@ _MAX_AT_ONCE = 4  # changes in one bin that are tried, the plainest first
 def on_links(links: Ints, seen: Comparison, down: Collection[Flow]) -> Change:
     """The change that those links are part of, while the links `down` have failed."""
     own, factor = seen.gap[links], common_factor(seen)
-    if (drain := draining(seen)) and 2 * np.abs(own[_is_in(drain, links)]).sum() > np.abs(own).sum():
+    if (drain := draining(seen)) and 2 * np.abs(own[_is_in(drain, links)]).sum() > np.abs(
+        own
+    ).sum():
         return drain
     plainly = _along_path(seen, int(links[np.abs(own).argmax()]))
     if not 1 / 2 < factor < 2 and (factor - 1) * own.sum() > 0:
@@ -40,12 +42,16 @@ def _is_in(change: Change, links: Ints) -> Ints:
     return np.flatnonzero(np.isin(links, touched))
 
 
-def _by_routes(links: Ints, seen: Comparison, down: Collection[Flow], plainly: Change) -> Change | None:
+def _by_routes(
+    links: Ints, seen: Comparison, down: Collection[Flow], plainly: Change
+) -> Change | None:
     now, model = seen.now, seen.now.bins.scored.model
     if model.routes is None or seen.measure != "bits":  # what they were fitted on
         return None
     modelled = now.columns.of(model.flows)
-    hypotheses = hypotheses_for(model.routes, ~np.isnan(pick(now.observed(), modelled, np.nan)), down)
+    hypotheses = hypotheses_for(
+        model.routes, ~np.isnan(pick(now.observed(), modelled, np.nan)), down
+    )
     gap, own = pick(seen.gap, modelled, 0).astype(float), seen.gap[links]
     for _ in range(_MAX_AT_ONCE):
         if not (ranked := hypotheses.ranked(gap)):
@@ -59,7 +65,9 @@ def _by_routes(links: Ints, seen: Comparison, down: Collection[Flow], plainly: C
     return None
 
 
-def _of_flows(ranked: Sequence[Hypothesis], hypotheses: Hypotheses, seen: Comparison) -> Change | None:
+def _of_flows(
+    ranked: Sequence[Hypothesis], hypotheses: Hypotheses, seen: Comparison
+) -> Change | None:
     best, now = ranked[0], seen.now
     size, is_move = float(np.abs(best.changes).sum()), best.location.scope == "move"
     at_place = hypotheses.held(best.location).copy()
@@ -67,8 +75,12 @@ def _of_flows(ranked: Sequence[Hypothesis], hypotheses: Hypotheses, seen: Compar
         size, at_place[best.flows[0]] = size / 2, False
     modelled_loads = hypotheses.loads(best)
     loads = now.bins.widened(modelled_loads)
-    is_touched = np.abs(loads) > np.minimum(now.limits.named_share * np.abs(loads).max(), seen.noise)
-    is_main = (np.abs(loads) > now.limits.named_share * np.abs(loads).max()) & (loads * seen.gap > 0)
+    is_touched = np.abs(loads) > np.minimum(
+        now.limits.named_share * np.abs(loads).max(), seen.noise
+    )
+    is_main = (np.abs(loads) > now.limits.named_share * np.abs(loads).max()) & (
+        loads * seen.gap > 0
+    )
     parts = tuple(
         Part(Location.on(now.columns.named(columns)), sign, columns)
         for sign in (1, -1)
@@ -92,7 +104,9 @@ def _of_flows(ranked: Sequence[Hypothesis], hypotheses: Hypotheses, seen: Compar
         seen=seen,
         began=now,
         kind="shift" if is_move else None,
-        touched=link_loads(now, np.flatnonzero(is_touched & (loads * seen.gap > 0)), seen.reference),
+        touched=link_loads(
+            now, np.flatnonzero(is_touched & (loads * seen.gap > 0)), seen.reference
+        ),
         inference=inference,
         alternatives=tuple(rival.location for rival in rivals),
     )
@@ -103,7 +117,9 @@ def _shares(
 ) -> tuple[FlowShare, ...]:
     """Its flows, the largest change first; then the single flows that fit about as well."""
     order = largest(np.abs(best.changes)) if len(best.flows) > 2 else np.arange(len(best.flows))
-    changes = dict(zip(best.flows[order].tolist(), (best.changes[order] / size).tolist(), strict=True))
+    changes = dict(
+        zip(best.flows[order].tolist(), (best.changes[order] / size).tolist(), strict=True)
+    )
     for rival in rivals:
         if len(rival.flows) == len(best.flows) == 1:
             changes[int(rival.flows[0])] = float(best.changes[0] / size)
@@ -118,7 +134,9 @@ def _along_path(seen: Comparison, lead: int) -> Change:
     """The links that changed plainly, or by as much as `lead`, and that join on to it."""
     now, limits, sizes = seen.now, seen.now.limits, np.abs(seen.gap)
     is_alike = (sizes > (1 - limits.named_share) * sizes[lead]) & (sizes > seen.noise)
-    is_touched = connected(now, np.array([lead]), is_alike | (sizes > limits.significant * seen.noise))
+    is_touched = connected(
+        now, np.array([lead]), is_alike | (sizes > limits.significant * seen.noise)
+    )
     sign = 1 if seen.gap[lead] > 0 else -1
     gaps = sign * seen.gap * is_touched
     lead, against = int(gaps.argmax()), int(gaps.argmin())

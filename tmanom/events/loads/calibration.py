@@ -32,7 +32,9 @@ class Calibration:
     total: float  # the network's usual traffic
 
     @classmethod
-    def fit(cls, history: TrafficMatrix, routing: Routing, limits: LoadParameters) -> Calibration | None:
+    def fit(
+        cls, history: TrafficMatrix, routing: Routing, limits: LoadParameters
+    ) -> Calibration | None:
         """None if no link has enough loads."""
         routing = routing.with_flows(history.flows)
         measured, routed = usable_loads(history), routed_loads(history.values, routing)

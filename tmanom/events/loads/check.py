@@ -51,7 +51,12 @@ class LinkCheck:
             track.verdict = None
 
     def watch(
-        self, own: list[Track], since: datetime, until: datetime, others: Sequence[Track], limits: EventParameters
+        self,
+        own: list[Track],
+        since: datetime,
+        until: datetime,
+        others: Sequence[Track],
+        limits: EventParameters,
     ) -> list[Track]:
         """Follow the links' `own` events between those times, and return those that closed.
 
@@ -62,24 +67,40 @@ class LinkCheck:
             end = min(pd.Timestamp(until), start.floor("D") + DAY)
             self.problem = TOO_FEW
             if bins := self._routed(start, end):
-                closed += self._watch_day(own, bins, max(bins.traffic.row_at(start), 0), others, limits)
+                closed += self._watch_day(
+                    own, bins, max(bins.traffic.row_at(start), 0), others, limits
+                )
                 self.problem = None if bins.is_in_step else OUT_OF_STEP
             start = end
         return closed
 
     def _watch_day(
-        self, own: list[Track], bins: RoutedBins, first: int, others: Sequence[Track], limits: EventParameters
+        self,
+        own: list[Track],
+        bins: RoutedBins,
+        first: int,
+        others: Sequence[Track],
+        limits: EventParameters,
     ) -> list[Track]:
         excess, step, closed = bins.excess(), self.step.to_pytimedelta(), []
         scores, length = excess / bins.noise, max(2, round(limits.missed_poll / step))
-        least = max(self.settings.min_size.least("bits", bins.usual.total), limits.negligible * bins.usual.total)
+        least = max(
+            self.settings.min_size.least("bits", bins.usual.total),
+            limits.negligible * bins.usual.total,
+        )
         # One bad poll is no event.
-        lasts = held(((scores > self.limits.certain) & (excess > least)).astype(float), length, 1) > 0
+        lasts = (
+            held(((scores > self.limits.certain) & (excess > least)).astype(float), length, 1) > 0
+        )
         for row in range(first, len(excess)):
             end = bins.traffic.time_of(row + 1).to_pydatetime()
             rows = slice(row + 1 - length, row + 1)
-            if lasts[row].any() and (found := unrecorded.mismatch(bins, rows, excess, lasts[row], own, limits)):
-                if unrecorded.is_explained(found, others, self.routing, max(limits.together, 2 * step)):
+            if lasts[row].any() and (
+                found := unrecorded.mismatch(bins, rows, excess, lasts[row], own, limits)
+            ):
+                if unrecorded.is_explained(
+                    found, others, self.routing, max(limits.together, 2 * step)
+                ):
                     found.accept(by_person=False)
                 own.append(found)
             for track in list(own):
@@ -98,7 +119,9 @@ class LinkCheck:
     def _routed(self, start: datetime, end: datetime) -> RoutedBins | None:
         start = pd.Timestamp(start)
         usual = self._calibration(start.floor("D"))
-        traffic = usual and self._between(start - lead_in(self.step, self.limits), pd.Timestamp(end))
+        traffic = usual and self._between(
+            start - lead_in(self.step, self.limits), pd.Timestamp(end)
+        )
         return RoutedBins(traffic, self.routing, usual, self.limits) if usual and traffic else None
 
     def _calibration(self, day: pd.Timestamp) -> Calibration | None:
@@ -107,7 +130,9 @@ class LinkCheck:
             start = day - self.limits.calibration
             start = max(start, self.review_start or start)
             history = self._between(start, start + self.limits.calibration)
-            self._calibrations[day] = Calibration.fit(history, self.routing, self.limits) if history else None
+            self._calibrations[day] = (
+                Calibration.fit(history, self.routing, self.limits) if history else None
+            )
         return self._calibrations[day]
 
     def _between(self, start: pd.Timestamp, end: pd.Timestamp) -> TrafficMatrix | None:

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Bools, Floats, Ints, pick
-from tmanom.events.loads.calibration import Calibration, routed_loads, usable_loads
-from tmanom.events.loads.timing import keeps_time
-from tmanom.events.loads.parameters import LoadParameters
 from tmanom.events.event import MAX_CULPRITS, LinkLoad
+from tmanom.events.loads.calibration import Calibration, routed_loads, usable_loads
+from tmanom.events.loads.parameters import LoadParameters
+from tmanom.events.loads.timing import keeps_time
 from tmanom.traffic.matrix import Flow, TrafficMatrix, columns_of
 from tmanom.traffic.routing import Routing
 
@@ -24,7 +24,9 @@ def lead_in(step: pd.Timedelta, limits: LoadParameters) -> pd.Timedelta:
 class RoutedBins:
     """Arrays are bins by links, in bit/s as the links count them."""
 
-    def __init__(self, traffic: TrafficMatrix, routing: Routing, usual: Calibration, limits: LoadParameters) -> None:
+    def __init__(
+        self, traffic: TrafficMatrix, routing: Routing, usual: Calibration, limits: LoadParameters
+    ) -> None:
         self.traffic, self.usual, self.limits = traffic, usual, limits
         self._reach = traffic.bins_in(lead_in(traffic.step, limits))
         self.routing = routing.with_flows(traffic.flows)

@@ -39,12 +39,21 @@ def _mask(bins: RoutedBins, links: Iterable[Flow]) -> Bools:
 
 
 def mismatch(
-    bins: RoutedBins, rows: slice, excess: Floats, is_high: Bools, known: Sequence[Track], limits: EventParameters
+    bins: RoutedBins,
+    rows: slice,
+    excess: Floats,
+    is_high: Bools,
+    known: Sequence[Track],
+    limits: EventParameters,
 ) -> Track | None:
     """The event of the links that are high in all `rows`, unless a `known` one has them."""
     for track in known:
         # Where traffic was rerouted, no route is known any more.
-        is_high = is_high & ~_mask(bins, (load.link for load in track.touched)) & (track.direction != "moved")
+        is_high = (
+            is_high
+            & ~_mask(bins, (load.link for load in track.touched))
+            & (track.direction != "moved")
+        )
     if not is_high.any() or not bins.keeps_time(rows.start):
         return None
     row, now = rows.stop - 1, known_median(excess[rows])
@@ -94,7 +103,9 @@ def _name_failure(track: Track, bins: RoutedBins, row: int, excess: Floats, is_d
     observed, size = float(bins.measured[row, is_dark].sum()), -float(excess[is_dark].sum())
     track.kind, track.direction = "link-failure", "moved"
     track.location = by_place(failed, list(compress(links, ~is_dark)))
-    track.peak = replace(track.peak, size_bps=size, observed_bps=observed, expected_bps=observed + size)
+    track.peak = replace(
+        track.peak, size_bps=size, observed_bps=observed, expected_bps=observed + size
+    )
 
 
 def _name_flows(track: Track, bins: RoutedBins, row: int, excess: Floats) -> None:
@@ -115,17 +126,24 @@ def _name_flows(track: Track, bins: RoutedBins, row: int, excess: Floats) -> Non
         Culprit(*routing.flows[int(flow)], float(recorded[flow] + change), float(recorded[flow]))
         for flow, change in zip(best.flows[order].tolist(), best.changes[order], strict=True)
     )
-    expected, size = float(recorded[hypotheses.held(best.location)].sum()), float(best.changes.sum())
+    expected, size = (
+        float(recorded[hypotheses.held(best.location)].sum()),
+        float(best.changes.sum()),
+    )
     track.location, track.basis = best.location, "routes"
     track.alternatives = tuple(rival.location for rival in hypotheses.rivals(ranked))
-    track.peak = replace(track.peak, size_bps=size, observed_bps=expected + size, expected_bps=expected, flows=flows)
+    track.peak = replace(
+        track.peak, size_bps=size, observed_bps=expected + size, expected_bps=expected, flows=flows
+    )
 
 
-def is_explained(found: Track, tracks: Iterable[Track], routing: Routing, leeway: timedelta) -> bool:
+def is_explained(
+    found: Track, tracks: Iterable[Track], routing: Routing, leeway: timedelta
+) -> bool:
     """Whether an event of the flows already tells of the records that these links lack."""
     links = {load.link for load in found.peak.links}
     crossing = routing.shares[[link in links for link in routing.links]].any(axis=0)
-    flows = set(compress(routing.flows, crossing))
+    flows = {routing.flows[flow] for flow in np.flatnonzero(crossing).tolist()}
     return found.kind != "link-failure" and any(
         not (track.direction == "up" or (track.verdict and track.verdict.confirmed))
         and track.start <= found.start + leeway

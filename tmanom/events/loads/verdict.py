@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Bools, Floats, Ints, known_median
+from tmanom.events.event import expected_by_flow
 from tmanom.events.history import Stretch
 from tmanom.events.loads.parameters import LoadParameters
 from tmanom.events.loads.routed_bins import RoutedBins
 from tmanom.events.track import Track, Verdict
-from tmanom.traffic.matrix import columns_of
 
 _LAST = 3  # bins, so that a median outvotes one
 
@@ -33,7 +33,10 @@ def still_holds(verdict: Verdict, track: Track, limits: LoadParameters) -> bool:
 def judge(track: Track, bins: RoutedBins, zone: ZoneInfo) -> Verdict | None:
     """None if the loads cannot tell. `bins` reach from before the event to its end."""
     limits = bins.limits
-    first, stop, peak = (bins.traffic.row_at(pd.Timestamp(time)) for time in (track.start, track.end, track.peak.time))
+    first, stop, peak = (
+        bins.traffic.row_at(pd.Timestamp(time))
+        for time in (track.start, track.end, track.peak.time)
+    )
     if not bins.keeps_time(first):
         return None
     change, is_own = _recorded_change(track, bins, zone)
@@ -48,7 +51,9 @@ def judge(track: Track, bins: RoutedBins, zone: ZoneInfo) -> Verdict | None:
     normal = bins.routed - recorded
     noise = np.maximum(bins.noise, bins.noise_at(normal))
     evidence = Evidence(recorded[rows], excess[rows], noise[rows], bins)
-    if (confirmed := evidence.verdict(max(2, bins.traffic.bins_in(pd.Timedelta(limits.real_for))))) is None:
+    if (
+        confirmed := evidence.verdict(max(2, bins.traffic.bins_in(pd.Timedelta(limits.real_for))))
+    ) is None:
         return None
     peak = int(rows[np.abs(rows - peak).argmin()])
     expected = normal[peak] + np.nan_to_num(bins.measured[peak] - bins.routed[peak] - excess[peak])
@@ -61,11 +66,7 @@ def judge(track: Track, bins: RoutedBins, zone: ZoneInfo) -> Verdict | None:
 def _recorded_change(track: Track, bins: RoutedBins, zone: ZoneInfo) -> tuple[Floats, Bools]:
     """Bins by flows: the event's records less their baseline. What is missing was lost."""
     traffic, clock = bins.traffic, Stretch.of(bins.traffic, zone).clock
-    expected = np.full(traffic.values.shape, np.nan)
-    for side in track.sides:
-        columns = columns_of(side.flows, traffic.flows)
-        rates = side.expected(clock, "bits")
-        expected[:, columns[columns >= 0]] = rates[:, columns >= 0]
+    expected = expected_by_flow(track.sides, traffic.flows, clock, "bits")
     return np.nan_to_num(np.nan_to_num(traffic.values) - expected), ~np.isnan(expected[0])
 
 
@@ -113,7 +114,9 @@ class Evidence:
 
     def _share(self, first: Ints, stop: Ints) -> tuple[Floats, Floats, Floats]:
         """Over each of those runs of bins: the share, its standard error, and its weight."""
-        seen, whole, drift = (sums[stop] - sums[first] for sums in (self._seen, self._whole, self._drift))
+        seen, whole, drift = (
+            sums[stop] - sums[first] for sums in (self._seen, self._whole, self._drift)
+        )
         whole = whole.clip(np.finfo(float).eps)
         return seen / whole, np.sqrt(whole + (drift**2).sum(axis=1)) / whole, whole
 

@@ -17,8 +17,8 @@ from matplotlib.ticker import MaxNLocator
 from tmanom.arrays import Floats
 from tmanom.events.event import Event
 from tmanom.output.plots import tick_label
-from tmanom.study.explanation.links import link_series
-from tmanom.study.explanation.series import place_series
+from tmanom.study.explanation.links import link_places
+from tmanom.study.explanation.series import Surroundings, places_of
 from tmanom.traffic.matrix import TrafficMatrix
 
 WIDTH, HEIGHT = 540, 190
@@ -40,14 +40,20 @@ class Curves(NamedTuple):
     height: int = HEIGHT
 
 
-def curves(event: Event, traffic: TrafficMatrix, expected: Floats, zone: ZoneInfo) -> Curves | None:
-    if event.basis == "flows":
-        series = place_series(event, traffic, expected, zone)
-    elif not (series := [each for _, each in link_series(event, traffic, expected, zone)]):
+def curves(event: Event, traffic: TrafficMatrix, zone: ZoneInfo) -> Curves | None:
+    is_of_flows = event.basis == "flows"
+    if not is_of_flows and traffic.loads is not None:
+        traffic = traffic.loads
+    around = Surroundings.of(event, traffic, zone)
+    rows = around.shown
+    sums = {
+        place.name: np.array(pair)[:, rows]
+        for place in (places_of(event, traffic.flows) if is_of_flows else link_places(event))
+        if (pair := around.rates(place, event.measure)) is not None
+    }
+    if not sums:
         return None
-    around, rows = series[0].traffic, series[0].shown
-    start, end = (around.time_of(row).tz_convert(zone) for row in (rows.start, rows.stop))
-    sums = {each.name: np.array([each.observed[rows], each.expected[rows]]) for each in series}
+    start, end = (around.traffic.time_of(row).tz_convert(zone) for row in (rows.start, rows.stop))
     highest = max(np.nan_to_num(each).max() for each in sums.values())
     rates = MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]).tick_values(0, max(highest, 4))
     days = AutoDateLocator(zone, minticks=3, maxticks=9).tick_values(start, end)

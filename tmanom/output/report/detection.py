@@ -15,7 +15,8 @@ from matplotlib.dates import AutoDateLocator, num2date
 
 from tmanom.arrays import Floats
 from tmanom.events.detection import Detection
-from tmanom.events.event import Event
+from tmanom.events.event import Event, expected_by_flow
+from tmanom.events.history import local_days
 from tmanom.output.events import describe_fit
 from tmanom.output.link_tables import Table, inferred_flows, link_table
 from tmanom.output.plots import tick_label
@@ -25,8 +26,7 @@ from tmanom.output.report.heat_map import MAX_NODES, SHADES, HeatMap, heat_map
 from tmanom.output.report.page import write_page
 from tmanom.output.report.topology import Drawing, Topology
 from tmanom.output.sheets import describe_columns
-from tmanom.study.explanation.job import measured_links
-from tmanom.study.explanation.measure import in_measure
+from tmanom.study.explanation.job import in_own_measure, measured_links
 from tmanom.traffic.matrix import TrafficMatrix, columns_of
 from tmanom.traffic.nodes import NodeGroups
 from tmanom.traffic.routing import Routing
@@ -62,18 +62,18 @@ def write_detection_page(
     ranked = sorted(enumerate(found.events, 1), key=lambda each: -(each[1].peak_score or np.inf))
     charts, topology = {}, Topology.of(measured_links(traffic), routing)
     for number, event in ranked[:MAX_CHARTED]:
-        own, changes = in_measure(event.measure, event, traffic, found), None
-        if event.basis == "flows":
-            peak = own.traffic.values[traffic.row_at(event.peak_time)]
+        own, changes = in_own_measure(event, traffic, zone) or event, None
+        if event.basis == "flows" and (forecast := found.expected_in(event.measure)) is not None:
+            peak = traffic.in_measure(event.measure).values[traffic.row_at(event.peak_time)]
             named = columns_of(traffic.flows, [each.flow for each in event.flows]) >= 0
-            changes = heat_map(peak, _normal(*own), named, groups)
-        tables = link_table(own.event, routing, _CARD_LINKS), inferred_flows(event, _CARD_FLOWS)
+            changes = heat_map(peak, _normal(event, traffic, forecast, zone), named, groups)
+        tables = link_table(own, routing, _CARD_LINKS), inferred_flows(event, _CARD_FLOWS)
         charts[number] = Card(
-            own.event,
-            curves(*own, zone),
+            own,
+            curves(event, traffic, zone),
             changes,
             [each for each in tables if each],
-            topology.drawn(own.event) if topology else None,
+            topology.drawn(own) if topology else None,
         )
     strongest = [each for each in ranked if each[1].peak_score][:_MAX_NUMBERED]
     write_page(
@@ -94,17 +94,13 @@ def write_detection_page(
     )
 
 
-def _normal(event: Event, traffic: TrafficMatrix, expected: Floats) -> Floats:
-    """Each flow's expected rate at the peak. At its place, the forecast has followed the event."""
-    before, peak = traffic.row_at(event.start) - 1, traffic.row_at(event.peak_time)
-    normal: Floats = expected[peak].copy()
-    if event.location is not None and before >= 0:
-        own = np.array(list(map(event.location.holds, traffic.flows)))
-        np.copyto(normal, expected[before], where=own & ~np.isnan(expected[before]))
-    stated = [each for each in event.flows if each.expected_bps is not None]
-    normal[columns_of([each.flow for each in stated], traffic.flows)] = [
-        each.expected_bps for each in stated
-    ]
+def _normal(event: Event, traffic: TrafficMatrix, expected: Floats, zone: ZoneInfo) -> Floats:
+    """Each flow's expected rate at the peak: the event's baseline, or else the forecast."""
+    peak = traffic.row_at(event.peak_time)
+    clock = local_days(traffic.times[peak : peak + 1] + traffic.step / 2, zone)
+    sides = [side for side in event.sides if side.measure == event.measure]
+    (baseline,) = expected_by_flow(sides, traffic.flows, clock, event.measure)
+    normal: Floats = np.where(np.isnan(baseline), expected[peak], baseline)
     return normal
 
 

@@ -94,7 +94,7 @@ class Topology:
         slight = {link for link, size in sizes.items() if size < least and not is_link_flood(event)}
         ends = {link: _ends(link) for link in states}
         states = {k: v for k, v in states.items() if {*ends[k]} - {OUTSIDE} <= self.nodes.keys()}
-        named = {*(event.location.nodes if event.location else ())}
+        named = {*event.location.nodes}
         touched = named.union(*(ends[link] for link in states.keys() - slight))
         places, size = self._fitted([k for name, k in self.nodes.items() if name in touched])
         at = dict(zip(self.nodes, places, strict=True))

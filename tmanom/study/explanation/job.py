@@ -1,20 +1,22 @@
 """All that `explain` says of one event, as data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 
+from tmanom.arrays import pick
 from tmanom.events.detection import Detection
-from tmanom.events.event import Event
+from tmanom.events.event import Culprit, Event, expected_by_flow
+from tmanom.events.history import local_days
 from tmanom.events.location import Location
-from tmanom.study.explanation.links import link_series
-from tmanom.study.explanation.measure import in_measure
-from tmanom.study.explanation.series import place_series, span_around
-from tmanom.traffic.matrix import Flow, TrafficMatrix
+from tmanom.study.explanation.links import link_places
+from tmanom.study.explanation.series import Place, Surroundings, places_of, span_around
+from tmanom.traffic.matrix import Flow, TrafficMatrix, columns_of
 from tmanom.traffic.measures import Measure
 from tmanom.traffic.routing import Routing
 
@@ -40,7 +42,7 @@ class Explanation:
     earlier: list[Event]  # that began before it at its place
     meanwhile: list[Event]  # the others that overlap it in time
     measure: Measure = "bits"  # of `places`: the event's, unless that is no longer at hand
-    restated: Event | None = None  # see `InMeasure`
+    restated: Event | None = None  # a flood for drawing: its `_bps` fields are in its measure
     bits: dict[str, pd.DataFrame] = field(default_factory=dict)  # `places` in bit/s
     packet_bytes: dict[str, pd.Series] = field(default_factory=dict)  # beside a flood
     loads: dict[str, Loads] = field(default_factory=dict)  # on the links that tell most of it
@@ -72,7 +74,7 @@ def explain_event(
     zone: ZoneInfo,
     routing: Routing | None = None,
 ) -> Explanation:
-    """`found` holds the scores and expected rates of `traffic`. Either is None if it is gone."""
+    """`found` holds the scores of `traffic`. Either is None if it is gone."""
     others = [each for each in events if each.id != event.id]
     here = [each for each in others if _share_a_place(event, each)]
     earlier = [each for each in here if each.start < event.start and each.end <= event.start]
@@ -80,36 +82,76 @@ def explain_event(
     if traffic is None:
         step = event.end - event.start
         return Explanation(event, step, {}, pd.Series(), earlier, meanwhile, routing=routing)
-    if found is not None and found.expected is None:
-        raise ValueError("explaining needs the expected traffic: detect with keep_expected=True")
-    disturbing = [*here, *(each for each in others if each.kind == "network-wide")]
+    disturbing = [*here, *(other for other in others if other.kind == "network-wide")]
     measure = event.measure if event.measure in traffic.measures else "bits"
-    views = {name: in_measure(name, event, traffic, found) for name in {measure, "bits"}}
-    series = {
-        name: place_series(*view, zone) if event.basis == "flows" else []
-        for name, view in views.items()
-    }
-    tables = {
-        name: {each.name: each.table(disturbing) for each in own if len(each.traffic)}
-        for name, own in series.items()
-    }
-    places = {name: table for name, table in tables[measure].items() if table["observed"].count()}
-    loads, of_loads = {}, measure if traffic.network == "links" else "bits"
-    for links, each in link_series(*views[of_loads], zone):
-        crossing = [other for other in others if _links(other).intersection(links)]
-        if len(each.traffic) and (table := each.table(disturbing + crossing))["observed"].count():
-            loads[each.name] = Loads(links, table, of_loads)
     shown = traffic.between(*span_around(event, traffic.step))
-    times = shown.times
-    scores = pd.Series(np.nan, times) if found is None else found.scores["score"].reindex(times)
-    sizes = {}
-    if measure != "bits" and event.location and "packets" in traffic.measures:
-        sizes = dict.fromkeys(places, _packet_bytes(shown, event.location))
+    around = Surroundings.of(event, traffic, zone)
+    places, bits, sizes = {}, {}, {}
+    for place in places_of(event, traffic.flows) if event.basis == "flows" else ():
+        table, in_bits = (around.table(place, name, disturbing) for name in (measure, "bits"))
+        if table is not None and in_bits is not None:
+            places[place.name], bits[place.name] = table, in_bits
+            if measure != "bits" and "packets" in traffic.measures:
+                sizes[place.name] = _packet_bytes(shown, place)
+    scores = pd.Series(np.nan, shown.times) if found is None else found.scores["score"]
     return Explanation(
-        event, traffic.step, places, scores, earlier, meanwhile,
-        measure, views[measure].event, tables["bits"], sizes,
-        loads, measured_links(traffic), routing,
-    )  # fmt: skip
+        event=event,
+        step=traffic.step,
+        places=places,
+        scores=scores.reindex(shown.times),
+        earlier=earlier,
+        meanwhile=meanwhile,
+        measure=measure,
+        restated=in_own_measure(event, traffic, zone),
+        bits=bits,
+        packet_bytes=sizes,
+        loads=_loads(event, traffic, zone, others, disturbing),
+        links=measured_links(traffic),
+        routing=routing,
+    )
+
+
+def _loads(
+    event: Event,
+    traffic: TrafficMatrix,
+    zone: ZoneInfo,
+    others: Sequence[Event],
+    disturbing: Sequence[Event],
+) -> dict[str, Loads]:
+    if (loads := traffic if traffic.network == "links" else traffic.loads) is None:
+        return {}
+    measure = event.measure if event.measure in loads.measures else "bits"
+    around, found = Surroundings.of(event, loads, zone), {}
+    for place in link_places(event):
+        crossing = [other for other in others if _links(other).intersection(place.flows)]
+        if (table := around.table(place, measure, [*disturbing, *crossing])) is not None:
+            found[place.name] = Loads(tuple(place.flows), table, measure)
+    return found
+
+
+def in_own_measure(event: Event, traffic: TrafficMatrix, zone: ZoneInfo) -> Event | None:
+    """An event states its flows in bit/s, which say little of a flood."""
+    row = traffic.row_at(event.peak_time)
+    is_at_hand = event.measure in traffic.measures and 0 <= row < len(traffic)
+    if event.rates is None or event.basis != "flows" or not is_at_hand:
+        return None
+    flows, peak = [culprit.flow for culprit in event.flows], traffic.rows(row, row + 1)
+    cells = peak.in_measure(event.measure).values
+    observed = pick(cells, columns_of(flows, traffic.flows), np.nan)
+    sides = [side for side in event.sides if side.measure == event.measure]
+    clock = local_days(peak.times + peak.step / 2, zone)
+    pairs = np.vstack([observed, expected_by_flow(sides, flows, clock, event.measure)]).T.tolist()
+    culprits = (
+        Culprit(flow.origin, flow.destination, *(None if np.isnan(rate) else rate for rate in pair))
+        for flow, pair in zip(flows, pairs, strict=True)
+    )
+    return replace(
+        event,
+        size_bps=event.rates.size,
+        observed_bps=event.rates.observed,
+        expected_bps=event.rates.expected,
+        flows=tuple(culprits),
+    )
 
 
 def measured_links(traffic: TrafficMatrix) -> tuple[Flow, ...]:
@@ -117,9 +159,9 @@ def measured_links(traffic: TrafficMatrix) -> tuple[Flow, ...]:
     return () if loads is None else loads.flows
 
 
-def _packet_bytes(traffic: TrafficMatrix, place: Location) -> pd.Series:
+def _packet_bytes(traffic: TrafficMatrix, place: Place) -> pd.Series:
     """The mean size of a packet in each bin, over the place's flows that have both measures."""
-    own = traffic.with_flows(list(filter(place.holds, traffic.flows)))
+    own = traffic.with_flows(place.flows)
     cells = np.array([own.values, own.measures["packets"]], float)
     bits, packets = np.sum(cells, axis=2, where=~np.isnan(cells).any(axis=0))
     return pd.Series(bits / 8 / np.where(packets > 0, packets, np.nan), own.times)
@@ -127,23 +169,16 @@ def _packet_bytes(traffic: TrafficMatrix, place: Location) -> pd.Series:
 
 def _share_a_place(one: Event, other: Event) -> bool:
     """Whether a part of either lies within a part of the other. The network is a place apart."""
-    if any(each.location and each.location.scope == "link" for each in (one, other)):
+    if any(event.location.scope == "link" for event in (one, other)):
         return bool(_links(one) & _links(other))
-    return any(_within(a, b) or _within(b, a) for a in _parts(one) for b in _parts(other))
+    pairs = product(one.location.parts, other.location.parts)
+    return any(_within(a, b) or _within(b, a) for a, b in pairs)
 
 
 def _links(event: Event) -> set[Flow]:
     """Those that it names, or else those that it changed. The network is a place apart."""
-    named = event.location.links if event.location else ()
+    named = event.location.links
     return {*named} or {each.link for each in event.links if event.kind != "network-wide"}
-
-
-def _parts(event: Event) -> tuple[Location, ...]:
-    if event.location is not None:
-        return event.location.parts
-    if event.kind == "network-wide" or not event.flows:
-        return (Location.between(),)
-    return (Location.between(*event.flows[0].flow),)
 
 
 def _within(inner: Location, outer: Location) -> bool:

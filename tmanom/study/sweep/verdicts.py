@@ -13,7 +13,10 @@ from tmanom.detector.learnable import learnable_part
 from tmanom.detector.model import Scored
 from tmanom.detector.rolling import review_windows
 from tmanom.detector.settings import Settings
-from tmanom.events.measures import MeasureTrackers
+from tmanom.engine import Engine
+from tmanom.events.finders.habits import Habits
+from tmanom.events.history import History
+from tmanom.events.tracker import Memory
 from tmanom.parallel import in_processes
 from tmanom.progress import track
 from tmanom.study.variants import with_limit
@@ -35,11 +38,24 @@ class Verdict:
     components: int = 0  # the most that any window used
     views: dict[str, None] = field(default_factory=dict)
     closed_events: int = 0
-    tracker: MeasureTrackers = field(default_factory=MeasureTrackers)
+    memory: Memory = field(default_factory=Memory)
 
     @property
     def events(self) -> int:
-        return self.closed_events + len(self.tracker.open_events())
+        return self.closed_events + sum(track.is_open for track in self.memory.tracks)
+
+
+@dataclass(frozen=True, eq=False)
+class _Past:
+    """What every variant judges its events against, and so is learned once."""
+
+    history: History
+    habits: dict[int, Habits] = field(default_factory=dict)
+
+    def follow(self, scored: Scored, settings: Settings, memory: Memory) -> tuple[Bools, int]:
+        """The bins that events hold, and the number of events that closed."""
+        engine = Engine(settings, memory=memory, habits=self.habits)
+        return engine.advance(scored, self.history), len(engine.closed)
 
 
 _Limit = tuple[str, float, float]  # its kind, alarms a day and confidence
@@ -59,6 +75,10 @@ def review_each(
     for count, own in variants:  # one that is asked for twice is worked out once
         verdict = Verdict(*np.zeros((3, len(traffic)), bool))
         by_count.setdefault(count, {})[_limit_of(own)] = _Review(own, verdict)
+    past = _Past(History.of(traffic, settings, is_review=True))
+    injected_past = (
+        None if injected is None else _Past(History.of(injected, settings, is_review=True))
+    )
     for window, first in track(review_windows(traffic, settings), settings.options.method):
         start = traffic.row_at(window.start)
         rows = slice(start + first, start + len(window))
@@ -68,7 +88,7 @@ def review_each(
         most = max(1, len(learned_part(window, settings).flows) - 1)
         fits = fit_each(window, settings, [count and min(count, most) for count in by_count])
         jobs = [
-            partial(_review_window, finish, reviews, rows, first, again)
+            partial(_review_window, finish, reviews, rows, first, again, past, injected_past)
             for finish, reviews in zip(fits, by_count.values(), strict=True)
         ]
         done = in_processes(jobs, window.values.size)
@@ -86,34 +106,33 @@ def _review_window(
     rows: slice,
     first: int,
     injected: TrafficMatrix | None,
+    past: _Past,
+    injected_past: _Past | None,
 ) -> dict[_Limit, _Review]:
-    """Carry on one count's verdicts over a window, whose row `first` is the first of `rows`."""
+    """Carry on one count's verdicts over a window, whose row `first` is the first of `rows`.
+
+    A bin is flagged if it is over the limit. Only an event knows its size, for --min-size.
+    """
     fitted, zone = finish(), next(iter(reviews.values())).settings.zone
     scored = fitted.scored(first)
     replayed = None if injected is None else fitted.model.score(injected, zone)
     for settings, verdict in reviews.values():
-        limit, explain = fitted.fit.limit(settings.options), injected or settings.min_size
-        _note(verdict, rows, with_limit(scored, limit), settings if explain else None)
-        if replayed is not None:
-            verdict.injected_flags[rows] = _flags(replayed, limit, settings)[first:]
+        limit, scorer = fitted.fit.limit(settings.options), scored.model.scorer
+        verdict.scored[rows], verdict.flags[rows] = ~np.isnan(scored.q), scored.q > limit
+        verdict.components = max(verdict.components, scorer.components)
+        if scorer.view is not None:
+            verdict.views[scorer.view] = None
+        if replayed is not None or settings.min_size:
+            held, closed = past.follow(with_limit(scored, limit), settings, verdict.memory)
+            verdict.closed_events += closed
+            if settings.min_size:
+                verdict.flags[rows] = held
+        if replayed is not None and injected_past is not None:
+            flags = replayed.q > limit
+            if settings.min_size:
+                flags, _ = injected_past.follow(with_limit(replayed, limit), settings, Memory())
+            verdict.injected_flags[rows] = flags[first:]
     return reviews
-
-
-def _note(verdict: Verdict, rows: slice, scored: Scored, explain: Settings | None) -> None:
-    model = scored.model
-    verdict.scored[rows], verdict.flags[rows] = ~np.isnan(scored.q), scored.q > model.limit
-    verdict.components = max(verdict.components, model.scorer.components)
-    if model.scorer.view is not None:
-        verdict.views[model.scorer.view] = None
-    if explain is not None:
-        verdict.flags[rows], closed = verdict.tracker.update(scored, explain)
-        verdict.closed_events += len(closed)
-
-
-def _flags(scored: Scored, limit: float, settings: Settings) -> Bools:
-    if settings.min_size:  # only an explained bin has a size
-        return MeasureTrackers().update(with_limit(scored, limit), settings)[0]
-    return scored.q > limit
 
 
 def learned_part(window: TrafficMatrix, settings: Settings) -> TrafficMatrix:
