@@ -59,6 +59,7 @@ class ReadKeywords(TypedDict, total=False):
 
 class DetectKeywords(ReadKeywords, total=False):
     alarms_per_day: float | None
+    alarms_per_key: float | None
     components: int | None
     confidence: float | None
     exclude: Sequence[str] | None
@@ -72,6 +73,7 @@ class DetectKeywords(ReadKeywords, total=False):
     rules: str | Path | None
     show_muted: bool | None
     views: Literal["auto", "week", "day", "estimated", "synthetic", "aggregated"] | None
+    watch: Sequence[str] | None
 
 
 class SweepKeywords(ReadKeywords, total=False):
