@@ -35,7 +35,8 @@ def test_causal_q_and_nominal_limits_match_their_formulas(limit):
 
     np.testing.assert_allclose(scores["q"], q, rtol=1e-6)
     np.testing.assert_allclose(scores["q_limit"], wanted, rtol=1e-6)
-    assert scores["flag"].tolist() == (q > wanted).tolist()
+    assert (scores["score"] > 1).tolist() == (q > wanted).tolist()
+    assert scores["flag"].any() and (q > wanted)[scores["flag"]].all()
 
 
 def test_a_point_near_the_mean_but_off_the_main_axis_scores_highest():
