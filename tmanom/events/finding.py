@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tmanom.arrays import Ints
+from tmanom.arrays import Bools, Ints
 from tmanom.detector.cause import Cause
 from tmanom.events.bins import Bin
 from tmanom.events.change import Change, Comparison, Part
@@ -77,24 +77,38 @@ def _of_flows(
 
 
 def of_outages(
-    now: Bin, dark: Ints, crossing: Crossing, spells: Sequence[Spell], down: Collection[Flow]
+    now: Bin, dark: Ints, crossing: Crossing, spells: Sequence[Spell]
 ) -> Iterator[Change]:
-    """The changes behind the `dark` columns of one node, or behind dark links."""
+    """The changes behind the `dark` columns of one node."""
     began = crossings.onset(now, dark, crossing.bounds, spells)
     seen = crossings.compared(now, began, dark, crossing.bounds)
     if seen.size(dark, -1) <= 0:
         return
-    if now.columns.network != "links":
-        change = _of_flows(dark, -1, seen, seen, ())
-        if not seen.is_sudden and len(dark) < len(now.columns):  # over hours, anything may fit
-            change = change.otherwise or change
-    elif failure := failures.failure(seen, dark, began, down):
-        change = failure
-    elif crossing.bounds.bins > 1:
-        change = links.on_links(dark, seen, down)
-    else:
-        return
+    change = _of_flows(dark, -1, seen, seen, ())
+    if not seen.is_sudden and len(dark) < len(now.columns):  # over hours, anything may fit
+        change = change.otherwise or change
     yield _since(change, began)
+
+
+def of_dark_links(
+    now: Bin,
+    dark: Ints,
+    is_untold: Bools,
+    crossing: Crossing,
+    spells: Sequence[Spell],
+    down: Collection[Flow],
+) -> Iterator[Change]:
+    """A failure, even of links whose fall is known; or else a fall that has lasted and is news."""
+    is_network = len(dark) == len(now.columns)
+    dark = dark[~now.columns.mask(now.columns.of(down))[dark]]
+    if not len(dark):
+        return
+    began = crossings.onset(now, dark, crossing.bounds, spells)
+    seen = crossings.compared(now, began, dark, crossing.bounds)
+    if not is_network and (failure := failures.failure(seen, dark, began, down)):
+        yield failure
+    elif crossing.bounds.bins > 1 and seen.size(untold := dark[is_untold[dark]], -1) > 0:
+        yield _since(links.on_links(untold, seen, down), began)
 
 
 def _first_bin(change: Change) -> Bin:

@@ -15,7 +15,7 @@ from tmanom.events import finding, grouping
 from tmanom.events.bins import Bin, Bins
 from tmanom.events.change import Change
 from tmanom.events.event import MAX_CULPRITS, SILENT_KINDS, Basis, Culprit, Side, event_id
-from tmanom.events.finders import crossings, silence
+from tmanom.events.finders import crossings, failures, silence
 from tmanom.events.finders.crossings import Crossing, Crossings
 from tmanom.events.finders.habits import Habits
 from tmanom.events.finders.keys import Keys
@@ -135,14 +135,11 @@ class Tracker:
         return self.memory.all_spells(now.start, self.limits)
 
     def _down(self) -> set[Flow]:
-        failures = (
+        failed = (
             follower.track for follower in self.followers if follower.track.kind == "link-failure"
         )
         return {
-            link
-            for track in failures
-            if track.state != "returning"
-            for link in track.location.links
+            link for track in failed if track.state != "returning" for link in track.location.links
         }
 
     def _take_flagged(self, now: Bin) -> None:
@@ -167,6 +164,8 @@ class Tracker:
         """The event that plainly has this series' change, so that no new account is needed."""
         for follower in reversed(self._open()):
             track = follower.track
+            if failures.is_echo(follower, suspect.columns, suspect.seen):
+                return track
             if (
                 follower.is_silent
                 or follower.share_of(suspect.columns, suspect.sign, suspect.seen.gap) <= 0.5
@@ -193,26 +192,15 @@ class Tracker:
                 self._admit(change)
             return
         for dark in finding.dark_sets(now, crossing, self.keys):
-            untold = self._untold(-1, None, is_watched=False)[dark]
-            if now.columns.network == "links" and len(dark) < len(now.columns):
-                dark = (
-                    dark[~now.columns.mask(now.columns.of(self._down()))[dark]]
-                    if bounds.bins == 1 or not untold.any() and self._is_young(now, dark)
-                    else dark[untold]
-                )
-            elif not untold.any():
-                continue
-            if len(dark):
-                for change in finding.of_outages(
-                    now, dark, crossing, self._spells(now), self._down()
+            untold, spells = self._untold(-1, None, is_watched=False), self._spells(now)
+            if now.columns.network == "links":
+                for change in finding.of_dark_links(
+                    now, dark, untold, crossing, spells, self._down()
                 ):
-                    self._admit(change, must_page=now.columns.network != "links")
-
-    def _is_young(self, now: Bin, columns: Ints) -> bool:
-        return any(
-            now.is_soon_after(follower.track.start) and follower.holds(columns, -1).any()
-            for follower in self._open()
-        )
+                    self._admit(change)
+            elif untold[dark].any():
+                for change in finding.of_outages(now, dark, crossing, spells):
+                    self._admit(change, must_page=True)
 
     def _untold(self, sign: int, threshold: float | None, *, is_watched: bool) -> Bools:
         """The columns of which no event says yet that they are out of bounds that way."""

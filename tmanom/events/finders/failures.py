@@ -11,12 +11,14 @@ from tmanom.events.bins import Bin
 from tmanom.events.change import Change, Comparison, Part
 from tmanom.events.event import MAX_CULPRITS, Culprit, LinkLoad
 from tmanom.events.finders.rerouting import rerouted
+from tmanom.events.follower import Follower
 from tmanom.events.location import Location
 from tmanom.traffic.interfaces import Interface
 from tmanom.traffic.matrix import Flow, columns_of
 from tmanom.traffic.routing import OUTSIDE
 
 _FLOW_STEPS = 1000  # parts of the lost load; scipy finds maximum flows in whole numbers
+_MIN_DETOUR = 2  # links, since a way round has two hops or more
 _MIN_LINKS = 8  # for a median link: two paths of two hops, both ways
 
 
@@ -42,41 +44,55 @@ def failure(seen: Comparison, dark: Ints, began: Bin, down: Collection[Flow]) ->
     """The links among `dark` that have failed, beside those that are `down` already.
 
     A link also empties when its flows stop. So one direction alone needs a detour, and so does
-    any link while the whole network has lost much of its traffic.
+    any link while the whole network is out.
     """
     now, columns, limits = seen.now, seen.now.columns, seen.now.limits
-    observed = now.observed()
-    is_empty = columns.mask(dark) & (observed <= limits.empty_share * seen.reference)
-    back = columns.of(Flow(*link[::-1]) for link in columns.flows)
-    is_out = (
-        is_empty
-        | ~(observed > limits.empty_share * seen.reference)
-        | columns.mask(columns.of(down))
-    )
-    has_detour = np.zeros(len(columns), bool)
-    for link in np.flatnonzero(is_empty & (seen.gap < 0)).tolist():
-        has_detour[link] = _detour(seen, link, is_empty) > limits.detour_share
-    is_alone = common_factor(seen) > 1 - limits.network_jump
-    has_failed = is_empty & (
-        has_detour | has_detour[back] & (back >= 0) | is_alone & (is_out[back] | (back < 0))
-    )
+    observed, is_down = now.observed(), columns.mask(columns.of(down))
+    least = limits.empty_share * seen.reference
+    is_empty = columns.mask(dark) & ~is_down & (observed <= least) & (seen.gap < 0)
+    is_out = is_down | ~(observed > least)
+    back = _reverse(seen)
+    has_way_round = np.zeros(len(columns), bool)
+    for link in np.flatnonzero(is_empty).tolist():
+        has_way_round[link] = _detour(seen, link, is_empty) > limits.detour_share
+    is_detoured = has_way_round | (has_way_round[back] & (back >= 0))
+    is_out_both_ways = is_out[back] | (back < 0)
+    goes_on = common_factor(seen) > 1 - limits.outage_loss
+    has_failed = is_empty & (is_detoured | (goes_on & is_out_both_ways))
     if not has_failed.any():
         return None
     failed = np.flatnonzero(has_failed)[np.argsort(seen.gap[has_failed], kind="stable")]
     links = columns.named(failed)
     place = by_place(links, columns.named(np.flatnonzero(~is_out)))
-    touched = _rerouted_links(seen, failed, down) & ~has_failed
-    if not has_detour.any():
-        touched &= seen.gap < 0
+    touched = _changed_by(seen, failed, down, has_way_round=bool(has_way_round.any()))
     return Change(
         location=place,
         parts=(Part(place, -1, failed, is_pooled=True),),
         seen=seen,
         began=began,
         kind="link-failure",
-        touched=link_loads(now, np.flatnonzero(touched), seen.reference),
+        touched=link_loads(now, np.flatnonzero(touched & ~has_failed), seen.reference),
         carried=_carried(now, links),
     )
+
+
+def is_echo(follower: Follower, links: Ints, seen: Comparison) -> bool:
+    """Whether the change of `links` only follows from a link's failure, or from its return.
+
+    That is so on the links that the failure changed: while the failed link itself differs from
+    just before, while the forecast has not caught up, and as the detoured traffic varies.
+    """
+    now, track, limits = seen.now, follower.track, seen.now.limits
+    if track.kind != "link-failure":
+        return False
+    sizes = np.abs(seen.gap[links])
+    is_touched = follower.holds(links, 1) | follower.holds(links, -1)
+    if 2 * sizes[is_touched].sum() <= sizes.sum():
+        return False
+    step = np.nansum((now.observed() - now.recent())[follower.columns])
+    usual_variation = (1 - limits.dark_loss) * sum(side.baseline.level for side in track.sides)
+    is_minor = seen.measure == "bits" and sizes.max() < usual_variation
+    return bool(abs(step) > usual_variation or not seen.is_sudden or is_minor)
 
 
 def draining(seen: Comparison) -> Change | None:
@@ -86,7 +102,7 @@ def draining(seen: Comparison) -> Change | None:
     """
     now, limits, loss = seen.now, seen.now.limits, -seen.gap
     is_plain = (loss > limits.significant * seen.noise) & (loss > limits.named_share * loss.max())
-    back = now.columns.of(Flow(*link[::-1]) for link in now.columns.flows)
+    back = _reverse(seen)
     shares = np.where(is_plain, loss / np.where(is_plain, seen.reference, 1), 0)
     shares = np.minimum(shares, pick(shares, back, 0))
     own = np.array([lead := int(shares.argmax()), back[lead]])
@@ -131,6 +147,12 @@ def connected(now: Bin, leads: Ints, among: Bools) -> Bools:
     return found
 
 
+def _reverse(seen: Comparison) -> Ints:
+    """The column of each link's other direction, or -1."""
+    columns = seen.now.columns
+    return columns.of(Flow(link.destination, link.origin) for link in columns.flows)
+
+
 def _imbalance(seen: Comparison) -> Floats:
     """At each node, the change of what it sends less what it receives, beyond the noise."""
     groups = seen.now.columns.groups
@@ -148,8 +170,9 @@ def _detour(seen: Comparison, link: int, is_empty: Bools) -> float:
     That understates it where both directions have failed, since their changes partly cancel.
     """
     columns, lost = seen.now.columns, -seen.gap[link]
-    if OUTSIDE in columns.flows[link] or Interface.of(columns.flows[link]):  # no way round is known
-        return 0.0
+    own = columns.flows[link]
+    if OUTSIDE in own or own.origin == own.destination or Interface.of(own):
+        return 0.0  # no way round is known
     from scipy.sparse import csgraph, csr_array
 
     # On a far busier link the noise alone would make room.
@@ -170,13 +193,29 @@ def _detour(seen: Comparison, link: int, is_empty: Bools) -> float:
     return float(min(detour.flow_value, gained) / _FLOW_STEPS)
 
 
-def _rerouted_links(seen: Comparison, failed: Ints, down: Collection[Flow]) -> Bools:
-    """The links that the failure changes: by the new routes, or else as they are seen to."""
-    now, routes = seen.now, seen.now.bins.scored.model.routes
-    links = now.columns.named(failed)
-    if routes is None or (after := rerouted(routes.routing, frozenset({*down, *links}))) is None:
+def _changed_by(
+    seen: Comparison, failed: Ints, down: Collection[Flow], *, has_way_round: bool
+) -> Bools:
+    """The other links that a failure has changed. Only those on a detour count as gains."""
+    now, limits, sizes = seen.now, seen.now.limits, np.abs(seen.gap)
+    is_large = sizes > limits.detour_share * sizes[failed].max()
+    if (is_rerouted := _rerouted_links(now, failed, down)) is not None:
+        is_touched, has_detour = is_rerouted, (is_rerouted & (seen.gap > seen.noise)).any()
+    else:
         is_link = np.array([not Interface.of(link) for link in now.columns.flows])
-        return connected(now, failed, is_link & (np.abs(seen.gap) > seen.noise))
+        is_plain = sizes > np.where(is_large, 1, limits.significant) * seen.noise
+        is_touched = connected(now, failed, is_link & is_plain)
+        gains = is_touched & is_large & (seen.gap > limits.significant * seen.noise)
+        has_detour = np.count_nonzero(gains) >= _MIN_DETOUR
+    found: Bools = is_touched & ((seen.gap < 0) | has_detour | has_way_round)
+    return found
+
+
+def _rerouted_links(now: Bin, failed: Ints, down: Collection[Flow]) -> Bools | None:
+    """Those whose flows change with the routes. None if the new routes are not known."""
+    routes, links = now.bins.scored.model.routes, now.columns.named(failed)
+    if routes is None or (after := rerouted(routes.routing, frozenset({*down, *links}))) is None:
+        return None
     before = rerouted(routes.routing, frozenset(down)) if down else routes.routing.shares
     is_changed = ~np.isclose(after, np.asarray(before), atol=1e-6).all(axis=1)
     return now.bins.widened(is_changed.astype(float)) > 0

@@ -27,14 +27,15 @@ def on_links(links: Ints, seen: Comparison, down: Collection[Flow]) -> Change:
         own
     ).sum():
         return drain
+    common = (factor - 1) * float(seen.reference.sum())
     plainly = _along_path(seen, int(links[np.abs(own).argmax()]))
     if not 1 / 2 < factor < 2 and (factor - 1) * own.sum() > 0:
-        return _of_network(seen, plainly)
+        return _of_network(seen, plainly, common)
     if (routed := _by_routes(links, seen, down, plainly)) is not None:
         return routed
     sign = 1 if factor > 1 else -1
     shared = sign * common_share(sign, seen) * seen.reference[links]
-    return _of_network(seen, plainly) if factor != 1 and 2 * shared @ own > own @ own else plainly
+    return _of_network(seen, plainly, common) if 2 * shared @ own > own @ own else plainly
 
 
 def _is_in(change: Change, links: Ints) -> Ints:
@@ -57,10 +58,11 @@ def _by_routes(
         if not (ranked := hypotheses.ranked(gap)):
             break
         loads = hypotheses.loads(ranked[0])
-        if now.bins.widened(loads)[links] @ own > now.limits.named_share * (own @ own):
-            if ranked[0].location == NETWORK:
-                return _of_network(seen, plainly)
-            return _of_flows(ranked, hypotheses, seen)
+        share = now.bins.widened(loads)[links] @ own / (own @ own)
+        if now.limits.named_share < share < now.limits.much_worse:
+            if ranked[0].location != NETWORK:
+                return _of_flows(ranked, hypotheses, seen)
+            return _of_network(seen, plainly, common=float(loads.sum()))
         gap = gap - loads
     return None
 
@@ -163,7 +165,13 @@ def _along_path(seen: Comparison, lead: int) -> Change:
     )
 
 
-def _of_network(seen: Comparison, otherwise: Change) -> Change:
-    """Its size is that of all loads together, which is measured where the flows' total is not."""
-    part = Part(NETWORK, 1 if seen.gap.sum() > 0 else -1, np.arange(len(seen.gap)))
+def _of_network(seen: Comparison, otherwise: Change, common: float) -> Change:
+    """If what all links have in `common`, summed, is most of the change of their total.
+
+    Its size is that of all loads together, which is measured where the flows' total is not.
+    """
+    whole = float(seen.gap.sum())
+    if 2 * common * whole <= whole**2:
+        return otherwise
+    part = Part(NETWORK, 1 if whole > 0 else -1, np.arange(len(seen.gap)))
     return Change(location=NETWORK, parts=(part,), seen=seen, began=seen.now, otherwise=otherwise)
