@@ -36,8 +36,8 @@ class Place(Record):
     destination: str | None
     left: tuple[Place, ...]
     went: tuple[Place, ...]
-    links: tuple[Flow, ...]
-    also: tuple[Place, ...]
+    links: tuple[Flow, ...] = ()
+    also: tuple[Place, ...] = ()
 
 
 class Baseline(Record):
