@@ -4,11 +4,13 @@ import json
 from contextlib import contextmanager
 
 import numpy as np
+import pandas as pd
 import pytest
 from services import serving
 
+from tmanom.ingest.context import Context
 from tmanom.ingest.options import ReadOptions
-from tmanom.ingest.read import read_traffic
+from tmanom.ingest.read import NoRowsError, read_bits, read_traffic
 
 MIDNIGHT = 1_767_225_600  # 2026-01-01T00:00Z
 PMACCT = "PEER_SRC_IP,PEER_DST_IP,SAMPLING_RATE,TIMESTAMP_START,TIMESTAMP_END,PACKETS,BYTES"
@@ -16,6 +18,22 @@ PMACCT = "PEER_SRC_IP,PEER_DST_IP,SAMPLING_RATE,TIMESTAMP_START,TIMESTAMP_END,PA
 
 def read(*sources, **options):
     return read_traffic(sources, ReadOptions(**options))
+
+
+def read_whole(*sources, **options):
+    """As `detect` reads."""
+    return read_traffic(sources, ReadOptions(**options), whole_bins=True)
+
+
+def read_in_tick(*sources, now=None, since=None, **options):
+    """The traffic, or None if there is none, and the pieces that a tick would leave out."""
+    now = now or pd.Timestamp.now("UTC")
+    context = Context(ReadOptions(**options), is_strict=False, now=now, since=since)
+    try:
+        traffic = read_bits(sources, context)
+    except NoRowsError:
+        traffic = None
+    return traffic, list(context.report.rejects)
 
 
 def write(path, *lines):

@@ -19,7 +19,7 @@ from tmanom.events.detection import Detection
 from tmanom.events.event import Culprit, Event
 from tmanom.events.rules.options import RuleOptions
 from tmanom.files import check_outputs
-from tmanom.ingest.flags import reporting_unused
+from tmanom.ingest.context import Report
 from tmanom.ingest.measures import FIELDS, only_if_asked
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import read_traffic
@@ -77,8 +77,8 @@ def read(source: Source, **options: Unpack[ReadKeywords]) -> pd.DataFrame:
     Only a keyword that asks for other measures adds their columns, such as `A->B (packets/s)`.
     """
     [reading] = _grouped(options, ReadOptions)
-    with reporting_unused(reading):
-        return read_traffic(_listed(source), only_if_asked(reading)).to_frame(with_measures=True)
+    traffic = read_traffic(_listed(source), only_if_asked(reading), report=Report())
+    return traffic.to_frame(with_measures=True)
 
 
 @_listing_keywords
@@ -131,9 +131,8 @@ def evaluate(source: Source, **options: Unpack[EvaluateKeywords]) -> Evaluation:
     """Compare methods and baselines on injected or known incidents, at an equal alarm budget."""
     study, reading, detector = _grouped(options, EvaluateOptions, ReadOptions, EvaluateDetector)
     detector = DetectOptions(**vars(detector))
-    with reporting_unused(reading, besides=["timezone"]):
-        traffic, settings, _ = load(_listed(source), reading, detector, study.since, study.until)
-        return evaluate_methods(traffic, settings, study, reading)
+    traffic, settings, _ = load(_listed(source), reading, detector, study.since, study.until)
+    return evaluate_methods(traffic, settings, study, reading)
 
 
 @_listing_keywords
@@ -151,9 +150,8 @@ def classify(
     """Train on a file of labelled events, or on injected incidents. Apply it with `detect`."""
     reading, detection = _grouped({**options, "method": detector}, ReadOptions, DetectOptions)
     method = checked(method, Discriminant, "method")
-    with reporting_unused(reading, besides=["timezone"]):
-        labelled = None if labels is None else read_labels(checked(labels, Path, "labels"), reading)
-        loaded = load(_listed(source), reading, detection, _text(since))
+    labelled = None if labels is None else read_labels(checked(labels, Path, "labels"), reading)
+    loaded = load(_listed(source), reading, detection, _text(since))
     result = train_classifier(*loaded, method=method, labels=labelled, seed=seed)
     if save:
         result.classifier.save(Path(save))

@@ -10,7 +10,7 @@ from tmanom.errors import InputError, UsageError
 
 def check_outputs(outputs: Mapping[str, Path | None], inputs: Iterable[object] = ()) -> None:
     """Before any long work, refuse a file, by its flag, that cannot or must not be written."""
-    taken = {os.path.realpath(each): "an input" for each in inputs if isinstance(each, str | Path)}
+    taken = {os.path.realpath(path): "an input" for path in inputs if isinstance(path, str | Path)}
     for flag, target in outputs.items():
         if target is None:
             continue
@@ -33,7 +33,7 @@ def atomic_path(target: Path) -> Iterator[Path]:
         try:
             partial.touch()
             yield partial
-            with partial.open("rb") as written:
+            with partial.open("r+b") as written:  # Windows syncs only what may be written
                 os.fsync(written.fileno())
             partial.replace(target)
         finally:

@@ -22,6 +22,7 @@ class ReadKeywords(TypedDict, total=False):
     date_order: Literal["dmy", "mdy", "ymd"] | None
     decimal: Literal["point", "comma"] | None
     destination_column: str | None
+    duration_column: str | None
     encoding: str | None
     end_column: str | None
     flow_counts: Source | None
@@ -40,10 +41,13 @@ class ReadKeywords(TypedDict, total=False):
     packets_query: str | None
     preset: Literal["akvorado"] | None
     query: str | None
+    received_column: str | None
+    reply_bytes_column: str | None
     routing: str | Path | None
     sample_time: Literal["start", "end"] | None
     sampling_column: str | None
     sampling_rate: int | Sequence[str | int] | None
+    series: bool | None
     series_labels: str | None
     span: str | timedelta | None
     start: str | date | None

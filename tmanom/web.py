@@ -1,5 +1,6 @@
 """HTTP calls with a deadline and a limit of size, whose errors show no address or credential."""
 
+import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from io import BytesIO
@@ -14,6 +15,7 @@ T = TypeVar("T")
 
 CONNECT_SECONDS = 10
 MAX_REPLY_BYTES = 16 << 20
+_MAX_PAUSE_SECONDS = 60
 _CHUNK_BYTES = 1 << 16
 _FAILURES: dict[type[Exception], str] = {
     requests.exceptions.SSLError: "failed the TLS check. For a private CA, set REQUESTS_CA_BUNDLE",
@@ -50,11 +52,13 @@ def call(
     save_to: BinaryIO | None = None,
     max_bytes: int = MAX_REPLY_BYTES,
     reason: Callable[[Reply], str] | None = None,
+    retries: int = 0,
 ) -> Reply:
     """Make one request, and raise WebError unless a whole 2xx answer comes within `timeout`.
 
     Messages call the server `name`. They quote a refusal only through `reason`, since a body may
     echo a secret address. Redirects are refusals: following one would turn a POST into a GET.
+    A server that is too busy is asked again up to `retries` times, when it says.
     """
 
     def exchange(abandoned: Event) -> Reply:
@@ -82,6 +86,11 @@ def call(
 
     try:
         reply = _within(timeout, exchange)
+        for attempt in range(retries):
+            if (pause := _pause_asked(reply, attempt)) is None:
+                break
+            time.sleep(pause)
+            reply = _within(timeout, exchange)
     except (requests.RequestException, TimeoutError, ValueError) as error:
         causes = (cause for kind, cause in _FAILURES.items() if isinstance(error, kind))
         # Not chained: the library's own message holds the whole address.
@@ -90,6 +99,15 @@ def call(
         detail = f": {reason(reply)}" if reason else "."
         raise WebError(f"{name} answered HTTP {reply.status_code}{detail}", reply)
     return reply
+
+
+def _pause_asked(reply: Reply, attempt: int) -> float | None:
+    """The seconds after which to ask again; None if that is of no use."""
+    stated = reply.headers.get("Retry-After", "").strip()
+    if reply.status_code != 429 and not (reply.status_code == 503 and stated):
+        return None
+    pause = float(stated) if stated.isdecimal() else 2.0**attempt
+    return pause if pause <= _MAX_PAUSE_SECONDS else None
 
 
 def _within(seconds: float, work: Callable[[Event], T]) -> T:

@@ -85,11 +85,12 @@ def test_flows_and_loads_in_each_others_place_are_refused(cli, made, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["f.parquet", "l.parquet"])
-def test_counters_that_are_given_as_rates_get_a_warning(cli, made, tmp_path, name):
+def test_counters_that_are_given_as_rates_are_refused(cli, made, tmp_path, name):
     tmanom.read(tmp_path / name).cumsum().to_csv(counters := tmp_path / "counters.csv")
     flags = ["--links"] * (name == "l.parquet")
-    assert "give --counters" in cli("inspect", counters, *flags).err
-    assert "give --counters" not in cli("inspect", counters, *flags, "--counters").err
+    refusal = cli("inspect", counters, *flags)
+    assert refusal.status == 1 and "Give --counters" in refusal.err
+    assert cli("inspect", counters, *flags, "--counters").status == 0
 
 
 def test_a_dead_interface_with_no_direction_is_not_taken_for_a_router():

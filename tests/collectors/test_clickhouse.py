@@ -153,7 +153,7 @@ def typed(current):
         session.query(f"""INSERT INTO typed VALUES
             ({MIDNIGHT + 9}.5, {began}, 64500, '{exporter}', 'ingress', 'external', {size}, 1)""")
     columns = {"origin_column": "ExporterAddress", "destination_column": "DstAS"}
-    columns |= {"time_column": "Began", "end_column": "TimeReceived"}
+    columns |= {"time_column": "Began", "end_column": "TimeReceived", "received_column": "none"}
     options = AKVORADO | columns | {"table": "typed", "start": "2026-01-01"}
     return lambda *where: bytes_of(read(url, **options, where=list(where)))
 

@@ -87,8 +87,10 @@ def test_clickhouse(tmp_path, is_old):
         parts = ("origin", "destination", "sampling", "time", "bytes")
         names = zip(parts, ("a", "b", "rate", "first", "size"), strict=True)
         flags = {f"{part}_column": name for part, name in names} | SPAN | {"table": "flows"}
-        assert counts_of(read(url, end_column="last", **flags)) == COUNTED
-        assert counts_of(read(url, **flags)) == {"packets": {"A->B": [130, None, 10]}}
+        assert counts_of(read(url, **flags)) == COUNTED
+        assert counts_of(read(url, end_column="none", **flags)) == {
+            "packets": {"A->B": [130, None, 10]}
+        }
 
     if is_old:
         with services.clickhouse(tmp_path) as url:
@@ -115,6 +117,6 @@ def test_prometheus(tmp_path, caplog):
         assert counts_of(read(traffic.to_frame() / 1000, packets=url, **flags)) == packets
         assert not caplog.text
         assert counts_of(read(url, query="kbps", flow_counts_query="none", **flags)) == packets
-        assert "--flow-counts-query found no series" in caplog.text
+        assert "--flow-counts-query: it found no series" in caplog.text
         with pytest.raises(InputError, match="--flow-counts-query"):
             read(url, query="kbps", flow_counts_query="sum(", **flags)

@@ -6,7 +6,9 @@ import pytest
 from collected import bytes_of, pmacct, read, write
 
 from tmanom.errors import InputError
-from tmanom.ingest.collectors.node_map import UNMAPPED, NodeMap
+from tmanom.ingest.context import Context
+from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.records.node_map import UNMAPPED, NodeMap
 
 CLEAN = ["192.0.2.1,PAR", "2001:db8::/32,LON", "AS64500,LON", "edge-1,PAR"]
 SAVED = {
@@ -23,7 +25,9 @@ SAVED = {
 
 @pytest.mark.parametrize("form", SAVED)
 def test_a_map_as_people_save_it(tmp_path, form):
-    node_of = NodeMap(write(tmp_path / "nodes", *SAVED[form])).node_of
+    node_of = NodeMap(
+        Context(ReadOptions(node_map=write(tmp_path / "nodes", *SAVED[form])))
+    ).node_of
     keys = ["::ffff:192.0.2.1", "2001:DB8:0::7", "64500", "EDGE-1", "lon", "192.0.2.2", "edge-2"]
     assert list(map(node_of, keys)) == ["PAR", "LON", "LON", "PAR", "LON", UNMAPPED, UNMAPPED]
 
@@ -58,7 +62,7 @@ def test_the_longest_prefix_wins_as_ipaddress_has_it(tmp_path):
 )
 def test_a_bad_line_is_refused(tmp_path, line, message):
     with pytest.raises(InputError, match=message):
-        NodeMap(write(tmp_path / "nodes", *CLEAN, line))
+        NodeMap(Context(ReadOptions(node_map=write(tmp_path / "nodes", *CLEAN, line))))
 
 
 def test_unmapped_traffic_is_kept_and_reported(tmp_path, caplog):

@@ -5,12 +5,11 @@ import pandas as pd
 import pytest
 import requests
 import services
-from collected import MIDNIGHT, assert_same, assert_same_events, bytes_of, read, write
+from collected import MIDNIGHT, assert_same, assert_same_events, bytes_of, read, read_in_tick, write
 
 from tmanom.errors import InputError, UsageError
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import NoRowsError, read_traffic
-from tmanom.ingest.rejects import collecting_rejects
 from tmanom.study.synth import synthesize
 
 START = pd.Timestamp("2024-01-01", tz="UTC")
@@ -116,7 +115,7 @@ def test_arithmetic_on_a_counter_gets_a_warning(server, caplog):
 def test_an_infinite_sample_is_missing(server, caplog):
     sizes = bytes_of(read(server, query="8 / (8 - recorded)", unit="bytes", **HOUR))["A->B"]
     assert sizes == [None if row == 5 else 1 for row in range(12)]
-    assert caplog.text.count("1 infinite, negative or unreadable sample counts as missing") == 1
+    assert caplog.text.count("traffic cannot be infinite") == 1
 
 
 def test_a_saved_reply_is_read_like_the_server(server, traffic, tmp_path):
@@ -190,7 +189,6 @@ def test_a_tick_leaves_out_bad_series_and_samples(tmp_path):
     times = [MIDNIGHT, MIDNIGHT + 300, MIDNIGHT + 600]
     series = [("A", times, ["1", "x", "-3"]), ("", times, "123"), ("C", times, "456")]
     path = saved(tmp_path / "reply", *series, ("C", times[:1], "4"))
-    with collecting_rejects() as rejects:
-        sizes = bytes_of(read(path, unit="bytes"))
-    assert sizes == {"A->B": [1, None, None], "C->B": [None, 5, 6]}
-    assert [each.pieces for each in rejects] == [1, 1, 2]
+    traffic, rejects = read_in_tick(path, unit="bytes")
+    assert bytes_of(traffic) == {"A->B": [1, None, None], "C->B": [None, 5, 6]}
+    assert [reject.pieces for reject in rejects] == [1, 2]

@@ -8,13 +8,24 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 import pytest
-from collected import MIDNIGHT, PMACCT, assert_same, bytes_of, pmacct, read, spread_by_second, write
+from collected import (
+    MIDNIGHT,
+    PMACCT,
+    bytes_of,
+    pmacct,
+    read,
+    read_whole,
+    spread_by_second,
+    write,
+)
 
 from tmanom.errors import InputError, UsageError
-from tmanom.ingest.collectors.bins import whole_bins
-from tmanom.ingest.collectors.read import add_records, holds_records
+from tmanom.ingest.context import Context
+from tmanom.ingest.files.documents import Document
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import NoRowsError
+from tmanom.ingest.records.columns import holds_records
+from tmanom.ingest.records.files import read_each_file
 
 ONE = ("A", "B", 1, 0, 0, 300)
 
@@ -80,18 +91,18 @@ def test_a_missing_sampling_rate_is_named_and_can_be_given(tmp_path, caplog):
 def test_files_added_one_by_one_give_the_matrix_of_one_read(tmp_path):
     records = random_records(120, 9000)
     paths = [pmacct(tmp_path / f"{at}.csv", *records[at : at + 15]) for at in range(0, 120, 15)]
-    total = None
-    for path in paths:
-        total = add_records(total, [path], ReadOptions())
-    assert np.isnan(total.values).any() and (total.values == 0).any()
-    assert_same(total, read(*paths))
+    whole = read(*paths)
+    shares = read_each_file([*map(Document.of, paths)], Context(), whole.flows)
+    total = pd.concat([share.to_frame() for share in shares.values()]).groupby(level=0)
+    assert len(shares) == 8 and np.isnan(whole.values).any() and (whole.values == 0).any()
+    np.testing.assert_allclose(total.sum(min_count=1), whole.to_frame(), rtol=1e-6)
 
 
 def test_partly_covered_bins_can_be_left_out(tmp_path):
     steady = [("A", "B", 1, end - 60, end, 6000) for end in range(7350, 30_150, 60)]
     traffic = read(pmacct(tmp_path / "flows.csv", ("A", "B", 1, 0, 7400, 74), *steady))
     assert len(traffic) == 101
-    assert bytes_of(whole_bins(traffic)) == {"A->B": [30_000] * 75}
+    assert bytes_of(read_whole(tmp_path / "flows.csv")) == {"A->B": [30_000] * 75}
 
 
 @pytest.mark.parametrize(
@@ -213,8 +224,8 @@ def test_a_file_that_is_spoiled_far_down(tmp_path, spoil, message):
 
 def test_a_table_of_rates_is_not_taken_for_records(tmp_path):
     path = write(tmp_path / "long.csv", "timestamp,origin,destination,bytes", "2026-01-01,A,B,1")
-    assert not holds_records(path, ReadOptions())
-    assert holds_records(path, ReadOptions(bytes_column="bytes"))
+    assert not holds_records(Document.of(path), ReadOptions())
+    assert holds_records(Document.of(path), ReadOptions(bytes_column="bytes"))
 
 
 def test_a_matrix_is_read_without_the_engines(tmp_path):

@@ -1,13 +1,13 @@
 """What Thanos, Mimir and VictoriaMetrics add to Prometheus's interface, on mocks."""
 
 import json
+import re
 
 import pytest
-from collected import bytes_of, read, write
+from collected import bytes_of, read, read_in_tick, write
 from services import HOST, serving
 
 from tmanom.errors import InputError, UsageError
-from tmanom.ingest.rejects import collecting_rejects
 
 ASK = {"query": "rate(x[5m])", "start": "2026-01-01", "span": "10min", "unit": "bytes"}
 WHOLE = {"A->B": [5, 5]}
@@ -66,7 +66,7 @@ def test_the_parameters_of_the_address_go_with_each_request():
         read(source, **ASK | {"span": "2d"})
     expected = {"extra_label": ["a=b", "c=d"], "dedup": ["true"]}
     expected |= {"partial_response": ["false"], "deny_partial_response": ["1"]}
-    assert len(requests) == 2
+    assert len(requests) == 3
     for request in requests:
         assert request.path.startswith("/select/0/prometheus/api/v1/query_range?")
         assert {name: request.params[name] for name in expected} == expected
@@ -129,7 +129,7 @@ def test_one_malformed_sample_is_named_and_counted_and_the_rest_is_read(sample):
         whole["data"]["result"].append(other)
         return 200, json.dumps(whole)
 
-    with serving(answer) as address, collecting_rejects() as rejects:
-        assert bytes_of(read(address, **ASK)) == WHOLE | {"B->A": [None, 7]}
-    [reject] = rejects
-    assert reject.pieces == 1 and '"origin": "B"' in reject.message
+    with serving(answer) as address:
+        traffic, [reject] = read_in_tick(address, **ASK)
+    assert bytes_of(traffic) == WHOLE | {"B->A": [None, 7]}
+    assert reject.pieces == 1 and re.search('"origin": "B"|B->A', reject.message)

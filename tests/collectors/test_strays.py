@@ -4,13 +4,7 @@ import json
 
 import pandas as pd
 import pytest
-from collected import MIDNIGHT, assert_same, bytes_of, pmacct, read, write
-
-from tmanom.ingest.collectors.bins import whole_bins
-from tmanom.ingest.collectors.read import add_records
-from tmanom.ingest.options import ReadOptions
-from tmanom.ingest.read import NoRowsError
-from tmanom.ingest.rejects import collecting_rejects
+from collected import MIDNIGHT, assert_same, bytes_of, pmacct, read, read_in_tick, read_whole, write
 
 HOUR, DAY = 3600, 86_400
 NOW = pd.Timestamp(MIDNIGHT + 600, unit="s", tz="UTC")
@@ -40,8 +34,8 @@ def test_a_stray_is_left_out_and_named(tmp_path, caplog, start, end):
     path = pmacct(tmp_path / "flows.csv", ("192.0.2.9", "B", 1, start, end, 100), *steady(0, 2))
     assert_same(read(path), clean)
     assert "flows.csv: left out 1 record from 192.0.2.9" in caplog.text
-    with collecting_rejects() as rejects:
-        assert_same(add_records(None, [path], ReadOptions(), NOW), clean)
+    traffic, rejects = read_in_tick(path, now=NOW)
+    assert_same(traffic, clean)
     assert [(each.source, each.pieces) for each in rejects] == [("192.0.2.9", 1)]
 
 
@@ -54,9 +48,8 @@ def test_a_stray_in_every_file_is_no_run_of_its_own(tmp_path):
 
 def test_a_tick_knows_a_file_that_holds_only_a_stray(tmp_path):
     path = pmacct(tmp_path / "flows.csv", ("C", "B", 1, 180 * DAY, 180 * DAY, 100))
-    with collecting_rejects() as rejects, pytest.raises(NoRowsError):
-        add_records(None, [path], ReadOptions(), NOW)
-    assert "in the future" in rejects[0].message
+    traffic, rejects = read_in_tick(path, now=NOW)
+    assert traffic is None and "in the future" in rejects[0].message
 
 
 def test_collection_that_resumes_after_weeks_is_kept(tmp_path, caplog):
@@ -67,7 +60,7 @@ def test_collection_that_resumes_after_weeks_is_kept(tmp_path, caplog):
 def test_a_long_record_makes_no_bin_count_as_collected(tmp_path):
     records = [*steady(0, 2), *steady(4 * HOUR, 2), ("A", "B", 1, -9 * HOUR, 4 * HOUR + 9, 99)]
     records.append(("C", "B", 1, 4 * HOUR, 9 * HOUR, 99))
-    sizes = bytes_of(whole_bins(read(pmacct(tmp_path / "flows.csv", *records))))
+    sizes = bytes_of(read_whole(pmacct(tmp_path / "flows.csv", *records)))
     assert sizes["A->D"] == sizes["C->D"] == [10**6] * 2 + [None] * 46 + [10**6]
 
 
@@ -103,7 +96,7 @@ def test_a_json_record_with_no_time(tmp_path, caplog):
 
 def test_a_clock_some_hours_ahead_does_not_hide_the_unfinished_bin(tmp_path):
     path = pmacct(tmp_path / "flows.csv", *steady(0, 9), ("C", "B", 1, 3 * HOUR, 3 * HOUR, 99))
-    assert len(whole_bins(read(path))) == 8
+    assert len(read_whole(path)) == 8
 
 
 @pytest.mark.parametrize(
@@ -121,11 +114,10 @@ def test_a_tick_names_a_bad_row_once_and_reads_the_rest(tmp_path, separator, row
     first, last = (f"{time},{time},A,B,5" for time in (MIDNIGHT, MIDNIGHT + 9))
     lines = ["firstSeen,lastSeen,routerIP,bgpNextIP,bytes", first, row, last]
     path = write(tmp_path / "nf.csv", *(line.replace(",", separator) for line in lines))
-    with collecting_rejects() as rejects:
-        traffic = add_records(None, [path], ReadOptions(), NOW)
+    traffic, rejects = read_in_tick(path, now=NOW)
     assert (bytes_of(traffic)["A->B"], len(rejects)) == ([10], 1)
 
 
 def test_a_tick_gets_printable_names(tmp_path):
     path = pmacct(tmp_path / "flows.csv", ("A\x1b[2J", "B", 1, 0, 0, 5))
-    assert bytes_of(add_records(None, [path], ReadOptions(), NOW)) == {"A\\x1b[2J->B": [5]}
+    assert bytes_of(read_in_tick(path, now=NOW)[0]) == {"A\\x1b[2J->B": [5]}

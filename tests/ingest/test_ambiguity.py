@@ -74,12 +74,13 @@ def test_so_do_those_of_bare_rows_and_of_cells_with_units(read, caplog, text):
 
 
 @pytest.mark.parametrize("day", ["26/03/14", "26.03.14"])
-def test_a_day_that_could_have_its_year_first_gets_a_warning(read, caplog, day):
+def test_a_day_that_could_have_its_year_first_is_refused(read, caplog, day):
     text = f"time,a->b\n{day} 00:00,1\n{day} 00:05,2\n"
     assert read(text, date_order="ymd").start == MARCH_14
     assert not caplog.text
-    read(text)
-    assert f"{day} is read as 2014-03-26. Give --date-order" in caplog.text
+    with pytest.raises(InputError, match="--date-order"):
+        read(text)
+    assert read(text.replace(day, "14/03/26")).start == MARCH_14
 
 
 @pytest.mark.parametrize(
@@ -130,12 +131,16 @@ def test_control_characters_in_a_name_are_spelled_out(cli, read, tmp_path, contr
     assert flow.origin == f"a{ascii(control)[1:-1]}z"
 
 
-@pytest.mark.parametrize(
-    "heading", ["A->B (%)", "A->B (in)", "A->B max", "A->C [p95]", "A->C_out", "Peak A->B"]
-)
-def test_a_heading_with_a_remark_makes_no_node_in_silence(read, caplog, heading):
-    read(f"time,A->B,B->A,{heading}\n2026-03-14 00:00,1,2,3\n2026-03-14 00:05,1,2,3\n")
-    assert f"the heading {heading!r} is read as a flow of the node" in caplog.text
+@pytest.mark.parametrize("heading", ["A->B (%)", "A->B max", "A->B [p95]", "Peak A->B"])
+def test_a_heading_with_a_remark_is_no_flow(read, caplog, heading):
+    matrix = read(headed(f"A->B,B->A,{heading}"))
+    assert matrix.nodes == ("A", "B") and f"name no flow: {heading}" in caplog.text
+
+
+@pytest.mark.parametrize("heading", ["A->B (in)", "A->C [backup]", "A->C_out"])
+def test_what_may_be_a_remark_makes_no_node_in_silence(read, caplog, heading):
+    read(headed(f"A->B,B->A,{heading}"))
+    assert f"{heading} is read as a flow" in caplog.text
 
 
 @pytest.mark.parametrize(

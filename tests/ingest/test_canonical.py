@@ -58,8 +58,8 @@ def test_the_file_keeps_its_step_and_unit_whatever_the_flags(tmp_path, matrix):
 
 def test_a_newer_format_is_refused(tmp_path, matrix):
     write_traffic(matrix, path := tmp_path / "t.parquet")
-    pq.write_table(pq.read_table(path).replace_schema_metadata({"tmanom": '{"version": 3}'}), path)
-    with pytest.raises(InputError, match=r"format 3.*Upgrade"):
+    pq.write_table(pq.read_table(path).replace_schema_metadata({"tmanom": '{"version": 4}'}), path)
+    with pytest.raises(InputError, match=r"format 4.*Upgrade"):
         read_traffic([path], ReadOptions())
 
 

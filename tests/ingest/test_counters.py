@@ -58,12 +58,11 @@ def test_a_burst_is_no_false_poll(rates):
     np.testing.assert_allclose(rates(counts), [1, 1, 100, 1, 1])
 
 
-def test_wraps_are_counted_with_the_flag_and_hinted_at_without(rates, caplog):
+def test_wraps_are_counted_with_the_flag_or_without(rates, caplog):
     counts = [count % 2**32 for count in steady(9, 10**9)]
     np.testing.assert_allclose(rates(counts, counter_bits=32), 1)
+    np.testing.assert_allclose(rates(counts), 1)
     assert "WARNING" not in caplog.text
-    np.testing.assert_allclose(rates(counts), np.where(np.diff(counts) < 0, NAN, 1))
-    assert "--counter-bits 32" in caplog.text
 
 
 @pytest.mark.parametrize("after", [[0, 9 * 10**6, 18 * 10**6], [5000, 9_005_000, 18_005_000]])

@@ -39,7 +39,7 @@ def test_flags_for_other_sources_are_named_with_their_purpose(read, caplog, kind
     assert not caplog.text
     others = {"start": "2020-01-01", "node_names": "X,Y", "span": "1d", "table": "flows"}
     read(SOURCES[kind], step="5min", abilene_estimate="simple-gravity", date_order="dmy", **others)
-    flags = {"start", "node-names", "span", "table", "abilene-estimate", "date-order"}
+    flags = {"start", "node-names", "span", "table", "abilene-estimate"}
     assert unused(caplog.text) == flags
     assert "a matrix that has no header" in caplog.text
 
@@ -52,7 +52,7 @@ def test_a_canonical_file_uses_no_flag_but_step(tmp_path, caplog, cli):
     del texts["packets"], texts["flow_counts"]  # sources of their own
     given = texts | {"unit": "Mb/s", "step": "10min", "encoding": "cp1252", "counters": True}
     tmanom.read(path, **given)
-    assert unused(caplog.text) == {name.replace("_", "-") for name in given} - {"step"}
+    assert unused(caplog.text) == {name.replace("_", "-") for name in given} - {"step", "encoding"}
 
 
 def test_a_flag_that_one_of_the_sources_uses_is_used(read, caplog):
@@ -69,7 +69,7 @@ def test_flags_for_the_other_files_of_a_command_are_used(tmp_path, cli):
     flags = ["--link-loads", tmp_path / "loads", "--date-order", "dmy", "--decimal", "comma"]
     assert cli("inspect", tmp_path / "t", "--routing", tmp_path / "links", *flags).err == ""
     run = cli("inspect", tmp_path / "t", *flags)
-    assert unused(run.err) == {"link-loads", "date-order", "decimal"}
+    assert unused(run.err) == {"link-loads"}
 
 
 def test_one_encoding_holds_for_every_text_file(tmp_path, cli):

@@ -209,7 +209,11 @@ def test_what_rrdtool_fetches_from_librenms(load, tmp_path):
         (polls(a={"e1": [(1, 2)] * 2}), MAP + "lon,XE-0/0/1,ams,1,", "line 8 is listed twice"),
         (polls(a={"": [(1, 2)] * 2}), None, "line 2: its router or its interface has no name"),
         (f"time,lon xe-0/0/1\n{T0},1\n{T1},1", MAP, "has no direction"),
-        (f"time,host,port,metric,value\n{T0},a,e1,ifInErrors,1", None, "not traffic in or out"),
+        (
+            f"time,host,port,metric,value\n{T0},a,e1,ifInErrors,1",
+            None,
+            "none of its rows is traffic",
+        ),
     ],
 )
 def test_what_cannot_be_read_gets_a_message(load, text, listed, message):

@@ -97,7 +97,6 @@ CASES = {
     ),
     "1970, wide": (lambda: wide(200, STRAY), FAR),
     "1970, long": (lambda: long(200, STRAY), FAR),
-    "1970, Prometheus": (lambda: reply(200, STRAY), FAR),
     "gzip": (lambda: gzipped(b"time,a->b\n", b"2026-03-14," + b"0" * 999 + b"\n"), "200 times"),
     "gzip, short rows": (lambda: gzipped(b"time,a->b\n", b"2026-03-14,1\n"), "200 times"),
     "gzip, no header": (lambda: gzipped(b"", b"1000,1000,1000,1000\n"), "200 times"),
@@ -128,6 +127,13 @@ def test_traffic_past_a_limit(tmp_path, case):
     path = tmp_path / "traffic"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     assert message in refusal(path)
+
+
+def test_a_sample_of_1970_is_left_out_since_no_user_can_correct_it(cli, tmp_path):
+    (tmp_path / "reply").write_text(reply(200, STRAY))
+    run = cli("inspect", tmp_path / "reply")
+    assert run.status == 0
+    assert FAR in run.err
 
 
 def test_an_archive_of_too_many_files(cli, tmp_path, monkeypatch):

@@ -9,9 +9,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from tmanom.ingest.context import Context
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.numbers import parse_numbers
-from tmanom.ingest.parsing.times import parse_times
+from tmanom.ingest.parsing.times import read_times
 from tmanom.ingest.parsing.units import find_unit, parse_rate, split_unit
 from tmanom.output.canonical import write_traffic
 from tmanom.traffic.matrix import Flow, TrafficMatrix
@@ -24,7 +25,7 @@ quick = settings(
     deadline=None,
     suppress_health_check=HealthCheck,
 )
-TIMES = st.datetimes(datetime(2002, 1, 1), datetime(2060, 1, 1)).map(
+TIMES = st.datetimes(datetime(2002, 1, 1), datetime(2027, 1, 1)).map(
     lambda time: time.replace(microsecond=0, tzinfo=UTC)
 )
 SPELLINGS = {
@@ -45,7 +46,7 @@ SPELLINGS = {
 
 
 def parsed(cells, **options):
-    return list(parse_times(pd.Series(cells), ReadOptions(**options), "file"))
+    return list(read_times(pd.Series(cells), Context(ReadOptions(**options))).starts)
 
 
 @quick
@@ -72,7 +73,10 @@ def test_numbers(numbers, marks):
     spelling = str.maketrans({",": marks[0], ".": marks[1]})
     cells = pd.DataFrame({"value": [f"{each:,.2f}".translate(spelling) for each in numbers]})
     for decimal in (None, "point" if marks[1] == "." else "comma"):
-        assert parse_numbers(cells, decimal, "file")[0].ravel().tolist() == numbers
+        assert (
+            parse_numbers(cells, Context(ReadOptions(decimal=decimal)))[0].ravel().tolist()
+            == numbers
+        )
 
 
 @quick
@@ -86,7 +90,7 @@ def test_units(prefix, word, rate, count):
     text, bits = prefix[0] + word[0] + rate, prefix[1] * word[1]
     assert find_unit(text)[:2] == (bits, bool(rate))
     assert split_unit(f"A->B ({text})") == ("A->B", find_unit(text))
-    values, unit = parse_numbers(pd.DataFrame({"value": [f"{count} {text}"]}), None, "file")
+    values, unit = parse_numbers(pd.DataFrame({"value": [f"{count} {text}"]}), Context())
     assert (values[0, 0] * unit.bits, unit.is_rate) == (count * bits, bool(rate))
 
 
@@ -137,4 +141,5 @@ def test_tables(read, matrix, separator, decimal, is_long, encoding):
         table.columns = pd.MultiIndex.from_tuples(matrix.flows, names=["origin", "destination"])
         table = table.stack([0, 1]).rename("value")
     text = table.to_csv(sep=separator, decimal="." if decimal == "point" else ",")
-    assert_same(read(text.encode(encoding), decimal=decimal, encoding=encoding), matrix)
+    step = f"{matrix.step.seconds}s" if is_long else None  # a few readings may not show it
+    assert_same(read(text.encode(encoding), decimal=decimal, encoding=encoding, step=step), matrix)

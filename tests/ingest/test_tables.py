@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from tmanom.errors import InputError, UsageError
+from tmanom.ingest.files.documents import Document
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.units import find_unit, parse_rate
 from tmanom.ingest.read import NoRowsError, read_traffic
@@ -251,7 +252,7 @@ def test_no_rows_is_an_error_of_its_own(read, text):
 def test_the_general_reader_keeps_text_and_line_numbers(tmp_path):
     path = tmp_path / "labels.csv"
     path.write_text('Incidents;;\n\nid;kind;note\n007; spike ;"a;b"\n\n8;drop;NA\n')
-    table = read_table(path)
+    table = read_table(Document.of(path))
     assert table.to_dict("index") == {
         4: {"id": "007", "kind": "spike", "note": "a;b"},
         6: {"id": "8", "kind": "drop", "note": "NA"},
@@ -301,17 +302,16 @@ def test_a_column_of_units_holds_for_each_row(read):
     np.testing.assert_array_equal(matrix.values, [[1.5e9, 9e8, np.nan]])
 
 
-def test_a_unit_in_the_title_is_pointed_out(read, caplog):
+def test_a_unit_in_the_title_is_used(read):
     text = "Core traffic (Mb/s)\n" + WIDE
-    assert_clean(read(text, unit="Mb/s"), 1e6)
-    assert not caplog.text
-    assert_clean(read(text))
-    assert "its title says Mb/s. If that is its unit, give --unit" in caplog.text
+    assert_clean(read(text), 1e6)
+    assert_clean(read(text, unit="kb/s"), 1e3)
+    assert_clean(read("The 10 Gb/s core and its 1Gbps spurs\n" + WIDE))
 
 
-def test_subtotals_among_the_flows_are_pointed_out(read, caplog):
-    read(LONG + "2026-03-14 00:05,par,Total,22.5\n")
-    assert "par->Total is read as a flow" in caplog.text
+def test_subtotals_among_the_flows_are_left_out(read):
+    assert_clean(read(LONG + "2026-03-14 00:05,par,Total,22.5\n"))
+    assert "All" in read(LONG + "2026-03-14 00:05,par,All,0.5\n").nodes
 
 
 def test_numbers_headed_unit_are_not_joined_to_the_values(read):
@@ -329,6 +329,7 @@ def test_volumes_whose_interval_changes_are_refused(read, header, steps):
     assert read(text, step=f"{min(steps)}s").present.sum() == 60
 
 
-def test_packets_are_not_silently_taken_for_bits(read, caplog):
-    read(LONG.replace("value", "Packets"))
-    assert "Packets is read as bit/s" in caplog.text
+def test_packets_are_not_silently_taken_for_bits(read):
+    with pytest.raises(InputError, match="--packets"):
+        read(LONG.replace("value", "Packets"))
+    assert_clean(read(LONG.replace("value", "Packets"), unit="bit/s"))

@@ -3,15 +3,16 @@ import pandas as pd
 import pytest
 
 from tmanom.errors import InputError
+from tmanom.ingest.context import Context
 from tmanom.ingest.options import ReadOptions
-from tmanom.ingest.parsing.times import parse_times
+from tmanom.ingest.parsing.times import read_times
 from tmanom.ingest.read import read_traffic
 
 PARIS = ReadOptions(timezone="Europe/Paris")
 
 
 def parse(*cells, **options):
-    return list(parse_times(pd.Series(cells), ReadOptions(**options), "file"))
+    return list(read_times(pd.Series(cells), Context(ReadOptions(**options), "file")).starts)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from tmanom.errors import InputError
+from tmanom.ingest.files.documents import Document
 from tmanom.ingest.tables.delimited import read_table
 
 NINE, FIVE_PAST = datetime(2026, 3, 14, 9), datetime(2026, 3, 14, 9, 4, 59, 999_000)
@@ -31,13 +32,19 @@ def workbook(*sheets, far_cell=None):
     "sheets",
     [
         [ROWS],
-        [[["Core traffic"], [], *([None, *row] for row in ROWS), [None, "Total", 3.579, 988]]],
+        [
+            [
+                ["Core traffic"],
+                [],
+                *([None, *row] for row in ROWS),
+                [None, "Total", "=SUM(C4:C5)", 988],
+            ]
+        ],
         [[["Exported by", "the NOC"]], [], ROWS],
         [ROWS[:2], ROWS[::2]],
         [
             [
                 ["Date", "Hour", "A->B", "B->A"],
-                [date(2026, 3, 14), time(9), "=1+1", None],
                 [date(2026, 3, 14), time(9), 1.234, 987],
                 [date(2026, 3, 14), time(9, 5), 2.345, 1.002],
             ]
@@ -54,7 +61,7 @@ def test_a_workbook_reads_like_the_same_csv(read, caplog, sheets, decimal):
 
 def test_other_tables_may_be_workbooks_too(tmp_path):
     (tmp_path / "links").write_bytes(workbook([["source", "target", "weight"], ["A", 7, 1.5]]))
-    assert read_table(tmp_path / "links").to_numpy().tolist() == [["A", "7", "1.5"]]
+    assert read_table(Document.of(tmp_path / "links")).to_numpy().tolist() == [["A", "7", "1.5"]]
 
 
 @pytest.mark.parametrize(

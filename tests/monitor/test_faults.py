@@ -67,8 +67,8 @@ def test_a_copy_of_a_file_of_records_counts_once(noc):
     noc.run(FIRST)
     for name in ("new.csv", "copy.csv"):
         _save_records(noc, between(traffic(), FIRST, SPIKE), name)
-    run = noc.run(SPIKE)
-    assert run.out == "" and "repeats" in run.err
+    assert noc.tick(SPIKE) == []
+    assert noc.listed("--status")["last_bin"] > FIRST.isoformat()
 
 
 def test_a_flag_that_records_do_not_use_is_named(noc):
@@ -222,7 +222,7 @@ def test_no_delay_in_any_unit(started, zero):
 
 
 def test_a_killed_catch_up_keeps_what_it_has_done(noc, monkeypatch):
-    frame, read, reader = traffic(), [], intake.read_traffic
+    frame, read, reader = traffic(), [], intake.read_bits
     for hour in pd.date_range(end=FIRST - 4 * HOUR, periods=8, freq=4 * HOUR):
         noc.save(between(frame, hour, hour + 4 * HOUR), f"{hour:%d%H}.parquet")
 
@@ -232,7 +232,7 @@ def test_a_killed_catch_up_keeps_what_it_has_done(noc, monkeypatch):
             raise SystemExit(9)
         return reader(names, *arguments, **options)
 
-    monkeypatch.setattr(intake, "read_traffic", mortal)
+    monkeypatch.setattr(intake, "read_bits", mortal)
     monkeypatch.setattr(files, "BATCH", 2)
     monkeypatch.setattr(state, "COMMIT_SECONDS", 0)
     assert noc.run(FIRST).status == 9 and _nagios(noc, FIRST).status == 3
@@ -397,7 +397,7 @@ def test_an_unreadable_subfolder_is_named_and_skipped(noc, monkeypatch):
     listdir = os.listdir
 
     def refusing(folder):  # a mode would not stop root
-        if folder == locked:
+        if str(folder) == str(locked):
             raise PermissionError(13, "Permission denied")
         return listdir(folder)
 

@@ -109,18 +109,21 @@ def test_a_warning_is_not_repeated(noc):
 
 
 @pytest.mark.parametrize("source", ["{folder}", "{folder}/*.parquet", ".", "*.parquet"])
-def test_old_files_are_not_looked_at_until_the_feed_is_stale(noc, monkeypatch, source):
+def test_old_files_are_looked_at_in_turn(noc, monkeypatch, source):
     monkeypatch.chdir(noc.folder)
     noc.source = source.format(folder=noc.folder)
-    monkeypatch.setattr(listing, "WATCHED", 4)
+    for name, files in {"WATCHED": 4, "_RETIRED_TOGETHER": 2, "IN_TURN": 3}.items():
+        monkeypatch.setattr(listing, name, files)
     frame = traffic()
     noc.state = noc.folder / "state"
     for number, rows in enumerate(np.array_split(np.flatnonzero(frame.index < FIRST), 12)):
-        noc.save(frame.iloc[rows], f"{number:02}.parquet")
+        written = frame.index[rows[-1]].timestamp() + 300
+        os.utime(noc.save(frame.iloc[rows], f"{number:02}.parquet"), (written, written))
     noc.tick(FIRST)
+    assert len(noc.sql("SELECT path FROM files")) == 4
     noc.save(frame[frame.index >= FIRST], "00.parquet")
-    assert noc.tick(SPIKE) == []
-    assert noc.listed("--status")["last_bin"] == FIRST.isoformat()
+    assert noc.ticks(FIRST + STEP, FIRST + 3 * STEP) == []
+    assert noc.listed("--status")["last_bin"] == (FIRST + 3 * STEP).isoformat()
     assert told(noc.tick(LAST)) == SPIKED
 
 

@@ -70,6 +70,17 @@ def test_a_converted_file_keeps_its_packets_and_flows():
     }
 
 
+def test_a_converted_file_of_series_needs_no_flag(cli):
+    path = V1.with_name("v3") / "series.parquet"
+    assert json.loads(cli("inspect", path, "--format", "json").out)["of_series"]
+    assert tmanom.read(path, measures="all").fillna(-1).to_dict("list") == {
+        "Acme": [8000, 16000, 24000],
+        "a->b": [4000, -1, 0],
+        "Acme (packets/s)": [1, 2, 3],
+        "a->b (packets/s)": [-1, -1, -1],
+    }
+
+
 def test_a_converted_file_of_interfaces_is_not_taken_for_flows(cli, tmp_path):
     assert json.loads(cli("inspect", V2 / "links.parquet", "--format", "json").out)["of_links"]
     (path := tmp_path / "map.csv").write_text("router,interface,neighbour\nlon,eth0,par\n")

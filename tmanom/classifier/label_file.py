@@ -13,11 +13,11 @@ from tmanom.classifier.labelling import label_key
 from tmanom.classifier.model import UNKNOWN
 from tmanom.errors import InputError
 from tmanom.events.event import Event
+from tmanom.ingest.context import Context
 from tmanom.ingest.files.documents import Document
-from tmanom.ingest.flags import use
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.columns import column_key, find_column
-from tmanom.ingest.parsing.times import parse_times
+from tmanom.ingest.parsing.times import read_times
 from tmanom.ingest.tables.delimited import read_table
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,6 @@ class LabelFile(NamedTuple):
 
 
 def read_labels(path: Path, reading: ReadOptions) -> LabelFile:
-    use("date_order")  # its times are read only once there are events to match
     table = read_table(Document.of(path, reading.encoding), _is_header)
     if not _is_header(list(table.columns)):
         raise InputError(
@@ -111,7 +110,9 @@ def match_labels(file: LabelFile, events: Sequence[Event]) -> tuple[dict[Event, 
 def _times(file: LabelFile, cells: dict[int, str]) -> dict[int, pd.Timestamp]:
     column = pd.Series(cells, dtype="str").rename_axis("line")
     return (
-        dict(zip(cells, parse_times(column, file.reading, file.name), strict=True)) if cells else {}
+        dict(zip(cells, read_times(column, Context(file.reading, file.name)).starts, strict=True))
+        if cells
+        else {}
     )
 
 

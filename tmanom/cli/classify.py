@@ -79,7 +79,6 @@ def command(
     from tmanom.classifier.job import apply_classifier, train_classifier
     from tmanom.classifier.label_file import read_labels
     from tmanom.classifier.model import Classifier
-    from tmanom.ingest.flags import reporting_unused
     from tmanom.output.classification import describe_training, print_classification
     from tmanom.output.events import events_csv
     from tmanom.output.records import json_text
@@ -95,9 +94,8 @@ def command(
         )
     check_outputs({"--save": save}, [*sources, labels, *vars(reading).values()])
     saved = Classifier.load(model) if model else None
-    with reporting_unused(reading, besides=["timezone"]):
-        labelled = read_labels(labels, reading) if labels else None
-        traffic, settings, start = load(sources, reading, detection, since)
+    labelled = read_labels(labels, reading) if labels else None
+    traffic, settings, start = load(sources, reading, detection, since)
     if saved:
         result = apply_classifier(traffic, settings, saved, start)
     else:

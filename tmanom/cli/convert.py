@@ -33,37 +33,41 @@ def command(
     tmanom convert snmp/ --links --interface-map interfaces.csv -o loads.parquet
     tmanom convert loads.parquet --links --routing links.csv -o estimated.parquet
     """
-    from tmanom.ingest.flags import reporting_unused
+    from tmanom.ingest.context import Report
     from tmanom.ingest.measures import only_if_asked
     from tmanom.ingest.read import read_traffic
-    from tmanom.ingest.summary import stored_notes
     from tmanom.output.canonical import check_target, write_traffic
     from tmanom.traffic.quantities import format_duration
 
     check_target(output)
     check_outputs({"-o": output}, [*sources, *vars(reading).values()])
-    with reporting_unused(reading):
-        matrix = read_traffic(sources, only_if_asked(reading))
-        estimated = matrix.network == "links" and reading.routing is not None
-        if matrix.network == "links" and reading.routing:
-            from tmanom.ingest.topology.routing import read_routing
-            from tmanom.views.tomogravity import estimated_traffic
+    report = Report(used={"routing"})
+    matrix = read_traffic(sources, only_if_asked(reading), report=report)
+    if matrix.network == "links" and reading.routing:
+        from tmanom.ingest.topology.routing import read_routing
+        from tmanom.views.tomogravity import estimated_traffic
 
-            matrix = estimated_traffic(matrix, read_routing(reading.routing, matrix, reading))
-    notes = [*stored_notes(sources), *[ESTIMATED] * estimated]
-    note = "; ".join(notes) or None
-    estimated = estimated or any(ESTIMATED in each for each in notes)
+        matrix = estimated_traffic(matrix, read_routing(reading.routing, matrix, reading))
+        report.notes.append(ESTIMATED)
+    elif reading.routing:
+        log.warning("--routing is not used for this input. It estimates flows from link loads.")
+    note = "; ".join(report.notes) or None
+    estimated = ESTIMATED in (note or "")
     write_traffic(matrix, output, note=note, estimated=estimated)
-    noun = "link" if matrix.network == "links" else "estimated flow" if estimated else "flow"
+    noun: str = "estimated flows" if estimated and matrix.network == "flows" else matrix.network
+    if len(matrix.flows) == 1 and noun != "series":
+        noun = noun.removesuffix("s")
     log.info(
         "Wrote %s: %d bins of %s, %d %s%s.",
-        *(output, matrix.present.sum(), format_duration(matrix.step)),
-        *(len(matrix.flows), noun + "s" * (len(matrix.flows) != 1)),
+        *(output, matrix.present.sum(), format_duration(matrix.step), len(matrix.flows), noun),
         f", with {' and '.join(matrix.measures)}" if matrix.measures else "",
     )
     if matrix.estimates is not None:
         log.info("The source's estimates are not kept; to use them, give detect the source.")
-    if matrix.network == "links" and output.suffix.lower() == ".csv":
-        log.info("CSV cannot say that its columns are links, so give --links to read it.")
+    if matrix.network != "flows" and output.suffix.lower() == ".csv":
+        log.info(
+            "CSV cannot say that its columns are %s, so give --%s to read it.",
+            *[matrix.network] * 2,
+        )
     if note and output.suffix.lower() == ".csv":
         log.info("CSV has no place for the source's note: %s", note)

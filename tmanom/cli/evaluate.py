@@ -39,7 +39,6 @@ def command(
     tmanom evaluate traffic.parquet --suite links --routing links.csv
     tmanom evaluate traffic.parquet --incidents tickets.csv --timezone Europe/Paris
     """
-    from tmanom.ingest.flags import reporting_unused
     from tmanom.output.evaluation import evaluation_sheets
     from tmanom.output.records import json_text
     from tmanom.output.sheets import print_sheets, rows_csv
@@ -48,11 +47,10 @@ def command(
 
     check_outputs({"--report": report}, [*sources, options.incidents, *vars(reading).values()])
     plan_evaluation(options)
-    with reporting_unused(reading, besides=["timezone"]):
-        traffic, settings, _ = load(
-            sources, reading, DetectOptions(**vars(detector)), options.since, options.until
-        )
-        found = evaluate_methods(traffic, settings, options, reading)
+    traffic, settings, _ = load(
+        sources, reading, DetectOptions(**vars(detector)), options.since, options.until
+    )
+    found = evaluate_methods(traffic, settings, options, reading)
     if report is not None:
         from tmanom.output.report.evaluation import write_evaluation_report
 

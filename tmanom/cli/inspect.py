@@ -9,15 +9,15 @@ def command(
     reading: ReadOptions,
     output_format: TableOrJson = "table",
 ) -> None:
-    """Show what was read: span, step, nodes, unit, gaps and dead flows.
+    """Show what was read: span, step, nodes, unit, gaps, dead flows, and what was left out.
 
     \b
     tmanom inspect traffic.parquet
     tmanom inspect export.csv --unit Mb/s --timezone Europe/Paris --format json
     """
-    from tmanom.ingest.flags import reporting_unused
-    from tmanom.ingest.read import read_traffic
-    from tmanom.ingest.summary import stored_notes, summarise
+    from tmanom.ingest.context import Report
+    from tmanom.ingest.read import flags_used_later, read_traffic
+    from tmanom.ingest.summary import summarise
     from tmanom.ingest.topology.link_loads import read_link_loads
     from tmanom.ingest.topology.routing import read_routing
     from tmanom.output.inspection import inspection_record, inspection_table
@@ -26,13 +26,15 @@ def command(
     from tmanom.traffic.quantities import parse_zone
 
     zone = parse_zone(reading.timezone)
-    with reporting_unused(reading, besides=["timezone"] if output_format == "table" else []):
-        matrix = read_traffic(sources, reading)
-        routing = read_routing(reading.routing, matrix, reading) if reading.routing else None
-        if routing and reading.link_loads:
-            read_link_loads(reading.link_loads, reading, matrix, routing)  # for what it reports
-    summary, notes = summarise(matrix), stored_notes(sources)
+    report = Report(used=flags_used_later(reading) if reading.routing else set())
+    if output_format == "table":
+        report.used.add("timezone")
+    matrix = read_traffic(sources, reading, report=report)
+    routing = read_routing(reading.routing, matrix, reading) if reading.routing else None
+    if routing and reading.link_loads:
+        read_link_loads(reading.link_loads, reading, matrix, routing, report=report)
+    summary = summarise(matrix)
     if output_format == "json":
-        print(json_text(inspection_record(summary, notes, routing)), end="")
+        print(json_text(inspection_record(summary, report, routing)), end="")
     else:
-        console().print(inspection_table(summary, notes, routing, zone))
+        console().print(inspection_table(summary, report, routing, zone))

@@ -11,6 +11,11 @@ from tmanom.errors import TmanomError, UsageError
 from tmanom.output.terminal import console, discard_output, printable
 from tmanom.progress import show_progress_on
 
+_NO_MEMORY = (
+    "the traffic does not fit in this machine's memory. Read a shorter span, give a longer --step, "
+    "or group its nodes."
+)
+
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
@@ -31,6 +36,7 @@ def _as_plugin() -> int:
         state = build_app(sys.argv[1:3])(prog_name="tmanom", standalone_mode=False)
     except Exception as error:
         cause = getattr(error, "format_message", error.__str__)() or type(error).__name__
+        cause = _NO_MEMORY if isinstance(error, MemoryError) else cause
         print(f"TMANOM UNKNOWN - {printable(' '.join(cause.split())).replace('|', '/')}")
         return 3
     return state if state in (0, 1, 2) else 3
@@ -55,6 +61,9 @@ def main() -> None:
     except TmanomError as error:
         print(f"error: {printable(error)}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    except MemoryError:
+        print(f"error: {_NO_MEMORY}", file=sys.stderr)
+        sys.exit(1)
     except OSError as error:
         discard_output()
         if not isinstance(error, BrokenPipeError):

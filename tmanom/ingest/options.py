@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from tmanom.ingest.collectors.options import CollectorOptions
+from tmanom.errors import UsageError
 from tmanom.options import option
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -12,16 +12,9 @@ DecimalMark = Literal["point", "comma"]
 Estimate = Literal["simple-gravity", "simple-tomogravity", "general-gravity", "general-tomogravity"]
 
 # Those that describe --link-loads too. The others name the traffic's columns, records or server.
-LINK_LOAD_FLAGS = (
-    "unit",
-    "timezone",
-    "start",
-    "date_order",
-    "decimal",
-    "encoding",
-    "counters",
-    "counter_bits",
-)
+LINK_LOAD_FLAGS = ("unit", "timezone", "start", "counters", "counter_bits")
+# These only settle what a file leaves open, so they apply to every file and harm none.
+SPELLING_FLAGS = ("date_order", "decimal", "encoding")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,8 +72,11 @@ class LinkOptions:
 class TableOptions:
     """Tables."""
 
+    series: bool = option(False, "Each column or key is a series with a plain name, not a flow.")
     time_column: str | None = option(None, "The column of times.", "NAME")
-    origin_column: str | None = option(None, "The column of origins in a long table.", "NAME")
+    origin_column: str | None = option(
+        None, "The column of origins in a long table, or of the names of --series.", "NAME"
+    )
     destination_column: str | None = option(
         None, "The column of destinations in a long table.", "NAME"
     )
@@ -110,7 +106,97 @@ class TableOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReadOptions(TableOptions, MeasureOptions, LinkOptions, CollectorOptions):
+class RecordOptions:
+    """Flow records."""
+
+    node_map: Path | None = option(
+        None, "Two columns: an address, prefix, AS number or name, then its node.", "FILE"
+    )
+    sampling_rate: list[str] | None = option(
+        None, "The sampling rate of flow records that state none. Repeatable.", "[EXPORTER=]N"
+    )
+    bytes_column: str | None = option(
+        None, "Read a table as flow records, whose bytes are in this column.", "NAME"
+    )
+    end_column: str | None = option(
+        None, "When each flow record ended, to spread it over its bins.", "NAME"
+    )
+    duration_column: str | None = option(
+        None, "How many seconds each flow record lasted, in place of its end.", "NAME"
+    )
+    received_column: str | None = option(
+        None, "When each flow record was received, which overrules a wrong clock.", "NAME"
+    )
+    reply_bytes_column: str | None = option(
+        None, "The bytes of each flow record that went the other way.", "NAME"
+    )
+    sampling_column: str | None = option(
+        None, "The sampling rate by which to multiply each flow record.", "NAME"
+    )
+    where: list[str] | None = option(
+        None, "Keep only flow records with this value (!= drops them). Repeatable.", "NAME=VALUE"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrometheusOptions:
+    """Prometheus."""
+
+    query: str | None = option(
+        None, "Ask a Prometheus server for this, one series a flow.", "PROMQL"
+    )
+    packets_query: str | None = option(None, "Likewise, for packets a second.", "PROMQL")
+    flow_counts_query: str | None = option(None, "Likewise, for flows a second.", "PROMQL")
+    series_labels: str = option(
+        "origin,destination",
+        "The labels that name a flow's two ends, or a router and its interface. One for --series.",
+        "FROM,TO",
+    )
+    sample_time: Literal["start", "end"] | None = option(
+        None,
+        "Whether a Prometheus sample's time is the start or the end of its bin. Default: end for "
+        "a range or a recording rule named like job:bits:rate5m, else start.",
+        "start|end",
+    )
+    tenant: str | None = option(
+        None, "The tenant to ask Mimir, Cortex or Thanos for (X-Scope-OrgID).", "NAME"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClickHouseOptions:
+    """ClickHouse."""
+
+    table: str | None = option(
+        None, "Ask a ClickHouse server to sum this table of flow records.", "[DATABASE.]TABLE"
+    )
+    preset: Literal["akvorado"] | None = option(
+        None, "Use a collector's ClickHouse table, columns and filter: akvorado.", "NAME"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerOptions:
+    """Any server."""
+
+    span: str = option(
+        "28d", "How much to ask a server for: up to now, or from --start.", "DURATION"
+    )
+    credentials: Path | None = option(
+        None, "A server's USER:PASSWORD or token. Default: $TMANOM_CREDENTIALS.", "FILE"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions(
+    TableOptions,
+    MeasureOptions,
+    LinkOptions,
+    RecordOptions,
+    ServerOptions,
+    PrometheusOptions,
+    ClickHouseOptions,
+):
     """Units and times."""
 
     unit: str | None = option(
@@ -130,3 +216,16 @@ class ReadOptions(TableOptions, MeasureOptions, LinkOptions, CollectorOptions):
     step: str | None = option(
         None, "Length of a bin, such as 5min. Default: found from the times.", "DURATION"
     )
+
+    @property
+    def labels(self) -> list[str]:
+        """Those of --series-labels."""
+        return [label.strip() for label in self.series_labels.split(",")]
+
+    def series_column(self) -> str | None:
+        """The column that names the --series, which either flag may give."""
+        if self.origin_column and self.destination_column:
+            raise UsageError(
+                "--series have one name: give --origin-column or --destination-column."
+            )
+        return self.origin_column or self.destination_column

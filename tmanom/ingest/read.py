@@ -1,10 +1,9 @@
 """From any mix of sources to one traffic matrix."""
 
-import logging
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,240 +12,191 @@ from typing import IO
 import pandas as pd
 
 from tmanom.errors import InputError, UsageError
-from tmanom.ingest.files.documents import Document, NoRowsError, RoutingOnlyError
-from tmanom.ingest.files.paths import expand_sources
-from tmanom.ingest.flags import reporting_unused, use
-from tmanom.ingest.formats import FileReader
+from tmanom.ingest.context import Context, Report
+from tmanom.ingest.files.documents import Document, NoRowsError
+from tmanom.ingest.files.paths import expand_sources, is_server
+from tmanom.ingest.formats import read_documents
 from tmanom.ingest.grid.assemble import to_matrix
-from tmanom.ingest.grid.counters import warn_of_counters
-from tmanom.ingest.grid.counts import for_counts, to_counts, with_counts_beside
-from tmanom.ingest.grid.matching import with_measure
-from tmanom.ingest.measures import FIELDS, flag_of, given, own_sources, settled_flags
-from tmanom.ingest.notes import noting_once
+from tmanom.ingest.grid.counts import for_counts, to_counts, with_counts_beside, with_measure
+from tmanom.ingest.measures import ENDINGS, FIELDS, beside_bits, flag_of, given, own_sources
 from tmanom.ingest.options import LINK_LOAD_FLAGS, ReadOptions
-from tmanom.ingest.parsing.units import counted, counting, parse_unit
+from tmanom.ingest.parsing.units import parse_unit
 from tmanom.ingest.readings import Readings, Wide, name_of
-from tmanom.progress import track
-from tmanom.traffic.matrix import TrafficMatrix
-from tmanom.traffic.measures import Measure
+from tmanom.traffic.matrix import NO_NODE, TrafficMatrix
 
-__all__ = ["NoRowsError", "expand_sources", "flags_used_later", "read_counts", "read_traffic"]
-
-log = logging.getLogger(__name__)
+Source = str | Path | pd.DataFrame
 
 
 def read_traffic(
-    sources: Sequence[str | Path | pd.DataFrame],
+    sources: Sequence[Source],
     options: ReadOptions,
     *,
     since: pd.Timestamp | None = None,
     until: pd.Timestamp | None = None,
     whole_bins: bool = False,
-    with_own_sources: bool = True,
-    ended_bins: bool = False,
+    report: Report | None = None,
 ) -> TrafficMatrix:
     """The traffic in `sources`, in the bins that start at or after `since` and before `until`.
 
     A source is a DataFrame, a file, folder, glob or archive, a server's address, or `-` for
-    standard input. Raises `NoRowsError` if there is nothing in that span. With `whole_bins`,
-    the bins at either end that flow records may cover only in part are left out; with
-    `ended_bins`, a last bin whose finer readings have not all come.
-    The measures in `sources` come along and, `with_own_sources`, --packets and --flow-counts.
+    standard input. Raises `NoRowsError` if there is nothing in that span. `report` gathers what
+    is left out, and its `used` flags are those that the caller goes on to follow.
     """
+    report = report or Report(used=flags_used_later(options))
+    context = Context(options, report=report, since=since, until=until, whole_bins=whole_bins)
+    traffic = read_bits(sources, context)
+    for measure, own in own_sources(options).items():
+        flag = flag_of(measure)
+        beside = Context(options, flag, report, measure, since=traffic.start, until=traffic.end)
+        try:
+            counts = read_counts(own, beside, traffic.step, of_volumes=traffic.of_volumes)
+            traffic = with_measure(traffic, counts, beside)
+        except NoRowsError as error:
+            span = f"from {traffic.start.isoformat()} to {traffic.end.isoformat()}"
+            if not (since or until):  # the measure may well begin after a span that was cut out
+                raise InputError(
+                    f"{flag} has nothing {span}, the traffic's span. {error}"
+                ) from None
+            beside.warn("it has nothing %s, so there are no %s.", span, measure)
+    context.warn_of_unused_flags()
+    return traffic
+
+
+def read_bits(sources: Sequence[Source], context: Context) -> TrafficMatrix:
+    """The traffic with the measures that `sources` hold, and not those of --packets and such."""
+    options = context.options
     if not sources:
         raise UsageError("there is no source. Give a file, a folder or a server's address.")
+    if options.series and (options.links or options.routing or options.link_loads):
+        raise UsageError("--series have no links: leave out --links, --routing and --link-loads.")
     parse_unit(options.unit)  # so that a typo fails before anything is read
-    apart = own_sources(options)
-    with reporting_unused(options, besides=flags_used_later(options)), noting_once():
-        use(*settled_flags(options))
-        parts = _readings(sources, options, since, until, whole_bins)
-        traffic = with_counts_beside(
-            to_matrix(parts, options, since, until, ended_bins=ended_bins), parts, options
-        )
-        if _are_links(parts, options):
-            traffic = _as_links(traffic, options, name_of(parts))
-        elif len(traffic) >= traffic.bins_in("1D"):  # flows may all rise through a morning
-            warn_of_counters(traffic, options, name_of(parts))
-        del parts  # before the next source is read
-        for measure, own in apart.items() if with_own_sources else ():
-            traffic = _with_source(traffic, measure, own, options, is_cut=bool(since or until))
-        return traffic
+    parts = _readings(sources, context)
+    context = context.about(name_of(parts))
+    traffic = with_counts_beside(to_matrix(parts, context), parts, context)
+    traffic = _with_network(traffic, parts, context)
+    elsewhere = (FIELDS[measure] for measure in FIELDS if measure not in beside_bits(options))
+    context.use("measures", *(field + ending for field in elsewhere for ending in ENDINGS))
+    return traffic
 
 
 def read_counts(
-    sources: Sequence[str | Path | pd.DataFrame],
-    measure: Measure,
-    options: ReadOptions,
-    step: pd.Timedelta,
-    span: tuple[pd.Timestamp | None, pd.Timestamp | None],
-    *,
-    of_volumes: bool,
+    sources: Sequence[Source], context: Context, step: pd.Timedelta, *, of_volumes: bool
 ) -> TrafficMatrix:
     """The matrix of packets or flows a second in `sources`, for traffic of that `step`."""
-    with reporting_unused(options, besides=vars(options)), noting_once(), counting(measure):
-        options = replace(
-            for_counts(options, of_volumes=of_volumes),
-            measures=[measure],
-            query=given(options, measure, "_query"),
-            packets=None,
-            flow_counts=None,
-            packets_query=None,
-            flow_counts_query=None,
-        )
-        parts = _readings(sources, options, *span, False)
-        counts = to_counts(parts, measure, options, step, span)
-        return _as_links(counts, options, name_of(parts)) if options.links else counts
+    context = for_counts(context, of_volumes=of_volumes).with_options(
+        measures=[context.measure],
+        query=given(context.options, context.measure, "_query"),
+        **{field + ending: None for field in FIELDS.values() for ending in ("", "_query")},
+    )
+    parts = _readings(sources, context)
+    context = context.about(name_of(parts))
+    return _with_network(to_counts(parts, context, step), parts, context)
 
 
-def _are_links(parts: Sequence[Readings], options: ReadOptions) -> bool:
-    """As --links says, or else the files themselves."""
-    marked = [part for part in parts if isinstance(part, Wide) and part.of_links]
-    if marked and len(marked) < len(parts) and not options.links:
+def flags_used_later(options: ReadOptions) -> set[str]:
+    """Those that a detection goes on to use: for the daily cycle, the routing and the loads."""
+    flags = {"timezone", "links", "routing"}
+    if options.link_loads:
+        flags |= {"link_loads", "link_loads_query", "interface_map", *LINK_LOAD_FLAGS}
+        if is_server(str(options.link_loads)):
+            flags |= {"credentials", "tenant", "series_labels"}
+    return flags
+
+
+def _with_network(
+    traffic: TrafficMatrix, parts: Sequence[Readings], context: Context
+) -> TrafficMatrix:
+    """Its columns are links or series as the flags say, or else the files themselves."""
+    are_series = {flow.destination == NO_NODE for flow in traffic.flows}
+    if True in are_series:
+        if False in are_series or context.options.links:
+            raise context.error("it holds plain series beside flows or links. Read them apart.")
+        context.use("series")
+        return replace(traffic, network="series")
+    marked = [part.name for part in parts if isinstance(part, Wide) and part.of_links]
+    if 0 < len(marked) < len(parts) and not context.options.links:
         raise InputError(
-            f"{marked[0].name}: it holds link loads, and other sources do not say so. Give "
+            f"{marked[0]}: it holds link loads, and other sources do not say so. Give "
             "--links if all do. Beside flows, give it as --link-loads."
         )
-    return options.links or bool(marked)
-
-
-def _as_links(traffic: TrafficMatrix, options: ReadOptions, name: str) -> TrafficMatrix:
+    if not (marked or context.options.links):
+        return traffic
     from tmanom.ingest.topology.interface_map import as_links
 
-    use("links")
-    return as_links(traffic, options, name)
+    context.use("links")
+    return as_links(traffic, context)
 
 
-def _with_source(
-    traffic: TrafficMatrix,
-    measure: Measure,
-    sources: Sequence[str | Path | pd.DataFrame],
-    options: ReadOptions,
-    *,
-    is_cut: bool,
-) -> TrafficMatrix:
-    """If the traffic `is_cut` to a span, the measure may well begin after it."""
-    flag, span = flag_of(measure), (traffic.start, traffic.end)
-    try:
-        counts = read_counts(
-            sources, measure, options, traffic.step, span, of_volumes=traffic.of_volumes
+def _readings(sources: Sequence[Source], context: Context) -> list[Readings]:
+    names = [str(source) for source in sources if not isinstance(source, pd.DataFrame)]
+    paths = [name for name in names if not is_server(name)]
+    with TemporaryDirectory(prefix="tmanom-") as scratch:
+        documents = list(_documents(paths, context, Path(scratch)))
+        parts, nothing = read_documents(documents, context)
+    for source in sources:
+        if isinstance(source, pd.DataFrame):
+            from tmanom.ingest.tables.traffic import read_frame
+
+            parts.append(read_frame(source, context.about("the table")))
+        elif is_server(str(source)):
+            parts.append(_read_server(str(source), context))
+    if not parts:
+        raise nothing or NoRowsError(
+            f"{', '.join(names)}: there is no traffic there. Check the path."
         )
-    except NoRowsError as error:
-        problem = f"{flag} has nothing from {span[0].isoformat()} to {span[1].isoformat()}"
-        if not is_cut:
-            raise InputError(f"{problem}, the traffic's span. {error}") from None
-        log.warning("%s, so there are no %s.", problem, measure)
-        return traffic
-    return with_measure(traffic, measure, counts, flag)
+    return parts
 
 
-def flags_used_later(options: ReadOptions) -> Iterator[str]:
-    """Those that a detection goes on to use: for the daily cycle, the routing and the loads."""
-    yield from ("timezone", "links")
-    if options.link_loads and _is_server(str(options.link_loads)):
-        yield from ("credentials", "tenant", "series_labels")
-    if options.routing:
-        yield from ("routing", "decimal", "encoding")
-    if options.link_loads:
-        yield from ("link_loads", "link_loads_query", "interface_map", *LINK_LOAD_FLAGS)
-
-
-def _readings(
-    sources: Sequence[str | Path | pd.DataFrame],
-    options: ReadOptions,
-    since: pd.Timestamp | None,
-    until: pd.Timestamp | None,
-    whole_bins: bool,
-) -> list[Readings]:
-    frames = [each for each in sources if isinstance(each, pd.DataFrame)]
-    names = [str(each) for each in sources if not isinstance(each, pd.DataFrame)]
-    servers = [name for name in names if _is_server(name)]
-    files = FileReader(options, since, until)
-    with ExitStack() as scratch:
-        documents = _documents([name for name in names if name not in servers], options, scratch)
-        for document in track(documents, "Reading"):
-            files.add(document)
-        parts = [
-            *files.readings(),
-            *(files.context.tables.read_frame(each, "the table") for each in frames),
-        ]
-        parts += _collected(servers, files.context.record_files, options, since, until, whole_bins)
-        if not parts:
-            nothing = NoRowsError(f"{', '.join(names)}: there is no traffic there. Check the path.")
-            raise next(iter(files.passed_over), nothing)
-        if empty := [each for each in files.passed_over if not isinstance(each, RoutingOnlyError)]:
-            log.warning("Passed over files with no rows (%d). %s", len(empty), empty[0])
-        return parts
-
-
-def _is_server(name: str) -> bool:
-    if ":" not in name:
-        return False
-    from tmanom.ingest.collectors.read import is_server
-
-    return is_server(name)
-
-
-def _documents(names: Sequence[str], options: ReadOptions, scratch: ExitStack) -> list[Document]:
-    documents = []
-    # These may lie in the folder of traffic.
-    maps = (options.routing, options.interface_map, options.node_map)
-    others = {each.resolve() for each in maps if each}
-    for source in (options.link_loads, *(given(options, measure) for measure in FIELDS)):
-        if isinstance(source, str | Path) and source != "-":
-            with suppress(InputError):  # said when it is read
-                others.update(each.resolve() for each in expand_sources([source]))
-    for path in expand_sources(name for name in names if name != "-"):
+def _documents(names: Sequence[str], context: Context, scratch: Path) -> Iterator[Document]:
+    options, skipped = context.options, dict[str, str]()
+    others = {path.resolve() for path in other_inputs(options)}
+    for number, path in enumerate(expand_sources([n for n in names if n != "-"], skipped)):
         if path.is_fifo():
             with path.open("rb") as pipe:
-                documents.append(Document(str(path), _spool(pipe, scratch), options.encoding))
-        elif not others or str(path) in names or path.resolve() not in others:
-            documents.append(Document.of(path, options.encoding))
+                yield Document(str(path), _spool(pipe, scratch / str(number)), options.encoding)
+        elif others and str(path) not in names and path.resolve() in others:
+            skipped[str(path)] = "another flag names it."
+        else:
+            yield Document.of(path, options.encoding)
     if "-" in names:
-        piped = _spool(sys.stdin.buffer, scratch)
-        documents.append(Document("standard input", piped, options.encoding))
-    return documents
+        yield Document("standard input", _spool(sys.stdin.buffer, scratch / "-"), options.encoding)
+    for name, reason in skipped.items():
+        context.about(name).skip(reason)
 
 
-def _spool(stream: IO[bytes], scratch: ExitStack) -> Path:
+def other_inputs(options: ReadOptions, *, with_counts: bool = True) -> list[Path]:
+    """The files that flags name. They may lie in the folder of traffic, and are none."""
+    named = (options.routing, options.interface_map, options.node_map, options.credentials)
+    files = [path for path in named if path]
+    counts = [options.packets, options.flow_counts] if with_counts else []
+    for source in (options.link_loads, *counts):
+        if isinstance(source, str | Path):
+            with suppress(InputError):  # an address, or a fault that is told when it is read
+                files += expand_sources([source])
+    return files
+
+
+def _spool(stream: IO[bytes], path: Path) -> Path:
     """A pipe as a file, since readers look at the start before they read the whole."""
-    path = Path(scratch.enter_context(TemporaryDirectory(prefix="tmanom-"))) / "input"
     with path.open("wb") as file:
         shutil.copyfileobj(stream, file)
     return path
 
 
-def _collected(
-    servers: Sequence[str],
-    record_files: Sequence[Path],
-    options: ReadOptions,
-    since: pd.Timestamp | None,
-    until: pd.Timestamp | None,
-    whole_bins: bool,
-) -> list[Readings]:
-    if not (servers or record_files):
-        return []
-    from tmanom.ingest.collectors import bins
-    from tmanom.ingest.collectors.read import holds_records, read_files, read_server
+def _read_server(address: str, context: Context) -> Readings:
+    options, measure = context.options, context.measure
+    context = context.about("the server")  # its address may hold a password
+    is_table = bool(options.table or options.preset)
+    if measure != "bits" and not (options.query or is_table):
+        raise UsageError(f"{flag_of(measure)}: a server needs {flag_of(measure, '_query')}.")
+    if bool(options.query) == is_table:
+        raise UsageError(
+            "a server needs either --query (Prometheus), or --table or --preset (ClickHouse)."
+        )
+    if is_table:
+        from tmanom.ingest.records.clickhouse import read_clickhouse
 
-    # A server is not named by its address, which may hold a password.
-    parts = [
-        _part("the server", read_server(server, options, since, until), is_own=bool(options.query))
-        for server in servers
-    ]
-    if record_files:
-        with counting("bits"):  # the sizes of records are bytes, whichever measure is wanted
-            traffic = read_files(record_files, options)
-        are_records = holds_records(record_files[0], options)
-        if whole_bins and are_records:
-            traffic = bins.whole_bins(traffic)
-        parts.append(_part(str(record_files[0]), traffic, is_own=not are_records))
-    return parts
+        return Wide.of_records(context.source, read_clickhouse(address, context), measure)
+    from tmanom.ingest.servers.prometheus import read_prometheus
 
-
-def _part(name: str, traffic: TrafficMatrix, *, is_own: bool) -> Readings:
-    """A query's answer `is_own`: in the measure that is being read. Records hold several."""
-    if is_own or counted() == "bits":
-        return Wide.of(name, traffic)
-    if counted() not in traffic.measures:
-        raise InputError(f"{name}: its records count no {counted()}. Give another source.")
-    return Wide.of(name, traffic.in_measure(counted()))
+    return Wide.of(context.source, read_prometheus(address, context))

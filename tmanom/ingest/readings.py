@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Bools, Floats, Ints
+from tmanom.errors import InputError
 from tmanom.ingest.parsing.units import BPS, Unit
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.measures import Measure
@@ -29,14 +30,23 @@ class Wide:
     estimates: Floats | None = None
     measures: dict[Measure, Readings] = field(default_factory=dict)  # that stand beside these
     of_links: bool = False  # the source itself says that they are links
+    is_final: bool = False  # tmanom has made it, so it holds neither totals nor counters
+    is_counted: bool = False  # its times are counted from --start
 
     @classmethod
     def of(cls, name: str, matrix: TrafficMatrix) -> Wide:
-        wide = cls(name, matrix.times, matrix.flows, matrix.values, BPS, matrix.step)
+        wide = cls(name, matrix.times, matrix.flows, matrix.values, BPS, matrix.step, is_final=True)
         measures: dict[Measure, Readings] = {
             measure: replace(wide, values=cells) for measure, cells in matrix.measures.items()
         }
         return replace(wide, estimates=matrix.estimates, measures=measures)
+
+    @classmethod
+    def of_records(cls, name: str, sums: TrafficMatrix, measure: Measure) -> Wide:
+        """Flow records hold several measures, of which another than bits may be wanted."""
+        if measure != "bits" and measure not in sums.measures:
+            raise InputError(f"{name}: its records count no {measure}. Give another source.")
+        return cls.of(name, sums if measure == "bits" else sums.in_measure(measure))
 
     def tiles(self) -> Iterable[Tile]:
         return self.values() if callable(self.values) else [(slice(None), slice(None), self.values)]
@@ -91,7 +101,11 @@ Readings = Wide | Long
 
 
 def name_of(parts: Sequence[Readings]) -> str:
-    return parts[0].name + (f" and {len(parts) - 1} more" if parts[1:] else "")
+    return and_more(parts[0].name, len(parts))
+
+
+def and_more(first: str, count: int) -> str:
+    return f"{first} and {count - 1} more" if count > 1 else first
 
 
 def flow_lists(parts: Iterable[Readings]) -> dict[int, Sequence[Flow]]:

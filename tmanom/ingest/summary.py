@@ -1,15 +1,10 @@
 """What was read: the facts that `inspect` shows."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from tmanom.ingest.files.documents import Document
-from tmanom.ingest.files.paths import expand_sources
-from tmanom.ingest.tables.parquet import open_parquet
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.measures import MEASURES, Measure
 
@@ -57,19 +52,8 @@ def summarise(matrix: TrafficMatrix) -> Summary:
         peak_total=float(totals.max()),
         peak_time=matrix.time_of(int(totals.argmax())),
         measures={
-            each: summarise(matrix.in_measure(each))
-            for each in MEASURES
-            if each in matrix.measures and matrix.in_measure(each).present.any()
+            measure: summarise(matrix.in_measure(measure))
+            for measure in MEASURES
+            if measure in matrix.measures and matrix.in_measure(measure).present.any()
         },
     )
-
-
-def stored_notes(sources: Sequence[str | Path]) -> list[str]:
-    """The notes in the metadata of the canonical files among `sources`, each once."""
-    files = expand_sources(each for each in sources if each != "-" and "://" not in str(each))
-    documents = (Document.of(file) for file in files if file.suffix.lower() in (".parquet", ".pq"))
-    notes = []
-    for document in (each for each in documents if each.head.startswith(b"PAR1")):
-        with open_parquet(document) as source:
-            notes += [str(source.stamp.note)] if source.stamp and source.stamp.note else []
-    return list(dict.fromkeys(notes))

@@ -4,9 +4,7 @@ import logging
 
 import pandas as pd
 
-from tmanom.ingest.rejects import leave_out
 from tmanom.monitor.state.state import State
-from tmanom.traffic.matrix import TrafficMatrix
 
 log = logging.getLogger(__name__)
 
@@ -37,18 +35,6 @@ def follow_clock(state: State) -> None:
         checkpoint.position = min(checkpoint.position, checkpoint.last_bin or now)
     if checkpoint.last_scored is not None and checkpoint.last_scored > now:
         checkpoint.last_scored = checkpoint.score = checkpoint.coverage = None
-
-
-def note_if_ahead(state: State, traffic: TrafficMatrix, name: str) -> None:
-    """Name a file that leaps into the future. It is kept, since our own clock may be slow."""
-    is_ahead = traffic.start > state.now + MAX_BINS_AHEAD * traffic.step
-    if is_ahead and state.history.end(before=traffic.start) != traffic.start:
-        leave_out(
-            name,
-            f"{name}: it begins at {traffic.start:%Y-%m-%d %H:%M} UTC, in the future, so it is not "
-            "scored now. Check --timezone and the clocks.",
-            int(traffic.present.sum()),
-        )
 
 
 def resume_at(state: State, position: pd.Timestamp, first_new: pd.Timestamp) -> pd.Timestamp:

@@ -15,8 +15,8 @@ from tmanom.detector.settings import Settings
 from tmanom.errors import InputError
 from tmanom.events.event import Event
 from tmanom.events.measures import MeasureTrackers
-from tmanom.ingest.collectors.bins import fill_zeros
 from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.records.bins import fill_zeros
 from tmanom.monitor.coverage import MIN_COVERAGE, REMOVED_AFTER, coverage
 from tmanom.monitor.state.checkpoint import Checkpoint
 from tmanom.monitor.state.history import History

@@ -12,7 +12,7 @@ from tmanom.detector.packing import unpack
 from tmanom.detector.settings import Settings
 from tmanom.errors import TmanomError
 from tmanom.events.detection import Detection
-from tmanom.ingest.collectors.bins import fill_zeros
+from tmanom.ingest.records.bins import fill_zeros
 from tmanom.monitor.feed.link_loads import on_grid, stored_loads
 from tmanom.monitor.state.checkpoint import Checkpoint
 from tmanom.monitor.state.history import History

@@ -1,6 +1,7 @@
 """The canonical file: `timestamp` (bin start, UTC), then `ORIGIN->DESTINATION` in bit/s.
 
 Any other measures follow, as `ORIGIN->DESTINATION (packets/s)` and `... (flows/s)`.
+A plain series is headed by its name alone.
 """
 
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ from pyarrow import csv
 
 from tmanom.errors import UsageError
 from tmanom.files import atomic_path
-from tmanom.ingest.tables.parquet import FORMAT_VERSION, Stamp
+from tmanom.ingest.tables.parquet import Stamp
 from tmanom.output.records import csv_text
 from tmanom.traffic.matrix import TrafficMatrix
 
@@ -35,10 +36,17 @@ def write_traffic(
     A missing cell is null, and a bin that is wholly missing has no row.
     """
     check_target(path)
-    names = [name for each in matrix.columns().values() for name in each]
-    # A reader of version 1 would take links for flows.
-    version = FORMAT_VERSION if matrix.measures or matrix.network == "links" else 1
-    stamp = Stamp(matrix.step.total_seconds(), note, version, matrix.network == "links", estimated)
+    names = [name for own in matrix.columns().values() for name in own]
+    # The lowest version that can hold it. A reader of version 1 would take links for flows.
+    version = {"flows": 2 if matrix.measures else 1, "links": 2, "series": 3}[matrix.network]
+    stamp = Stamp(
+        step_seconds=matrix.step.total_seconds(),
+        note=note,
+        version=version,
+        links=matrix.network == "links",
+        estimated=estimated,
+        series=len(matrix.flows) if matrix.network == "series" else 0,
+    )
     schema = pa.schema(
         [pa.field("timestamp", pa.timestamp("us", "UTC"))]
         + [pa.field(name, pa.float32()) for name in names]

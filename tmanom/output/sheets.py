@@ -50,11 +50,13 @@ def print_sheets(sheets: Iterable[Sheet], ending: str) -> None:
         screen.print(sheet.title, style="bold")
         screen.print(printable(sheet.note), style="dim")
         headed = any(panel.heading for panel in sheet.panels)
-        names = Panel(" " * headed, [sheet.corner], [[label] for label in sheet.labels])
+        names = Panel(" " if headed else "", [sheet.corner], [[label] for label in sheet.labels])
         labels = _table(names, are_labels=True)
         lines: list[list[Table]] = []
         for table in map(_table, sheet.panels):
-            widths = [screen.measure(each).maximum + 2 for each in [table, *(lines or [[]])[-1]]]
+            widths = [
+                screen.measure(part).maximum + 2 for part in [table, *(lines[-1] if lines else [])]
+            ]
             if not lines or sum(widths) - 2 > screen.width:
                 lines.append([labels])
             lines[-1].append(table)
@@ -79,7 +81,9 @@ def _table(panel: Panel, *, are_labels: bool = False) -> Table:
 def describe_columns(traffic: TrafficMatrix) -> str:
     """Such as `12 nodes, 144 flows`. The far end of an interface is no node."""
     count = f"{len(traffic.flows):,}"
-    if traffic.network != "links":
+    if traffic.network == "series":
+        return f"{count} series"
+    if traffic.network == "flows":
         return f"{len(traffic.nodes)} nodes, {count} flows"
     if any(map(Interface.of, traffic.flows)):
         return f"{count} series of interfaces"

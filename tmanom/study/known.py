@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tmanom.errors import InputError, UsageError
+from tmanom.ingest.context import Context
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.cells import place
@@ -15,7 +16,7 @@ from tmanom.ingest.parsing.columns import find_column
 from tmanom.ingest.parsing.flows import parse_flows
 from tmanom.ingest.parsing.nodes import node_speller
 from tmanom.ingest.parsing.numbers import parse_numbers
-from tmanom.ingest.parsing.times import parse_times
+from tmanom.ingest.parsing.times import read_times
 from tmanom.ingest.tables.delimited import read_table
 from tmanom.study.incidents import Incident
 from tmanom.traffic.matrix import Flow, TrafficMatrix
@@ -53,7 +54,7 @@ def read_incidents(path: Path, reading: ReadOptions, traffic: TrafficMatrix) -> 
     cells = pd.DataFrame(
         {"size_bps": bits, "size": columns.get("size", blank).where(counted, bits)}
     )
-    bps, sizes = parse_numbers(cells, reading.decimal, name)[0].T.tolist()
+    bps, sizes = parse_numbers(cells, Context(reading, name))[0].T.tolist()
     flows = _flows(columns.get("flows", blank), traffic, name)
     kinds = columns.get("kind", blank).str.lower()
     incidents = map(
@@ -100,7 +101,7 @@ def _spans(
     same_day = end.str.fullmatch(_CLOCK_ALONE)
     dated = (end != "") & ~same_day
     # Read together, so that one date above the 12th settles the order for both columns.
-    times = parse_times(pd.concat([start, end[dated]]), reading, name)
+    times = read_times(pd.concat([start, end[dated]]), Context(reading, name)).starts
     starts = pd.Series(times[: len(start)], start.index)
     ends = pd.Series(times[len(start) :], end.index[dated]).reindex(start.index)
     local = starts.dt.tz_convert(zone)
@@ -110,7 +111,7 @@ def _spans(
         )
     if same_day.any():
         clocks = local[same_day].dt.strftime("%Y-%m-%d ") + end[same_day]
-        closing = pd.Series(parse_times(clocks, reading, name), clocks.index)
+        closing = pd.Series(read_times(clocks, Context(reading, name)).starts, clocks.index)
         ends = ends.fillna(closing.mask(closing < starts[same_day], closing + pd.Timedelta(days=1)))
     if "duration" in columns:
         lengths = columns["duration"][ends.isna() & (columns["duration"] != "")]

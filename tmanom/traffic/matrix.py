@@ -145,7 +145,9 @@ class TrafficMatrix:
     def columns(self) -> dict[Measure, list[str]]:
         """The headings of the canonical table, for each measure that there is."""
         return {
-            measure: [f"{flow}" + f" ({measure}/s)" * (measure != "bits") for flow in self.flows]
+            measure: [
+                str(flow) if measure == "bits" else f"{flow} ({measure}/s)" for flow in self.flows
+            ]
             for measure in MEASURES
             if measure == "bits" or measure in self.measures
         }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -40,3 +41,12 @@ class Routing:
             elif rows[row] < 0 and target == OUTSIDE:
                 shares[row] = [flow.destination == source for flow in self.flows]
         return Routing(tuple(links), self.flows, shares, weights, capacities)
+
+
+def by_link(ends: Sequence[tuple[str, str]], values: Floats) -> dict[tuple[str, str], list[float]]:
+    """The values of each link's parallel members; those of its return if it is not listed."""
+    listed = defaultdict(list)
+    for link, value in zip(ends, values.tolist(), strict=True):
+        if link[0] != link[1]:
+            listed[link].append(value)
+    return {(target, source): own for (source, target), own in listed.items()} | listed

@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import bz2
 import codecs
+import csv
 import gzip
 import io
 import json
 import lzma
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
+from xml.etree import ElementTree
 
 from tmanom.errors import InputError, UsageError
-from tmanom.ingest.flags import use
-from tmanom.ingest.limits import FREE_EXPANSION_BYTES, MAX_EXPANSION
+from tmanom.ingest.limits import FREE_EXPANSION_BYTES, MAX_EXPANSION, MAX_XML_BYTES, MAX_XML_TAGS
 
+HEAD_BYTES = 4096
 _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b\x08": gzip.open,
     b"BZh": bz2.open,
@@ -43,12 +45,8 @@ class NoRowsError(InputError):
     """The sources hold no traffic, or none in the span asked for."""
 
 
-class RoutingOnlyError(NoRowsError):
-    """A file describes the network. The research sets keep such files among their traffic."""
-
-    @classmethod
-    def of(cls, document: Document) -> RoutingOnlyError:
-        return cls(f"{document.name}: it holds routing, not traffic. Give it as --routing.")
+class NotTrafficError(NoRowsError):
+    """A file of another kind that often lies among the traffic, such as a topology or a log."""
 
 
 @dataclass(frozen=True)
@@ -58,18 +56,23 @@ class Document:
     given_encoding: str | None = None  # --encoding
 
     @classmethod
-    def of(cls, source: Path | Document, encoding: str | None = None) -> Document:
-        return source if isinstance(source, Document) else cls(str(source), source, encoding)
+    def of(cls, path: Path, encoding: str | None = None) -> Document:
+        return cls(str(path), path, encoding)
 
     @classmethod
     def of_text(cls, name: str, text: str) -> Document:
         return cls(name, text.encode("utf-8-sig", "replace"))
 
+    @classmethod
+    def of_rows(cls, name: str, rows: Iterable[Iterable[str]]) -> Document:
+        csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
+        return cls.of_text(name, text.getvalue())
+
     @cached_property
     def head(self) -> bytes:
         """Enough of the start to tell the format."""
         with self.open() as stream:
-            return stream.read(4096)
+            return stream.read(HEAD_BYTES)
 
     @cached_property
     def encoding(self) -> str:
@@ -97,21 +100,49 @@ class Document:
                 raw.seek(0)
                 yield io.BufferedReader(_Capped(unpack(raw), raw, self)) if unpack else raw
         except UnicodeError as error:
-            raise self.error(self.wrong_encoding) from error
+            raise self.error(
+                f"it is not {self.given_encoding or 'Unicode'} text. "
+                "Save it as CSV UTF-8, or name a table's encoding, as in --encoding cp1252."
+            ) from error
         except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
             if reason := getattr(error, "strerror", None):
                 raise self.error(f"{reason}. Check the path and its permissions.") from error
             raise self.damaged(error) from error
 
     @contextmanager
-    def open_text(self, errors: str = "strict") -> Iterator[IO[str]]:
-        use("encoding")
+    def open_text(self) -> Iterator[IO[str]]:
         with self.open() as stream:
-            yield io.TextIOWrapper(stream, self.encoding, errors)
+            yield io.TextIOWrapper(stream, self.encoding)
 
     def text(self) -> str:
         with self.open_text() as stream:
             return stream.read()
+
+    def xml(self) -> ElementTree.Element:
+        with self.open() as stream:
+            content = stream.read(MAX_XML_BYTES + 1)
+        if len(content) > MAX_XML_BYTES or content.count(b"<") > MAX_XML_TAGS:
+            raise self.error(
+                f"it is over the limit for XML of {MAX_XML_BYTES >> 20} MiB or {MAX_XML_TAGS:,} "
+                "tags. Give one matrix a file."
+            )
+        # Entities, the means of expansion and of reaching other files, need a DOCTYPE. Refusing it
+        # makes the standard C parser safe, and a set has tens of thousands of files to parse.
+        if b"<!DOCTYPE" in content.replace(b"\0", b""):
+            raise self.error("it has a DOCTYPE, which traffic files never need. Remove it.")
+        try:
+            # XML declares its own encoding, which only --encoding overrules.
+            xml = self.text() if self.given_encoding else content
+            return ElementTree.fromstring(xml.lstrip())
+        except (ElementTree.ParseError, ValueError, LookupError) as error:
+            raise self.damaged(error) from error
+
+    def begins_with(self, other: Document) -> bool:
+        """Whether `other` is a copy of this file, or of what it was before it grew."""
+        with self.open() as whole, other.open() as part:
+            return all(
+                whole.read(len(piece)) == piece for piece in iter(lambda: part.read(1 << 16), b"")
+            )
 
     def check_expansion(self, unpacked: int, packed: int | None = None) -> None:
         if unpacked > FREE_EXPANSION_BYTES and unpacked > MAX_EXPANSION * (packed or self.size):
@@ -119,13 +150,6 @@ class Document:
                 f"it unpacks to over {MAX_EXPANSION} times its size. "
                 "If you trust it, unpack it and give the result."
             )
-
-    @property
-    def wrong_encoding(self) -> str:
-        return (
-            f"it is not {self.given_encoding or 'Unicode'} text. "
-            "Save it as CSV UTF-8, or name a table's encoding, as in --encoding cp1252."
-        )
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.name}: {problem}")

@@ -1,19 +1,30 @@
 """The sheets of a workbook, each as the CSV that it would be saved as."""
 
-import csv
 import datetime as dt
 import io
 import re
 import zipfile
 import zlib
 from functools import lru_cache, reduce
+from lzma import LZMAError
 
 from tmanom.ingest.files.documents import Document, NoRowsError
 from tmanom.ingest.limits import MAX_SHEET_CELLS
 from tmanom.ingest.options import DecimalMark
 
-_ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, RuntimeError, ValueError, EOFError, OSError)
+ZIP_FAULTS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    LZMAError,
+    RuntimeError,
+    ValueError,
+    EOFError,
+    OSError,
+)
 _CELL_PLACE = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]*)(\d*)["']""")
+_FORMULA = re.compile(rb"(<c\b[^>]*?)(?: t=\"\w+\")?(><f[ >/](?:(?!<c[ >]).)*?</c>)", re.DOTALL)
+_RESULT = re.compile(rb"<v>([^<]+)</v>")
+_UNCALCULATED = b' t="str"><v>a formula never calculated; open and save the workbook</v></c>'
 _THREE_DECIMALS = re.compile(r"-?\d{1,3}\.\d{3}")
 
 
@@ -24,7 +35,7 @@ def is_workbook(document: Document) -> bool:
     try:
         with document.open() as stream, zipfile.ZipFile(stream) as folder:
             return "xl/workbook.xml" in folder.namelist()
-    except _ZIP_FAULTS as error:
+    except ZIP_FAULTS as error:
         raise document.damaged(error) from error
 
 
@@ -32,56 +43,69 @@ def sheets(workbook: Document, decimal: DecimalMark | None = None) -> list[Docum
     """The visible sheets that hold anything. Numbers are written to suit --decimal."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-    with workbook.open() as stream:
-        content = io.BytesIO(stream.read())
-    _check_size(content, workbook)
-    content.seek(0)
     try:
-        with CalamineWorkbook.from_filelike(content) as book:
+        with CalamineWorkbook.from_filelike(_checked_copy(workbook)) as book:
             found = {
-                each.name: book.get_sheet_by_name(each.name).to_python(skip_empty_area=False)
-                for each in book.sheets_metadata
-                if each.typ == SheetTypeEnum.WorkSheet and each.visible == SheetVisibleEnum.Visible
+                sheet.name: book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
+                for sheet in book.sheets_metadata
+                if (sheet.typ, sheet.visible) == (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
             }
     except BaseException as error:
         # Rust's panics reach Python as a class that cannot be imported.
-        is_fault = isinstance(error, CalamineError | ValueError | OverflowError | OSError)
+        is_fault = isinstance(error, (CalamineError, OverflowError, *ZIP_FAULTS))
         if is_fault or type(error).__name__ == "PanicException":
             raise workbook.damaged(error) from error
         raise
     filled = {name: rows for name, rows in found.items() if rows}
     if not filled:
         raise NoRowsError(f"{workbook.name}: its sheets are empty. Export it again.")
-    documents, decimal_mark = [], "," if decimal == "comma" else "."
-    for name, rows in filled.items():
-        writer = csv.writer(text := io.StringIO(), lineterminator="\n")
-        writer.writerows([_spelled(cell, decimal_mark) for cell in row] for row in rows)
-        title = workbook.name if len(filled) == 1 else f"{workbook.name}, sheet {name}"
-        documents.append(Document.of_text(title, text.getvalue()))
-    return documents
+    mark = "," if decimal == "comma" else "."
+    return [
+        Document.of_rows(
+            workbook.name if len(filled) == 1 else f"{workbook.name}, sheet {name}",
+            ([_spelled(cell, mark) for cell in row] for row in rows),
+        )
+        for name, rows in filled.items()
+    ]
 
 
-def _check_size(content: io.BytesIO, workbook: Document) -> None:
+def _checked_copy(workbook: Document) -> io.BytesIO:
     """A sheet is held as a rectangle, so one far cell would take the memory of all before it."""
-    cells = 0
-    try:
-        with zipfile.ZipFile(content) as folder:
-            workbook.check_expansion(sum(entry.file_size for entry in folder.infolist()))
-            for entry in folder.infolist():
-                if b"sheetData" not in (part := folder.read(entry)):
-                    continue
+    cells, copy = 0, io.BytesIO()
+    with workbook.open() as stream, zipfile.ZipFile(io.BytesIO(stream.read())) as folder:
+        workbook.check_expansion(sum(entry.file_size for entry in folder.infolist()))
+        parts = {name: folder.read(name) for name in folder.namelist()}
+    with zipfile.ZipFile(copy, "w") as folder:
+        for name, part in parts.items():
+            if b"sheetData" in part:
                 rows = columns = 0
                 for place in _CELL_PLACE.finditer(part):
                     rows = max(rows, int(place[2][:12] or 0))
                     columns = max(columns, _column_number(place[1][:8].upper()))
                 cells += rows * columns
-    except _ZIP_FAULTS as error:
-        raise workbook.damaged(error) from error
+                part = _with_uncalculated_marked(part, parts["xl/workbook.xml"])
+            folder.writestr(name, part)
     if cells > MAX_SHEET_CELLS:
         raise workbook.error(
             f"its sheets span {cells:,} cells, and the limit is {MAX_SHEET_CELLS:,}. "
             "Delete the rows and columns beyond the table, or save it as CSV."
         )
+    copy.seek(0)
+    return copy
+
+
+def _with_uncalculated_marked(sheet: bytes, book: bytes) -> bytes:
+    """Libraries write a formula with no result, or with 0. It is refused where it is needed."""
+    if not re.search(rb"<f[ >/]", sheet):
+        return sheet
+    results = {result for _, rest in _FORMULA.findall(sheet) for result in _RESULT.findall(rest)}
+    is_calculated = results != {b"0"} or b"fullCalcOnLoad" not in book
+
+    def marked(cell: re.Match[bytes]) -> bytes:
+        has_result = _RESULT.search(cell[2]) or b' t="str"' in cell[0]  # which may be empty
+        return cell[0] if is_calculated and has_result else cell[1] + _UNCALCULATED
+
+    return _FORMULA.sub(marked, sheet)
 
 
 @lru_cache(maxsize=1 << 14)
@@ -92,8 +116,9 @@ def _column_number(letters: bytes) -> int:
 def _spelled(cell: object, decimal_mark: str) -> str:
     if isinstance(cell, float):
         text = repr(cell).removesuffix(".0")
-        # A fourth decimal shows that the mark does not group thousands.
-        return (text + "0" * bool(_THREE_DECIMALS.fullmatch(text))).replace(".", decimal_mark)
+        if _THREE_DECIMALS.fullmatch(text):
+            text += "0"  # a fourth decimal shows that the mark does not group thousands
+        return text.replace(".", decimal_mark)
     if isinstance(cell, dt.datetime | dt.time):  # a sheet counts in days, and rounds badly
         time = cell if isinstance(cell, dt.datetime) else dt.datetime.combine(dt.date.min, cell)
         time = min(time, dt.datetime.max - dt.timedelta(days=1)) + dt.timedelta(seconds=0.5)

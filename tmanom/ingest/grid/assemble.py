@@ -1,21 +1,20 @@
 """The one place where timed readings become a traffic matrix."""
 
-import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
+from functools import partial
+from itertools import chain, product
 
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Ints
+from tmanom.arrays import Floats, Ints, known_mean, row_blocks
 from tmanom.errors import InputError
+from tmanom.ingest.context import Context
 from tmanom.ingest.files.documents import NoRowsError
-from tmanom.ingest.flags import use
-from tmanom.ingest.grid.duplicates import without_duplicates
-from tmanom.ingest.grid.fill import Filler
-from tmanom.ingest.grid.series import is_counter, join_series
+from tmanom.ingest.grid.counters import refuse_counters
+from tmanom.ingest.grid.series import is_counter, join_series, without_impossible
 from tmanom.ingest.grid.steps import (
     MICROSECOND,
     check_steady,
@@ -29,52 +28,41 @@ from tmanom.ingest.grid.steps import (
     timestamp,
 )
 from tmanom.ingest.grid.strays import without_strays
-from tmanom.ingest.limits import check_size
-from tmanom.ingest.notes import note_once
-from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.limits import MAX_BPS, check_size
 from tmanom.ingest.parsing.nodes import with_one_spelling
 from tmanom.ingest.parsing.units import BPS, BYTES, parse_unit
-from tmanom.ingest.readings import Long, Readings, Wide, flow_lists, name_of
-from tmanom.traffic.matrix import Flow, TrafficMatrix
+from tmanom.ingest.readings import Long, Readings, Wide, flow_lists
+from tmanom.parallel import in_parallel
+from tmanom.traffic.matrix import Flow, TrafficMatrix, columns_of
 from tmanom.traffic.quantities import format_duration, parse_duration
 
-_TOTALS = {"total", "grand total", "subtotal", "sum"}
+_TOTALS = {"total", "totals", "grand total", "subtotal", "sum", "all", "(all)"}
+_MIN_TOTAL_SHARE = 0.9  # of the flows that it would sum; with less, it is a node of that name
+_SAME_VALUE = 1e-5  # relative difference: what float32 and a change of unit may cause
 
 
-def to_matrix(
-    parts: Sequence[Readings],
-    options: ReadOptions,
-    since: pd.Timestamp | None = None,
-    until: pd.Timestamp | None = None,
-    *,
-    ended_bins: bool = False,
-) -> TrafficMatrix:
-    """Put `parts` on one grid, in bit/s, keeping the bins that start from `since` to `until`.
-
-    Follows `options.unit`, `step` and `counters`. Where parts overlap, the later one is used.
-    """
-    use("step")
+def to_matrix(parts: Sequence[Readings], context: Context) -> TrafficMatrix:
+    """Put `parts` on one grid, in bit/s. Where they overlap, the later one is used."""
+    options, name = context.options, context.source
+    context.use("step")
     asked = parse_duration(options.step, "--step") // MICROSECOND if options.step else None
-    name = name_of(parts)
-    parts = [
-        part.rows(np.asarray(part.times.notna())) for part in parts
-    ]  # those times were refused
-    parts = without_strays(with_one_spelling(parts), asked, since, until)
+    is_final = all(isinstance(part, Wide) and part.is_final for part in parts)
+    may_be_counters = not options.counters and not all(p.unit and p.unit.is_rate for p in parts)
+    parts = [part.rows(np.asarray(part.times.notna())) for part in parts]  # those were refused
+    parts = without_strays(with_one_spelling(parts, context), asked, context)
     parts = [part for part in parts if len(part.times)]
-    tables = [
-        without_duplicates(each) for each in _as_wide(parts, options, asked) if len(each.times)
-    ]
-    if not tables:
+    if not (tables := [table for table in _as_wide(parts, asked, context) if len(table.times)]):
         raise NoRowsError(f"{name}: there are no rows of traffic. Check the export.")
-    steps = _own_steps(tables, asked)
+    steps = _own_steps(tables, asked, context)
     step = asked or max(steps)
     times = np.unique(np.concatenate([microseconds(table.times) for table in tables]))
-    starts = _bin_starts(times, min(steps), step)
-    kept = in_span(starts, since, until)
-    if ended_bins and step > min(steps) and times[-1] + 1.5 * min(steps) < starts[-1] + step:
+    starts = _bin_starts(times, min(steps), step, context)
+    kept = in_span(starts, context.since, context.until)
+    is_unfinished = step > min(steps) and times[-1] + 1.5 * min(steps) < starts[-1] + step
+    if context.whole_bins and is_unfinished:
         kept &= starts < starts[-1]
     if not kept.any():
-        span = " to ".join(timestamp(each).isoformat() for each in times[[0, -1]])
+        span = " to ".join(timestamp(time).isoformat() for time in times[[0, -1]])
         raise NoRowsError(
             f"{name}: there is no traffic in the span asked for; it runs from {span}. "
             "Check --since and --until."
@@ -85,53 +73,71 @@ def to_matrix(
     listed = tuple(dict.fromkeys(chain(*flow_lists(parts).values())))
     flows = tuple(sorted(listed))
     check_size(max(int(bins[-1]) + 1, len(times)), len(flows))
-    _report_totals(flows, name)
 
-    filler = Filler(times, bins, flows)
-    values = filler.fill(tables, steps)
+    filler = _Filler(times, bins, flows)
+    values = filler.fill(tables, steps, context)
     if all(np.isnan(row).all() for row in values):
         raise NoRowsError(f"{name}: every cell is empty. Check the export.")
-    estimated = [
-        (replace(table, values=table.estimates), own)
-        for table, own in zip(tables, steps, strict=True)
-        if table.estimates is not None
-    ]
-    estimates = filler.fill(*zip(*estimated, strict=True), quiet=True) if estimated else None
+    estimates = None
+    if estimated := [at for at, table in enumerate(tables) if table.estimates is not None]:
+        own = [replace(tables[at], values=tables[at].estimates) for at in estimated]  # type: ignore[arg-type]
+        estimates = filler.fill(
+            own, [steps[at] for at in estimated], replace(context, is_quiet=True)
+        )
     start, length = timestamp(starts[0]), step * MICROSECOND
     of_volumes = not any((table.unit or BPS).is_rate for table in tables)
-    return TrafficMatrix(
+    matrix = TrafficMatrix(
         start, length, flows, values, estimates, source_order=listed, of_volumes=of_volumes
     )
+    if may_be_counters:
+        unit = context.report.bare_units[context.measure] = (tables[0].unit or BPS).to_bps(length)
+        refuse_counters(matrix, unit, context)
+    return matrix if is_final else _without_totals(matrix, context)
 
 
-def _as_wide(parts: Sequence[Readings], options: ReadOptions, asked: int | None) -> list[Wide]:
-    """Wide tables that each state their unit."""
+def _as_wide(parts: Sequence[Readings], asked: int | None, context: Context) -> list[Wide]:
+    """Wide tables that each state their unit, and have one row for each time."""
+    options = context.options
     bare = parse_unit(options.unit, BYTES if options.counters else BPS)
     tables: list[Wide] = []
     series = defaultdict(list)
     for part in parts:
         if not part.unit:
-            use("unit")
+            context.use("unit")
         if counts := is_counter(part, options):
-            use("counters")
-        if isinstance(part, Long) or counts:
+            context.use("counters")
+        if isinstance(part, Long) or counts or (len(part.times) > 1 and not part.times.is_unique):
             series[part.unit or bare, part.step, counts].append(part)
         else:
             tables.append(replace(part, unit=part.unit or bare))
     for (unit, _, _), group in series.items():
-        tables += join_series(group, unit, asked, options)
+        tables += join_series(group, unit, asked, context)
     return tables
 
 
-def _report_totals(flows: Sequence[Flow], name: str) -> None:
-    if totals := {node for node in set(chain(*flows)) if node.lower() in _TOTALS}:
-        flow = next(flow for flow in flows if totals.intersection(flow))
-        note_once(
-            logging.WARNING, "%s: %s is read as a flow. If it sums others, remove it.", name, flow
-        )
+def _without_totals(matrix: TrafficMatrix, context: Context) -> TrafficMatrix:
+    """A node such as `all` is no node if it carries as much as the flows that it would sum."""
+    totals = {node for node in matrix.nodes if node.casefold() in _TOTALS}
+    if not totals:
+        return matrix
+    sizes = dict(
+        zip(matrix.flows, np.nan_to_num(known_mean(matrix.values, axis=0)).tolist(), strict=True)
+    )
+    summed: Counter[tuple[str, str]] = Counter()  # by ends, of which * stands for any node
+    for (origin, destination), size in sizes.items():
+        if not totals & {origin, destination}:
+            summed.update(dict.fromkeys(product((origin, "*"), (destination, "*")), size))
+    sums = [flow for flow in matrix.flows if totals.intersection(flow)]
+    due = sum(summed["*" if a in totals else a, "*" if b in totals else b] for a, b in sums)
+    if not summed or sum(sizes[flow] for flow in sums) < _MIN_TOTAL_SHARE * due:
+        return matrix
+    context.skip(f"{sums[0]} and the like are totals of other traffic.", len(sums))
+    context.inform("left out %s and the like, which are totals of other traffic.", sums[0])
+    kept = [flow for flow in matrix.source_order if not totals.intersection(flow)]
+    return replace(matrix.with_flows(sorted(kept)), source_order=tuple(kept))
 
 
-def _own_steps(tables: Sequence[Wide], asked: int | None) -> list[int]:
+def _own_steps(tables: Sequence[Wide], asked: int | None, context: Context) -> list[int]:
     """The length of each table's own bins, which --step may merge but cannot split."""
     stated = [table.step // MICROSECOND if table.step else 0 for table in tables]
     if asked and max(stated) > asked:
@@ -146,7 +152,7 @@ def _own_steps(tables: Sequence[Wide], asked: int | None) -> list[int]:
     found = infer_step(np.concatenate([np.diff(np.sort(times)) for times in loose]))
     found = found or step_between(np.concatenate(loose))
     of_volumes = any(not (table.step or (table.unit or BPS).is_rate) for table in tables)
-    step = finer_step(found, asked, of_volumes=of_volumes) or max(stated)
+    step = finer_step(found, asked, context, of_volumes=of_volumes) or max(stated)
     if not step:
         raise InputError(
             f"{tables[0].name}: one time does not show how long a bin is. Give --step."
@@ -156,19 +162,93 @@ def _own_steps(tables: Sequence[Wide], asked: int | None) -> list[int]:
     return [own or step for own in stated]
 
 
-def _bin_starts(times: Ints, finest: int, step: int) -> Ints:
+def _bin_starts(times: Ints, finest: int, step: int, context: Context) -> Ints:
     starts = snap(times, finest)
     if moved := np.count_nonzero(starts != times):
-        note_once(
-            logging.INFO,
-            "Moved %d times by up to %.3g s onto a grid of %s.",
+        context.inform(
+            "moved %d times by up to %.3g s onto a grid of %s.",
             *(moved, abs(starts - times).max() / 1e6, format_duration(finest * MICROSECOND)),
         )
     if step > finest:
-        note_once(
-            logging.INFO,
-            "Averaged the readings into bins of %s.",
-            format_duration(step * MICROSECOND),
+        context.inform(
+            "averaged the readings into bins of %s.", format_duration(step * MICROSECOND)
         )
         return starts // step * step
     return starts
+
+
+class _Filler:
+    """Places the rows at `times` in `bins`, a tile at a time, and averages those that share one."""
+
+    def __init__(self, times: Ints, bins: Ints, flows: tuple[Flow, ...]) -> None:
+        self._times, self._bins, self._flows = times, bins, flows
+        self._is_crowded = bool((np.diff(bins) == 0).any())
+        # Readings that share a bin get a row each, until they are averaged.
+        self._rows = np.arange(len(times)) if self._is_crowded else bins
+
+    def fill(self, tables: Sequence[Wide], steps: Sequence[int], context: Context) -> Floats:
+        values = self._allocate(self._rows[-1] + 1)
+        is_written = np.zeros(len(values), dtype=bool)
+        places = {key: columns_of(own, self._flows) for key, own in flow_lists(tables).items()}
+        for table, step in zip(tables, steps, strict=True):
+            times = microseconds(table.times)
+            inside = (times >= self._times[0]) & (times <= self._times[-1])
+            rows = np.full(len(times), -1)
+            rows[inside] = self._rows[np.searchsorted(self._times, times[inside])]
+            factor = (table.unit or BPS).to_bps(step * MICROSECOND)
+            merge = bool(is_written[rows[inside]].any())
+            own, columns = context.about(table.name), places[id(table.flows)]
+            if _copy(table, factor, values, (rows, columns), own, merge=merge):
+                own.warn("an earlier file has other values for the same times; the later are used.")
+            is_written[rows[inside]] = True
+        if not self._is_crowded:
+            return values
+        means = pd.DataFrame(values, copy=False).groupby(self._bins).mean()
+        values = self._allocate(self._bins[-1] + 1)
+        values[means.index] = means.to_numpy()
+        return values
+
+    def _allocate(self, rows: int) -> Floats:
+        values = np.empty((rows, len(self._flows)), np.float32)
+        in_parallel(lambda rows: values[rows].fill(np.nan), row_blocks(*values.shape))
+        return values
+
+
+def _copy(
+    table: Wide,
+    factor: float,
+    values: Floats,
+    target: tuple[Ints, Ints],
+    context: Context,
+    *,
+    merge: bool,
+) -> bool:
+    """Copy `table` to rows (-1 drops one) and columns. Say whether that changed known cells."""
+    (rows, columns), changed = target, False
+    for down, across, tile in table.tiles():
+        describe = partial(_describe, table, down, across)
+        tile = without_impossible(tile, MAX_BPS / factor, describe, context)
+        wanted = rows[down] >= 0
+        tile = tile if wanted.all() else tile[wanted]
+        tile = tile if factor == 1 else np.multiply(tile, factor, dtype=np.float64)
+        place = _place(rows[down][wanted], columns[across])
+        if merge:
+            changed |= bool((abs(values[place] - tile) > _SAME_VALUE * tile).any())
+            tile = np.where(np.isnan(tile), values[place], tile)
+        values[place] = tile
+    return changed
+
+
+def _place(rows: Ints, columns: Ints) -> tuple[slice | Ints, ...]:
+    """An index for those rows and columns, with slices where possible since they copy faster."""
+    down, across = (
+        slice(index[0], index[-1] + 1) if len(index) and (np.diff(index) == 1).all() else index
+        for index in (rows, columns)
+    )
+    if isinstance(down, slice) or isinstance(across, slice):
+        return down, across
+    return np.ix_(rows, columns)
+
+
+def _describe(table: Wide, down: slice, across: slice, row: int, column: int) -> str:
+    return f"{table.flows[across][column]} at {table.times[down][row]}"

@@ -3,18 +3,13 @@
 Polls come sorted by flow and then by time. Interval `i` runs from poll `i` to poll `i + 1`.
 """
 
-import logging
-
 import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Bools, Floats, Ints
-from tmanom.errors import InputError, UsageError
-from tmanom.ingest.flags import use
+from tmanom.errors import UsageError
+from tmanom.ingest.context import Context
 from tmanom.ingest.grid.steps import SECOND
-from tmanom.ingest.notes import note_once
-from tmanom.ingest.options import ReadOptions
-from tmanom.traffic.interfaces import in_words
 from tmanom.traffic.matrix import TrafficMatrix
 
 _MAX_INTERVAL_STEPS = 1.5  # a longer interval has a missed poll in it
@@ -24,33 +19,46 @@ _MAX_JUMP = 10  # times a flow's other rises; a larger one that rests on one pol
 _MAX_WRAPPED_RISE = 4  # times the usual rise; past this, a fall to near 0 is a restart
 _NEAR_ZERO = 0.01  # of the rise that a wrap would mean: so few wraps land this low
 _SAME_RISE = 0.01  # relative difference
-_MIN_RISES = 12  # rates may well rise for fewer bins without a fall
+_FULL_32 = 2.0**32
+_MAX_GUESSED_WRAP = 2  # times the usual rise, for a fall to show that counters have 32 bits
+_MIN_CATCH_UP, _MAX_CATCH_UP = 0.7, 2  # times what the repeated polls would have counted
 _MIN_INTERVALS, _MAX_FALLING_SHARE = 20, 0.25  # rates, unlike counters, fall every other bin
+
+# What shows that values which were read as rates are counters.
+_SAMPLE_FLOWS = 50
+_MIN_BINS, _MIN_RISES = 48, 12  # rates may well rise for fewer without a fall
+_MAX_DIPS, _MAX_RESTARTS = 0.02, 0.1  # shares of the steps
+_MIN_VARIATION = 0.01  # of the steps; a straight line has less
+_MIN_PERSISTENCE = -0.25  # the steps' autocorrelation; noise on a line has -0.5
+_MAX_LIKELY_RATE = 1e13  # of one series, in its own unit; a straight line above is a counter
+_QUANTILES = np.linspace(0, 1, 5)  # a counter that wraps fills its range evenly
+_NEAR_END, _MAX_UNEVENNESS = 0.05, 0.12  # shares of that range
 
 
 def counter_rates(
-    times: Ints, columns: Ints, counts: Floats, step: int, bits: int | None, name: str
+    times: Ints, columns: Ints, counts: Floats, step: int, context: Context
 ) -> Floats:
     """The rise a second from each poll to the next of its flow; NaN where that is not known."""
-    use("counter_bits")
+    context.use("counter_bits")
+    bits = context.options.counter_bits
     if bits not in (None, 32, 64):
         raise UsageError(f"--counter-bits: counters have 32 or 64 bits, not {bits}.")
     follows = np.diff(columns) == 0
     rises = np.where(follows, np.diff(counts), np.nan)
+    if not bits and (rises < 0).any() and _wrap_at_32_bits(rises, columns, counts):
+        context.inform("its counters wrap as those of 32 bits do, and are read as such.")
+        bits = 32
     if bits:
-        rises = _unwrapped(rises, columns, counts, 2.0**bits, name)
-    elif (rises < 0).any():
-        _hint_at_wraps(rises, columns, counts, name)
-    _check_cumulative(rises, columns, counts, name)
+        rises = _unwrapped(rises, columns, counts, 2.0**bits)
+    _check_cumulative(rises, columns, counts, context)
     is_false = _in_dip(rises, columns, counts) | _from_false_zero(rises, columns, counts)
-    is_false |= _to_false_peak(rises)
+    is_false |= _to_false_peak(rises) | from_cached_polls(rises)
     intervals = np.diff(times)
     missed = follows & (intervals > _MAX_INTERVAL_STEPS * step)
     if (falls := np.count_nonzero(rises < 0)) or is_false.any() or missed.any():
-        note_once(
-            logging.INFO,
-            "%s: rates are unknown across %d counter resets, %d false rises and %d missed polls.",
-            *(name, falls, is_false.sum(), missed.sum()),
+        context.inform(
+            "rates are unknown across %d counter resets, %d false readings and %d missed polls.",
+            *(falls, is_false.sum(), missed.sum()),
         )
     is_known = (rises >= 0) & ~is_false & ~missed
     rates = np.full(len(counts), np.nan)
@@ -58,15 +66,9 @@ def counter_rates(
     return rates
 
 
-def _unwrapped(rises: Floats, columns: Ints, counts: Floats, modulus: float, name: str) -> Floats:
+def _unwrapped(rises: Floats, columns: Ints, counts: Floats, modulus: float) -> Floats:
     """`rises` across wraps. The falls that remain are restarts and dips."""
     fits, usual = _fits(columns, counts, modulus), _usual_rises(rises, columns, counts)
-    if not fits.all():
-        note_once(
-            logging.WARNING,
-            "%s: some counters are too large for --counter-bits, so their falls count as resets.",
-            name,
-        )
     wrapped, after = rises + modulus, counts[1:]
     limit = _MAX_WRAPPED_RISE * usual
     is_restart = (wrapped > limit) & (after <= np.fmax(limit, _NEAR_ZERO * wrapped))
@@ -78,17 +80,11 @@ def _unwrapped(rises: Floats, columns: Ints, counts: Floats, modulus: float, nam
     return np.where(is_wrap, wrapped, np.where(hides_wrap, np.nan, rises))
 
 
-def _hint_at_wraps(rises: Floats, columns: Ints, counts: Floats, name: str) -> None:
-    modulus = 2.0**32
-    limit = _MAX_WRAPPED_RISE * _usual_rises(rises, columns, counts)
-    could_wrap = _fits(columns, counts, modulus) & (rises < 0) & (counts[1:] > 0)
-    if (could_wrap & (rises + modulus <= limit)).any():
-        note_once(
-            logging.WARNING,
-            "%s: its counters fall as those of 32 bits do when they wrap, and those bins are "
-            "missing. If they have 32 bits, give --counter-bits 32.",
-            name,
-        )
+def _wrap_at_32_bits(rises: Floats, columns: Ints, counts: Floats) -> bool:
+    """Whether most falls of the counters that are so small lead on by a usual rise."""
+    falls = _fits(columns, counts, _FULL_32) & (rises < 0) & (counts[1:] > 0)
+    ratios = (rises + _FULL_32) / np.fmax(_usual_rises(rises, columns, counts), 1)
+    return bool((falls & (ratios <= _MAX_GUESSED_WRAP)).sum() > falls.sum() / 2)
 
 
 def _fits(columns: Ints, counts: Floats, modulus: float) -> Bools:
@@ -103,14 +99,14 @@ def _usual_rises(rises: Floats, columns: Ints, counts: Floats) -> Floats:
     return np.asarray(np.fmax(flows.transform("median"), flows.shift()))
 
 
-def _check_cumulative(rises: Floats, columns: Ints, counts: Floats, name: str) -> None:
+def _check_cumulative(rises: Floats, columns: Ints, counts: Floats, context: Context) -> None:
     """One reboot makes every flow fall once, so only the falls after a flow's first count."""
     falling = columns[1:][(rises < 0) & (counts[1:] > 0)]
     measured = columns[1:][~np.isnan(rises)]
     falls, intervals = (np.count_nonzero(np.diff(each) == 0) for each in (falling, measured))
     if intervals >= _MIN_INTERVALS and falls > _MAX_FALLING_SHARE * intervals:
-        raise InputError(
-            f"{name}: the values fall too often to be counters. Leave out --counters, "
+        raise context.error(
+            "the values fall too often to be counters. Leave out --counters, "
             "or give --counter-bits 32 if they wrap."
         )
 
@@ -153,16 +149,61 @@ def _to_false_peak(rises: Floats) -> Bools:
     return np.asarray((net > 0) & (rises > _MAX_JUMP * net))
 
 
-def warn_of_counters(traffic: TrafficMatrix, options: ReadOptions, name: str) -> None:
-    """Counters that were read as rates give events of no meaning."""
-    if options.counters:
-        return
-    steps = np.diff(traffic.values[-10 * _MIN_RISES :], axis=0)
-    rises, falls = (steps > 0).sum(axis=0), (steps < 0).sum(axis=0)
-    only_rises = (rises >= _MIN_RISES) & (falls == 0)
-    if only_rises.sum() > (falls > 0).sum():
-        note_once(
-            logging.WARNING,
-            "%s: its values only rise, as those of %s do. If they are counters, give --counters.",
-            *(name, in_words(traffic.flows[int(only_rises.argmax())])),
+def from_cached_polls(rises: Floats) -> Bools:
+    """The intervals in which an agent repeats its counter, and the one that makes up for them.
+
+    A single repeat at the end is one too, until the next poll shows whether traffic has stopped.
+    """
+    positions, is_flat = np.arange(len(rises)), rises == 0
+    last_rise = np.maximum.accumulate(np.where(is_flat, 0, positions))
+    run, intervals = np.roll(last_rise, 1), positions - np.roll(last_rise, 1)
+    usual = rises[run]  # before the repeats, if there are any
+    makes_up = (intervals > 1) & (rises > (intervals - 0.5) * usual * _MIN_CATCH_UP)
+    makes_up &= (rises < _MAX_CATCH_UP * intervals * usual) & (intervals <= _MAX_DIP_POLLS)
+    makes_up &= rises > _MAX_ORDINARY_RISE * usual
+    is_open = is_flat & (intervals == 1) & (usual > 0) & np.isnan(np.append(rises[1:], np.nan))
+    return np.asarray(makes_up | is_open | (is_flat & np.isin(last_rise, run[makes_up])))
+
+
+def counter_span(step: pd.Timedelta) -> pd.Timedelta:
+    """The last bins, by which `refuse_counters` judges."""
+    return 2 * max(pd.Timedelta(days=1), _MIN_BINS * step)
+
+
+def refuse_counters(traffic: TrafficMatrix, unit: float, context: Context) -> None:
+    """Read as rates, counters hide any outage. Each bare number has become `unit` bit/s."""
+    bins = traffic.bins_in(counter_span(traffic.step))
+    sample = traffic.values[-bins:, :: 1 + len(traffic.flows) // _SAMPLE_FLOWS].astype(float) / unit
+    varying = [own for own in sample.T if np.count_nonzero(abs(np.diff(own)) > 0) >= _MIN_RISES]
+    # Rates may rise through a whole morning, though not as smoothly in short bins.
+    is_long = len(sample) >= min(traffic.bins_in("1D"), _MIN_BINS) - 1
+    if is_long and sum(map(_counts_up, varying)) > len(varying) / 2:
+        raise context.error(
+            "its values only rise, or wrap at 32 bits, as counters do. Give --counters. If they "
+            "are rates, say so in their headings, as in A->B (bit/s)."
         )
+    is_telling = context.options.links or len(sample) >= traffic.bins_in("1D")
+    if is_telling and any(not (np.diff(own) < 0).any() for own in varying):
+        context.warn("some of its series only rise. If they are counters, give --counters.")
+
+
+def _counts_up(counts: Floats) -> bool:
+    """Whether a series is a counter. A rate that grows steadily has steps unlike traffic."""
+    is_known = ~np.isnan(np.diff(counts))
+    steps, counts = np.diff(counts)[is_known], counts[1:][is_known]
+    unevenness = abs(np.quantile(counts / _FULL_32, _QUANTILES) - _QUANTILES)
+    fills_range = unevenness[[0, -1]].max() < _NEAR_END and unevenness.max() < _MAX_UNEVENNESS
+    if fills_range and counts.max() <= 1.001 * _FULL_32 and steps.min() < -_FULL_32 / 2:
+        return True
+    is_restart = (steps < 0) & (counts < -steps)
+    if ((steps < 0) & ~is_restart).mean() > _MAX_DIPS or is_restart.mean() > _MAX_RESTARTS:
+        return False
+    rises = steps[(steps > 0) & ~np.roll(steps < 0, 1)]
+    if len(np.unique(rises)) < _MIN_RISES or rises.std() < _MIN_VARIATION * rises.mean():
+        return bool(counts.max() > _MAX_LIKELY_RATE)
+    # Growth that is smooth speeds up or slows down. Traffic does both.
+    trend = np.diff([part.mean() for part in np.array_split(rises, _MIN_RISES)])
+    turns = np.count_nonzero(np.diff(np.sign(trend)))
+    # Noise on a rising line makes a long step follow a short one. Traffic's steps persist.
+    persistence = np.corrcoef(rises[:-1], rises[1:])[0, 1]
+    return bool(turns > 0 and persistence > _MIN_PERSISTENCE)

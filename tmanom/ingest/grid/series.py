@@ -1,15 +1,15 @@
-"""Readings that each have a time of their own: long tables, and counters of any shape."""
+"""Readings that each have a time of their own: long tables, repeated rows, and counters."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Floats, Ints
+from tmanom.arrays import Bools, Floats, Ints
 from tmanom.errors import UsageError
+from tmanom.ingest.context import Context
 from tmanom.ingest.grid.counters import counter_rates
-from tmanom.ingest.grid.duplicates import last_of_each
 from tmanom.ingest.grid.steps import (
     MICROSECOND,
     check_steady,
@@ -19,8 +19,8 @@ from tmanom.ingest.grid.steps import (
     snap,
     step_between,
     time_index,
+    timestamp,
 )
-from tmanom.ingest.grid.values import without_impossible
 from tmanom.ingest.limits import MAX_BPS, MAX_COUNT, check_size
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.units import BPS, Unit
@@ -33,15 +33,15 @@ _MAX_BATCHES = 32
 
 
 def join_series(
-    parts: Sequence[Readings], unit: Unit, asked: int | None, options: ReadOptions
+    parts: Sequence[Readings], unit: Unit, asked: int | None, context: Context
 ) -> Iterator[Wide]:
     """`parts`, which are all in `unit`, as wide tables. `asked` is the longest step to give."""
     name, lists = name_of(parts), flow_lists(parts)
-    counters = is_counter(parts[0], options)
+    context, counters = context.about(name), is_counter(parts[0], context.options)
     if counters and unit.is_rate:
         raise UsageError("a counter counts a volume. Give --unit bytes or --unit bits.")
     flows = sorted(set().union(*lists.values()))
-    places = {key: columns_of(each, flows) for key, each in lists.items()}
+    places = {key: columns_of(own, flows) for key, own in lists.items()}
     step = parts[0].step and parts[0].step // MICROSECOND
     size = sum(
         len(part.times) * (len(part.flows) if isinstance(part, Wide) else 1) for part in parts
@@ -53,11 +53,11 @@ def join_series(
             key: np.where(at % batches == batch, at // batches, -1) for key, at in places.items()
         }
         limit = MAX_COUNT if counters or not unit.is_rate else MAX_BPS / unit.bits
-        times, columns, values = _in_order(parts, chosen, own, limit)
+        times, columns, values = _in_order(parts, chosen, own, limit, context)
         of_volumes = not (unit.is_rate or counters)
-        step = step or _find_step(times, columns, asked, name, of_volumes=of_volumes)
+        step = step or _find_step(times, columns, asked, context, of_volumes=of_volumes)
         if counters:
-            values = counter_rates(times, columns, values, step or 0, options.counter_bits, name)
+            values = counter_rates(times, columns, values, step or 0, context)
             has_next = np.diff(columns, append=-1) == 0
             times, columns, values = (
                 times[has_next],
@@ -75,21 +75,27 @@ def is_counter(part: Readings, options: ReadOptions) -> bool:
 
 
 def _in_order(
-    parts: Sequence[Readings], chosen: dict[int, Ints], flows: Sequence[Flow], limit: float
+    parts: Sequence[Readings],
+    chosen: dict[int, Ints],
+    flows: Sequence[Flow],
+    limit: float,
+    context: Context,
 ) -> tuple[Ints, Ints, Floats]:
     """The measured readings of `flows`, by flow and then by time, each once."""
-    pieces = [_readings(part, chosen[id(part.flows)], flows, limit) for part in parts]
+    pieces = [_readings(part, chosen[id(part.flows)], flows, limit, context) for part in parts]
     sources = np.repeat(np.arange(len(parts)), [len(times) for times, _, _ in pieces])
     times, columns, values = map(np.concatenate, zip(*pieces, strict=True))
     order = np.lexsort((times, columns))
     order = order[~np.isnan(values[order])]
     times, columns, values, sources = times[order], columns[order], values[order], sources[order]
-    kept = last_of_each(times, columns, values, sources, flows, [part.name for part in parts])
+    kept = _last_of_each(
+        (times, columns, values, sources), flows, [context.about(part.name) for part in parts]
+    )
     return times[kept], columns[kept], values[kept]
 
 
 def _readings(
-    part: Readings, places: Ints, flows: Sequence[Flow], limit: float
+    part: Readings, places: Ints, flows: Sequence[Flow], limit: float, context: Context
 ) -> tuple[Ints, Ints, Floats]:
     """The times, flows and values of one part. `places` has its flows' positions, or -1."""
     times = microseconds(part.times)
@@ -104,17 +110,73 @@ def _readings(
     def describe(row: int) -> str:
         return f"{flows[columns[row]]} at {time_index(times)[row]}"
 
-    return times, columns, without_impossible(values, limit, part.name, describe)
+    return times, columns, without_impossible(values, limit, describe, context.about(part.name))
+
+
+def without_impossible(
+    values: Floats, limit: float, describe: Callable[..., str], context: Context
+) -> Floats:
+    """`values`, with NaN for those below 0 or above `limit`. `describe` takes a cell's index."""
+    if not values.size or not (
+        np.fmin.reduce(values, axis=None) < 0 or np.fmax.reduce(values, axis=None) > limit
+    ):
+        return values
+    bad = (values < 0) | (values > limit)
+    first = np.unravel_index(bad.argmax(), bad.shape)
+    value = values[first]
+    fault = "negative" if value < 0 else "infinite" if np.isinf(value) else "too large"
+    context.refuse(
+        f"{describe(*first)} is {value:g}, and traffic cannot be {fault}. "
+        "Correct it at its source, or leave it empty to mark it as missing.",
+        int(bad.sum()),
+    )
+    return np.where(bad, np.nan, values)
+
+
+def _last_of_each(
+    readings: tuple[Ints, Ints, Floats, Ints], flows: Sequence[Flow], files: Sequence[Context]
+) -> Bools:
+    """Which readings to keep. A later file overrules an earlier, but none may contradict itself."""
+    times, columns, values, sources = readings
+
+    def describe(row: np.intp) -> str:
+        return f"{flows[columns[row]]} at {timestamp(times[row])}"
+
+    is_last = np.ones(len(times), dtype=bool)
+    is_last[:-1] = (np.diff(times) != 0) | (np.diff(columns) != 0)
+    if is_last.all():
+        return is_last
+    differs = ~is_last[:-1] & (np.diff(values) != 0)
+    conflicts = np.flatnonzero(differs & (np.diff(sources) == 0))
+    for source in np.unique(sources[conflicts]):
+        own = conflicts[sources[conflicts] == source]
+        files[source].refuse(
+            f"{describe(own[0])} has duplicate rows with different values. Keep one of them, or "
+            "give --bytes-column to sum flow records, or --timezone if the clocks went back then.",
+            len(own),
+        )
+    if len(conflicts):
+        cells = np.cumsum(is_last) - is_last
+        return is_last & ~np.isin(cells, cells[conflicts])
+    if differs.any():
+        row = differs.argmax()
+        files[sources[row]].warn("%s differs in a later file, which is used.", describe(row))
+    else:
+        row = is_last.argmin()
+        files[sources[row]].warn("%s has a duplicate row; each counts once.", describe(row))
+    return is_last
 
 
 def _find_step(
-    times: Ints, columns: Ints, asked: int | None, name: str, *, of_volumes: bool
+    times: Ints, columns: Ints, asked: int | None, context: Context, *, of_volumes: bool
 ) -> int | None:
     found = infer_step(np.diff(times)[np.diff(columns) == 0])
     found = found or step_between(times)
     if of_volumes and found and not asked:
-        check_steady(np.unique(times[columns == np.bincount(columns).argmax()]), found, name)
-    return finer_step(found, asked, of_volumes=of_volumes)
+        check_steady(
+            np.unique(times[columns == np.bincount(columns).argmax()]), found, context.source
+        )
+    return finer_step(found, asked, context, of_volumes=of_volumes)
 
 
 def _binned(

@@ -1,16 +1,13 @@
 """The regular grid that lies under times which have gaps and jitter. Times are microseconds."""
 
-import logging
-
 import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Bools, Ints
-from tmanom.errors import InputError
+from tmanom.errors import InputError, UsageError
+from tmanom.ingest.context import Context
 from tmanom.ingest.limits import MAX_GAP_DAYS
-from tmanom.traffic.quantities import format_duration
-
-log = logging.getLogger(__name__)
+from tmanom.traffic.quantities import format_duration, parse_duration
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
@@ -69,14 +66,16 @@ def step_between(times: Ints) -> int | None:
     return infer_step(np.diff(distinct))
 
 
-def finer_step(found: int | None, asked: int | None, *, of_volumes: bool) -> int | None:
+def finer_step(
+    found: int | None, asked: int | None, context: Context, *, of_volumes: bool
+) -> int | None:
     """The readings' own step: the one asked for, unless they clearly come more often."""
     if not (found and asked) or found < 0.7 * asked:
         return found or asked
     if of_volumes and found != asked:  # a rate holds whatever the step, but a volume does not
-        log.warning(
-            "Rows come every %s, but each is read as the volume of %s. Check --step.",
-            *(format_duration(pd.Timedelta(microseconds=each)) for each in (found, asked)),
+        context.warn(
+            "rows come every %s, but each is read as the volume of %s. Check --step.",
+            *(format_duration(step * MICROSECOND) for step in (found, asked)),
         )
     return asked
 
@@ -90,7 +89,7 @@ def check_steady(times: Ints, step: int, name: str) -> None:
     other = (runs == runs[:, :1]).all(axis=1) & (abs(runs[:, 0] - 1) > 0.3)
     if other.any() and (ratios == 1).any():
         row = int(other.argmax())
-        own, usual = (pd.Timedelta(microseconds=each) for each in (ratios[row] * step, step))
+        own, usual = (pd.Timedelta(microseconds=span) for span in (ratios[row] * step, step))
         raise InputError(
             f"{name}: from {timestamp(times[row])} its rows come every {format_duration(own)}, "
             f"and elsewhere every {format_duration(usual)}, so it is unclear how long a volume "
@@ -121,3 +120,15 @@ def check_strays(times: Ints) -> None:
             f"{gaps.max() // DAY:,} days from the rest, and the limit is "
             f"{MAX_GAP_DAYS}. Correct or remove its rows, or read the two spans apart."
         )
+
+
+def stated_step(text: str | None, name: str) -> pd.Timedelta | None:
+    """A bin's length as a file gives it: `5min`, `5 minutes`, or a number of seconds."""
+    if not text:
+        return None
+    try:
+        return parse_duration(text + "s" if text.strip().isdigit() else text, "")
+    except UsageError:
+        raise InputError(
+            f"{name}: {text!r} is not a bin's length. Write one such as 5min."
+        ) from None

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Bools, Ints
+from tmanom.ingest.context import Context
 from tmanom.ingest.grid.steps import DAY, SECOND, in_span, microseconds, timestamp
 from tmanom.ingest.readings import Readings
-from tmanom.ingest.rejects import leave_out, refuse
 
 _MAX_GAP_RATIO = 1000  # to the length of the run of times beyond the gap
 # A feed may pause for weeks and resume with one bin, so a shorter gap is believed,
@@ -20,15 +20,13 @@ _UNSET_CLOCK = 3650 * DAY  # a device that has lost the time counts from 1970
 
 
 def without_strays(
-    parts: Sequence[Readings],
-    step: int | None,
-    since: pd.Timestamp | None,
-    until: pd.Timestamp | None,
+    parts: Sequence[Readings], step: int | None, context: Context
 ) -> Sequence[Readings]:
     """`parts` without their stray rows. A span with both ends vouches for the times within it."""
+    since, until = context.since, context.until
     owns = [microseconds(part.times) for part in parts]
     times = np.sort(pd.unique(np.concatenate(owns)))
-    is_stray = find_strays(times, step, max(len(part.flows) for part in parts), since)
+    is_stray = _find_strays(times, step, max(len(part.flows) for part in parts), since)
     if since is not None and since.timestamp() * SECOND > _UNSET_CLOCK:
         is_stray |= times < _UNSET_CLOCK  # even where there are no others to compare with
     rest = times[~is_stray]
@@ -41,18 +39,19 @@ def without_strays(
         if (bad := np.isin(own, strays)).any():
             first = own[bad.argmax()]
             distance = f"{abs(rest - first).min() // DAY:,} days" if len(rest) else "years"
-            # Outside the span that was asked for, a stray harms nothing and stops no command.
-            (refuse if in_span(own[bad], since, until).any() else leave_out)(
-                part.name,
-                f"{part.name}: the time {timestamp(first):%Y-%m-%d %H:%M:%S} UTC lies "
-                f"{distance} from the rest. Correct or remove its rows, or read them apart.",
-                int(bad.sum()),
+            problem = (
+                f"the time {timestamp(first):%Y-%m-%d %H:%M:%S} UTC lies {distance} from the rest. "
+                "Correct or remove its rows, or read them apart."
             )
+            if in_span(own[bad], since, until).any():
+                context.about(part.name).refuse(problem, int(bad.sum()))
+            else:  # it harms nothing, so it stops no command
+                context.about(part.name).leave_out(problem, int(bad.sum()))
         kept.append(part.rows(~bad))
     return kept
 
 
-def find_strays(
+def _find_strays(
     times: Ints, step: int | None, flows: int, since: pd.Timestamp | None = None
 ) -> Bools:
     """Which of the sorted, distinct `times` lie in a short run, far from the main one.

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Bools, Ints
-from tmanom.ingest.rejects import refuse
+from tmanom.ingest.context import Context
 
 Parsed = TypeVar("Parsed")
 
@@ -30,8 +30,8 @@ def require(good: Any, problem: str) -> None:
 def parse_good_cells(
     count: int,
     parse: Callable[[Bools], Parsed],
-    source: str,
     describe: Callable[[Ints], tuple[str, object, int]],
+    context: Context,
 ) -> tuple[Parsed, Bools]:
     """What `parse` makes of the cells that it does not blame, and which those are.
 
@@ -45,7 +45,7 @@ def parse_good_cells(
         except CellError as error:
             bad, problem = np.flatnonzero(good)[error.bad], error.problem
         where, cell, pieces = describe(bad)
-        refuse(source, f"{source}, {where}: {str(cell)[:_MAX_SHOWN]!r} {problem}", pieces)
+        context.refuse(f"{str(cell)[:_MAX_SHOWN]!r} {problem}", pieces, where)
         good[bad] = False
 
 

@@ -1,9 +1,10 @@
 """Finding a column by its heading, however that is typed."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+SAMPLING = ("samplingrate", "samplerate", "samplinginterval", "samplerrandominterval", "sampling")
 _PUNCTUATION = re.compile(r"[\W_]+")
 
 
@@ -21,3 +22,7 @@ def find_column(columns: Iterable[object], *names: str) -> str | None:
     """The heading that matches the earliest of `names`, whatever its case or punctuation."""
     headings = {column_key(column): str(column) for column in reversed(list(columns))}
     return next((headings[key] for key in _keys(names) if key in headings), None)
+
+
+def listed(names: Sequence[str], shown: int = 6) -> str:
+    return ", ".join(name[:40] for name in names[:shown]) + (", ..." if names[shown:] else "")

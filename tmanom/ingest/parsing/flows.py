@@ -1,19 +1,16 @@
 """Flows from the headings that name them."""
 
-import logging
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
 
 from tmanom.errors import InputError
-from tmanom.ingest.flags import use
+from tmanom.ingest.context import Context
 from tmanom.ingest.limits import MAX_HEADING, check_size
-from tmanom.ingest.notes import note_once
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.columns import find_column
 from tmanom.ingest.parsing.interfaces import from_interface_labels
-from tmanom.traffic.interfaces import Interface
 from tmanom.traffic.matrix import Flow
 
 _ENDS = ("", "node", "router", "pop", "site", "name", "id")
@@ -26,9 +23,10 @@ DESTINATIONS = [
 # The first mark that any heading holds is the table's: `lon-1->par-1` splits at its arrow.
 _MARKS = (r"-+>", "\u2192|=>|>", r"(?i) to |_to_", " [-\u2013] ", "[-\u2013]", "_")
 _ARROWS = _MARKS[:2]
-_FORMULA_GUARD = re.compile(r"^'(?=\s*[=+\-@])")
+FORMULA_GUARD = re.compile(r"^'(?=\s*[=+\-@])")
 _LABEL = re.compile(r"""(?:^|[{,]) *([\w.-]+) *[=:] *(?:"([^"]*)"|((?:\\.|[^,}\\])*))""")
 _MAX_LABELS = 5000  # characters
+_SCRAPE_LABELS = ("__name__", "job", "instance")  # which Prometheus adds to every series
 _PORT_OR_LABELS = re.compile(r"->|\d/\d|\{|=(?!>)")
 # Words that name an interface, a direction or a measure.
 _NOT_A_NODE = re.compile(
@@ -41,13 +39,17 @@ _NOT_A_NODE = re.compile(
     r")(?![a-z])",
     re.IGNORECASE,
 )
-_WORD_BREAK = re.compile(r"[\s_:,;(\[%]")
-_BRACKET = re.compile(r"[(\[%]")
+_REMARK = (
+    r"total|sum|avg|average|mean|median|min(?:imum)?|max(?:imum)?|peak|9\dth|p9\d|%|pct|percent"
+    r"|util\w*|errors|drops|discards|loss|latency|rtt|capacity|baseline|forecast|expected|trend"
+)
+_REMARK_AFTER = re.compile(rf"(?i)(.+?)(?:[\s_:,;(\[]+|(?=%))(?:{_REMARK})(?![a-z]).*")
+_REMARK_BEFORE = re.compile(rf"(?i)(?:{_REMARK})[\s_:,;]+(.+)")
 
 
 def parse_flows(headings: Sequence[str], name: str) -> dict[int, Flow]:
     """The flow that each heading names, by position; headings that name none are left out."""
-    headings = [_FORMULA_GUARD.sub("", heading) for heading in headings]
+    headings = [FORMULA_GUARD.sub("", heading) for heading in headings]
     if backward := [heading for heading in headings if "<-" in heading]:
         raise InputError(f"{name}: write {backward[0]!r} one way, as ORIGIN->DESTINATION.")
     splits = next(filter(any, (_likely_splits(headings, mark) for mark in _MARKS)), [])
@@ -68,39 +70,24 @@ def parse_flows(headings: Sequence[str], name: str) -> dict[int, Flow]:
     return flows
 
 
-def warn_of_remarks(flows: dict[int, Flow], headings: Sequence[str], name: str) -> None:
-    """Name the first of a table's `headings` in which a remark may have been taken for a node."""
-    if doubtful := _doubtful_nodes([flow for flow in flows.values() if not Interface.of(flow)]):
-        position, node = next((at, n) for at, flow in flows.items() for n in flow if n in doubtful)
-        note_once(
-            logging.WARNING,
-            "%s: the heading %r is read as a flow of the node %r%s. If that is no node, remove "
-            "what is not traffic, and head the rest ORIGIN->DESTINATION alone.",
-            *(name, headings[position], node),
-            f", and {len(doubtful) - 1:,} more nodes are named so" * (len(doubtful) > 1),
-        )
-
-
-def _doubtful_nodes(flows: Collection[Flow]) -> set[str]:
-    """Names that may be a node's and a remark, as in `A->B (%)`, `A->B max` or `Peak A->B`."""
-    origins, destinations = {each.origin for each in flows}, {each.destination for each in flows}
+def with_remarks(flows: Mapping[int, Flow]) -> list[int]:
+    """The positions of those that are another flow and a remark: `A->B (%)`, `Peak A->B`."""
+    origins, destinations = ({flow[end] for flow in flows.values()} for end in (0, 1))
     nodes = origins | destinations
-
-    def with_remarks(own: set[str], others: set[str], *, remark_leads: bool) -> Iterator[str]:
-        others_have_brackets = any(map(_BRACKET.search, others))
-        for node in own - others:
-            if _BRACKET.search(node) and not others_have_brackets:
-                yield node
-            for cut in _WORD_BREAK.finditer(node):
-                head, tail = node[: cut.start()].strip(), node[cut.end() :].strip()
-                stem, remark = (tail, head) if remark_leads else (head, tail)
-                if stem in nodes or _NOT_A_NODE.fullmatch(remark.strip("()[]")):
-                    yield node
-
-    return {
-        *with_remarks(destinations, origins, remark_leads=False),
-        *with_remarks(origins, destinations, remark_leads=True),
-    }
+    return [
+        position
+        for position, (origin, destination) in flows.items()
+        if (
+            (match := _REMARK_AFTER.fullmatch(destination))
+            and destination not in origins
+            and match[1] in nodes
+        )
+        or (
+            (match := _REMARK_BEFORE.fullmatch(origin))
+            and origin not in destinations
+            and match[1] in nodes
+        )
+    ]
 
 
 def labels_in(series: str) -> dict[str, str]:
@@ -114,18 +101,32 @@ def labels_in(series: str) -> dict[str, str]:
     }
 
 
-def from_labels(series: str, options: ReadOptions) -> str:
+def from_labels(series: str, context: Context) -> str:
     """A series' labels, `{dst="B", src="A"}`, `{dst: B, src: A}` or `dst=B,src=A`, as `A->B`."""
-    if "{" not in series and "=" not in series:
-        return series
-    use("series_labels")
     labels = labels_in(series)
-    if options.links and (interface := from_interface_labels(labels, options.series_labels)):
-        return str(interface.series)
-    first, _, second = options.series_labels.partition(",")
-    origin = find_column(labels, first, *ORIGINS)
-    destination = find_column(labels, second, *DESTINATIONS)
-    return f"{labels[origin]}->{labels[destination]}" if origin and destination else series
+    flow = labels and labelled_flow(labels, context, ORIGINS, DESTINATIONS)
+    return str(flow) if flow else series
+
+
+def labelled_flow(
+    labels: Mapping[str, str],
+    context: Context,
+    origins: Sequence[str] = (),
+    destinations: Sequence[str] = (),
+) -> Flow | None:
+    """What --series-labels name: a flow, an interface or a plain series."""
+    options = context.options
+    context.use("series_labels")
+    if options.series:
+        named = [find_column(labels, label) for label in options.labels]
+        keys = [key for key in named if key] or [key for key in labels if key not in _SCRAPE_LABELS]
+        is_clear = all(named) or (len(keys) == 1 and options.labels == ReadOptions().labels)
+        return Flow(" ".join(labels[key] for key in keys)) if is_clear else None
+    if options.links and (interface := from_interface_labels(labels, options.labels)):
+        return interface.series
+    origin = find_column(labels, options.labels[0], *origins)
+    destination = find_column(labels, *options.labels[1:], *destinations)
+    return Flow(labels[origin], labels[destination]) if origin and destination else None
 
 
 def two_way_nodes(flows: Iterable[Flow]) -> set[str]:
@@ -190,14 +191,12 @@ def _pairs(nodes: tuple[str, ...]) -> tuple[Flow, ...]:
     return tuple(Flow(origin, destination) for origin in nodes for destination in nodes)
 
 
-def all_pairs(
-    count: int, options: ReadOptions, name: str, usual: Sequence[str] = ()
-) -> tuple[Flow, ...]:
+def all_pairs(count: int, context: Context, usual: Sequence[str] = ()) -> tuple[Flow, ...]:
     """The flows of a square matrix of `count` nodes with no header, origin by origin."""
     nodes = list(usual) or [f"N{number:0{len(str(count))}}" for number in range(1, count + 1)]
-    use("node_names")
-    if options.node_names:
-        nodes = [node.strip() for node in options.node_names.split(",")]
+    context.use("node_names")
+    if context.options.node_names:
+        nodes = [node.strip() for node in context.options.node_names.split(",")]
     if len(nodes) != count or len({node for node in nodes if node and "->" not in node}) != count:
-        raise InputError(f"{name}: it has {count} nodes. Give that many different --node-names.")
+        raise context.error(f"it has {count} nodes. Give that many different --node-names.")
     return _pairs(tuple(nodes))

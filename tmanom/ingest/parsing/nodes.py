@@ -1,6 +1,5 @@
 """One spelling for each node, however the files type it."""
 
-import logging
 import re
 import unicodedata
 from collections import Counter
@@ -11,12 +10,10 @@ from itertools import chain
 import numpy as np
 
 from tmanom.arrays import Ints
+from tmanom.ingest.context import Context
 from tmanom.ingest.parsing.columns import column_key
 from tmanom.ingest.readings import Long, Readings, flow_lists
 from tmanom.traffic.matrix import Flow
-
-log = logging.getLogger(__name__)
-
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -26,7 +23,7 @@ def printable_name(name: str) -> str:
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], name)
 
 
-def with_one_spelling(parts: Sequence[Readings]) -> Sequence[Readings]:
+def with_one_spelling(parts: Sequence[Readings], context: Context) -> Sequence[Readings]:
     """Of names that differ only in letter case or the like, the commonest stands for all."""
     parts = _renamed(parts, {node: printable_name(node) for node in _nodes(parts)})
     nodes = _nodes(parts)
@@ -38,8 +35,8 @@ def with_one_spelling(parts: Sequence[Readings]) -> Sequence[Readings]:
     wide = flow_lists(part for part in respelled if not isinstance(part, Long))
     if any(len(set(flows)) < len(flows) for flows in wide.values()):
         return parts  # a table has a column for each, so they are different nodes
-    for node in sorted(node for node in nodes if _composed(node) != spelling[node])[:3]:
-        log.info("Read the node %r as %r.", node, spelling[node])
+    if others := [node for node in nodes if _composed(node) != spelling[node]]:
+        context.inform("read the node %r as %r.", min(others), spelling[min(others)])
     return respelled
 
 

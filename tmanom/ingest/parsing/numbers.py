@@ -1,6 +1,5 @@
 """Cells of text as numbers: either decimal mark, grouped thousands, units such as `1.2 Gb/s`."""
 
-import logging
 import re
 from collections.abc import Callable
 from typing import Any
@@ -11,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tmanom.arrays import Bools, Floats, Ints
-from tmanom.ingest.flags import use
-from tmanom.ingest.notes import note_once
+from tmanom.ingest.context import Context
 from tmanom.ingest.options import DecimalMark
 from tmanom.ingest.parsing.cells import parse_good_cells, place, require
 from tmanom.ingest.parsing.units import Unit, find_unit
+from tmanom.traffic.measures import Measure
 
-_MISSING = r"(?i)^(?:[-\x{2013}\x{2014}?]?|#?n/?a|-?nan|null|none|undefined|no data|\\n)$"
+MISSING = "(?i)^(?:[-\u2013\u2014?]?|#?n/?a|-?nan|null|none|undefined|no data|\\\\n)$"
 _SPACES = " '\u2019\xa0\u202f"
 _EXPONENT, _INFINITY = r"(?:[eE][+-]?\d+)?", "(?i:inf(?:inity)?)"
 _CELL = rf"^(?P<number>[+-]?(?:[\d.,][\d.,{_SPACES}]*{_EXPONENT}|{_INFINITY}))\s*(?P<unit>.*)$"
@@ -31,13 +30,12 @@ def _number_pattern(point: str, group: str) -> str:
 _PATTERNS = {"point": _number_pattern(".", ","), "comma": _number_pattern(",", ".")}
 _NOT_A_NUMBER = "is not a number. Correct it, or leave it empty if it is missing."
 _FIRST_LOOK = 32  # cells, which nearly always settle the decimal mark
+_MIN_GROUPED = 8  # cells; fewer may all have three decimals by chance
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
 _EMPTY = pa.scalar("", pa.large_string())
 
 
-def parse_numbers(
-    table: pd.DataFrame, decimal: DecimalMark | None, name: str
-) -> tuple[Floats, Unit | None]:
+def parse_numbers(table: pd.DataFrame, context: Context) -> tuple[Floats, Unit | None]:
     """The cells of `table` as floats, NaN where missing, and the unit that they state, if any."""
     kinds = set(table.dtypes)
     if all(kind.kind in "fiu" for kind in kinds):
@@ -49,23 +47,22 @@ def parse_numbers(
         return f"{place(table, row)}, column {table.columns[column]}"
 
     cells = pa.array(pd.concat([column.astype("str") for _, column in table.items()]))
-    values, unit = parse_cells(cells, decimal, table.attrs.get("separator", ","), name, locate)
+    values, unit = parse_cells(cells, table.attrs.get("separator", ","), locate, context)
     return values.reshape(table.shape[::-1]).T, unit
 
 
 def parse_cells(
-    cells: Any, decimal: DecimalMark | None, separator: str, name: str, locate: Callable[[int], str]
+    cells: Any, separator: str, locate: Callable[[int], str], context: Context
 ) -> tuple[Floats, Unit | None]:
     """As `parse_numbers`, for an Arrow array of text. `locate` gives a cell's line and column."""
-    use("decimal")
 
     def parse(good: Bools) -> tuple[Floats, Unit | None]:
-        return _parse(cells if good.all() else cells.filter(good), decimal, separator, name)
+        return _parse(cells if good.all() else cells.filter(good), separator, context)
 
     def describe(bad: Ints) -> tuple[str, object, int]:
         return locate(int(bad[0])), cells[int(bad[0])].as_py(), len(bad)
 
-    (values, unit), good = parse_good_cells(len(cells), parse, name, describe)
+    (values, unit), good = parse_good_cells(len(cells), parse, describe, context)
     if good.all():
         return values, unit
     padded = np.full(len(cells), np.nan)
@@ -73,20 +70,19 @@ def parse_cells(
     return padded, unit
 
 
-def _parse(
-    cells: Any, decimal: DecimalMark | None, separator: str, name: str
-) -> tuple[Floats, Unit | None]:
+def _parse(cells: Any, separator: str, context: Context) -> tuple[Floats, Unit | None]:
+    decimal = context.options.decimal
     values = None if decimal == "comma" else _plain_floats(cells)
     if values is not None and (decimal or not _may_group_thousands(cells)):
         return values, None
     cells = pc.utf8_trim_whitespace(cells)
-    cells = _only(pc.invert(pc.match_substring_regex(cells, _MISSING)), cells)
+    cells = _only(pc.invert(pc.match_substring_regex(cells, MISSING)), cells)
     parts = pc.extract_regex(cells, _CELL)
     numbers = pc.utf8_rtrim(pc.struct_field(parts, "number"), _SPACES)
     has_digits = pc.match_substring_regex(numbers, r"(?i)^\W*(\d|inf)").fill_null(False)
     _require(pc.or_(pc.is_null(cells), has_digits), _NOT_A_NUMBER)
-    codes, units = _units(pc.struct_field(parts, "unit"))
-    mark = decimal or _decimal_mark(numbers, separator, name)
+    codes, units = _units(pc.struct_field(parts, "unit"), context.measure)
+    mark = decimal or _decimal_mark(numbers, separator, context)
     _require(
         pc.match_substring_regex(numbers, _PATTERNS[mark]),
         f"is not a number with a decimal {mark}. Correct it, or give --decimal.",
@@ -124,24 +120,26 @@ def _require(good: Any, problem: str) -> None:
     require(good.fill_null(True).to_numpy(zero_copy_only=False), problem)
 
 
-def _decimal_mark(numbers: Any, separator: str, name: str) -> DecimalMark:
+def _decimal_mark(numbers: Any, separator: str, context: Context) -> DecimalMark:
     """The mark under which more of the cells are numbers."""
     point, comma = (_count(numbers, pattern) for pattern in _PATTERNS.values())
     if point != comma:
         return "point" if point > comma else "comma"
     # A semicolon is the separator where the comma is the decimal mark, so 1.234 is in doubt there.
+    # So it is where whole numbers stand among many with three digits after their dot.
+    is_mixed = _count(numbers, r"^[1-9]\d{0,2}$") and _count(numbers, r"\.") >= _MIN_GROUPED
     _require(
-        pc.invert(pc.match_substring_regex(numbers, "[.,]" if separator == ";" else ",")),
+        pc.invert(
+            pc.match_substring_regex(numbers, "[.,]" if separator == ";" or is_mixed else ",")
+        ),
         "could hold a decimal mark or a thousands separator. Give --decimal point or comma.",
     )
     dotted = numbers.filter(pc.match_substring_regex(numbers, r"^[^.]*\.\d{3}$"))
-    # Between commas, only whole numbers beside them suggest that the dots group thousands.
     if len(dotted) and (separator != "," or _count(numbers, r"^[1-9]\d*$")):
-        note_once(
-            logging.WARNING,
-            "%s: every dot has three digits after it, and %s is read with a decimal point. "
+        context.warn(
+            "every dot has three digits after it, and %s is read with a decimal point. "
             "Give --decimal comma if the dots group thousands, or else --decimal point.",
-            *(name, dotted[0].as_py()),
+            dotted[0].as_py(),
         )
     return "point"
 
@@ -150,12 +148,12 @@ def _count(numbers: Any, pattern: str) -> int:
     return int(pc.sum(pc.match_substring_regex(numbers, pattern)).as_py() or 0)
 
 
-def _units(suffixes: Any) -> tuple[Ints, list[Unit | None]]:
+def _units(suffixes: Any, measure: Measure) -> tuple[Ints, list[Unit | None]]:
     """The distinct units that end the cells, and the position of each cell's among them."""
     coded: Any = pc.dictionary_encode(suffixes.fill_null(""))
     coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
     codes, spellings = np.asarray(coded.indices), coded.dictionary.to_pylist()
-    units = [find_unit(spelling) for spelling in spellings]
+    units = [find_unit(spelling, measure) for spelling in spellings]
     is_known = [bool(unit or not text) for unit, text in zip(units, spellings, strict=True)]
     require(
         np.array(is_known, dtype=bool)[codes],

@@ -1,9 +1,6 @@
 """Units of traffic. A small b is a bit, a capital B a byte."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -15,7 +12,7 @@ from tmanom.traffic.measures import Measure
 
 _UNIT = re.compile(
     r"(?P<prefix>[kmgtp]i?|kilo|mega|giga|tera)?\s*(?P<word>bits?|bytes?|octets?|b)"
-    r"(?P<rate>[\s_]*(?:/|per|p|[\s_])[\s_]*s(?:ec(?:ond)?)?)?",
+    r"(?P<rate>[\s_]*(?:/|per|par|pro|p|[\s_])[\s_]*s(?:ec(?:onde?)?|ek(?:unde)?)?)?",
     re.IGNORECASE,
 )
 _COUNT_UNIT = re.compile(
@@ -44,30 +41,11 @@ BPS = Unit(1.0)
 BYTES = Unit(8.0, is_rate=False)
 
 
-_measure: ContextVar[Measure] = ContextVar("measure", default="bits")
-
-
-@contextmanager
-def counting(measure: Measure) -> Iterator[None]:
-    """Within this block, units are those of `measure`, and `Unit.bits` is a number of those."""
-    token = _measure.set(measure)
-    try:
-        yield
-    finally:
-        _measure.reset(token)
-
-
-def counted() -> Measure:
-    return _measure.get()
-
-
-def find_unit(text: str) -> Unit | None:
-    """The unit that `text` spells, such as `Mb/s`, `kbps`, `GiB` or `bytes`, if any."""
-    return _unit_of_bits(text) if counted() == "bits" else _unit_of_counts(text, counted())
-
-
 @lru_cache(maxsize=256)
-def _unit_of_counts(text: str, measure: Measure) -> Unit | None:
+def find_unit(text: str, measure: Measure = "bits") -> Unit | None:
+    """The unit that `text` spells, such as `Mb/s` or `GiB`. `Unit.bits` counts that `measure`."""
+    if measure == "bits":
+        return _unit_of_bits(text)
     if match := _COUNT_UNIT.fullmatch(text.strip()):
         scale = 1000.0 ** ("kmg".index(match["prefix"].lower()) + 1) if match["prefix"] else 1.0
         return Unit(scale, is_foreign=bool(match["packets"]) != (measure == "packets"))
@@ -75,7 +53,6 @@ def _unit_of_counts(text: str, measure: Measure) -> Unit | None:
     return unit and unit._replace(is_foreign=True)
 
 
-@lru_cache(maxsize=256)
 def _unit_of_bits(text: str) -> Unit | None:
     match = _UNIT.fullmatch(text.strip())
     if not match:
@@ -100,20 +77,20 @@ def parse_unit(text: str | None, default: Unit = BPS) -> Unit:
     )
 
 
-def split_unit(heading: str) -> tuple[str, Unit | None]:
+def split_unit(heading: str, measure: Measure = "bits") -> tuple[str, Unit | None]:
     """`A->B (Mb/s)` or `A->B_mbps` as the name and its unit."""
     pattern = _BRACKETED if heading.endswith((")", "]")) else _APPENDED
     match = pattern.fullmatch(heading) if len(heading) <= MAX_HEADING else None
-    unit = find_unit(match[2]) if match else None
+    unit = find_unit(match[2], measure) if match else None
     return (match[1].strip(), unit) if match and unit else (heading, None)
 
 
-def unit_in(heading: str) -> Unit | None:
+def unit_in(heading: str, measure: Measure = "bits") -> Unit | None:
     """The unit in a heading such as `bytes_total`, `rateMbps` or `Traffic (Gb/s)`."""
     words = re.split(r"[_ -]|(?<=[a-z]{2})(?=[A-Z])", _QUALIFIER.sub("", heading))
     words = words[-_MAX_UNIT_WORDS:]
-    endings = (" ".join(words[first:]) for first in range(len(words)))
-    return next(filter(None, map(find_unit, endings)), None) or split_unit(heading)[1]
+    units = (find_unit(" ".join(words[first:]), measure) for first in range(len(words)))
+    return next(filter(None, units), None) or split_unit(heading, measure)[1]
 
 
 def parse_rate(text: str, flag: str = "rate") -> float:

@@ -2,15 +2,15 @@
 
 import re
 from pathlib import PurePath
-from typing import get_args
+from typing import NoReturn, get_args
 
 import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Floats
-from tmanom.ingest.files.documents import Document
-from tmanom.ingest.flags import use
-from tmanom.ingest.options import Estimate, ReadOptions
+from tmanom.ingest.context import Context
+from tmanom.ingest.files.documents import Document, NotTrafficError
+from tmanom.ingest.options import Estimate
 from tmanom.ingest.parsing.flows import all_pairs
 from tmanom.ingest.parsing.units import Unit
 from tmanom.ingest.readings import Wide
@@ -29,25 +29,34 @@ _WEEK_STARTS = (
 )
 
 
+def recognises(document: Document) -> bool:
+    """The files that describe the network lie among its traffic."""
+    return routing_kind(document) is not None
+
+
+def read(document: Document, context: Context) -> NoReturn:
+    raise NotTrafficError(f"{document.name}: it holds routing, not traffic. Give it as --routing.")
+
+
 def is_week(name: str, cells: Floats) -> bool:
     """A raw file under any name, or an extract of the measured columns under its week's name."""
     width = cells.shape[1]
     return width == _FLOWS * len(_SERIES) or (width == _FLOWS and _start_of(name) is not None)
 
 
-def read_week(document: Document, cells: Floats, options: ReadOptions) -> Wide:
-    start = _start_of(document.name)
+def read_week(document: Document, cells: Floats, context: Context) -> Wide:
+    start, options = _start_of(document.name), context.options
     if start is None and options.start:
-        use("start", "timezone")
+        context.use("start", "timezone")
         start = parse_time(options.start, parse_zone(options.timezone), "--start")
     if start is None:
         raise document.error("it is an Abilene week, but not named X01 to X24. Give --start.")
     times = pd.date_range(start, periods=len(cells), freq=_STEP)
-    flows = all_pairs(len(NODES), options, document.name, NODES)
+    flows = all_pairs(len(NODES), context, NODES)
     if cells.shape[1] == _FLOWS:
         unit = None if options.unit else _HUNDRED_BYTES  # extracts are sometimes rescaled
         return Wide(document.name, times, flows, cells, unit, _STEP)
-    use("abilene_estimate")
+    context.use("abilene_estimate")
     with np.errstate(over="ignore"):  # such a cell becomes infinite, and is refused as that
         measured, estimates = (
             cells[:, _SERIES.index(series) :: len(_SERIES)].astype("float32")

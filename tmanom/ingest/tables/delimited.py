@@ -3,11 +3,11 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
-from contextvars import copy_context
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from itertools import chain
-from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,22 +16,16 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from tmanom.arrays import Bools, Ints
-from tmanom.ingest.files.documents import Document
+from tmanom.ingest.context import Context
+from tmanom.ingest.files.documents import Document, NoRowsError
 from tmanom.ingest.files.workbooks import is_workbook, sheets
-from tmanom.ingest.limits import MAX_ABSENT_CELLS, MAX_LINE_BYTES, MAX_TEXT_CELLS
-from tmanom.ingest.rejects import refuse
-from tmanom.ingest.tables.layout import (
-    PADDING,
-    UNDECODED,
-    IsHeader,
-    Layout,
-    find_layout,
-    is_filler,
-    not_text,
-    split_line,
-)
+from tmanom.ingest.limits import MAX_ABSENT_CELLS, MAX_LINE_BYTES, MAX_TEXT_CELLS, check_size
 from tmanom.ingest.tables.table import TextTable
 
+IsHeader = Callable[[list[str]], bool]
+
+PADDING = ' \t\xa0"\ufeff'
+_SEPARATORS = "\t;|,"  # a comma comes last since it may be a decimal mark
 _SAMPLE_LINES = 60
 _SAMPLE_CHARACTERS = MAX_LINE_BYTES // 8
 _TEXT = pa.large_string()
@@ -40,7 +34,9 @@ _CUT_SHORT = "is cut short. Copy or export the file again."
 Rows = dict[int, list[str]]  # by their number below the header, from 1
 
 
-def read_table(source: Path | Document, is_header: IsHeader | None = None) -> pd.DataFrame:
+def read_table(
+    document: Document, is_header: IsHeader | None = None, context: Context | None = None
+) -> pd.DataFrame:
     """A table of trimmed strings, indexed by line number. An empty cell is "".
 
     The header is the first row that `is_header` accepts; by default, the first full row.
@@ -48,33 +44,32 @@ def read_table(source: Path | Document, is_header: IsHeader | None = None) -> pd
     `attrs` holds the `separator`, and as `title` the text above a header that `is_header` took.
     Of a workbook, the first sheet is read.
     """
-    document = Document.of(source)
     if is_workbook(document):
         document = sheets(document)[0]
     tests = [is_header] if is_header else []
-    return read_text_table(document, tests, needs_header=not tests).frame()
+    context = context or Context(source=document.name)
+    return read_text_table(document, tests, context, needs_header=not tests).frame()
 
 
 def read_text_table(
-    document: Document, header_tests: Sequence[IsHeader], *, needs_header: bool
+    document: Document, header_tests: Sequence[IsHeader], context: Context, *, needs_header: bool
 ) -> TextTable:
-    """The rows that hold anything. The arguments are those of `find_layout`."""
-    with document.open_text("surrogateescape") as stream:
+    """The rows that hold anything. The arguments are those of `_find_layout`."""
+    with document.open_text() as stream:
         sample, is_whole = _first_lines(stream, document)
-        layout = find_layout(sample, header_tests, document, needs_header=needs_header)
-        body = _Body("".join(sample[layout.skipped_lines :]), stream, layout, document)
+        layout = _find_layout(sample, header_tests, document, needs_header=needs_header)
+        body = _Body("".join(sample[layout.skipped_lines :]), stream, layout, document, context)
         # Arrow is the quicker by the row, but it has a cost for each column.
         columns, loose = (None, body.split()) if is_whole else _split_in_arrow(body, layout)
     cells, numbers = _joined(columns, body.at_full_width(loose, columns), list(loose), layout)
     table = TextTable(
-        document.name,
-        tuple(layout.names or map(str, range(layout.width))),
-        cells,
-        numbers + layout.skipped_lines,
-        layout.separator,
-        layout.title,
-        layout.names is not None,
-        body.refused_lines,
+        names=tuple(layout.names or map(str, range(layout.width))),
+        cells=cells,
+        lines=numbers + layout.skipped_lines,
+        separator=layout.separator,
+        title=layout.title,
+        has_header=layout.names is not None,
+        refused_lines=body.refused_lines,
     )
     return table.rows(_holds_data(table))
 
@@ -87,10 +82,82 @@ def _first_lines(stream: IO[str], document: Document) -> tuple[list[str], bool]:
         if not (line := stream.readline(MAX_LINE_BYTES)):
             return lines, True
         if len(line) == MAX_LINE_BYTES:
-            raise not_text(document)
+            raise _not_text(document)
         lines.append(line)
         size += len(line)
     return lines, False
+
+
+class Layout(NamedTuple):
+    separator: str
+    names: list[str] | None
+    width: int
+    skipped_lines: int
+    title: str = ""
+
+
+def _find_layout(
+    lines: list[str], header_tests: Sequence[IsHeader], document: Document, *, needs_header: bool
+) -> Layout:
+    """The header is the first row that passes the first of `header_tests` that any row passes.
+
+    Where none passes, the first full row stands in if the table `needs_header`.
+    """
+    separators = _SEPARATORS
+    if lines and (declared := re.fullmatch(r'"?sep=([ -~\t])"?\W*', lines[0], re.IGNORECASE)):
+        separators, lines = declared[1].replace('"', _SEPARATORS), ["\n", *lines[1:]]
+    marks = [mark for mark in separators if any(mark in line for line in lines)] or separators[:1]
+    rows_of = cache(partial(_rows, lines))
+    ranked = sorted(marks, key=lambda mark: -_usual_width(rows_of(mark))[1])
+    for is_header in header_tests:
+        for separator in ranked:
+            for number, row in enumerate(rows_of(separator), 1):
+                if len(row) > 1 and is_header(names := [row[0].lstrip("# "), *row[1:]]):
+                    title = "".join(lines[: number - 1])
+                    return Layout(separator, names, len(names), number, title)
+    if any("\0" in line for line in lines):
+        raise _not_text(document)
+    rows = [[] if _is_filler(row) else row for row in rows_of(ranked[0])]
+    if not any(rows):
+        raise NoRowsError(f"{document.name}: it has no rows. Export it again.")
+    filled = [
+        row[: max((end for end, cell in enumerate(row, 1) if cell), default=0)] for row in rows
+    ]
+    width = _usual_width(filled)[0]
+    first = next(number for number, row in enumerate(filled) if len(row) >= width)
+    if needs_header:
+        return Layout(ranked[0], rows[first], len(rows[first]), first + 1)
+    return Layout(ranked[0], None, max(map(len, rows[first:])), first)
+
+
+def _split_line(line: str, separator: str) -> list[str]:
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    except (csv.Error, ValueError):  # one huge cell: this is not the separator
+        return [line]
+    check_size(1, len(cells) - 1)
+    return [cell.strip(PADDING + "\n") for cell in cells]
+
+
+def _is_filler(row: list[str]) -> bool:
+    return not any(row) or row[0].startswith("#")
+
+
+def _not_text(document: Document) -> Exception:
+    return document.error(
+        f"it is not a table of text with lines under {MAX_LINE_BYTES >> 20} MiB. "
+        "Give CSV, Parquet or another of the documented formats."
+    )
+
+
+def _rows(lines: list[str], separator: str) -> list[list[str]]:
+    return [_split_line(line, separator) for line in lines]
+
+
+def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
+    """The commonest number of cells in a row that has several, and how many rows have it."""
+    widths = Counter(len(row) for row in rows if len(row) > 1 and not _is_filler(row))
+    return max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
 
 
 class _Body:
@@ -98,16 +165,18 @@ class _Body:
 
     closed = False
 
-    def __init__(self, start: str, rest: IO[str], layout: Layout, document: Document) -> None:
+    def __init__(
+        self, start: str, rest: IO[str], layout: Layout, document: Document, context: Context
+    ) -> None:
         self._start, self._rest, self._layout, self.document = start, rest, layout, document
         self._lines = self._characters = 0
         self._ends_with_newline = True
         self._pending = b""
-        self._context = copy_context()  # Arrow reads in a thread, which would not see the rejects
+        self._context = context
         self.refused_lines: list[int] = []
 
     def read(self, size: int) -> bytes:
-        self._pending = self._pending or self._context.run(self._next_lines, size // 4).encode()
+        self._pending = self._pending or self._next_lines(size // 4).encode()
         piece, self._pending = self._pending[:size], self._pending[size:]
         return piece
 
@@ -117,7 +186,7 @@ class _Body:
             rows = csv.reader(text, delimiter=self._layout.separator, skipinitialspace=True)
             return dict(enumerate(rows, 1))
         except (csv.Error, ValueError):
-            raise not_text(self.document) from None
+            raise _not_text(self.document) from None
 
     def at_full_width(self, rows: Rows, others: Any) -> list[list[str]]:
         """`rows` at the table's width, or empty if refused. `others` are the rest of the rows."""
@@ -125,7 +194,7 @@ class _Body:
         fitted = []
         for number, row in rows.items():
             line, problem = number + self._layout.skipped_lines, ""
-            if any(cell.strip(PADDING) for cell in row[width:]) and not is_filler(row):
+            if any(cell.strip(PADDING) for cell in row[width:]) and not _is_filler(row):
                 problem = (
                     f"has {len(row)} cells where the table has {width}. "
                     f"Put quotes around any cell that holds {self._layout.separator!r}."
@@ -134,7 +203,7 @@ class _Body:
                 begins_a_row = re.match(r"\d" if row[1:] else r"\d[\d\WT]*$", row[0].strip(PADDING))
                 problem = _CUT_SHORT if begins_a_row else ""
             if problem:
-                self._refuse([line], f"line {line} {problem}")
+                self._refuse(line, problem)
             fitted.append([""] * width if problem else row[:width] + [""] * (width - len(row)))
         return fitted
 
@@ -153,15 +222,7 @@ class _Body:
             )
         if text:
             self._ends_with_newline = text.endswith("\n")
-        return self._without_open_quote(self._without_undecoded(text, first_line), first_line)
-
-    def _without_undecoded(self, text: str, first_line: int) -> str:
-        if text.isascii() or not UNDECODED.search(text):
-            return text
-        lines = dict(enumerate(text.split("\n"), first_line))
-        bad = [number for number, line in lines.items() if UNDECODED.search(line)]
-        self._refuse(bad, f"at line {bad[0]}, {self.document.wrong_encoding}")
-        return "\n".join((lines | dict.fromkeys(bad, "")).values())
+        return self._without_open_quote(text, first_line)
 
     def _without_open_quote(self, text: str, first_line: int) -> str:
         """A quote that is never closed would take all the lines below it for one cell."""
@@ -173,12 +234,12 @@ class _Body:
             return text
         line = first_line + text.count("\n", 0, start)
         problem = _CUT_SHORT if stop < 0 else "has a quote that is never closed. Remove it."
-        self._refuse([line], f"line {line} {problem}")
+        self._refuse(line, problem)
         return text[:start] + ("\n" if stop < 0 else text[stop:])
 
-    def _refuse(self, lines: list[int], problem: str) -> None:
-        refuse(self.document.name, f"{self.document.name}: {problem}", len(lines))
-        self.refused_lines += lines
+    def _refuse(self, line: int, problem: str) -> None:
+        self._context.refuse(f"line {line} {problem}")
+        self.refused_lines.append(line)
 
 
 def _split_in_arrow(body: _Body, layout: Layout) -> tuple[pa.Table, Rows]:
@@ -208,7 +269,7 @@ def _split_in_arrow(body: _Body, layout: Layout) -> tuple[pa.Table, Rows]:
         if "Empty CSV" not in str(error):
             raise body.document.damaged(error) from error
         columns = schema.empty_table()
-    return columns, {number: split_line(line, layout.separator) for number, line in ragged.items()}
+    return columns, {number: _split_line(line, layout.separator) for number, line in ragged.items()}
 
 
 def _joined(
@@ -240,7 +301,7 @@ def _holds_data(table: TextTable) -> Bools:
     if len(doubtful):
         width = len(table.names)
         cells = table.cells.take(np.add.outer(doubtful, np.arange(width) * len(table)).ravel())
-        for filler in [[""] * width] + [list(table.names)] * table.has_header:
+        for filler in ([""] * width, list(table.names) if table.has_header else [""] * width):
             repeated = pa.array(filler, _TEXT).take(np.tile(np.arange(width), len(doubtful)))
             same = pc.equal(cells, repeated).to_numpy(zero_copy_only=False)
             holds_data[doubtful[same.reshape(-1, width).all(axis=1)]] = False

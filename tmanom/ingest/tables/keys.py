@@ -1,6 +1,5 @@
 """The columns of a table that say when each reading was taken, and of which flow."""
 
-import logging
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -9,14 +8,11 @@ import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Bools, Ints
-from tmanom.errors import InputError
+from tmanom.ingest.context import Context
 from tmanom.ingest.limits import check_size
-from tmanom.ingest.notes import note_once
-from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.cells import place
-from tmanom.ingest.parsing.flows import from_labels, parse_flows, warn_of_remarks
+from tmanom.ingest.parsing.flows import from_labels, parse_flows, with_remarks
 from tmanom.ingest.parsing.times import Times, counted_times, read_times
-from tmanom.ingest.rejects import refuse
 from tmanom.ingest.tables.headings import Headings
 from tmanom.ingest.tables.table import Table
 from tmanom.traffic.matrix import Flow
@@ -30,25 +26,25 @@ _DATE = re.compile(r"\d{8}|(?=.*\d\D+\d)[^:]{6,30}")
 
 
 def times_of_rows(
-    table: Table, positions: list[int], options: ReadOptions, series: Ints | None = None
+    table: Table, positions: list[int], context: Context, series: Ints | None = None
 ) -> Times:
     """From one column; from a date, a time of day and perhaps minutes; or from --start."""
     if not positions:
         rows = table.row_numbers
-        times, step = counted_times(int(rows[-1]) + 1, options, table.source)
+        times, step = counted_times(int(rows[-1]) + 1, context)
         return Times(times[rows], step)
     first, *others = map(table.column, positions)
-    cells = _joined(first, others, table.source) if others else first
-    return read_times(cells, options, table.source, series)
+    cells = _joined(first, others, context) if others else first
+    return read_times(cells, context, series)
 
 
 def flows_of_rows(
-    table: Table, positions: list[int], options: ReadOptions
+    table: Table, positions: list[int], context: Context
 ) -> tuple[Sequence[Flow], Ints]:
     """The flows that two columns of nodes, or one of flows, name, and each row's; -1 if none."""
     keys = [table.column(position) for position in positions]
     codes, names = pd.factorize(pd.concat([cells.astype("str") for cells in keys]).fillna(""))
-    spellings = [str(each).strip() for each in names]
+    spellings = [str(name).strip() for name in names]
     ends = codes.reshape(len(keys), -1)
     good = np.ones(len(table), dtype=bool)
 
@@ -57,22 +53,32 @@ def flows_of_rows(
         if bad.any():
             row = int(bad.any(axis=0).argmax())
             cell = spellings[ends[bad[:, row].argmax(), row]]
-            message = f"{table.source}, {place(keys[0], row)}: {problem.format(cell[:60])}"
-            refuse(table.source, message, int(bad.any(axis=0).sum()))
+            context.refuse(
+                problem.format(cell[:60]), int(bad.any(axis=0).sum()), place(keys[0], row)
+            )
             good[bad.any(axis=0)] = False
 
-    require([bool(each) for each in spellings], "a node has no name. Fill it in.")
+    require([bool(name) for name in spellings], "a node has no name. Fill it in.")
     if len(keys) == 1:
-        found = parse_flows([from_labels(each, options) for each in spellings], table.source)
+        texts = [from_labels(name, context) for name in spellings]
+        if context.options.series:
+            found = dict(enumerate(map(Flow, texts)))
+        else:
+            found = parse_flows(texts, context.source)
         require(
             [code in found for code in range(len(spellings))],
-            "{!r} is not a flow. Write ORIGIN->DESTINATION, or for tags give --series-labels.",
+            "{!r} is not a flow. Write ORIGIN->DESTINATION; for tags give --series-labels, and "
+            "for plain names --series.",
         )
-        warn_of_remarks(found, spellings, table.source)
+        if remarks := with_remarks(found):
+            context.skip(
+                f"the rows of {found[remarks[0]]} and the like are no traffic.", len(remarks)
+            )
+            good &= ~np.isin(ends[0], remarks)
         columns, used = pd.factorize(ends[0, good])
         flows = [found[code] for code in used]
     else:
-        require(["->" not in each for each in spellings], "the node {!r} has ->. Rename it.")
+        require(["->" not in name for name in spellings], "the node {!r} has ->. Rename it.")
         columns, used = pd.factorize(ends[0, good] * len(names) + ends[1, good])
         check_size(1, len(used))
         flows = [Flow(*(spellings[end] for end in divmod(pair, len(names)))) for pair in used]
@@ -81,9 +87,11 @@ def flows_of_rows(
     return flows, padded
 
 
-def _joined(date: "pd.Series[Any]", parts: list["pd.Series[Any]"], name: str) -> "pd.Series[Any]":
+def _joined(
+    date: "pd.Series[Any]", parts: list["pd.Series[Any]"], context: Context
+) -> "pd.Series[Any]":
     """A date and its time of day as one cell; or the one of them that holds a whole time."""
-    days, clocks = ([str(cell).strip() for cell in each.tolist()] for each in (date, parts[0]))
+    days, clocks = ([str(cell).strip() for cell in cells.tolist()] for cells in (date, parts[0]))
     clocks = _with_colons(clocks)
     hours = [_COUNT.fullmatch(clock) for clock in clocks]
     if not _most([hour or _CLOCK.match(clock) for hour, clock in zip(hours, clocks, strict=True)]):
@@ -93,8 +101,7 @@ def _joined(date: "pd.Series[Any]", parts: list["pd.Series[Any]"], name: str) ->
         return date
     counted = {int(hour[1]) for hour in hours if hour}
     if 24 in counted and 0 not in counted:
-        note = "%s: its hours run to 24, and each is read as a bin's start: 1 is 01:00 to 02:00."
-        note_once(logging.WARNING, note, name)
+        context.warn("its hours run to 24, and each is read as a bin's start: 1 is 01:00 to 02:00.")
     minutes = (
         [str(cell).removesuffix(".0") for cell in parts[1]] if parts[1:] else ["0"] * len(days)
     )
@@ -108,10 +115,10 @@ def _joined(date: "pd.Series[Any]", parts: list["pd.Series[Any]"], name: str) ->
 def _with_colons(clocks: list[str]) -> list[str]:
     """`905` as `9:05`, in a column that cannot be one of hours."""
     digits = [clock.removesuffix(".0") for clock in clocks]
-    no_hours = [each for each in digits if each.isdecimal() and (len(each) > 2 or int(each) > 24)]
-    if len(no_hours) < len(digits) / 2 or all(len(each) <= 2 for each in no_hours):
+    no_hours = [text for text in digits if text.isdecimal() and (len(text) > 2 or int(text) > 24)]
+    if len(no_hours) < len(digits) / 2 or all(len(text) <= 2 for text in no_hours):
         return clocks
-    times = [_HHMM.fullmatch(each) for each in digits]
+    times = [_HHMM.fullmatch(text) for text in digits]
     if sum(map(bool, times)) < _MIN_HHMM_SHARE * len(times):
         return clocks
     return [
@@ -120,12 +127,12 @@ def _with_colons(clocks: list[str]) -> list[str]:
     ]
 
 
-def check_bare_dates(table: Table, times: Times, headings: Headings) -> None:
+def check_bare_dates(table: Table, times: Times, headings: Headings, context: Context) -> None:
     """Refuse dates whose rows differ in a column that was not understood as the time of day."""
     positions, keys = headings.times, headings.keys
     if len(table) < 2 or not positions or (not keys and times.starts.is_unique):
         return
-    values = (each.values for each in (headings, *headings.measures.values()))
+    values = (own.values for own in (headings, *headings.measures.values()))
     spare = sorted(set(range(len(table.names))).difference(positions[:1], keys, *values))
     if not spare:
         return
@@ -140,8 +147,8 @@ def check_bare_dates(table: Table, times: Times, headings: Headings) -> None:
     for position in spare:
         cells = table.column(position).astype("str").array[is_timed]
         if rows.assign(clock=cells).duplicated().sum() < repeats / 2:
-            raise InputError(
-                f"{table.source}: {dates.name!r} has no time of day, and the column "
+            raise context.error(
+                f"{dates.name!r} has no time of day, and the column "
                 f"{table.names[position][:40]!r} is not read as one. If it is, head it Time, "
                 "and write in it when each bin starts, such as 09:05."
             )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,10 +12,12 @@ import pandas as pd
 import pyarrow as pa
 
 from tmanom.arrays import Bools, Floats, Ints
-from tmanom.ingest.options import DecimalMark
-from tmanom.ingest.parsing.numbers import parse_cells, parse_numbers
+from tmanom.ingest.context import Context
+from tmanom.ingest.parsing.numbers import MISSING, parse_cells, parse_numbers
 from tmanom.ingest.parsing.units import Unit
 
+_NUMBER = re.compile(r"[+-]?[\d.,' ]*\d(?:[eE][+-]?\d+)? ?[A-Za-z/]*")
+_SAMPLE_ROWS = 20
 _TEXT = pd.StringDtype(na_value=np.nan)
 
 
@@ -22,7 +25,6 @@ _TEXT = pd.StringDtype(na_value=np.nan)
 class TextTable:
     """Trimmed text in one Arrow array, column after column, so that a column itself is free."""
 
-    source: str
     names: tuple[str, ...]  # numbers from 0, if the text has no header
     cells: Any
     lines: Ints
@@ -57,9 +59,7 @@ class TextTable:
         series.attrs["separator"] = self.separator
         return series
 
-    def numbers(
-        self, positions: Sequence[int], decimal: DecimalMark | None
-    ) -> tuple[Floats, Unit | None]:
+    def numbers(self, positions: Sequence[int], context: Context) -> tuple[Floats, Unit | None]:
         def locate(cell: int) -> str:
             column, row = divmod(cell, len(self))
             return f"line {self.lines[row]}, column {self.names[positions[column]]}"
@@ -69,11 +69,11 @@ class TextTable:
         else:
             starts = np.multiply(positions, len(self))
             cells = self.cells.take(np.add.outer(starts, np.arange(len(self))).ravel())
-        values, unit = parse_cells(cells, decimal, self.separator, self.source, locate)
+        values, unit = parse_cells(cells, self.separator, locate, context)
         return values.reshape(len(positions), len(self)).T, unit
 
     def frame(self) -> pd.DataFrame:
-        columns = {str(each): self._span(each, each + 1) for each in range(len(self.names))}
+        columns = {str(at): self._span(at, at + 1) for at in range(len(self.names))}
         frame: pd.DataFrame = pa.table(columns).to_pandas()
         frame.index = pd.Index(self.lines, name="line")
         frame.columns = pd.Index(self.names) if self.has_header else pd.RangeIndex(len(self.names))
@@ -84,34 +84,52 @@ class TextTable:
         return self.cells[first * len(self) : stop * len(self)]
 
 
+@dataclass(frozen=True, eq=False)
 class FrameTable:
-    """A DataFrame with one row of headings, and its index as columns if that means anything."""
+    names: tuple[str, ...]
+    frame: pd.DataFrame
 
-    def __init__(self, source: str, frame: pd.DataFrame) -> None:
+    @classmethod
+    def of(cls, frame: pd.DataFrame) -> FrameTable:
+        """With one row of headings, and its index as columns if that means anything."""
         if isinstance(frame.columns, pd.MultiIndex):  # origin over destination, as from a pivot
-            names = ["->".join(filter(None, map(str, each[-2:]))) for each in frame.columns]
+            names = ["->".join(filter(None, map(str, levels[-2:]))) for levels in frame.columns]
             frame = frame.set_axis(names, axis=1)
         index = frame.index
         if index.name or index.dtype.kind not in "iu":
             heading = None if index.name or index.nlevels > 1 else "timestamp"
             frame = frame.reset_index(names=heading, allow_duplicates=True)
-        self.source, self._frame = source, frame
-        self.names = tuple(str(each).strip() for each in frame.columns)
+        return cls(tuple(str(name).strip() for name in frame.columns), frame)
 
     def __len__(self) -> int:
-        return len(self._frame)
+        return len(self.frame)
 
     @property
     def row_numbers(self) -> Ints:
         return np.arange(len(self))
 
-    def column(self, position: int) -> pd.Series[Any]:
-        return self._frame.iloc[:, position]
+    def rows(self, kept: Bools) -> FrameTable:
+        return replace(self, frame=self.frame[kept])
 
-    def numbers(
-        self, positions: Sequence[int], decimal: DecimalMark | None
-    ) -> tuple[Floats, Unit | None]:
-        return parse_numbers(self._frame.iloc[:, list(positions)], decimal, self.source)
+    def column(self, position: int) -> pd.Series[Any]:
+        return self.frame.iloc[:, position]
+
+    def numbers(self, positions: Sequence[int], context: Context) -> tuple[Floats, Unit | None]:
+        return parse_numbers(self.frame.iloc[:, list(positions)], context)
 
 
 Table = TextTable | FrameTable
+
+
+def first_cells(table: Table, position: int) -> list[str]:
+    """Those at the top of a column that hold anything."""
+    cells: Any = table.column(position).iloc[:_SAMPLE_ROWS].dropna() if len(table) else []
+    return [text for cell in cells if not re.fullmatch(MISSING, text := str(cell)[:60])]
+
+
+def holds_numbers(table: Table, position: int) -> bool:
+    return any(map(_NUMBER.fullmatch, first_cells(table, position)))
+
+
+def holds_words(table: Table, position: int) -> bool:
+    return bool(first_cells(table, position)) and not holds_numbers(table, position)

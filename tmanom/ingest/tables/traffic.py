@@ -1,175 +1,211 @@
 """Tables of traffic: wide, with a column for each flow, or long, with a row for each reading."""
 
-import logging
 import re
+from collections import defaultdict
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Floats
 from tmanom.errors import InputError
-from tmanom.ingest.files.documents import Document, NoRowsError
-from tmanom.ingest.notes import note_once
+from tmanom.ingest.context import Context
+from tmanom.ingest.files.documents import Document, NoRowsError, NotTrafficError
+from tmanom.ingest.measures import FIELDS
 from tmanom.ingest.options import ReadOptions
-from tmanom.ingest.parsing.columns import find_column
+from tmanom.ingest.parsing.columns import SAMPLING, find_column, listed
 from tmanom.ingest.parsing.numbers import parse_numbers
-from tmanom.ingest.parsing.units import Unit, counted, counting
+from tmanom.ingest.parsing.units import Unit, split_unit
 from tmanom.ingest.readings import Long, Readings, Wide
-from tmanom.ingest.rejects import leaving_out
-from tmanom.ingest.tables import prtg, rrdtool
 from tmanom.ingest.tables.delimited import read_text_table
-from tmanom.ingest.tables.headings import (
-    FLOW_HEADINGS,
-    Headings,
-    header_tests,
-    listed,
-    read_headings,
-)
+from tmanom.ingest.tables.headings import FLOW_HEADINGS, Headings, header_tests, read_headings
 from tmanom.ingest.tables.interfaces import interface_columns, interfaces_of_rows, link_headings
 from tmanom.ingest.tables.keys import check_bare_dates, flows_of_rows, times_of_rows
 from tmanom.ingest.tables.margins import (
     SUMMARY,
-    report_titled_unit,
+    titled_unit,
+    with_speeds_only,
     with_units_row,
     without_footer,
 )
-from tmanom.ingest.tables.table import FrameTable, Table, TextTable
-
-log = logging.getLogger(__name__)
+from tmanom.ingest.tables.table import FrameTable, Table, TextTable, holds_numbers
+from tmanom.traffic.matrix import Flow
+from tmanom.traffic.measures import Measure
 
 _PACKETS = r"(?i)packet|pkts?\b|pps\b"
-_NUMBER = re.compile(r"[+-]?[\d.,' ]*\d(?:[eE][+-]?\d+)? ?[A-Za-z/]*")
-_SAMPLE_ROWS = 20
+_MAX_HANDOVER_SHARE = 0.2  # of the rows, in which a series and its successor both have a value
 
 
-class TableReader:
-    """Reads tables of traffic. A header that many files share is worked out once."""
+def recognises(document: Document) -> bool:
+    return True
 
-    def __init__(self, options: ReadOptions) -> None:
-        self._options = options
-        self._tests = header_tests(options)
-        self._headings: dict[tuple[str, ...], Headings] = {}
 
-    def read_frame(self, frame: pd.DataFrame, name: str) -> Readings:
-        """The readings in typed columns. The index may hold the times."""
-        table = FrameTable(name, frame)
-        if self._options.links:
-            table.names = link_headings(table, self._options)
-        return self._readings(table, self._headings_of(table))
-
-    def read_text(self, document: Document) -> Readings:
-        options = self._options
-        export = rrdtool.export_of(document)
-        table = read_text_table(export.text if export else document, self._tests, needs_header=True)
-        export = export or rrdtool.cacti_export(table, document, options)
-        table = self._named(with_units_row(prtg.with_speeds_only(table), options), export)
-        headings = self._headings_of(table)
-        if headings.times:
-            table = without_footer(table, headings.times[0])
-        readings = self._readings(table, headings)
-        if export:
-            beside = {m: export.apply(each, options) for m, each in readings.measures.items()}
-            return replace(export.apply(readings, options), measures=beside)
-        if not (readings.unit or options.unit):
-            report_titled_unit(table)
+def read(document: Document, context: Context) -> Readings:
+    if re.search(r"(?i)\.log(\.(gz|bz2|xz))?$", document.name):
+        opening = Document.of_text(document.name, document.opening.rpartition("\n")[0] + "\n")
+        if not has_traffic(opening, context.options):
+            raise NotTrafficError(
+                f"{document.name}: it is a log in which no traffic was recognised. If it holds "
+                "flow records, give --bytes-column and the other column flags."
+            )
+    if re.match(r'[\[\s]*\{\s*"', document.opening):
+        raise document.error(
+            "it is JSON of no known collector. For flow records, one a line, give "
+            "--bytes-column; give a table of traffic as CSV or Parquet."
+        )
+    table = read_text_table(document, header_tests(context.options), context, needs_header=True)
+    readings = read_text(table, context)
+    if readings.unit or context.options.unit or context.measure != "bits":
         return readings
-
-    def has_traffic(self, document: Document) -> bool:
-        """Whether the text has rows under a header of times and flows."""
-        try:
-            table = read_text_table(document, self._tests, needs_header=False)
-            return bool(self._headings_of(self._named(with_units_row(table, self._options))))
-        except InputError:
-            return False
-
-    def _named(self, table: TextTable, export: rrdtool.Export | None = None) -> TextTable:
-        if not self._options.links:
-            return table
-        title = export.title if export else ""
-        names = link_headings(table, self._options, title=title, of_rates=bool(export))
-        return replace(table, names=names)
-
-    def _headings_of(self, table: Table) -> Headings:
-        headings = self._headings.get(table.names)
-        if headings is None:
-            names, options = table.names, self._options
-            if options.links:
-                headings = interface_columns(names, options, table.source)
-            headings = headings or read_headings(names, options, table.source)
-            _report_unused(table, headings)
-            if len(table):
-                self._headings[table.names] = headings
-        if not len(table):
-            raise NoRowsError(
-                f"{table.source}: there are no rows below the header. Check the export."
-            )
-        return headings
-
-    def _readings(self, table: Table, headings: Headings) -> Readings:
-        found = self._first_measure(table, headings)
-        for measure, own in headings.measures.items():
-            with counting(measure), leaving_out(table.source):
-                values, unit = _read_values(table, own, self._options, is_beside=True)
-                found.measures[measure] = (
-                    replace(found, values=values[:, 0], unit=unit, measures={})
-                    if isinstance(found, Long)
-                    else replace(found, flows=own.flows, values=values, unit=unit, measures={})
-                )
-        if isinstance(found, Wide):
-            return found
-        named = found.columns >= 0
-        beside = {measure: each.rows(named) for measure, each in found.measures.items()}
-        return replace(found.rows(named), measures=beside)
-
-    def _first_measure(self, table: Table, headings: Headings) -> Readings:
-        options, name = self._options, table.source
-        values, unit = _read_values(table, headings, options)
-        if not headings.keys:
-            times = times_of_rows(table, headings.times, options)
-            check_bare_dates(table, times, headings)
-            return Wide(name, times.starts, headings.flows, values, unit, times.step)
-        if headings.of_interfaces:
-            series, cells = interfaces_of_rows(table, headings, options)
-            times = times_of_rows(table, headings.times, options, cells[:, 0])
-            starts = times.starts.repeat(cells.shape[1])
-            return Long(name, starts, series, cells.ravel(), values.ravel(), unit, times.step)
-        heading = table.names[headings.values[0]]
-        if counted() == "bits" and not (unit or options.unit) and re.search(_PACKETS, heading):
-            note = "%s: %s is read as bit/s. Rates and sizes will be wrong."
-            note_once(logging.WARNING, note, name, heading)
-        flows, columns = flows_of_rows(table, headings.keys, options)
-        times = times_of_rows(table, headings.times, options, columns)
-        check_bare_dates(table, times, headings)
-        return Long(name, times.starts, flows, columns, values[:, 0], unit, times.step)
+    return replace(readings, unit=titled_unit(table, context))
 
 
-def _report_unused(table: Table, headings: Headings) -> None:
-    """Warn of the columns that name no flow, and refuse a table that is mostly such."""
-    if not headings.unused:
+def read_text(table: TextTable, context: Context, graph: str | None = None) -> Readings:
+    """`graph` is the title of a graph's export, in which octets are those of a second."""
+    table = _named(table, context, graph)
+    headings = _headings_of(table, context)
+    if headings.times:
+        table = without_footer(table, headings.times[0], context)
+    return _readings(table, headings, context)
+
+
+def read_frame(frame: pd.DataFrame, context: Context) -> Readings:
+    """The readings in typed columns. The index may hold the times."""
+    table = FrameTable.of(frame)
+    if context.options.links:
+        table = replace(table, names=link_headings(table.names, context))
+    return _readings(table, _headings_of(table, context), context)
+
+
+def has_traffic(document: Document, options: ReadOptions) -> bool:
+    """Whether the text has rows under a header of times and flows."""
+    context = Context(options, document.name, is_strict=False, is_quiet=True)
+    try:
+        table = read_text_table(document, header_tests(options), context, needs_header=False)
+        return table.has_header and bool(_headings_of(_named(table, context), context))
+    except InputError:
+        return False
+
+
+def _named(table: TextTable, context: Context, graph: str | None = None) -> TextTable:
+    table = with_units_row(with_speeds_only(table), context)
+    if not context.options.links:
+        return table
+    return replace(table, names=link_headings(table.names, context, graph))
+
+
+def _headings_of(table: Table, context: Context) -> Headings:
+    """A header that many files share is worked out once."""
+    known, key = context.report.headings, (table.names, context.measure)
+    headings: Headings | None = known.get(key)
+    if headings is None:
+        headings = interface_columns(table.names, context) or read_headings(table, context)
+        _report_unused(table, headings, context)
+    if not len(table):
+        raise NoRowsError(
+            f"{context.source}: there are no rows below the header. Check the export."
+        )
+    known[key] = headings
+    return headings
+
+
+def _report_unused(table: Table, headings: Headings, context: Context) -> None:
+    """Name the columns that are left out, and refuse a wide table that is mostly such."""
+    unused = [at for at in headings.unused(table.names) if not _is_beside(table.names[at])]
+    if not (names := [table.names[position] for position in unused]):
         return
-    names = [table.names[position] for position in headings.unused]
-    if len(names) > len(headings.values):
-        lost = [
-            heading
-            for position, heading in zip(headings.unused, names, strict=True)
-            if not SUMMARY.match(heading) and _holds_numbers(table, position)
-        ]
-        if len(lost) > len(headings.values):
-            raise InputError(
-                f"{table.source}: {len(lost)} of its {len(lost) + len(headings.values)} columns of "
-                f"numbers name no flow ({listed(lost)}). {FLOW_HEADINGS} Remove those that are "
-                "not traffic."
+    context.skip(f"the columns {listed(names, 20)} are not read.", len(names))
+    measures = (headings, *headings.measures.values())
+    if headings.keys or not (unused := [at for at in unused if not _is_count(table.names[at])]):
+        return
+    if len(unused) > len(headings.values):
+        numbers = (table.names[position] for position in unused if holds_numbers(table, position))
+        lost = [name for name in numbers if not SUMMARY.match(name)]
+        if len(lost) > (kept := sum(len(own.values) for own in measures)):
+            raise context.error(
+                f"{len(lost)} of its {len(lost) + kept} columns of numbers name no flow "
+                f"({listed(lost)}). {FLOW_HEADINGS} Remove those that are not traffic."
             )
-    log.warning("%s: left out columns that name no flow: %s.", table.source, listed(names))
+    context.warn(
+        "left out columns that name no flow: %s.", listed([table.names[at] for at in unused])
+    )
 
 
-def _holds_numbers(table: Table, position: int) -> bool:
-    cells = table.column(position).iloc[:_SAMPLE_ROWS]
-    return any(_NUMBER.fullmatch(str(cell)[:60]) for cell in cells)
+def _is_beside(heading: str) -> bool:
+    return find_column([heading], "unit", "units", *SAMPLING) is not None
+
+
+def _is_count(heading: str) -> bool:
+    """Whether a wide table's column is of a measure that was not asked for."""
+    return any(split_unit(heading, measure)[1] for measure in FIELDS)
+
+
+def _readings(table: Table, headings: Headings, context: Context) -> Readings:
+    if headings.of_interfaces:
+        return _interface_readings(table, headings, context)
+    name, heading = context.source, table.names[headings.values[0]]
+    values, unit = _read_values(table, headings, context)
+    found: Readings
+    if headings.keys:
+        is_bare = context.measure == "bits" and not (unit or context.options.unit)
+        if is_bare and re.search(_PACKETS, heading):
+            raise context.error(
+                f"{heading!r} counts packets, and the traffic is in bits. Give it as --packets "
+                "beside the traffic or, to watch it alone as if it were bits, give --unit bit/s."
+            )
+        flows, columns = flows_of_rows(table, headings.keys, context)
+        times = times_of_rows(table, headings.times, context, columns)
+        found = Long(name, times.starts, flows, columns, values[:, 0], unit, times.step)
+    else:
+        times = times_of_rows(table, headings.times, context)
+        found = _joined(Wide(name, times.starts, headings.flows, values, unit, times.step), context)
+    check_bare_dates(table, times, headings, context)
+    beside: dict[Measure, Readings] = {}
+    for measure, own in headings.measures.items():
+        with context.optional(measure) as counting:
+            values, unit = _read_values(table, own, counting, is_beside=True)
+            if isinstance(found, Long):
+                counts = replace(found, values=values[:, 0], unit=unit)
+                beside[measure] = counts.rows(counts.columns >= 0)
+            else:
+                wide = replace(found, flows=own.flows, values=values, unit=unit)
+                beside[measure] = _joined(wide, counting)
+    if isinstance(found, Long):
+        found = found.rows(found.columns >= 0)
+    return replace(found, measures=beside)
+
+
+def _joined(table: Wide, context: Context) -> Wide:
+    """Columns of one flow may follow one another, as when a description is edited."""
+    if len(set(table.flows)) == len(table.flows):
+        return table
+    columns: dict[Flow, list[int]] = defaultdict(list)
+    for column, flow in enumerate(table.flows):
+        columns[flow].append(column)
+    cells, joined = table.dense(), []
+    for flow, own in columns.items():
+        is_shared = np.count_nonzero(~np.isnan(cells[:, own]), axis=1) > 1
+        if is_shared.mean() > _MAX_HANDOVER_SHARE:
+            raise context.error(f"two columns are both named {flow}. Keep one, or sum them.")
+        joined.append(np.where(is_shared, np.nan, np.fmax.reduce(cells[:, own], axis=1)))
+    return replace(table, flows=list(columns), values=np.column_stack(joined))
+
+
+def _interface_readings(table: Table, headings: Headings, context: Context) -> Long:
+    """The rows of other fields are left out first, since their values may be any text."""
+    series, cells = interfaces_of_rows(table, headings, context)
+    is_traffic = cells[:, 0] >= 0
+    if not is_traffic.any():
+        raise context.error("none of its rows is traffic in or out, such as ifHCInOctets.")
+    table, cells = table.rows(is_traffic), cells[is_traffic]
+    values, unit = _read_values(table, headings, context)
+    times = times_of_rows(table, headings.times, context, cells[:, 0])
+    starts = times.starts.repeat(cells.shape[1])
+    return Long(context.source, starts, series, cells.ravel(), values.ravel(), unit, times.step)
 
 
 def _read_values(
-    table: Table, headings: Headings, options: ReadOptions, *, is_beside: bool = False
+    table: Table, headings: Headings, context: Context, *, is_beside: bool = False
 ) -> tuple[Floats, Unit | None]:
     """A column of units speaks of the first measure, and not of one that `is_beside` it."""
     has_one = headings.keys and not (is_beside or headings.values[1:])
@@ -181,17 +217,31 @@ def _read_values(
         stated = numbers + " " + words.where(words.str.match(r"\D"), "")
         frame = stated.where(numbers.str.contains(r"\d"), numbers).to_frame(cells.name)
         frame.attrs = cells.attrs
-        values, unit = parse_numbers(frame, options.decimal, table.source)
+        values, unit = parse_numbers(frame, context)
     else:
-        values, unit = table.numbers(headings.values, options.decimal)
+        values, unit = table.numbers(headings.values, context)
+    if headings.keys and context.measure != "flows":
+        values = values * _sampling_rates(table, context)
     units = set(headings.units)
     if unit or len(units) == 1:
         return values, unit or units.pop()
-    kinds = {each and each.is_rate for each in units}
+    kinds = {unit and unit.is_rate for unit in units}
     if len(kinds) > 1:
-        raise InputError(
-            f"{table.source}: only some columns are headed with a rate. Give all one unit."
-        )
-    headed = [each for each in headings.units if each]
-    unit = Unit(1.0, bool(kinds.pop()), any(each.is_foreign for each in headed))
-    return values * [each.bits for each in headed], unit
+        raise context.error("only some columns are headed with a rate. Give all one unit.")
+    headed = [unit for unit in headings.units if unit]
+    common = Unit(1.0, bool(kinds.pop()), any(unit.is_foreign for unit in headed))
+    return values * [unit.bits for unit in headed], common
+
+
+def _sampling_rates(table: Table, context: Context) -> Floats | int:
+    """Each row's, where a long table has a column of them."""
+    given = context.options.sampling_column
+    context.use("sampling_column")
+    if not (name := find_column(table.names, *([given] if given else SAMPLING))):
+        if given and given.lower() != "none":
+            raise context.error(f"--sampling-column {given!r} is not among its columns.")
+        return 1
+    cells = table.column(table.names.index(name)).astype("str")
+    return np.fmax(
+        parse_numbers(cells.str.replace("^1[:/]", "", regex=True).to_frame(), context)[0], 1
+    )

@@ -1,20 +1,19 @@
 """From the series of interfaces to the loads of links."""
 
-import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from unicodedata import normalize
 
 import numpy as np
 
-from tmanom.arrays import Floats
+from tmanom.arrays import Floats, known_median
 from tmanom.errors import InputError
+from tmanom.ingest.context import Context
 from tmanom.ingest.files.documents import Document
-from tmanom.ingest.flags import use
-from tmanom.ingest.grid.counters import warn_of_counters
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.cells import place
 from tmanom.ingest.parsing.interfaces import named_by_file
@@ -23,8 +22,7 @@ from tmanom.ingest.tables.interfaces import MEMBER
 from tmanom.ingest.topology.link_list import LEFT_OUT, LinkList, read_link_list
 from tmanom.traffic.interfaces import Direction, Interface
 from tmanom.traffic.matrix import Flow, TrafficMatrix
-
-log = logging.getLogger(__name__)
+from tmanom.traffic.quantities import format_rate
 
 # For each link, the columns of its members at the end that sends, and at that which receives.
 Members = dict[Flow, dict[Direction, list[list[int]]]]
@@ -33,6 +31,7 @@ Key = tuple[str, ...]
 _DIRECTIONS: tuple[Direction, ...] = ("out", "in")
 _MIN_BINS = 12  # fewer say nothing of a series' habits
 _MAX_ENDS_RATIO = 1.25  # framing differs between makers by far less
+_MAX_UTILISATION = 1.5  # framing and a late poll can put a full link over 1, but not this far
 _SHORT_NAMES = {
     "fastethernet": "fa",
     "gigabitethernet": "gi",
@@ -48,14 +47,16 @@ class NoMapError(InputError):
     """A file that should map interfaces to links names none."""
 
 
-def as_links(traffic: TrafficMatrix, options: ReadOptions, name: str) -> TrafficMatrix:
+def as_links(traffic: TrafficMatrix, context: Context) -> TrafficMatrix:
     """`traffic` with the interfaces of each link summed. Without a map they stay apart.
 
     A link is measured where it is sent. While a member has no reading there, the far end stands
     in; if that lacks one too, the load is missing, since a part of it would look like a drop.
     """
-    warn_of_counters(traffic, options, name)
-    _warn_of_flows(traffic, name)
+    context.use("interface_map")
+    for series in traffic.flows:
+        if series.origin == series.destination and not Interface.of(series):
+            context.warn("%s is no link. --links and --link-loads are not for flows.", series)
     members: Members = defaultdict(lambda: {way: [] for way in _DIRECTIONS})
     interfaces: dict[int, Interface] = {}
     for column, series in enumerate(traffic.flows):
@@ -66,27 +67,48 @@ def as_links(traffic: TrafficMatrix, options: ReadOptions, name: str) -> Traffic
         else:
             interfaces[column] = interface
     if parallel := [link for link, ends in members.items() if ends["out"][1:]]:
-        log.info("%s: parallel links are summed, such as the columns %s.", name, parallel[0])
-    if interfaces and (listed := _read_map(options)):
-        _add_mapped(members, listed, interfaces)
+        context.inform("parallel links are summed, such as the columns %s.", parallel[0])
+    if interfaces and (listed := _read_map(context.options)):
+        _add_mapped(members, listed, interfaces, context.about(listed.document.name))
     else:
         for column in interfaces:
             members[traffic.flows[column]]["out"].append([column])
     links = tuple(sorted(members))
-    if links == traffic.flows:
-        return replace(traffic, network="links")
-    return replace(
-        traffic,
-        flows=links,
-        values=_loads(traffic.values, links, members, name),
-        measures={each: _loads(cells, links, members) for each, cells in traffic.measures.items()},
-        source_order=(),
-        network="links",
+    if links != traffic.flows:
+        quiet = replace(context, is_quiet=True)
+        counts = {m: _loads(cells, links, members, quiet) for m, cells in traffic.measures.items()}
+        values = _loads(traffic.values, links, members, context)
+        traffic = replace(traffic, flows=links, values=values, measures=counts, source_order=())
+    traffic = replace(traffic, network="links")
+    return _within_capacity(traffic, context) if context.measure == "bits" else traffic
+
+
+def _within_capacity(loads: TrafficMatrix, context: Context) -> TrafficMatrix:
+    """Without the loads that their links cannot carry, as when a reset is taken for a wrap."""
+    options, capacities = context.options, np.full(len(loads.flows), np.nan)
+    for path in filter(None, (options.interface_map, options.routing)):
+        with suppress(InputError):  # such as a routing matrix; a fault is told where it matters
+            stated = read_link_list(Document.of(path, options.encoding), options.decimal).wanted()
+            by_link = stated.link_capacities(node_speller(loads.nodes, stated.nodes))
+            capacities = np.fmax(capacities, [by_link.get(link, np.nan) for link in loads.flows])
+    if not (is_over := loads.values > _MAX_UTILISATION * capacities).any():
+        return loads
+    # A capacity that the usual load disproves is itself wrong.
+    earlier = context.history() or loads
+    usual = known_median(np.vstack([earlier.with_flows(loads.flows).values, loads.values]))
+    if not (is_over := is_over & ~(usual > capacities)).any():
+        return loads
+    row, column = np.argwhere(is_over)[0]
+    context.leave_out(
+        f"{loads.flows[column]} at {loads.times[row]} is {format_rate(loads.values[row, column])}, "
+        "far beyond its capacity, and counts as missing. Check the poller.",
+        int(is_over.sum()),
     )
+    counts = {m: np.where(is_over, np.nan, cells) for m, cells in loads.measures.items()}
+    return replace(loads, values=np.where(is_over, np.nan, loads.values), measures=counts)
 
 
 def _read_map(options: ReadOptions) -> LinkList | None:
-    use("interface_map")
     if not (path := options.interface_map or options.routing):
         return None
     document = Document.of(path, options.encoding)
@@ -116,7 +138,7 @@ def has_map(options: ReadOptions) -> bool | None:
 
 
 def _columns_by_row(
-    listed: LinkList, interfaces: Mapping[int, Interface]
+    listed: LinkList, interfaces: Mapping[int, Interface], context: Context
 ) -> dict[tuple[int, Direction | None], list[int]]:
     """The columns that measure each direction of each row of the map."""
     document, row_of = listed.document, _rows_by_key(listed)
@@ -131,20 +153,27 @@ def _columns_by_row(
     if unmapped:
         example = unmapped[0]
         problem = (
-            f"it lacks {len({each[:2] for each in unmapped}):,} of the interfaces, such as "
-            f"{example.router} {example.name}, so they are left out. Add them, with the neighbour "
-            f"* for an edge or {LEFT_OUT} for one to leave out."
+            f"it lacks {len({interface[:2] for interface in unmapped}):,} of the interfaces, such "
+            f"as {example.router} {example.name}, so they are left out. Add them, with the "
+            f"neighbour * for an edge or {LEFT_OUT} for one to leave out."
             if example.direction
             else f"the series {example} has no direction, so it is left out. Head it in or out."
         )
         if not found:
             raise document.error(problem)
-        log.warning("%s: %s", document.name, problem)
+        context.skip(problem, len(unmapped))
+        context.warn("%s", problem)
     return found
 
 
-def _add_mapped(members: Members, listed: LinkList, interfaces: Mapping[int, Interface]) -> None:
-    table, document, found = listed.table, listed.document, _columns_by_row(listed, interfaces)
+def _add_mapped(
+    members: Members, listed: LinkList, interfaces: Mapping[int, Interface], context: Context
+) -> None:
+    table, document, found = (
+        listed.table,
+        listed.document,
+        _columns_by_row(listed, interfaces, context),
+    )
     spell = node_speller([], chain(table["source"], table["target"]))
     polled, absent = {way for _, way in found}, []
     for row, (router, neighbour, name) in enumerate(
@@ -161,10 +190,10 @@ def _add_mapped(members: Members, listed: LinkList, interfaces: Mapping[int, Int
     if not members:
         raise document.error(f"every interface that is measured has the neighbour {LEFT_OUT}.")
     if absent:
-        log.warning(
-            "%s: %d of its interfaces have no readings, such as %s. Their links are measured at "
+        context.warn(
+            "%d of its interfaces have no readings, such as %s. Their links are measured at "
             "the other end, or not at all.",
-            *(document.name, len({each[:2] for each in absent}), " ".join(absent[0][:2])),
+            *(len({interface[:2] for interface in absent}), " ".join(absent[0][:2])),
         )
 
 
@@ -201,8 +230,7 @@ def _key(*names: str) -> Key:
     return tuple(_SHORT_NAMES.get(word, word) for word in words if word != "traffic")
 
 
-def _loads(cells: Floats, links: Sequence[Flow], members: Members, name: str = "") -> Floats:
-    """With the source's `name`, warn of links whose ends disagree."""
+def _loads(cells: Floats, links: Sequence[Flow], members: Members, context: Context) -> Floats:
     loads, unlike = np.empty((len(cells), len(links)), np.float32), []
     for column, link in enumerate(links):
         sent, received = (_total(cells, members[link][way]) for way in _DIRECTIONS)
@@ -210,12 +238,13 @@ def _loads(cells: Floats, links: Sequence[Flow], members: Members, name: str = "
         loads[:, column] = np.where(sent > 0, sent, np.fmax(sent, received))
         if (both := (sent > 0) & (received > 0)).sum() >= _MIN_BINS:
             ratio = np.median(sent[both] / received[both])
-            unlike += [link] * bool(max(ratio, 1 / ratio) > _MAX_ENDS_RATIO)
-    if unlike and name:
-        log.warning(
-            "%s: the two ends of %d links disagree, such as %s. Check that the map has each of "
+            if max(ratio, 1 / ratio) > _MAX_ENDS_RATIO:
+                unlike.append(link)
+    if unlike:
+        context.warn(
+            "the two ends of %d links disagree, such as %s. Check that the map has each of "
             "their interfaces, and not a bundle beside its members.",
-            *(name, len(unlike), unlike[0]),
+            *(len(unlike), unlike[0]),
         )
     return loads
 
@@ -225,9 +254,3 @@ def _total(cells: Floats, members: list[list[int]]) -> Floats:
     if not (members and all(members)):
         return np.full(len(cells), np.nan, np.float32)
     return np.asarray(sum(np.fmax.reduce(cells[:, columns], axis=1) for columns in members))
-
-
-def _warn_of_flows(traffic: TrafficMatrix, name: str) -> None:
-    loops = (each for each in traffic.flows if each.origin == each.destination)
-    if loop := next((each for each in loops if not Interface.of(each)), None):
-        log.warning("%s: %s is no link. --links and --link-loads are not for flows.", name, loop)

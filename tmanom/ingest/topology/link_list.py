@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,10 @@ import pandas as pd
 
 from tmanom.arrays import Floats
 from tmanom.errors import UsageError
+from tmanom.ingest.context import Context
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.files.workbooks import is_workbook, sheets
-from tmanom.ingest.options import DecimalMark
+from tmanom.ingest.options import DecimalMark, ReadOptions
 from tmanom.ingest.parsing.cells import place
 from tmanom.ingest.parsing.columns import find_column
 from tmanom.ingest.parsing.flows import DESTINATIONS, ORIGINS
@@ -19,8 +21,9 @@ from tmanom.ingest.parsing.interfaces import INTERFACES, ROUTERS
 from tmanom.ingest.parsing.numbers import parse_numbers
 from tmanom.ingest.parsing.units import Unit, find_unit, parse_rate, split_unit
 from tmanom.ingest.research import abilene
+from tmanom.ingest.research.snapshots import read_totem_links
 from tmanom.ingest.tables.delimited import read_table
-from tmanom.traffic.routing import OUTSIDE
+from tmanom.traffic.routing import OUTSIDE, by_link
 
 log = logging.getLogger(__name__)
 
@@ -55,12 +58,23 @@ class LinkList(NamedTuple):
     def is_edge(self) -> pd.Series:
         return (self.table[["source", "target"]] == OUTSIDE).any(axis=1)
 
+    @property
+    def nodes(self) -> list[str]:
+        return [*self.table["source"], *self.table["target"]]
+
+    def link_capacities(self, spell: Callable[[str], str]) -> dict[tuple[str, str], float]:
+        """Of all the parallel members of each link together."""
+        ends = [(spell(a), spell(b)) for a, b in self.table[["source", "target"]].to_numpy()]
+        return {link: sum(own) for link, own in by_link(ends, self.capacities()[0]).items()}
+
     def weights(self, decimal: DecimalMark | None) -> Floats:
         """Of the links inside the network."""
         table, name = self.table[~self.is_edge], self.document.name
         if table.empty:
             raise self.document.error("it has no links. List them as source,target,weight.")
-        weights = parse_numbers(table[["weight"]], decimal, name)[0][:, 0]
+        weights = parse_numbers(table[["weight"]], Context(ReadOptions(decimal=decimal), name))[0][
+            :, 0
+        ]
         if np.isnan(weights).all():
             log.warning("%s gives no IGP weights, so paths are those of fewest hops.", name)
             weights = np.ones(len(table))
@@ -95,8 +109,6 @@ def read_link_list(document: Document, decimal: DecimalMark | None) -> LinkList:
         table = pd.DataFrame(abilene.read_topology_links(document), columns=columns)
         unit = find_unit("kb/s")
     elif document.opening.startswith("<"):
-        from tmanom.ingest.research.xml import read_totem_links
-
         links, stated = read_totem_links(document)
         table, unit = pd.DataFrame(links, columns=columns), find_unit(stated)
     else:

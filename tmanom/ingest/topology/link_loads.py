@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -10,9 +11,9 @@ import pandas as pd
 
 from tmanom.arrays import Floats
 from tmanom.errors import InputError
-from tmanom.ingest.collectors.read import is_server
-from tmanom.ingest.flags import reporting_unused, use
-from tmanom.ingest.options import LINK_LOAD_FLAGS, ReadOptions
+from tmanom.ingest.context import Report
+from tmanom.ingest.files.paths import is_server
+from tmanom.ingest.options import LINK_LOAD_FLAGS, SPELLING_FLAGS, ReadOptions
 from tmanom.ingest.parsing.nodes import node_speller
 from tmanom.ingest.read import read_traffic
 from tmanom.traffic.matrix import TrafficMatrix
@@ -28,17 +29,19 @@ def read_link_loads(
     matrix: TrafficMatrix,
     routing: Routing,
     files: Sequence[Path] = (),
+    report: Report | None = None,
 ) -> Floats:
     """Bit/s on each of `routing.links` in each bin of `matrix`; NaN where it is not known.
 
     If `files` of the source are given, only those are read.
     """
-    use("link_loads")
     path = "--link-loads" if is_server(str(source)) else source  # an address may hold a password
     since, until = (time - matrix.step / 2 for time in (matrix.start, matrix.end))
     own = _own_options(source, options, matrix.step)
-    with reporting_unused(own, besides=vars(own)):  # they may be meant for the traffic alone
-        measured = read_traffic(files or [source], own, since=since, until=until, ended_bins=True)
+    report = replace(report or Report(), used=set(vars(own)))  # flags may be for the traffic alone
+    measured = read_traffic(
+        files or [source], own, since=since, until=until, whole_bins=True, report=report
+    )
     spell = node_speller(chain(*routing.links), measured.nodes)
     column_of = {(spell(a), spell(b)): column for column, (a, b) in enumerate(measured.flows)}
     columns = np.array([column_of.get(link, -1) for link in routing.links])
@@ -67,11 +70,10 @@ def read_link_loads(
 def _own_options(source: str | Path, options: ReadOptions, step: pd.Timedelta) -> ReadOptions:
     """A server's unit and counters follow from its query, and not from the traffic's flags."""
     if is_server(str(source)):
-        use("link_loads_query")
         shared = {name: getattr(options, name) for name in ("credentials", "tenant", "span")}
         shared["query"] = options.link_loads_query
     else:
-        shared = {name: getattr(options, name) for name in LINK_LOAD_FLAGS}
+        shared = {name: getattr(options, name) for name in (*LINK_LOAD_FLAGS, *SPELLING_FLAGS)}
     return ReadOptions(
         links=True,
         routing=options.routing,

@@ -7,8 +7,10 @@ from itertools import chain, compress
 import numpy as np
 
 from tmanom.arrays import Floats
+from tmanom.ingest.context import Context
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.parsing.columns import listed
 from tmanom.ingest.parsing.flows import parse_flows
 from tmanom.ingest.parsing.nodes import node_speller
 from tmanom.ingest.research import bare
@@ -27,7 +29,7 @@ def read_matrix(document: Document, traffic: TrafficMatrix, options: ReadOptions
     if bare.is_npy(document):
         return _in_traffics_order(document, bare.load_npy(document), traffic, options)
     if bare.is_bare(document):
-        shares = bare.read_cells(document, options)
+        shares = bare.read_cells(document, Context(options, document.name))
         is_list = shares.shape[1] == _LINK_LIST_WIDTH
         if is_list and (
             options.links or len(traffic.flows) != _LINK_LIST_WIDTH or shares.max() > 1
@@ -60,7 +62,7 @@ def _in_traffics_order(
             "the order of its columns is not known for this source. "
             "Head each with its flow, as ORIGIN->DESTINATION."
         )
-    order = ", ".join(map(str, flows[:3])) + ", ..." * (count > 3)
+    order = listed([str(flow) for flow in flows[:4]], 3)
     log.info("%s: its columns are read in the traffic's order: %s", document.name, order)
     return _routing(document, _numbered(len(shares)), flows, shares)
 
@@ -72,21 +74,22 @@ def _by_node_names(options: ReadOptions) -> list[Flow]:
 
 def _headed(document: Document, traffic: TrafficMatrix, options: ReadOptions) -> Routing | None:
     """Under a header of flows. Another column may name the links, as `A->B`."""
-    table = read_text_table(document, [_names_flows], needs_header=False)
+    context = Context(options, document.name)
+    table = read_text_table(document, [_names_flows], context, needs_header=False)
     if not (table.has_header and len(table)):
         return None
     named = parse_flows(table.names, document.name)
     if not named or len(set(named.values())) < len(named):
         raise document.error("give each flow one column, headed ORIGIN->DESTINATION.")
-    labels = [list(table.column(each)) for each in range(len(table.names)) if each not in named]
+    labels = [list(table.column(at)) for at in range(len(table.names)) if at not in named]
     rows = zip([""] * len(table), *labels, strict=True)
     is_link = np.array([not any(map(TOTAL.fullmatch, row)) for row in rows])
-    shares, _ = table.numbers(list(named), options.decimal)
+    shares, _ = table.numbers(list(named), context)
     is_link &= ~np.isnan(shares).all(axis=1)
     names = (list(compress(cells, is_link)) for cells in labels)
     ends = (parse_flows(cells, document.name) for cells in names if "->" in "".join(cells[:1]))
     count = int(is_link.sum())
-    links = next((list(each.values()) for each in ends if len(each) == count), _numbered(count))
+    links = next((list(found.values()) for found in ends if len(found) == count), _numbered(count))
     spell = node_speller(traffic.nodes, chain(*named.values(), *links))
     return _routing(
         document,

@@ -11,7 +11,6 @@ import numpy as np
 from tmanom.arrays import Floats, known_median
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.files.workbooks import is_workbook, sheets
-from tmanom.ingest.flags import use
 from tmanom.ingest.limits import MAX_ROUTING_CELLS, MAX_TOPOLOGY_NODES
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.nodes import node_speller
@@ -19,7 +18,7 @@ from tmanom.ingest.research import abilene
 from tmanom.ingest.topology.link_list import read_link_list
 from tmanom.ingest.topology.matrices import read_matrix
 from tmanom.traffic.matrix import Flow, TrafficMatrix
-from tmanom.traffic.routing import OUTSIDE, Routing
+from tmanom.traffic.routing import OUTSIDE, Routing, by_link
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +34,6 @@ def read_routing(path: Path, traffic: TrafficMatrix, options: ReadOptions) -> Ro
     With --links, the flows are all that `path` routes, and the links are its own and the
     edge interfaces in `traffic`.
     """
-    use("routing")
     options = replace(options, links=options.links or traffic.network == "links")
     document = Document.of(path / "A" if path.is_dir() else path, options.encoding)
     if is_workbook(document):
@@ -88,7 +86,7 @@ def _stated(document: Document, traffic: TrafficMatrix, options: ReadOptions) ->
 
 
 def _shortest_paths(document: Document, traffic: TrafficMatrix, options: ReadOptions) -> Routing:
-    from tmanom.ingest.topology.shortest_paths import by_link, equal_cost_shares
+    from tmanom.ingest.topology.shortest_paths import equal_cost_shares
 
     listed = read_link_list(document, options.decimal).wanted()
     weights = listed.weights(options.decimal)
@@ -101,16 +99,15 @@ def _shortest_paths(document: Document, traffic: TrafficMatrix, options: ReadOpt
     _check_size(document, inside, flows)
     links, shares = equal_cost_shares(inside, weights, flows)
     costs = by_link(inside, weights)
-    routing = Routing(tuple(links), flows, shares, np.array([min(costs[each]) for each in links]))
-    capacities, problem = listed.capacities()
-    members = by_link(ends, capacities)
+    routing = Routing(tuple(links), flows, shares, np.array([min(costs[link]) for link in links]))
+    (capacities, problem), members = listed.capacities(), listed.link_capacities(spell)
     if options.links or options.link_loads:
         routing = routing.with_links(sorted(members))
         if problem:
             log.warning("%s: %s", document.name, problem)
     if np.isnan(capacities).all():
         return routing
-    return replace(routing, capacities=np.array([sum(members[each]) for each in routing.links]))
+    return replace(routing, capacities=np.array([members[link] for link in routing.links]))
 
 
 def _checked_against_loads(document: Document, routing: Routing, loads: TrafficMatrix) -> Routing:
@@ -147,7 +144,7 @@ def _checked_against_loads(document: Document, routing: Routing, loads: TrafficM
 def _warn_of_loads(document: Document, routing: Routing) -> None:
     """Real flows also run between nodes that are no neighbours, unless all are."""
     links, series = (
-        {each for each in pairs if OUTSIDE not in each} for pairs in (routing.links, routing.flows)
+        {pair for pair in pairs if OUTSIDE not in pair} for pairs in (routing.links, routing.flows)
     )
     nodes = len(set(chain(*links)))
     if series <= links and nodes <= len(series) and len(links) < nodes * (nodes - 1):

@@ -9,15 +9,7 @@ from scipy.sparse.csgraph import dijkstra
 
 from tmanom.arrays import Floats
 from tmanom.traffic.matrix import Flow
-
-
-def by_link(ends: Sequence[tuple[str, str]], values: Floats) -> dict[tuple[str, str], list[float]]:
-    """The values of each link's parallel members; those of its return if it is not listed."""
-    listed = defaultdict(list)
-    for link, value in zip(ends, values.tolist(), strict=True):
-        if link[0] != link[1]:
-            listed[link].append(value)
-    return {(target, source): each for (source, target), each in listed.items()} | listed
+from tmanom.traffic.routing import by_link
 
 
 def equal_cost_shares(

@@ -8,8 +8,12 @@ from typing import TypeVar
 import pandas as pd
 
 from tmanom.errors import UsageError
-from tmanom.ingest.collectors.read import holds_records
-from tmanom.monitor.clock import note_if_ahead
+from tmanom.ingest.context import Context
+from tmanom.ingest.files.archives import members
+from tmanom.ingest.files.documents import Document
+from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.records.columns import holds_records
+from tmanom.monitor.clock import MAX_BINS_AHEAD
 from tmanom.monitor.failures import describe
 from tmanom.monitor.feed.intake import Intake
 from tmanom.monitor.feed.listing import Listing
@@ -20,8 +24,6 @@ from tmanom.traffic.measures import MEASURES, Measure
 T = TypeVar("T")
 BATCH = 256  # files that are read, and then kept, together
 MIN_FILES = 512  # read whatever their times, since a copy may have been given another
-_READ_ALONE = 16  # the newest files of flow records, which may yet change
-_FILES_TO_SHOW_STEP = 3
 _RETRIED = 16  # failed files in each tick; if one of them reads, all are tried
 _MIN_NEIGHBOURS = 16
 
@@ -30,25 +32,25 @@ class FileFeed:
     def __init__(self, intake: Intake, listing: Listing) -> None:
         self._intake, self._listing = intake, listing
         self._state, self._checkpoint = intake.state, intake.state.checkpoint
-        self._records = RecordFiles(intake, listing.present)
+        self._records = RecordFiles(intake)
         self._usage_error: UsageError | None = None
 
     def pull(self) -> None:
         listing, checkpoint = self._listing, self._checkpoint
         changed = listing.changed()
-        failed = [name for name in listing.failed() if name in listing.present]
+        failed = listing.failed()
         if self._intake.options.start:  # times are counted through all the files
             self._read(sorted(listing.present) if changed or failed else [])
         elif checkpoint.step_seconds is None:
             self._read(self._within_reach(listing.by_age({*changed, *failed})))
             if checkpoint.step_seconds:  # a file of one row could not be read alone until now
-                self._read([name for name in listing.failed() if name in listing.present])
+                self._read(listing.failed())
         else:
             self._retry(sorted(set(failed) - set(changed), key=failed.index))
             self._read(self._within_reach(changed))
         if self._usage_error and checkpoint.step_seconds is None:
             raise self._usage_error
-        listing.retire_surplus()
+        listing.retire_idle()
 
     def _retry(self, failed: list[str]) -> None:
         """A flag, a node map or a permission may have been mended."""
@@ -64,7 +66,8 @@ class FileFeed:
         newest = min(max(present.values()).modified, last.timestamp())
         oldest = newest - self._intake.reach.total_seconds()
         too_old = {name for name in names[:-MIN_FILES] if present[name].modified < oldest}
-        self._listing.pass_over(list(too_old))
+        if too_old:
+            self._listing.retire(list(too_old))
         return [name for name in names if name not in too_old]
 
     def _read(self, names: list[str]) -> None:
@@ -73,7 +76,7 @@ class FileFeed:
         measures_of = self._listing.measures_of
         for name in (name for name in names if "bits" in measures_of(name)):
             try:
-                is_records = holds_records(Path(name), self._intake.options)
+                is_records = _holds_records(name, self._intake.options)
             except Exception as error:
                 self._note_failed(name, error)
             else:
@@ -88,14 +91,10 @@ class FileFeed:
                 self._read_tables(own, measure)
 
     def _read_records(self, names: list[str]) -> None:
-        names = [*self._records.read_with(names), *names]
-        together = 0 if self._checkpoint.step_seconds else _FILES_TO_SHOW_STEP
-        together = max(len(names) - _READ_ALONE, together)
-        for batch in (*_batches(names[:together]), *([name] for name in names[together:])):
+        for batch in _batches(names):
             for read, found in self._readable(batch, self._records.read):
-                self._records.replace(read, found)
+                self._records.replace(read, found or [])
                 self._listing.note_read(read)
-            self._records.store_sums()
             self._state.keep_progress()
 
     def _read_tables(self, names: list[str], measure: Measure) -> None:
@@ -104,7 +103,6 @@ class FileFeed:
         if since is not None and (checkpoint.learning or any(map(listing.is_new, names))):
             since -= intake.reach
         reader = partial(self._table, measure, since)
-        add = intake.add if measure == "bits" else partial(intake.add_counts, measure)
         neighbours: list[str] = []
         # A bin is then made of several readings, and the earlier ones may be in other files.
         # So may the other interfaces of a link, whatever the names of their files.
@@ -117,24 +115,28 @@ class FileFeed:
             earlier = [name for name in neighbours if name not in batch]
             for read, traffic in self._readable([*earlier, *batch], reader):
                 if traffic is not None:
-                    add(traffic)
+                    intake.add(traffic, measure)
                 listing.note_read(set(read).intersection(batch))
             if needs_neighbours:
                 neighbours = [name for name in batch[-BATCH // 4 :] if not listing.is_new(name)]
             self._state.keep_progress()
 
     def _table(
-        self, measure: Measure, since: pd.Timestamp | None, names: Sequence[str]
+        self, measure: Measure, since: pd.Timestamp | None, names: Sequence[str], context: Context
     ) -> TrafficMatrix:
-        if measure != "bits":
-            return self._intake.read_counts(measure, names, since)
-        traffic = self._intake.read_traffic(names, since)
-        if since is not None:
-            note_if_ahead(self._state, traffic, names[-1])
+        traffic = self._intake.read_measure(measure, names, (since, None), context)
+        # A file that leaps into the future is kept, since our own clock may be slow.
+        is_ahead = traffic.start > self._state.now + MAX_BINS_AHEAD * traffic.step
+        if since and is_ahead and self._state.history.end(before=traffic.start) != traffic.start:
+            context.about(names[-1]).leave_out(
+                f"it begins at {traffic.start:%Y-%m-%d %H:%M} UTC, in the future, so it is not "
+                "scored now. Check --timezone and the clocks.",
+                int(traffic.present.sum()),
+            )
         return traffic
 
     def _readable(
-        self, names: list[str], reader: Callable[[Sequence[str]], T]
+        self, names: list[str], reader: Callable[[Sequence[str], Context], T]
     ) -> Iterator[tuple[list[str], T | None]]:
         """Read the files together, without those that fail alone, or else in halves."""
         while names:
@@ -151,7 +153,7 @@ class FileFeed:
             return
 
     def _bad_file(
-        self, names: list[str], error: Exception, reader: Callable[[Sequence[str]], object]
+        self, names: list[str], error: Exception, reader: Callable[[Sequence[str], Context], object]
     ) -> str | None:
         """The one of `names` that `error` blames, if it also fails alone."""
         if len(names) == 1:
@@ -171,6 +173,12 @@ class FileFeed:
             self._usage_error = error
         problem = describe(error, "reading it")
         self._listing.note_failed(name, problem if name in problem else f"{name}: {problem}")
+
+
+def _holds_records(name: str, options: ReadOptions) -> bool:
+    """An archive is judged by its first file."""
+    first = next(members(Document.of(Path(name), options.encoding), Context(options)), None)
+    return first is not None and holds_records(first, options)
 
 
 def _batches(names: list[str]) -> list[list[str]]:

@@ -13,9 +13,8 @@ import pandas as pd
 
 from tmanom.arrays import Floats
 from tmanom.errors import InputError
-from tmanom.ingest.collectors.read import is_server
 from tmanom.ingest.files.documents import NoRowsError
-from tmanom.ingest.files.paths import expand_sources
+from tmanom.ingest.files.paths import expand_sources, is_server
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.topology.link_loads import read_link_loads
 from tmanom.monitor.state.store import Store

@@ -1,25 +1,28 @@
 """Which files are new or have changed, at little cost even beside a year of old ones."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 
-from tmanom.ingest.files.paths import Known, expand_sources
+from tmanom.ingest.files.paths import Walk
 from tmanom.monitor.failures import describe
 from tmanom.monitor.state.ledger import Entry, Ledger, Stamp
 from tmanom.monitor.state.state import State
 from tmanom.traffic.measures import Measure
 
-WATCHED = 600  # the newest files, whose size and time are looked at in every tick
-_SWEEP_SECONDS = 3600
+WATCHED = 1000  # the newest files never become old
+IN_TURN = 5000  # old files that a tick looks at; all of a year's would double its time
+_IDLE_SECONDS = 6 * 3600  # a file that has changed since may well grow again
+_RETIRED_TOGETHER = 500  # files, since that writes the list of old ones anew
 _WRITING_SECONDS = 60  # an unreadable file that changed this lately may still be being written
 _MAX_CLOCK_SKEW_SECONDS = 3600
 
 
 class Listing:
-    """The files of the sources. Old ones are known by name, and looked at only in a sweep."""
+    """The files of the sources. `present` has all but the old ones whose turn it is not."""
 
     def __init__(
         self,
@@ -28,42 +31,31 @@ class Listing:
         count_sources: Mapping[Measure, str],
         own_files: Sequence[Path],
         *,
-        thorough: bool,
-        whole: bool,
+        looks_at_all: bool,
     ) -> None:
-        """`thorough` asks for a sweep, at most once an hour; `whole` asks for one now."""
         self._ledger = ledger = Ledger(state.store)
         self._now = state.now.timestamp()
-        self._own: dict[str, set[Path]] = {}  # the folders of the files of each name
-        for path in own_files:
-            self._own.setdefault(path.name, set()).add(path.resolve().parent)
-        self.present: dict[str, Stamp] = {}
         self.failures: list[str] = []
-        self._skipped: dict[str, str] = {}  # why subfolders could not be read, by path
         self.count_failures: list[str] = []  # of --packets and --flow-counts
-        self._count_sources, self._measures = count_sources, dict[str, list[Measure]]()
-        old_names = Known(ledger.old_names())
-        self._is_sweep = (
-            whole
-            or not old_names
-            or len(ledger.recent) - len(self.failed()) > 1.5 * WATCHED
-            or (thorough and abs(self._now - ledger.swept) >= _SWEEP_SECONDS)
-        )
-        if not self._is_sweep:
-            self._list(sources, old_names)
-            # Those that the sources name one by one are listed even if they are old.
-            unseen = self.present.keys() - ledger.recent.keys()
-            self._is_sweep = len(old_names.others(unseen)) < len(unseen)
-        self._old: dict[str, Stamp] = {}
-        if self._is_sweep:
-            self._list(sources, None)
-            self._sweep()
+        self._measures: dict[str, list[Measure]] = {}
+        self._walk, self._listed = Walk(known=ledger.old), list[str]()
+        listed: list[tuple[Measure, str]] = [("bits", source) for source in sources]
+        for measure, source in [*listed, *count_sources.items()]:
+            self._list(measure, source)
+        old = [name for name in self._listed if name in ledger.old and name not in ledger.recent]
+        others = [name for name in self._listed if name not in ledger.old or name in ledger.recent]
+        own = {path.resolve() for path in own_files}
+        own_names = {path.name for path in own_files}
+        self.present: dict[str, Stamp] = {}
+        for name in (*others, *(old if looks_at_all else ledger.next_in_turn(old, IN_TURN))):
+            stem = name.removesuffix("-journal")
+            if os.path.basename(stem) not in own_names or Path(stem).resolve() not in own:
+                with suppress(FileNotFoundError):  # rotated away since it was listed
+                    found = os.stat(name)
+                    self.present[name] = Stamp(found.st_mtime, found.st_size)
+        self._sees_all = not (self.failures or self._walk.unreadable)
         if self._sees_all:  # else they may only be out of sight
             ledger.remove(ledger.recent.keys() - self.present.keys())
-
-    @property
-    def _sees_all(self) -> bool:
-        return not self.failures and not self._skipped
 
     def measures_of(self, name: str) -> list[Measure]:
         """What the file is read for. One of --packets may lie among the traffic, and is none."""
@@ -71,20 +63,17 @@ class Listing:
 
     def changed(self) -> list[str]:
         """The files that have not been tried as they are now, oldest first."""
-        recent = self._ledger.recent
-        return self.by_age(
-            name
-            for name, stamp in self.present.items()
-            if stamp != (recent[name].stamp if name in recent else self._old.get(name))
-        )
+        stamp_of = self._ledger.stamp_of
+        return self.by_age(name for name, stamp in self.present.items() if stamp != stamp_of(name))
 
     def failed(self) -> list[str]:
         """The files that could not be read, the longest untried first."""
-        return [name for name, entry in self._ledger.recent.items() if entry.problem]
+        entries = self._ledger.recent.items()
+        return [name for name, entry in entries if entry.problem and name in self.present]
 
     def problems(self) -> dict[str, str]:
         """Why files and subfolders failed. A file that is being written has a minute's grace."""
-        return self._skipped | {
+        return self._walk.unreadable | {
             name: entry.problem
             for name, entry in sorted(self._ledger.recent.items())
             if entry.problem
@@ -114,18 +103,17 @@ class Listing:
             since = (before and before.writing_since) or self._now
         self._ledger.note(name, Entry(stamp, problem, since))
 
-    def pass_over(self, names: Sequence[str]) -> None:
-        """Count these as old files, unread."""
-        if names:
-            self._ledger.remove(self._ledger.recent.keys() & names)
-            self._old = self._ledger.old() | {name: self.present[name] for name in names}
-            self._ledger.set_old(self._old)
+    def retire(self, names: Sequence[str]) -> None:
+        """Count these as old files, and forget the old ones that are gone."""
+        kept = self._ledger.old.keys() & self._listed if self._sees_all else self._ledger.old
+        self._ledger.retire({name: self.present[name] for name in names}, kept)
 
-    def retire_surplus(self) -> None:
-        """After a sweep, all but the newest files become old."""
-        if self._is_sweep:
-            read = [name for name in self.present if not self.is_new(name)]
-            self.pass_over(self.by_age(read)[:-WATCHED])
+    def retire_idle(self) -> None:
+        if len(self._ledger.recent) >= WATCHED + _RETIRED_TOGETHER:
+            read = self.by_age(name for name in self.present if not self.is_new(name))[:-WATCHED]
+            idle = [n for n in read if abs(self._now - self.present[n].modified) > _IDLE_SECONDS]
+            if len(idle) >= _RETIRED_TOGETHER:
+                self.retire(idle)
 
     def by_age(self, names: Iterable[str]) -> list[str]:
         """Oldest first. A file from the future counts as oldest, or it would stay the newest."""
@@ -136,41 +124,16 @@ class Listing:
 
         return sorted(names, key=age)
 
-    def _list(self, sources: Sequence[str], without: Known | None) -> None:
-        self._skipped = {}
-        self.failures, self.count_failures, self._measures = [], [], {}
-        listed: list[tuple[Measure, str]] = [("bits", source) for source in sources]
-        for measure, source in [*listed, *self._count_sources.items()]:
-            try:
-                paths = expand_sources([source], without, self._skipped)
-            except Exception as error:
-                failures = self.failures if measure == "bits" else self.count_failures
-                failures.append(describe(error, f"listing {source}"))
-                continue
-            if measure != "bits":
-                for path in paths:
-                    self._measures.setdefault(str(path), []).append(measure)
-            for path in filter(self._is_traffic, paths):
-                with suppress(FileNotFoundError):  # rotated away since it was listed
-                    found = path.stat()
-                    self.present[str(path)] = Stamp(found.st_mtime, found.st_size)
-
-    def _sweep(self) -> None:
-        """Forget the old files that are gone or have changed."""
-        before, present = self._ledger.old(), self.present
-        self._old = {
-            name: stamp
-            for name, stamp in before.items()
-            if present.get(name, None if self._sees_all else stamp) == stamp
-        }
-        if len(self._old) < len(before):
-            self._ledger.set_old(self._old)
-        if before:
-            self._ledger.note_sweep(self._now)
-
-    def _is_traffic(self, path: Path) -> bool:
-        own = self._own.get(path.name.removesuffix("-journal"))
-        return own is None or path.resolve().parent not in own
+    def _list(self, measure: Measure, source: str) -> None:
+        try:
+            names = self._walk.files(source)
+        except Exception as error:
+            failures = self.failures if measure == "bits" else self.count_failures
+            failures.append(describe(error, f"listing {source}"))
+            return
+        self._listed += names
+        for name in names if measure != "bits" else ():
+            self._measures.setdefault(name, []).append(measure)
 
     def _is_fresh(self, time: float) -> bool:
         return abs(self._now - time) < _WRITING_SECONDS

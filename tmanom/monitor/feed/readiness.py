@@ -19,7 +19,8 @@ from tmanom.traffic.quantities import parse_duration
 
 log = logging.getLogger(__name__)
 
-_EXPORT_DELAY = pd.Timedelta(minutes=10)  # routers export a flow once it has timed out
+# A flow is exported once it has timed out, and its file is closed up to five minutes later.
+_MIN_RECORD_SECONDS, _FILE_SECONDS = 300, 300
 MIN_OVERDUE = pd.Timedelta(minutes=30)
 _COUNTS_WAIT = pd.Timedelta(minutes=15)  # well below MIN_OVERDUE, so that waiting is no fault
 _THIN = 0.75  # of the bin before
@@ -43,7 +44,15 @@ class BinReadiness:
     ) -> pd.Timestamp | None:
         """The end of the last finished bin. The newest file was `written` at that Unix time."""
         step = history.step
-        end = history.end(before=checkpoint.clock - self._delay(checkpoint))
+        latest = checkpoint.clock - self._delay(checkpoint)
+        length = pd.Timedelta(seconds=checkpoint.record_seconds)
+        if (
+            self.delay is None
+            and length > step
+            and (newest := history.end(before=checkpoint.clock))
+        ):
+            latest = min(latest, newest - length)  # if the collector stops, the rest never comes
+        end = history.end(before=latest)
         if end is None or history.end(before=end + 3 * step) != end:
             return end  # a later bin shows that the collector has moved on
         # Only --delay can say that flow records are complete while there are no later ones.
@@ -94,7 +103,10 @@ class BinReadiness:
         return checkpoint.step + self._delay(checkpoint) + overdue
 
     def _delay(self, checkpoint: Checkpoint) -> pd.Timedelta:
-        return _EXPORT_DELAY * int(checkpoint.summed) if self.delay is None else self.delay
+        if self.delay is not None:
+            return self.delay
+        seconds = max(checkpoint.record_seconds, _MIN_RECORD_SECONDS) + _FILE_SECONDS
+        return pd.Timedelta(seconds=seconds if checkpoint.summed else 0)
 
 
 def _looks_unfinished(history: History, end: pd.Timestamp) -> bool:

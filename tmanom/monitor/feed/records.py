@@ -1,77 +1,81 @@
 """Files of flow records, each of which must count once however it grows, moves or is copied."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from tmanom.errors import InputError
-from tmanom.ingest.collectors.read import add_records
-from tmanom.ingest.files.documents import Document
-from tmanom.ingest.flags import reporting_unused
-from tmanom.ingest.read import flags_used_later
+from tmanom.ingest.context import Context
+from tmanom.ingest.files.archives import members
+from tmanom.ingest.files.documents import HEAD_BYTES, Document
 from tmanom.monitor.clock import FAR_FUTURE, MAX_BINS_AHEAD
 from tmanom.monitor.feed.intake import Intake
-from tmanom.monitor.state.ledger import Stamp
 from tmanom.monitor.state.shares import Share
 from tmanom.traffic.matrix import TrafficMatrix
 
 log = logging.getLogger(__name__)
 
-_MAX_BLANK_DISTANCE = pd.Timedelta(days=30)  # every bin between it and the records takes memory
+Found = list[tuple[Share, TrafficMatrix]]
 
 
 class RecordFiles:
-    def __init__(self, intake: Intake, present: Mapping[str, Stamp]) -> None:
-        self._intake, self._state, self._present = intake, intake.state, present
+    def __init__(self, intake: Intake) -> None:
+        self._intake, self._state = intake, intake.state
         state = intake.state
         self._horizon = state.now + MAX_BINS_AHEAD * state.checkpoint.step
         self._stored_until = state.checkpoint.position and state.history.end(before=FAR_FUTURE)
 
-    def read_with(self, names: Sequence[str]) -> list[str]:
-        """The other files that were summed with one of these, and so must be read again."""
-        shares, changed = self._state.shares.pending().values(), set(names)
-        mates = {name for each in shares if changed.intersection(each.files) for name in each.files}
-        return sorted((mates - changed) & self._present.keys())
+    def read(self, names: Sequence[str], context: Context) -> Found:
+        """A share for each file, or for each in an archive."""
+        from tmanom.ingest.records.files import read_each_file
 
-    def read(self, names: Sequence[str]) -> tuple[Share, TrafficMatrix]:
-        paths, options = [Path(name) for name in names], self._intake.stepped_options
-        with reporting_unused(options, besides=["step", *flags_used_later(options)]):
-            traffic = add_records(self._blank(names[-1]), paths, options, self._state.now)
-        traffic = traffic.rows(int(traffic.present.argmax()), len(traffic))
-        total = float(np.nansum(traffic.values, dtype=float))
-        return Share(tuple(names), Document.of(paths[0]).head, traffic.start, total), traffic
+        documents = {
+            member: name
+            for name in names
+            for member in members(Document.of(Path(name), context.options.encoding), context)
+        }
+        sums = read_each_file(list(documents), context, self._state.layouts.flows)
+        context.use("series", "measures")
+        context.warn_of_unused_flags()
+        return [
+            (
+                Share((name,), document.head, own.start, float(np.nansum(own.values, dtype=float))),
+                own,
+            )
+            for document, name in documents.items()
+            if (own := sums.get(document.name)) is not None
+        ]
 
-    def replace(self, names: Sequence[str], found: tuple[Share, TrafficMatrix] | None) -> None:
+    def replace(self, names: Sequence[str], found: Found) -> None:
         """Let what was `found` in these files take the place of what they held before."""
         shares, checkpoint = self._state.shares, self._state.checkpoint
-        checkpoint.summed = True
-        pending = shares.pending()
-        for key in [key for key, each in pending.items() if not set(names).isdisjoint(each.files)]:
-            shares.remove(key)
-            del pending[key]
-        if found is None:
-            return
-        share, traffic = found
-        checkpoint.step_seconds = int(traffic.step.total_seconds())
-        for key, other in pending.items():
-            if other.start != share.start or not share.head.startswith(other.head):
-                continue
-            if self._has_moved(other):
+        checkpoint.summed, changed = True, set(names)
+        others = {}
+        for key, other in shares.pending().items():
+            if changed.isdisjoint(other.files):
+                others[key] = other
+            else:
                 shares.remove(key)
-            elif (other.head, other.total) == (share.head, share.total):
-                log.warning("%s repeats %s, so it is left out.", names[0], other.files[0])
-                return
-        shares.add(share, traffic)
-        self._follow_collector(traffic)
+        for share, traffic in found:
+            checkpoint.step_seconds = int(traffic.step.total_seconds())
+            if self._displaces_its_copies(share, others):
+                shares.add(share, traffic)
+                self._follow_collector(traffic)
+        for traffic in shares.sums(checkpoint.step):
+            self._intake.add(traffic)
+        shares.forget(checkpoint.position)
 
-    def _has_moved(self, share: Share) -> bool:
-        """Whether its file was renamed or packed. A new file may have taken the name since."""
-        with suppress(InputError):
-            return not Document.of(Path(share.files[0])).head.startswith(share.head)
+    def _displaces_its_copies(self, share: Share, others: dict[int, Share]) -> bool:
+        """Of a file and what it was before it was renamed, packed or copied, the fuller counts."""
+        for key, other in list(others.items()):
+            is_alike = share.head.startswith(other.head) or other.head.startswith(share.head)
+            if not is_alike or not _hold_the_same(share, other):
+                continue
+            if other.total > share.total:
+                return False
+            self._state.shares.remove(key)
+            del others[key]
         return True
 
     def _follow_collector(self, traffic: TrafficMatrix) -> None:
@@ -86,17 +90,10 @@ class RecordFiles:
             self._state.shares.remove_misdated()
             self._stored_until = None
 
-    def store_sums(self) -> None:
-        state = self._state
-        for traffic in state.shares.sums(state.checkpoint.step):
-            self._intake.add(traffic)
-        state.shares.forget(state.checkpoint.position)
 
-    def _blank(self, name: str) -> TrafficMatrix | None:
-        """One empty bin, which names the flows that are zero where they have no record."""
-        state, step = self._state, self._state.checkpoint.step
-        written = min(self._present[name].modified, state.now.timestamp())
-        last, flows = state.history.end(before=state.now), state.layouts.flows
-        if last is None or abs(last.timestamp() - written) > _MAX_BLANK_DISTANCE.total_seconds():
-            return None
-        return TrafficMatrix(last, step, flows, np.full((1, len(flows)), np.nan, np.float32))
+def _hold_the_same(share: Share, other: Share) -> bool:
+    """Whether files that begin alike are one. As one grows, a long record may move its start."""
+    if share.start == other.start:
+        return True
+    # pmacct's totals have their time in the file's name alone, and those of two bins may be equal.
+    return share.total != other.total and min(len(share.head), len(other.head)) == HEAD_BYTES

@@ -20,6 +20,7 @@ class Checkpoint:
     clock: pd.Timestamp  # of the last tick that began
     step_seconds: int | None = None
     summed: bool = False  # bins are sums of flow records, in which no record means no traffic
+    record_seconds: int = 0  # how long those records last, and so how late they come
     asked_until: pd.Timestamp | None = None  # where an unfinished catch-up on servers goes on
     last_bin: pd.Timestamp | None = None  # the end of the newest bin that has ended
     position: pd.Timestamp | None = None  # bins from here on are still to be scored
@@ -66,6 +67,7 @@ class Checkpoint:
             clock=pd.Timestamp(record.get("clock", record["last_tick"])),
             step_seconds=record["step_seconds"],
             summed=record["summed"],
+            record_seconds=record.get("record_seconds", 0),
             asked_until=_time(record.get("asked_until")),
             last_bin=_time(record["last_bin"]),
             position=_time(record["position"]),
@@ -93,6 +95,7 @@ class Checkpoint:
             "clock": time_text(self.clock),
             "step_seconds": self.step_seconds,
             "summed": self.summed,
+            "record_seconds": self.record_seconds,
             "asked_until": time_text(self.asked_until),
             "last_bin": time_text(self.last_bin),
             "position": time_text(self.position),

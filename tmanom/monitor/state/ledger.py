@@ -37,14 +37,28 @@ class Ledger:
             os.fsdecode(path): Entry(Stamp(modified, size), problem, writing_since)
             for path, modified, size, problem, writing_since in rows
         }
+        # Each old file's row in `_stamps`. Names are joined by a slash, which none holds.
+        folders = store.sql("SELECT folder, names, stamps FROM old_files").fetchall()
+        paths = []
+        for folder, names, _ in folders:
+            prefix = os.path.join(os.fsdecode(folder), "")
+            paths += [prefix + name for name in os.fsdecode(zlib.decompress(names)).split("/")]
+        self.old = dict(zip(paths, range(len(paths)), strict=True))
+        self._stamps = np.frombuffer(b"".join(row[2] for row in folders), _STAMP).reshape(-1, 2)
 
-    @property
-    def swept(self) -> float:
-        """When the old files were last found unchanged."""
-        return float(self._store.fact("ledger").get("swept", 0))
+    def stamp_of(self, path: str) -> Stamp | None:
+        """The file as it was when it was last tried."""
+        if path in self.recent:
+            return self.recent[path].stamp
+        return Stamp(*self._stamps[self.old[path]].tolist()) if path in self.old else None
 
-    def note_sweep(self, time: float) -> None:
-        self._store.set_fact("ledger", {"swept": time})
+    def next_in_turn(self, paths: list[str], count: int) -> list[str]:
+        """So many of `paths`, going on from where the last tick stopped."""
+        if len(paths) <= count:
+            return paths
+        first = self._store.fact("ledger").get("turn", 0) % len(paths)
+        self._store.set_fact("ledger", {"turn": first + count})
+        return (paths[first:] + paths[:count])[:count]
 
     def note(self, path: str, entry: Entry) -> None:
         entry = entry._replace(problem=entry.problem and storable(entry.problem))
@@ -61,31 +75,21 @@ class Ledger:
             del self.recent[path]
             self._store.sql("DELETE FROM files WHERE path = ?", [os.fsencode(path)])
 
-    def old_names(self) -> dict[str, list[str]]:
-        """By folder. They are joined by a slash, which no name holds and which splits quickly."""
-        rows = self._store.sql("SELECT folder, names FROM old_files")
-        return {
-            os.fsdecode(folder): os.fsdecode(zlib.decompress(names)).split("/")
-            for folder, names in rows
-        }
-
-    def old(self) -> dict[str, Stamp]:
-        names, stamps = self.old_names(), {}
-        for stored, packed in self._store.sql("SELECT folder, stamps FROM old_files"):
-            folder, pairs = os.fsdecode(stored), np.frombuffer(packed, _STAMP).reshape(-1, 2)
-            for name, (modified, size) in zip(names[folder], pairs.tolist(), strict=True):
-                stamps[os.path.join(folder, name)] = Stamp(modified, int(size))  # noqa: PTH118
-        return stamps
-
-    def set_old(self, stamps: Mapping[str, Stamp]) -> None:
-        folders: dict[str, dict[str, Stamp]] = defaultdict(dict)
-        for path in sorted(stamps):
+    def retire(self, stamps: Mapping[str, Stamp], kept: Iterable[str]) -> None:
+        """Make old files of these, beside those that are `kept` of the old ones."""
+        self.remove(self.recent.keys() & stamps.keys())
+        rows = self._stamps.tolist()
+        old = {path: rows[self.old[path]] for path in kept} | dict(stamps)
+        self.old = dict(zip(old, range(len(old)), strict=True))
+        self._stamps = np.array([*old.values()], _STAMP)
+        folders: dict[str, dict[str, int]] = defaultdict(dict)
+        for path in sorted(old):
             folder, name = os.path.split(path)
-            folders[folder][name] = stamps[path]
+            folders[folder][name] = self.old[path]
         self._store.sql("DELETE FROM old_files")
         for folder, files in folders.items():
             names = zlib.compress(os.fsencode("/".join(files)))
             self._store.sql(
                 "INSERT INTO old_files (folder, names, stamps) VALUES (?, ?, ?)",
-                [os.fsencode(folder), names, np.array([*files.values()], _STAMP).tobytes()],
+                [os.fsencode(folder), names, self._stamps[[*files.values()]].tobytes()],
             )

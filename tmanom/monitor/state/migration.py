@@ -54,19 +54,18 @@ def _move_shares(store: Store) -> None:
 
 
 def _move_ledger(store: Store) -> None:
-    [_, [_, *watched], old_until, swept], _ = _cached(store, "files")
+    [_, [_, *watched], old_until, _], _ = _cached(store, "files")
     ledger = Ledger(store)
     recent = zip(watched[::2], watched[1::2], strict=True)
     for path, [_, modified, size] in sorted(recent, key=lambda pair: pair[1]):
         ledger.note(path, Entry(Stamp(modified, size)))
-    ledger.note_sweep(swept)
     old = {}
     for folder, names in json.loads(zlib.decompress(store.cached("old") or b"")).items():
         for path in (Path(folder, name) for name in names.split("/")):
             with suppress(OSError):
                 if (found := path.stat()).st_mtime <= old_until:  # else it has changed since
                     old[str(path)] = Stamp(found.st_mtime, found.st_size)
-    ledger.set_old(old)
+    ledger.retire(old, ())
 
 
 def _cached(store: Store, name: str) -> tuple[Any, dict[str, Any]]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from tmanom.ingest.rejects import Reject
+from tmanom.ingest.context import Reject
 from tmanom.monitor.state.store import Store, seconds, storable
 
 KEPT_SECONDS = 86_400

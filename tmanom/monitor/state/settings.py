@@ -15,7 +15,7 @@ from tmanom.options import flag_name
 _MEANING = (
     "unit", "step", "counters", "timezone", "query", "series_labels", "table", "preset",
     "where", "origin_column", "destination_column", "value_column", "bytes_column", "node_names",
-    "sample_time", "tenant", "links",
+    "sample_time", "tenant", "links", "series", "reply_bytes_column",
 )  # fmt: skip
 _READ_FROM_SOURCES = (
     "bins", "counts", "layouts", "files", "old_files", "shares", "share_bins", "rejects",

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tmanom.ingest.collectors.bins import add_cells
+from tmanom.ingest.records.bins import add_cells
 from tmanom.monitor.state.layouts import Layouts
 from tmanom.monitor.state.store import Store, seconds, timestamp
 from tmanom.traffic.matrix import TrafficMatrix
@@ -21,7 +21,7 @@ _COUNTED: tuple[Measure, ...] = ("packets", "flows")  # as the table has them
 
 
 class Share(NamedTuple):
-    """The records of one file, or of several that were read together."""
+    """The records of one file. Release 1.1.0 stored those of several together."""
 
     files: tuple[str, ...]
     head: bytes  # the first bytes, by which a file is known under another name
@@ -50,8 +50,8 @@ class Shares:
             "INSERT INTO share_bins (share, start, layout, rates, packets, flows) "
             "VALUES (?, ?, ?, ?, ?, ?)",
             (
-                (key, each.start, each.layout, each.rates, *map(each.measures.get, _COUNTED))
-                for each in self._layouts.pack(traffic)
+                (key, row.start, row.layout, row.rates, *map(row.measures.get, _COUNTED))
+                for row in self._layouts.pack(traffic)
             ),
         )
         self._mark_unsummed(key)
@@ -92,9 +92,9 @@ class Shares:
             for layout, rates, *packed in self._sql(query, [start]):
                 columns, [bits, *_] = self._layouts.unpack(layout, rates)
                 counts = {
-                    measure: self._layouts.unpack(layout, each)[1][0]
-                    for measure, each in zip(_COUNTED, packed, strict=True)
-                    if each is not None
+                    measure: self._layouts.unpack(layout, cells)[1][0]
+                    for measure, cells in zip(_COUNTED, packed, strict=True)
+                    if cells is not None
                 }
                 add_cells(total, ((start - starts[0]) // length, columns), bits, counts)
         return total

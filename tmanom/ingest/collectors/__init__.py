@@ -1,1 +1,0 @@
-"""Traffic from flow collectors and from Prometheus and ClickHouse servers."""

@@ -1,1 +1,0 @@
-"""Files of flow records: their formats and columns, and how DuckDB reads them."""

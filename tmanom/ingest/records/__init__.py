@@ -1,0 +1,1 @@
+"""Flow records, from files or ClickHouse: their columns, the SQL that sums them, and the matrix."""

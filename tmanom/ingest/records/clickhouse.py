@@ -1,0 +1,202 @@
+"""Flow records in ClickHouse, summed by the server through its HTTP interface."""
+
+import glob
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import duckdb
+import pandas as pd
+
+from tmanom.errors import UsageError
+from tmanom.ingest.context import Context
+from tmanom.ingest.records.bins import whole_bins
+from tmanom.ingest.records.columns import columns_of, conditions
+from tmanom.ingest.records.matrix import to_matrices
+from tmanom.ingest.records.query import (
+    IS_SAMPLING,
+    IS_SIZE,
+    MAX_BYTES,
+    MAX_RECORD_SECONDS,
+    MAX_SAMPLING_RATE,
+    SUMS,
+    Select,
+)
+from tmanom.ingest.records.sums import IMPOSSIBLE, Sums, open_sums
+from tmanom.ingest.servers.server import Server, span_to_ask
+from tmanom.traffic.matrix import TrafficMatrix
+
+_AKVORADO = {
+    "table": "flows_5m0s",
+    "time_column": "TimeReceived",
+    "origin_column": "ExporterSite",
+    "destination_column": "DstNetSite",
+    "bytes_column": "Bytes",
+    "sampling_column": "SamplingRate",
+}
+_ENTERS_THE_NETWORK = "InIfBoundary=external"  # so that traffic counts once, at its first router
+_ROLL_UP = re.compile(r"_(?:(\d+)h)?(?:(\d+)m)?(\d+)s(?:_\w+)?$")  # as in flows_1h0m0s
+_NUMBER = re.compile(r"^(?!Agg|Array|Map|Tuple).*\b(?:U?Int|Float)\d+\)*$")
+_NOT_SUMS = "it did not answer with sums. Give the address of its HTTP interface."
+
+
+def read_clickhouse(address: str, context: Context) -> TrafficMatrix:
+    with _summed(address, context) as (sums, table):
+        [traffic] = to_matrices(sums).values()
+    if context.whole_bins and (table.columns.end or table.columns.duration):
+        traffic = whole_bins(traffic, context.report.record_lengths)
+    span = (
+        pd.Timestamp(time, unit="s", tz="UTC") for time in (table.starts.start, table.starts.stop)
+    )
+    return traffic.between(*span)
+
+
+def counted_records(address: str, context: Context) -> tuple["Table", str]:
+    """The table, and a query of the records behind the bins of the context's span.
+
+    The query has the columns that `files.counted_records` gives. Only sums have travelled for it.
+    """
+    with _summed(address, context) as (sums, table):
+        sums.name_nodes()
+
+        def lookup(key: str, value: str, absent: str) -> str:
+            pairs = sums.rows(f"SELECT DISTINCT {key}, {value}::VARCHAR FROM named")
+            keys, values = (
+                ", ".join(map(table.literal, side)) for side in zip(*pairs, strict=True)
+            )
+            return f"transform(tm_{key}, [{keys}], [{values}], '{absent}')"
+
+        route = "concat({0}exporter, ' ', {0}inlet, ' ', {0}origin, ' ', {0}destination)"
+        kept = sums.rows(f"SELECT DISTINCT {route.format('')} FROM named WHERE is_egress")
+        routes = ", ".join(table.literal(key) for (key,) in [("",), *kept])
+        rate = lookup("exporter", "(max(factor) OVER (PARTITION BY exporter))", "1")
+        return (
+            table,
+            f"""
+            SELECT *, {lookup("origin", "from_node", "")} AS tm_from_node,
+                {lookup("destination", "to_node", "")} AS tm_to_node,
+                if(tm_states_rate, 1, toFloat64({rate})) AS tm_factor
+            FROM ({table.records(sums.step_seconds)})
+            WHERE tm_fault = '' AND (NOT tm_is_egress OR {route.format("tm_")} IN ({routes}))""",
+        )
+
+
+@contextmanager
+def _summed(address: str, context: Context) -> Iterator[tuple[Sums, "Table"]]:
+    server = Server("ClickHouse", address, context)
+    context = _with_preset(context) if context.options.preset else context
+    context = context.about(server.name)
+    context.use("table", "preset")
+    if not context.options.bytes_column:
+        raise UsageError("--table needs --bytes-column and the other column flags, or a --preset.")
+    with open_sums([server.name], context) as sums:
+        roll_up = _ROLL_UP.search(str(context.options.table))
+        hours, minutes, seconds = map(int, roll_up.groups("0")) if roll_up else (0, 0, 0)
+        sums.choose_step(3600 * hours + 60 * minutes + seconds)
+        table = Table(server, context)
+        sums.fill(lambda: table.insert(sums), [table.columns])
+        yield sums, table
+
+
+def _with_preset(context: Context) -> Context:
+    """The user's own flags come before the preset's."""
+    options = context.options
+    settings = {flag: getattr(options, flag) or name for flag, name in _AKVORADO.items()}
+    if options.series:
+        del settings["origin_column"], settings["destination_column"]
+    where = options.where or []
+    if not any(test.column == "InIfBoundary" for test in conditions(options)):
+        where = [*where, _ENTERS_THE_NETWORK]
+    return context.with_options(**settings, where=where)
+
+
+class Table(Select):
+    unnest = "arrayJoin"
+
+    def __init__(self, server: Server, context: Context) -> None:
+        self._server, self._context, self.starts = server, context, range(0)
+        self._name = ".".join(
+            _quoted(part, "`") for part in str(context.options.table).split(".", 1)
+        )
+        reply = server.get("/", {"query": f"DESCRIBE TABLE {self._name} FORMAT TabSeparatedRaw"})
+        rows = (line.split("\t") for line in reply.content.decode(errors="replace").splitlines())
+        self.types = {row[0]: row[1] for row in rows if row[1:]}
+        if not self.types:
+            raise context.error(_NOT_SUMS)
+        columns = columns_of(list(self.types), context)
+        # A column may have a usual name and yet hold something else.
+        kinds = dict.fromkeys(("packets", "flows", "sampling", "duration", "reply_size"), _NUMBER)
+        kinds |= dict.fromkeys(("end", "received"), re.compile("DateTime|UInt32"))
+        flags = vars(context.options).values()
+        unfit: dict[str, Any] = {
+            part: None
+            for part, kind in kinds.items()
+            if (name := getattr(columns, part))
+            and name not in flags
+            and not kind.search(self.types[name])
+        }
+        super().__init__(columns._replace(**unfit))
+
+    def insert(self, sums: Sums) -> None:
+        self.starts = span_to_ask(self._context, sums.step_seconds)
+        if self.columns.received and self.is_replay():
+            self.columns = self.columns._replace(received=None)
+        reply = sums.folder / "reply.csv"
+        with reply.open("wb") as file:
+            self._server.get("/", _request(self.sums(sums.step_seconds)), save_to=file)
+        try:
+            sums.database.execute(
+                "INSERT INTO sums FROM read_csv(?, columns = ?, auto_detect = false, "
+                "quote = '\"', allow_quoted_nulls = false)",
+                [glob.escape(str(reply)), SUMS],
+            )
+        except (duckdb.InvalidInputException, duckdb.ConversionException):
+            raise self._context.error(_NOT_SUMS) from None
+        is_sum = f"first_bin <= last_bin AND bytes BETWEEN 0 AND {MAX_BYTES * MAX_SAMPLING_RATE}"
+        is_row = f"file = 0 AND records BETWEEN 1 AND {MAX_BYTES} AND (fault != '' OR {is_sum})"
+        if sums.rows(f"FROM sums WHERE ({is_row}) IS NOT TRUE LIMIT 1"):
+            raise self._context.error(_NOT_SUMS)
+
+    def frame(self, query: str, names: list[str]) -> pd.DataFrame:
+        return pd.read_csv(io.BytesIO(self._server.get("/", _request(query)).content), names=names)
+
+    def literal(self, text: str) -> str:
+        return _quoted(text, "'")
+
+    def text(self, column: str) -> str:
+        return f"coalesce(toString({_quoted(column, '`')}), '')"
+
+    def number(self, column: str) -> str:
+        number = f"toFloat64({_quoted(column, '`')})"
+        return f"coalesce({number}, 0)" if column == self.columns.size else number
+
+    def seconds(self, column: str | None) -> str:
+        return f"coalesce(toFloat64(toDateTime({_quoted(str(column), '`')})), 0)"
+
+    def fault(self) -> str:
+        return f"if({IS_SIZE} AND {IS_SAMPLING}, '', '{IMPOSSIBLE}')"
+
+    def source(self) -> str:
+        """The span is tested on the bare columns, so that the table's index serves."""
+        columns = self.columns
+        first, stop = (f"toDateTime({time})" for time in (self.starts.start, self.starts.stop))
+        start = end = _quoted(str(columns.start), "`")
+        if columns.end:
+            end = f"greatest({start}, coalesce({_quoted(columns.end, '`')}, {start}))"
+        elif columns.duration:
+            end = f"{start} + {MAX_RECORD_SECONDS}"
+        span = f"{end} >= {first} AND {start} < {stop}"
+        if columns.received:
+            span += f" OR {_quoted(columns.received, '`')} BETWEEN {first} AND {stop} + 3600"
+        return f"{self._name} WHERE {' AND '.join([f'({span})', *self.conditions()])}"
+
+
+def _request(query: str) -> dict[str, object]:
+    """Unless it waits, the server reports a late failure at the end of a successful reply."""
+    return {"query": f"{query} FORMAT CSV", "wait_end_of_query": 1}
+
+
+def _quoted(text: str, mark: str) -> str:
+    return mark + text.replace("\\", "\\\\").replace(mark, "\\" + mark) + mark

@@ -1,0 +1,1 @@
+"""Asking servers, and reading what Prometheus answers."""
