@@ -9,7 +9,7 @@ import pandas as pd
 
 from tmanom.detector.settings import Settings
 from tmanom.events.history import History
-from tmanom.ingest.collectors.bins import fill_zeros
+from tmanom.ingest.records.bins import fill_zeros
 from tmanom.ingest.options import ReadOptions
 from tmanom.monitor.state.state import State
 from tmanom.pipeline import with_routing

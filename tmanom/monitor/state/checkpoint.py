@@ -20,6 +20,7 @@ class Checkpoint(msgspec.Struct):
     clock: pd.Timestamp  # of the last tick that began
     step_seconds: int | None = None
     summed: bool = False  # bins are sums of flow records, in which no record means no traffic
+    record_seconds: int = 0  # how long those records last, and so how late they come
     asked_until: pd.Timestamp | None = None  # where an unfinished catch-up on servers goes on
     last_bin: pd.Timestamp | None = None  # the end of the newest bin that has ended
     position: pd.Timestamp | None = None  # bins from here on are still to be scored
