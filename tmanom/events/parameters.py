@@ -88,10 +88,10 @@ class EventParameters:
     idle_share: float = 0.05
     # Traffic must stay back for a share of the event's length, within these bounds.
     stay_share: float = 1 / 6
-    least_stay: timedelta = 90 * MINUTE
+    least_stay: timedelta = HOUR
     most_stay: timedelta = 3 * HOUR
-    # The least for a page, which someone is waiting to see end.
-    least_stay_paged: timedelta = HOUR
+    # The least for a fall of bursty traffic, where one transfer can pass for a return.
+    bursty_stay: timedelta = 2 * HOUR
     # A warning this old is most of the last day, and so the level that later changes start from.
     accept_after: timedelta = 12 * HOUR
     # The same for a deep fall, or for what was critical: time for someone to mend it.

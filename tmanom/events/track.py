@@ -182,7 +182,11 @@ class Track:
         if self.kind in SILENT_KINDS:
             return limits.missed_poll
         longer = min(limits.stay_share * (self.end - self.start), limits.most_stay)
-        least = limits.least_stay_paged if self.critical_start else limits.least_stay
+        is_bursty = any(
+            side.sign < 0 and side.baseline.margin > limits.bursty_rest * side.baseline.level
+            for side in self.sides
+        )
+        least = limits.bursty_stay if is_bursty else limits.least_stay
         return max(longer, least, 2 * step)
 
     def _rate(
