@@ -100,15 +100,19 @@ def of_dark_links(
 ) -> Iterator[Change]:
     """A failure, even of links whose fall is known; or else a fall that has lasted and is news."""
     is_network = len(dark) == len(now.columns)
-    dark = dark[~now.columns.mask(now.columns.of(down))[dark]]
-    if not len(dark):
+    if not is_network:
+        for failure in failures.failures(now, dark, down):
+            down = {*down, *failure.location.links}
+            yield failure
+    dark = dark[is_untold[dark] & ~now.columns.mask(now.columns.of(down))[dark]]
+    if crossing.bounds.bins == 1 or not len(dark):
         return
     began = crossings.onset(now, dark, crossing.bounds, spells)
     seen = crossings.compared(now, began, dark, crossing.bounds)
-    if not is_network and (failure := failures.failure(seen, dark, began, down)):
-        yield failure
-    elif crossing.bounds.bins > 1 and seen.size(untold := dark[is_untold[dark]], -1) > 0:
-        yield _since(links.on_links(untold, seen, down), began)
+    if seen.size(dark, -1) > 0:
+        fall = links.on_links(dark, seen, down) if is_network else links.of_dark(dark, seen)
+        if fall is not None:
+            yield _since(fall, began)
 
 
 def _first_bin(change: Change) -> Bin:

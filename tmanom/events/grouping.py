@@ -57,7 +57,8 @@ def _is_fuller(change: Change, follower: Follower, masks: dict[int, Bools]) -> b
     if change.kind == "link-failure":
         # The bin within which a link fails shows only a part of that, and may be read as anything.
         is_touched = (masks[1] | masks[-1])[follower.columns].mean() > _MOST
-        return track.kind != "link-failure" and bool(is_touched)
+        is_with_it = track.start >= change.began.start - change.began.bins.step
+        return track.kind != "link-failure" and is_with_it and bool(is_touched)
     if track.kind == "link-failure" and change.location.scope != "network":
         return False
     if change.inference and track.inference:
@@ -97,7 +98,9 @@ def _stands_apart(change: Change, follower: Follower) -> bool:
     """A new step in one corner of an older event, or a far larger one, has a cause of its own."""
     track, limits = follower.track, change.began.limits
     if change.kind == "link-failure":
-        return track.kind != "link-failure" and track.location.scope != "network"
+        if track.kind == "link-failure":
+            return not np.isin(change.parts[0].columns, follower.columns).all()
+        return track.location.scope != "network" or not change.began.is_soon_after(track.start)
     if change.began.is_soon_after(track.start) or not change.seen.is_sudden:
         return False
     is_corner = follower.share_in(_masks(change)) < _MOST

@@ -44,9 +44,9 @@ class SideColumns:
 class SideReading:
     """Lists with a cell for each bin. A departure is NaN where the bin tells nothing."""
 
-    def __init__(self, own: SideColumns, bins: Bins, taken: Bools, *, is_silent: bool) -> None:
+    def __init__(self, own: SideColumns, bins: Bins, taken: Bools, kind: str | None) -> None:
         """Flows that are `taken` by newer events count only if the rest have little of it."""
-        side, limits = own.side, bins.limits
+        side, limits, is_silent = own.side, bins.limits, kind in SILENT_KINDS
         baseline, cells = side.baseline, own.observed(slice(None), side.measure)
         is_free = ~taken[own.columns]
         self.is_covered = bool(own.parts[is_free].sum() < limits.named_share)
@@ -72,6 +72,8 @@ class SideReading:
             departure[whole <= limits.idle_share * baseline.week.max()] = np.nan
         if side.is_pooled and side.sign < 0 and not is_silent:
             is_dark = cells < (1 - limits.dark_loss) * np.outer(whole, own.shares)
+            if kind == "link-failure":  # a link that carries anything to speak of is up
+                departure = np.where(np.isnan(departure), np.nan, 0)
             departure = np.where(
                 (is_dark & counted).any(axis=1), np.maximum(departure, baseline.level), departure
             )
@@ -95,8 +97,7 @@ class Reading:
         self, track: Track, sides: Sequence[SideColumns], bins: Bins, taken: Bools
     ) -> None:
         self.track, self._limits = track, bins.limits
-        is_silent = track.kind in SILENT_KINDS
-        self.sides = [SideReading(own, bins, taken, is_silent=is_silent) for own in sides]
+        self.sides = [SideReading(own, bins, taken, track.kind) for own in sides]
 
     def sighting(self, row: int, *, is_flagged: bool) -> Sighting | None:
         """The change is there while any side has it. None if the bin cannot tell."""

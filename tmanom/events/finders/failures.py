@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -40,25 +40,55 @@ def common_factor(seen: Comparison) -> float:
     return 1 + float(np.median(seen.gap[known] / seen.reference[known]))
 
 
-def failure(seen: Comparison, dark: Ints, began: Bin, down: Collection[Flow]) -> Change | None:
-    """The links among `dark` that have failed, beside those that are `down` already.
+def failures(now: Bin, dark: Ints, down: Collection[Flow]) -> Iterator[Change]:
+    """Of the `dark` links, beside those that are `down` already. What empties together is one."""
+    columns, limits = now.columns, now.limits
+    usual = np.fmax(now.recent(), now.on_other_days())
+    least = limits.empty_share * usual
+    is_empty = (now.observed() <= least) & (usual > 0)
+    is_down, back = columns.mask(columns.of(down)), _reverse(now)
+    empty = np.flatnonzero(columns.mask(np.append(dark, back[dark])) & is_empty & ~is_down)
+    is_out = is_empty | is_down | np.isnan(now.observed())
+    ages = _bins_empty(now, empty, least[empty])
+    while len(empty):
+        is_newest = ages <= ages.min() + now.history.bins_in(limits.together)
+        began, own = now.bins[now.row - int(ages[is_newest].max())], empty[is_newest]
+        # A link that has faded carried little just before, too.
+        before = began.recent()
+        if not np.nansum(before[own]) > (1 - limits.dark_loss) * usual[own].sum():
+            before = np.where(columns.mask(own), usual, before)
+        seen = Comparison.of(now, "bits", before, now.forecast()[1], is_sudden=True)
+        if change := _failure(seen, columns.mask(own), is_out, began, down):
+            yield change
+        empty, ages = empty[~is_newest], ages[~is_newest]
 
-    A link also empties when its flows stop. So one direction alone needs a detour, and so does
-    any link while the whole network is out.
+
+def _bins_empty(now: Bin, links: Ints, least: Floats) -> Ints:
+    """For how many bins before this one each of those links has been empty, too."""
+    past = now.history.between(now.start - now.history.span, now.start)
+    cells = past.cells("bits")[::-1].take(links, axis=1)
+    is_empty = (cells <= least) & (np.cumsum(cells > least, axis=0) == 0)
+    ages: Ints = (is_empty * np.arange(1, len(cells) + 1)[:, None]).max(axis=0, initial=0)
+    return ages
+
+
+def _failure(
+    seen: Comparison, is_empty: Bools, is_out: Bools, began: Bin, down: Collection[Flow]
+) -> Change | None:
+    """A link also empties when its flows stop.
+
+    So one direction alone needs a detour, and so does any link while the whole network is out.
     """
-    now, columns, limits = seen.now, seen.now.columns, seen.now.limits
-    observed, is_down = now.observed(), columns.mask(columns.of(down))
-    least = limits.empty_share * seen.reference
-    is_empty = columns.mask(dark) & ~is_down & (observed <= least) & (seen.gap < 0)
-    is_out = is_down | ~(observed > least)
-    back = _reverse(seen)
+    now, columns, limits, back = seen.now, seen.now.columns, seen.now.limits, _reverse(seen.now)
     has_way_round = np.zeros(len(columns), bool)
-    for link in np.flatnonzero(is_empty).tolist():
-        has_way_round[link] = _detour(seen, link, is_empty) > limits.detour_share
+    if now.is_soon_after(began.start):  # over hours, anything may fit
+        for link in np.flatnonzero(is_empty & (seen.gap < 0)).tolist():
+            has_way_round[link] = _detour(seen, link, is_empty) > limits.detour_share
     is_detoured = has_way_round | (has_way_round[back] & (back >= 0))
-    is_out_both_ways = is_out[back] | (back < 0)
     goes_on = common_factor(seen) > 1 - limits.outage_loss
-    has_failed = is_empty & (is_detoured | (goes_on & is_out_both_ways))
+    has_failed = is_empty & (is_out[back] | (back < 0)) & (is_detoured | goes_on)
+    if not has_failed.any():  # beside a link that is out both ways, these only lost its traffic
+        has_failed = has_way_round
     if not has_failed.any():
         return None
     failed = np.flatnonzero(has_failed)[np.argsort(seen.gap[has_failed], kind="stable")]
@@ -91,7 +121,11 @@ def is_echo(follower: Follower, links: Ints, seen: Comparison) -> bool:
         return False
     step = np.nansum((now.observed() - now.recent())[follower.columns])
     usual_variation = (1 - limits.dark_loss) * sum(side.baseline.level for side in track.sides)
-    is_minor = seen.measure == "bits" and sizes.max() < usual_variation
+    own = now.columns.named(links)
+    detoured = max((abs(load.change) for load in track.touched if load.link in own), default=0)
+    is_minor = seen.measure == "bits" and sizes.max() < max(
+        usual_variation, limits.named_share * detoured
+    )
     return bool(abs(step) > usual_variation or not seen.is_sudden or is_minor)
 
 
@@ -102,7 +136,7 @@ def draining(seen: Comparison) -> Change | None:
     """
     now, limits, loss = seen.now, seen.now.limits, -seen.gap
     is_plain = (loss > limits.significant * seen.noise) & (loss > limits.named_share * loss.max())
-    back = _reverse(seen)
+    back = _reverse(now)
     shares = np.where(is_plain, loss / np.where(is_plain, seen.reference, 1), 0)
     shares = np.minimum(shares, pick(shares, back, 0))
     own = np.array([lead := int(shares.argmax()), back[lead]])
@@ -147,10 +181,9 @@ def connected(now: Bin, leads: Ints, among: Bools) -> Bools:
     return found
 
 
-def _reverse(seen: Comparison) -> Ints:
+def _reverse(now: Bin) -> Ints:
     """The column of each link's other direction, or -1."""
-    columns = seen.now.columns
-    return columns.of(Flow(link.destination, link.origin) for link in columns.flows)
+    return now.columns.of(Flow(link.destination, link.origin) for link in now.columns.flows)
 
 
 def _imbalance(seen: Comparison) -> Floats:
@@ -176,11 +209,8 @@ def _detour(seen: Comparison, link: int, is_empty: Bools) -> float:
     from scipy.sparse import csgraph, csr_array
 
     # On a far busier link the noise alone would make room.
-    usable = (
-        ~is_empty
-        & [OUTSIDE not in other for other in columns.flows]
-        & (np.abs(seen.gap) > seen.noise)
-    )
+    is_plain = np.abs(seen.gap) > seen.now.limits.significant * seen.noise
+    usable = is_plain & ~is_empty & [OUTSIDE not in other for other in columns.flows]
     room = (np.abs(seen.gap / lost).clip(max=1) * usable * _FLOW_STEPS).astype(np.int32)
     ends = np.array([columns.origins, columns.destinations], np.int32)
     tails, heads = np.where(seen.gap > 0, ends, ends[::-1])

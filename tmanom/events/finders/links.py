@@ -27,15 +27,32 @@ def on_links(links: Ints, seen: Comparison, down: Collection[Flow]) -> Change:
         own
     ).sum():
         return drain
-    common = (factor - 1) * float(seen.reference.sum())
     plainly = _along_path(seen, int(links[np.abs(own).argmax()]))
-    if not 1 / 2 < factor < 2 and (factor - 1) * own.sum() > 0:
-        return _of_network(seen, plainly, common)
+    is_common = _is_most((factor - 1) * float(seen.reference.sum()), seen)
+    if is_common and not 1 / 2 < factor < 2 and (factor - 1) * own.sum() > 0:
+        return _of_network(seen, plainly)
     if (routed := _by_routes(links, seen, down, plainly)) is not None:
         return routed
     sign = 1 if factor > 1 else -1
     shared = sign * common_share(sign, seen) * seen.reference[links]
-    return _of_network(seen, plainly, common) if 2 * shared @ own > own @ own else plainly
+    return _of_network(seen, plainly) if is_common and 2 * shared @ own > own @ own else plainly
+
+
+def of_dark(links: Ints, seen: Comparison) -> Change | None:
+    """The fall of those among the dark `links` that have lost enough to matter."""
+    now = seen.now
+    links = links[np.argsort(seen.gap[links], kind="stable")]
+    if not len(links := links[-seen.gap[links] > now.bins.negligible()]):
+        return None
+    place = Location.on(now.columns.named(links))
+    part = Part(place, -1, links, is_pooled=True)
+    return Change(location=place, parts=(part,), seen=seen, began=now)
+
+
+def _is_most(common: float, seen: Comparison) -> bool:
+    """Whether the change that all links have in `common`, summed, is most of their total's."""
+    whole = float(seen.gap.sum())
+    return 2 * common * whole > whole**2
 
 
 def _is_in(change: Change, links: Ints) -> Ints:
@@ -62,7 +79,8 @@ def _by_routes(
         if now.limits.named_share < share < now.limits.much_worse:
             if ranked[0].location != NETWORK:
                 return _of_flows(ranked, hypotheses, seen)
-            return _of_network(seen, plainly, common=float(loads.sum()))
+            if _is_most(float(loads.sum()), seen):
+                return _of_network(seen, plainly)
         gap = gap - loads
     return None
 
@@ -165,13 +183,7 @@ def _along_path(seen: Comparison, lead: int) -> Change:
     )
 
 
-def _of_network(seen: Comparison, otherwise: Change, common: float) -> Change:
-    """If what all links have in `common`, summed, is most of the change of their total.
-
-    Its size is that of all loads together, which is measured where the flows' total is not.
-    """
-    whole = float(seen.gap.sum())
-    if 2 * common * whole <= whole**2:
-        return otherwise
-    part = Part(NETWORK, 1 if whole > 0 else -1, np.arange(len(seen.gap)))
+def _of_network(seen: Comparison, otherwise: Change) -> Change:
+    """Its size is that of all loads together, which is measured where the flows' total is not."""
+    part = Part(NETWORK, 1 if seen.gap.sum() > 0 else -1, np.arange(len(seen.gap)))
     return Change(location=NETWORK, parts=(part,), seen=seen, began=seen.now, otherwise=otherwise)
