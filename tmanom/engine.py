@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -20,10 +22,12 @@ from tmanom.events.event import Event
 from tmanom.events.finders.habits import Habits
 from tmanom.events.finders.keys import Keys
 from tmanom.events.history import History, local_days
+from tmanom.events.memory import Memory
+from tmanom.events.open_events import OpenEvents
 from tmanom.events.parameters import EventParameters
 from tmanom.events.rules.rule import Rules
 from tmanom.events.track import Track
-from tmanom.events.tracker import Memory, Tracker
+from tmanom.events.tracker import Tracker
 
 if TYPE_CHECKING:
     from tmanom.events.loads.check import LinkCheck
@@ -37,42 +41,31 @@ class Engine:
     rules: Rules = field(default_factory=Rules)
     limits: EventParameters = field(default_factory=EventParameters)
     memory: Memory = field(default_factory=Memory)
-    habits: dict[int, Habits] = field(
-        default_factory=dict
-    )  # by local day; they can be learned again
+    habits: dict[int, Habits] = field(default_factory=dict)  # by local day; only a cache
     closed: list[Track] = field(default_factory=list)
 
     def advance(self, scored: Scored, history: History) -> Bools:
         """Take in the next bins, which `history` must hold too. Return which are flagged."""
         keys, flags = Keys(history.columns, self.rules.groups), np.zeros(len(scored.q), bool)
+        is_raised = partial(self._is_raised, step=scored.traffic.step)
         for day, rows in _days(scored, history):
-            start = scored.traffic.time_of(rows.start).to_pydatetime()
-            self.memory.since = since = self.memory.since or start
+            self.memory.since = self.memory.since or scored.traffic.time_of(rows.start)
             if day not in self.habits:
-                midnight = pd.Timestamp(day, unit="D").tz_localize(
-                    history.zone, ambiguous=True, nonexistent="shift_forward"
-                )
-                time = max(midnight.tz_convert("UTC").to_pydatetime(), since)
+                time = max(_midnight(day, history.zone), self.memory.since)
                 self.habits[day] = Habits.learn(history, time, day, keys, self.rules, self.limits)
             habits = self.habits[day]
-            tracker = Tracker(
-                self.memory,
-                Bins(scored, rows, history, habits.shape, self.limits),
-                habits=habits,
-                keys=keys,
-                rules=self.rules,
-                min_size=self.settings.min_size,
-                is_raised=lambda track: self._is_raised(track, scored.traffic.step),
-            )
-            flags[rows] = tracker.run()
-            self.closed += tracker.closed
+            bins = Bins(scored, rows, history, habits.shape, self.limits)
+            events = OpenEvents(self.memory, bins, is_raised)
+            flags[rows] = Tracker(
+                events, habits=habits, keys=keys, rules=self.rules, min_size=self.settings.min_size
+            ).run()
+            self.closed += events.closed
         return flags
 
     def _is_raised(self, track: Track, step: pd.Timedelta) -> bool:
-        return (
-            bool(self.rules.rules)
-            and self.rules.apply(describe(track, self.limits), step).severity == "critical"
-        )
+        if not self.rules.rules:
+            return False
+        return self.rules.apply(describe(track, self.limits), step).severity == "critical"
 
     def check_links(self, check: LinkCheck, until: datetime) -> None:
         """Judge the flows' events by loads that reach `until`, and follow the links' own."""
@@ -115,6 +108,13 @@ class Engine:
         events = [describe(track, self.limits) for track in self.told()]
         self.closed = []
         return sorted(events, key=lambda event: (event.start, event.id))
+
+
+def _midnight(day: int, zone: ZoneInfo) -> datetime:
+    local = pd.Timestamp(day, unit="D").tz_localize(
+        zone, ambiguous=True, nonexistent="shift_forward"
+    )
+    return local.tz_convert("UTC")
 
 
 def _days(scored: Scored, history: History) -> Iterator[tuple[int, slice]]:

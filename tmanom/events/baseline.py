@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from tmanom.events.usual import (
     median,
     quantile,
     slots_a_day,
+    usual_low,
 )
 
 _MOST_SHRUNK = 1 / 3  # of its size by day: the least that a rise is expected to keep at night
@@ -59,6 +61,7 @@ class Past:
         """`rates` are NaN where they are no guide. `now` is the change's start, as in `clock`."""
         self.rates, self.clock, self.now, self.limits = rates, clock, now, limits
         self._slots, self._step = slots_a_day(step), step
+        self._held_bins = max(2, round(limits.missed_poll / step))
         self._days = Days.of(rates[:, None], clock, self._slots)
         self._weekdays = self._days.usual_week()
         self._week = median(around(self._weekdays))[:, 0].astype(float)
@@ -111,21 +114,28 @@ class Past:
         margin, rare = (float(np.nan_to_num(quantile(departures, share))) for share in shares)
         return Baseline(week, level, self.usual, margin=margin, rare=rare)
 
+    @cached_property
+    def _lows(self) -> Floats:
+        least = least_busy(self._weekdays, self.limits.idle_share)
+        return daily_lows(self.rates[:, None], self.clock, least, self._held_bins)
+
+    @property
+    def is_steady(self) -> bool:
+        return bool(median(self._lows)[0] >= self.limits.steady_low)
+
     def low(self, *, is_sudden: bool) -> float:
         """The rate that the place seldom falls under, at this hour.
 
         A place that is bursty, or that only fails to wake, may just be resting as it does at night.
         """
-        limits, bins = self.limits, max(2, round(self.limits.missed_poll / self._step))
-        rates, least = self.rates[:, None], least_busy(self._weekdays, limits.idle_share)
-        lows = (
-            daily_lows(rates, self.clock, least, bins),
-            by_day(np.fmin, held(rates, bins, -1), self.clock),
-        )
-        share, at_rest = (float(np.nan_to_num(quantile(low, limits.odd_days))[0]) for low in lows)
+        limits, rates = self.limits, self.rates[:, None]
+        share = float(np.nan_to_num(usual_low(self._lows, limits.odd_days, limits))[0])
         if is_sudden and share >= limits.calm_low:
             return share * self.usual
-        return min(share * self.usual, at_rest / limits.under_lows)
+        # Where outages are all that is odd, they are no rest.
+        rank = 0.5 if self.is_steady else limits.odd_days
+        at_rest = quantile(by_day(np.fmin, held(rates, self._held_bins, -1), self.clock), rank)
+        return min(share * self.usual, float(np.nan_to_num(at_rest)[0]) / limits.under_lows)
 
     def median(self) -> float:
         return float(np.median(self._week))

@@ -9,7 +9,7 @@ import numpy as np
 
 from tmanom.arrays import Floats, Ints
 from tmanom.events.bins import Bin
-from tmanom.events.event import MAX_CULPRITS, Culprit, Direction, LinkLoad
+from tmanom.events.event import MAX_CULPRITS, Basis, Culprit, Direction, LinkLoad
 from tmanom.events.location import Location
 from tmanom.traffic.matrix import Flow
 from tmanom.traffic.measures import Measure
@@ -87,6 +87,12 @@ class Change:
     @property
     def is_move(self) -> bool:
         return self.kind == "shift" or len({part.sign for part in self.parts}) > 1
+
+    @property
+    def basis(self) -> Basis:
+        if self.seen.now.columns.network != "links":
+            return "flows"
+        return "routes" if self.inference else "links"
 
     @property
     def direction(self) -> Direction:

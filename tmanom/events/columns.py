@@ -45,9 +45,10 @@ class Columns:
     def named(self, columns: Ints) -> tuple[Flow, ...]:
         return tuple(self.flows[column] for column in columns.tolist())
 
-    def mask(self, columns: Ints) -> Bools:
+    def mask(self, *sets: Ints) -> Bools:
         mask = np.zeros(len(self), bool)
-        mask[columns[columns >= 0]] = True
+        for columns in sets:
+            mask[columns[columns >= 0]] = True
         return mask
 
     def at(self, place: Location) -> Bools:

@@ -17,7 +17,8 @@ from tmanom.events.finders.crossings import Crossing
 from tmanom.events.finders.keys import Keys
 from tmanom.events.follower import Follower
 from tmanom.events.location import NETWORK, Location
-from tmanom.events.opening import Spell
+from tmanom.events.memory import Spell
+from tmanom.events.reading import Reading
 from tmanom.traffic.matrix import Flow
 
 
@@ -76,18 +77,16 @@ def _of_flows(
     return moves.as_move(change, step, causes)
 
 
-def of_outages(
-    now: Bin, dark: Ints, crossing: Crossing, spells: Sequence[Spell]
-) -> Iterator[Change]:
-    """The changes behind the `dark` columns of one node."""
+def outage(now: Bin, dark: Ints, crossing: Crossing, spells: Sequence[Spell]) -> Change | None:
+    """The change behind the `dark` columns of one node."""
     began = crossings.onset(now, dark, crossing.bounds, spells)
     seen = crossings.compared(now, began, dark, crossing.bounds)
     if seen.size(dark, -1) <= 0:
-        return
+        return None
     change = _of_flows(dark, -1, seen, seen, ())
     if not seen.is_sudden and len(dark) < len(now.columns):  # over hours, anything may fit
         change = change.otherwise or change
-    yield _since(change, began)
+    return _since(change, began)
 
 
 def of_dark_links(
@@ -141,36 +140,23 @@ def dark_sets(now: Bin, crossing: Crossing, keys: Keys) -> Iterator[Ints]:
         yield np.concatenate(links_)
 
 
-def lost_move(now: Bin, follower: Follower) -> Change | None:
+def lost_move(now: Bin, follower: Follower, reading: Reading) -> Change | None:
     """Traffic that has left the place that it had moved to, and is not back at its old one."""
-    track, reading, limits = follower.track, follower.reading, now.limits
-    if (
-        track.direction != "moved"
-        or track.basis != "flows"
-        or reading is None
-        or len(track.sides) != 2
-    ):
+    track, limits = follower.track, now.limits
+    if track.basis != "flows" or len(track.sides) != 2:
         return None
-    gain, loss = (
-        side.departure[now.row] / size
-        for side, (size, _) in zip(reading.sides, track.extents, strict=True)
-    )
+    moved = min(extent.size for extent in track.extents)
+    gain, loss = (side.departure[now.row] / moved for side in reading.sides)
     if not (gain < limits.bursty_rest and loss > limits.relapse_share):
         return None
     seen = Comparison.of(now, "bits", now.recent(), now.forecast()[1], is_sudden=True)
     new, old = (own.columns[own.columns >= 0] for own in follower.sides)
-    gone = seen.size(new, -1)
-    is_plain = gone > limits.significant * np.linalg.norm(seen.noise[new])
-    if (
-        not is_plain
-        or gone < limits.bursty_rest * track.extents[0].size
-        or seen.size(old, 1) > limits.real_share * gone
-    ):
+    gone, noise = seen.size(new, -1), float(np.linalg.norm(seen.noise[new]))
+    if gone <= max(limits.significant * noise, limits.bursty_rest * moved):
         return None
-    place = now.columns.place(int(new[0])) if len(new) == 1 else track.sides[0].place.lead
-    columns = np.flatnonzero(now.columns.at(place))
-    if seen.size(columns, -1) < limits.real_share * gone:
+    if seen.size(old, 1) > limits.real_share * gone:
         return None
-    return Change(
-        location=place, parts=(Part(place, -1, columns),), seen=seen, began=now, is_given=True
-    )
+    part = flows.place_of(int(new[seen.gap[new].argmin()]), -1, seen, ())
+    if seen.size(part.columns, -1) < limits.real_share * gone:
+        return None
+    return Change(location=part.place, parts=(part,), seen=seen, began=now, is_given=True)

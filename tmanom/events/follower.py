@@ -11,6 +11,7 @@ from tmanom.events.bins import Bins
 from tmanom.events.event import SILENT_KINDS
 from tmanom.events.reading import Reading, SideColumns
 from tmanom.events.track import Track
+from tmanom.traffic.measures import Measure
 
 
 class Follower:
@@ -42,6 +43,9 @@ class Follower:
             )
             found[sign] = columns[columns >= 0]
         return found
+
+    def has_measure(self, measure: Measure) -> bool:
+        return any(side.measure == measure for side in self.track.sides)
 
     def holds(self, columns: Ints, sign: int) -> Bools:
         return self.bins.columns.mask(self._changed[sign])[columns]

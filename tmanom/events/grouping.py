@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from tmanom.events.location import Location
 from tmanom.events.parameters import EventParameters
 from tmanom.events.track import Track
 
-_MOST = 0.5
+MOST = 0.5  # of a change
 
 
 def _masks(change: Change) -> dict[int, Bools]:
@@ -56,7 +55,7 @@ def _is_fuller(change: Change, follower: Follower, masks: dict[int, Bools]) -> b
         return False
     if change.kind == "link-failure":
         # The bin within which a link fails shows only a part of that, and may be read as anything.
-        is_touched = (masks[1] | masks[-1])[follower.columns].mean() > _MOST
+        is_touched = (masks[1] | masks[-1])[follower.columns].mean() > MOST
         is_with_it = track.start >= change.began.start - change.began.bins.step
         return track.kind != "link-failure" and is_with_it and bool(is_touched)
     if track.kind == "link-failure" and change.location.scope != "network":
@@ -68,7 +67,7 @@ def _is_fuller(change: Change, follower: Follower, masks: dict[int, Bools]) -> b
         change.is_move and track.direction != "moved"
     )
     is_same = change.location == track.location
-    return is_wider and not is_same and follower.share_in(masks) > _MOST
+    return is_wider and not is_same and follower.share_in(masks) > MOST
 
 
 def host(change: Change, followers: Sequence[Follower]) -> Follower | None:
@@ -83,15 +82,19 @@ def host(change: Change, followers: Sequence[Follower]) -> Follower | None:
     return min(hosts, key=lambda follower: len(follower.columns), default=None)
 
 
+def adds_to(change: Change, host: Follower) -> bool:
+    """Whether it shows the event in a further measure, or on a watched key's own scale."""
+    is_newly_watched = change.is_watched and not (host.track.is_watched or host.track.is_critical)
+    return is_newly_watched or not host.has_measure(change.seen.measure)
+
+
 def _has_most(follower: Follower, change: Change) -> bool:
     shares = [follower.share_of(part.columns, part.sign, change.seen.gap) for part in change.parts]
     if change.is_move and follower.track.direction == "moved":
-        return (
-            max(shares) > _MOST
-            and change.began.is_soon_after(follower.track.start)
-            or min(shares) > _MOST
-        )
-    return min(shares) > _MOST
+        return (max(shares) > MOST and change.began.is_soon_after(follower.track.start)) or min(
+            shares
+        ) > MOST
+    return min(shares) > MOST
 
 
 def _stands_apart(change: Change, follower: Follower) -> bool:
@@ -103,7 +106,7 @@ def _stands_apart(change: Change, follower: Follower) -> bool:
         return track.location.scope != "network" or not change.began.is_soon_after(track.start)
     if change.began.is_soon_after(track.start) or not change.seen.is_sudden:
         return False
-    is_corner = follower.share_in(_masks(change)) < _MOST
+    is_corner = follower.share_in(_masks(change)) < MOST
     if track.is_critical and track.kind != "link-failure":
         part = change.parts[0]
         is_dark = (
@@ -193,6 +196,8 @@ def _has_failed(track: Track, limits: EventParameters) -> bool:
 def joint_location(tracks: Sequence[Track]) -> Location:
     """Of those, largest first."""
     lead = tracks[0].location
+    if len(tracks) == 1:
+        return lead
     if lead.scope == "move":
         return _joint_move(tracks)
     if lead.links:
@@ -215,7 +220,7 @@ def joint_location(tracks: Sequence[Track]) -> Location:
             and all(node in other.nodes for other in places)
         ):
             return Location.router(node)
-    return replace(places[0], also=tuple(places[1:]))
+    return Location.of_all(places)
 
 
 def _joint_move(tracks: Sequence[Track]) -> Location:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from tmanom.traffic.interfaces import Interface, in_words
@@ -45,6 +45,11 @@ class Location:
     @classmethod
     def move(cls, left: tuple[Location, ...], went: tuple[Location, ...]) -> Location:
         return cls("move", left=left, went=went)
+
+    @classmethod
+    def of_all(cls, places: Sequence[Location]) -> Location:
+        """Single places that changed together, the largest first."""
+        return replace(places[0], also=tuple(places[1:]))
 
     @property
     def lead(self) -> Location:

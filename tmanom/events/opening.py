@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from tmanom.events.bins import Bin
 from tmanom.events.change import Change, Part
 from tmanom.events.event import SILENT_KINDS, Side
 from tmanom.events.history import Stretch
-from tmanom.events.location import Location
+from tmanom.events.memory import Spell
 from tmanom.events.parameters import DAY
 from tmanom.traffic.matrix import Flow
 from tmanom.traffic.measures import Measure
@@ -23,23 +23,13 @@ from tmanom.traffic.measures import Measure
 _WHOLE = ("network", "origin", "destination")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Spell:
-    """The time for which one side of an event had its change."""
-
-    place: Location
-    lead: Flow  # the flow that changed most
-    measure: Measure
-    sign: int
-    is_move: bool
-    start: datetime
-    end: datetime
-    size: float
-    has_gone: bool
+class Opening(NamedTuple):
+    sides: tuple[Side, ...]
+    repeats: int  # how often the same has come and gone before
 
 
-def sides_of(change: Change, spells: Sequence[Spell]) -> tuple[tuple[Side, ...], int] | None:
-    """Its sides, and how often it has come and gone before. None if it is no real change."""
+def sides_of(change: Change, spells: Sequence[Spell]) -> Opening | None:
+    """None if it is no real change."""
     sides, repeats = [], []
     for part in change.parts:
         lead = _lead(change, part)
@@ -59,7 +49,7 @@ def sides_of(change: Change, spells: Sequence[Spell]) -> tuple[tuple[Side, ...],
             repeats.append(len(earlier))
         elif change.is_move or part is change.parts[0]:
             return None
-    return tuple(sides), min(repeats)
+    return Opening(tuple(sides), min(repeats))
 
 
 def _lead(change: Change, part: Part) -> Flow:
@@ -87,7 +77,7 @@ def _without(rates: Floats, stretch: Stretch, spells: Sequence[Spell]) -> Floats
 
 def _side(change: Change, part: Part, spells: Sequence[Spell], repeat: float) -> Side | None:
     seen, began, sign = change.seen, change.began, part.sign
-    limits, columns, measure = began.limits, part.columns, seen.measure
+    columns, measure = part.columns, seen.measure
     is_silent = change.kind in SILENT_KINDS
     if not is_silent:
         columns = columns[~np.isnan(seen.now.observed(measure)[columns])]
@@ -104,6 +94,10 @@ def _side(change: Change, part: Part, spells: Sequence[Spell], repeat: float) ->
     baseline = past.baseline(level, sign)
     if not change.is_given and not _is_real(change, past, baseline, sign, level + sign * size, gap):
         return None
+
+    if change.is_move and seen.is_sudden and level != reference:
+        # The other side bears out that what ran just before was no passing burst.
+        baseline = past.baseline(level := reference, sign)
 
     critical: float | None = None
     if sign < 0 and not is_silent:
@@ -146,7 +140,9 @@ def _is_real(
         return True
     if change.began is change.seen.now:
         rate = past.lately(rate)
-    return sign * (rate - level) > baseline.margin and not past.is_ordinary(rate, sign)
+    return sign * (rate - level) > baseline.margin and not past.is_ordinary(
+        rate + limits.calm_rest * (level - rate), sign
+    )
 
 
 def shares_of(amounts: Floats) -> Floats:

@@ -44,7 +44,7 @@ class EventParameters:
     # Share of the network's traffic whose sudden change, spread over many nodes, is the network's.
     network_jump: float = 1 / 3
     # Share of what one side of a move changed that the other side must undo.
-    move_fit: float = 0.5
+    move_fit: float = 0.6
     # Quantile of its own steps that the other side must pass, since many flows could fit by chance.
     move_quantile: float = 0.995
     # A score this high needs no such test: bursty flows take large steps, and moves, too.
@@ -114,6 +114,8 @@ class EventParameters:
     under_lows: float = 0.5
     # Share of its usual day that a calm place keeps to. Others must fall under their nights, too.
     calm_low: float = 0.5
+    # Share of its usual day that a steady place keeps to, on most days.
+    steady_low: float = 0.4
     # Share of its traffic that a dark place has lost.
     dark_loss: float = 0.9
     # Share of the network's traffic whose loss is critical: more than any quiet day takes.

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from tmanom.arrays import Bools, Floats, Ints, pick
-from tmanom.events.bins import Bins
+from tmanom.events.bins import Bin, Bins
 from tmanom.events.event import SILENT_KINDS, Side
-from tmanom.events.track import Extent, Presence, Sighting, Track
+from tmanom.events.parameters import EventParameters
+from tmanom.events.track import Extent, Sighting, Track
 from tmanom.traffic.measures import Measure
 
-_ORDER: tuple[Presence, ...] = ("gone", "faint", "plain")
+_MOST = 0.5
 _LAST_BINS = 4  # whose mean stands for a side's rate during the change
 
 
@@ -46,42 +47,32 @@ class SideReading:
 
     def __init__(self, own: SideColumns, bins: Bins, taken: Bools, kind: str | None) -> None:
         """Flows that are `taken` by newer events count only if the rest have little of it."""
-        side, limits, is_silent = own.side, bins.limits, kind in SILENT_KINDS
-        baseline, cells = side.baseline, own.observed(slice(None), side.measure)
+        side, baseline, limits = own.side, own.side.baseline, bins.limits
+        cells, whole = own.observed(slice(None), side.measure), baseline.at(bins.stretch.clock)
         is_free = ~taken[own.columns]
         self.is_covered = bool(own.parts[is_free].sum() < limits.named_share)
-        counted = ~np.isnan(cells) & (is_free | self.is_covered)
-        measured = counted @ own.parts / own.parts[is_free | self.is_covered].sum()
-        whole = baseline.at(bins.stretch.clock)
-        observed, expected = (
-            cells.sum(axis=1, where=counted, dtype=float),
-            whole * (counted @ own.shares),
-        )
-        departure = baseline.departure(observed, expected, side.sign)
-        impact = np.zeros(len(cells))
+        is_free |= self.is_covered
+        counted = ~np.isnan(cells) & is_free
+        observed = cells.sum(axis=1, where=counted, dtype=float)
+        expected = whole * (counted @ own.shares)
         left = observed / np.where(expected > 0, expected, np.nan)
 
-        if is_silent:
+        if kind in SILENT_KINDS:
             missing = np.isnan(cells) @ own.parts
-            is_missing = (missing > 0.5) | (missing * baseline.level > bins.negligible())
-            departure = np.where(is_missing, math.inf, 0)
-            left = np.ones(len(cells))
-        elif side.threshold is not None:
-            departure = np.where(side.sign * (observed - side.threshold) > 0, math.inf, 0)
-        elif side.sign < 0:
-            departure[whole <= limits.idle_share * baseline.week.max()] = np.nan
-        if side.is_pooled and side.sign < 0 and not is_silent:
-            is_dark = cells < (1 - limits.dark_loss) * np.outer(whole, own.shares)
-            if kind == "link-failure":  # a link that carries anything to speak of is up
-                departure = np.where(np.isnan(departure), np.nan, 0)
-            departure = np.where(
-                (is_dark & counted).any(axis=1), np.maximum(departure, baseline.level), departure
-            )
-        if not is_silent:
-            departure[measured < 0.5] = np.nan
-        if side.critical_size:
-            size = observed - expected if side.sign > 0 else (1 - left) * baseline.level
-            impact = np.nan_to_num(size / side.critical_size)
+            is_missing = (missing > _MOST) | (missing * baseline.level > bins.negligible())
+            departure, left = np.where(is_missing, math.inf, 0), np.ones(len(cells))
+        else:
+            departure = _departure(side, observed, expected, whole, limits)
+            if side.is_pooled and side.sign < 0:
+                is_dark = cells < (1 - limits.dark_loss) * np.outer(whole, own.shares)
+                if kind == "link-failure":  # a link that carries anything to speak of is up
+                    departure = np.where(np.isnan(departure), np.nan, 0)
+                has_dark = (is_dark & counted).any(axis=1)
+                departure[has_dark] = np.maximum(departure, baseline.level)[has_dark]
+            departure[counted @ own.parts < _MOST * own.parts[is_free].sum()] = np.nan
+
+        size = observed - expected if side.sign > 0 else (1 - left) * baseline.level
+        impact = np.nan_to_num(size / (side.critical_size or math.inf))
         if self.is_covered:  # it may stay critical, but the newer event is the one to page
             impact = impact.clip(max=limits.critical_hold)
 
@@ -89,7 +80,25 @@ class SideReading:
         self.change: list[float] = (side.sign * (observed - expected)).tolist()
         self.impact: list[float] = impact.tolist()
         self.observed: list[float] = observed.tolist()
+        self.expected: list[float] = expected.tolist()
         self.left: list[float] = left.tolist()
+
+
+def _departure(
+    side: Side, observed: Floats, expected: Floats, whole: Floats, limits: EventParameters
+) -> Floats:
+    if side.threshold is not None:
+        return np.where(side.sign * (observed - side.threshold) > 0, math.inf, 0)
+    departure = side.baseline.departure(observed, expected, side.sign)
+    if side.sign < 0:  # a loss cannot be seen while its place is idle by habit
+        departure[whole <= limits.idle_share * side.baseline.week.max()] = np.nan
+    return departure
+
+
+def first_extent(side: Side, now: Bin) -> Extent:
+    reading = SideReading(SideColumns(side, now.bins), now.bins, now.columns.mask(), None)
+    size = float(np.nan_to_num(reading.departure[now.row], posinf=1))
+    return Extent(size or 1.0, reading.observed[now.row])
 
 
 class Reading:
@@ -102,34 +111,48 @@ class Reading:
     def sighting(self, row: int, *, is_flagged: bool) -> Sighting | None:
         """The change is there while any side has it. None if the bin cannot tell."""
         track, limits = self.track, self._limits
-        strength, impact, is_deep, is_dark, is_blind = 0, 0.0, False, False, False
-        for side, reading, (size, rate) in zip(track.sides, self.sides, track.extents, strict=True):
-            departure, baseline = reading.departure[row], side.baseline
-            if math.isnan(departure):
-                is_blind = True
+        presences, impact, dark_share, is_deep = set(), 0.0, 1.0, False
+        for side, reading, extent in zip(track.sides, self.sides, track.extents, strict=True):
+            if math.isnan(reading.departure[row]):
+                presences.add("unknown")
                 continue
-            rest = min(max(baseline.margin, limits.calm_rest * size), limits.bursty_rest * size)
-            if departure > rest:
-                rare = (
-                    min(baseline.rare, limits.outage_loss * baseline.level)
-                    if side.sign < 0
-                    else baseline.rare
-                )
-                is_plain = is_flagged or departure >= max(limits.relapse_share * size, rare)
-                strength = max(strength, 2 if is_plain else 1)
-            elif side.sign < 0 and (track.is_sudden or 2 * size > baseline.level):
-                # The baseline may sink to meet traffic that stays down, so that must have risen.
-                lost = size / baseline.level * reading.observed[row] / (reading.left[row] or 1)
-                strength = max(strength, reading.observed[row] < rate + limits.real_share * lost)
+            presences.add(self._presence(side, reading, extent, row, is_flagged=is_flagged))
             impact = max(impact, reading.impact[row])
-            if side.sign < 0:
-                lost = 1 - reading.left[row]
-                is_dark |= lost >= limits.dark_loss and reading.impact[row] >= 1
-                is_usual = baseline.level < limits.much_worse * baseline.usual
-                is_deep |= lost >= limits.deep_loss and is_usual and track.direction == "down"
-        if is_blind and not strength:
+            if side.sign < 0 and reading.impact[row] >= 1:
+                dark_share = min(dark_share, reading.left[row])
+            if side.sign < 0 and side.baseline.level < limits.much_worse * side.baseline.usual:
+                is_deep |= extent.size >= limits.deep_loss * side.baseline.level
+        if "unknown" in presences and not presences & {"plain", "faint"}:
             return None
-        return Sighting(_ORDER[strength], impact, is_deep, is_dark)
+        return Sighting(
+            "plain" if "plain" in presences else "faint" if "faint" in presences else "gone",
+            impact=impact,
+            is_deep=is_deep and track.direction == "down",
+            is_dark=dark_share <= 1 - limits.dark_loss,
+            is_empty=dark_share <= limits.empty_share,
+        )
+
+    def _presence(
+        self, side: Side, reading: SideReading, extent: Extent, row: int, *, is_flagged: bool
+    ) -> str:
+        limits, baseline, size = self._limits, side.baseline, extent.size
+        rest = min(max(baseline.margin, limits.calm_rest * size), limits.bursty_rest * size)
+        if reading.departure[row] > rest:
+            rare = baseline.rare
+            if side.sign < 0:
+                rare = min(rare, limits.outage_loss * baseline.level)
+            is_plain = reading.departure[row] >= max(limits.relapse_share * size, rare)
+            return "plain" if is_plain or is_flagged else "faint"
+        if side.sign > 0 or not (self.track.is_sudden or size > _MOST * baseline.level):
+            return "gone"
+        # The baseline may sink to meet traffic that stays down, so that must have risen.
+        lost = size / (baseline.level or math.inf) * reading.expected[row]
+        return "faint" if reading.observed[row] < extent.rate + limits.real_share * lost else "gone"
+
+    def share_left(self, row: int) -> float:
+        """Of the first side's baseline."""
+        left = self.sides[0].left[row]
+        return 0.0 if math.isnan(left) else left
 
     def change(self, row: int) -> float:
         """The size by which the peak is chosen. A newer event's flows make none."""
@@ -152,4 +175,4 @@ class Reading:
                     rate += (reading.observed[row] - rate) / min(track.bins, _LAST_BINS)
                 size += (min(departure, self._limits.much_worse * size) - size) / track.bins
                 track.extents[index] = Extent(size, rate)
-        track.share_left = 0.0 if math.isnan(left := self.sides[0].left[row]) else left
+        track.share_left = self.share_left(row)

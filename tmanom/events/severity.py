@@ -45,7 +45,10 @@ def critical_loss(
             )
         )
     size = min(sizes, default=level)
-    return size if size < level else None
+    if size >= level:
+        return None
+    # A bursty place that fades may be on holiday, and is out only once it carries nothing.
+    return size if is_sudden or change.is_watched or past.is_steady else level
 
 
 def _node_level(change: Change, part: Part, level: float) -> float | None:

@@ -8,6 +8,7 @@ active <--> returning --> recovered
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
@@ -42,6 +43,7 @@ class Sighting(NamedTuple):
     impact: float = 0.0  # its size, over the size that is critical
     is_deep: bool = False  # most of a place's usual traffic is gone
     is_dark: bool = False  # nearly all of it
+    is_empty: bool = False  # all but stray packets
 
 
 class Extent(NamedTuple):
@@ -128,7 +130,7 @@ class Track:
     critical_start: datetime | None = None
     critical_end: datetime | None = None
     paged_at: datetime | None = None  # None while it is a warning
-    eased_impact: float = 0.0  # when its age eased it
+    eased_impact: float = 0.0  # the highest while it was critical
     was_outage: bool = False
     by_person: bool = False  # it was accepted so
     last_seen: datetime | None = None  # of an accepted change
@@ -203,24 +205,50 @@ class Track:
             if self.paged_at and seen.presence != "gone":
                 self.paged_at, self.critical_end = None, self.severe_until
             return
-        if self.paged_at is None:
-            is_news = seen.is_dark or seen.impact > limits.much_worse * self.eased_impact
-            # One bin may be a glitch of the data, unless it is as long as two usual ones.
-            has_lasted = self.severe_for >= max(
-                limits.page_after, min(2 * step, 2 * limits.page_after)
-            )
-            if seen.impact >= 1 and is_news and has_lasted:
-                self.page(end)
-        elif (
-            end - self.paged_at >= limits.ease_after
-            and seen.presence != "gone"
-            and not seen.is_dark
-        ):
-            self.paged_at, self.critical_end, self.eased_impact = None, end, seen.impact
+        if self.paged_at is not None:
+            self.eased_impact = max(self.eased_impact, seen.impact)
+            is_old = end - self.paged_at >= limits.ease_after
+            if is_old and seen.presence != "gone" and not seen.is_dark:
+                self.paged_at, self.critical_end, self.severe_for = None, end, _NO_TIME
+            return
+        # One bin may be a glitch of the data, unless it is as long as two usual ones.
+        least = max(limits.page_after, min(2 * step, 2 * limits.page_after))
+        if seen.impact < 1 or self.severe_for < least:
+            return
+        if self.critical_start is None or seen.is_empty:
+            self.page(end)
+        elif end - self.critical_start < limits.ease_after:
+            self.page(self.critical_start)
+        elif seen.impact > limits.much_worse * self.eased_impact:
+            self.page(end)
 
     def page(self, time: datetime) -> None:
         self.paged_at, self.critical_end = time, None
         self.critical_start = self.critical_start or time
+
+    def tell_as(self, accounts: Sequence[Track], location: Location) -> None:
+        """Take the sides of those fuller `accounts`, the largest first. It may be one of them."""
+        lead = accounts[0]
+        self.extents = [extent for track in accounts for extent in track.extents]
+        self.sides = tuple(side for track in accounts for side in track.sides)
+        self.touched = tuple(load for track in accounts for load in track.touched)
+        self.location, self.bins = location, 0
+        self.direction, self.kind, self.basis = lead.direction, lead.kind, lead.basis
+        self.inference, self.carried, self.repeats = lead.inference, lead.carried, lead.repeats
+        self.is_sudden, self.total, self.alternatives = (
+            lead.is_sudden,
+            lead.total,
+            lead.alternatives,
+        )
+
+    def take_in(self, other: Track) -> None:
+        """Go on for `other` too, which closes."""
+        self.is_watched |= other.is_watched
+        self.trigger = self.trigger or other.trigger
+        self.peak_score = max(self.peak_score, other.peak_score)
+        if self.end == self.start:  # nobody has heard of it yet
+            self.start = self.end = min(self.start, other.start)
+        other._close("merged")
 
     def is_too_old(self, seen: Sighting, limits: EventParameters) -> bool:
         """Whether a warning has lasted until it is the normal. Broken data never is."""
@@ -234,13 +262,15 @@ class Track:
         )
 
     def has_gone(self, now: datetime, step: timedelta, limits: EventParameters) -> bool:
-        """Of a closed event. An accepted one is followed on, so that it is not told again."""
-        return self.state != "accepted" or now - (self.last_seen or self.end) >= self.stay(
-            limits, step
-        )
+        """An accepted event is followed on until then, so that it is not told again."""
+        if self.state != "accepted":
+            return not self.is_open
+        return now - (self.last_seen or self.end) >= self.stay(limits, step)
 
     def is_normal_now(self, now: datetime, limits: EventParameters) -> bool:
         """Whether an accepted change needs no more following, as no finder would tell of it."""
+        if self.state != "accepted":
+            return False
         is_fixed = any(side.threshold is not None for side in self.sides)
         is_out = self.direction == "down" and self.share_left <= 1 - limits.outage_loss
         if is_out or is_fixed or self.kind in SILENT_KINDS:
@@ -252,9 +282,6 @@ class Track:
     def accept(self, *, by_person: bool) -> None:
         self.by_person, self.last_seen = by_person, self.end
         self._close("accepted")
-
-    def merge(self) -> None:
-        self._close("merged")
 
     def _close(self, state: State) -> None:
         self.state = state

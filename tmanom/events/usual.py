@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmanom.arrays import Floats, Ints
+from tmanom.arrays import Bools, Floats, Ints
+from tmanom.events.parameters import EventParameters
 
 WEEK_DAYS = 7
 _MOST_SLOTS = 48  # a day; habits keep to the half hour at best
@@ -53,7 +54,7 @@ class Days(NamedTuple):
         first = int(clock[0])
         slot = ((clock - first) * slots).astype(np.intp)
         starts = _run_starts(slot)
-        known = ~np.isnan(cells)
+        known = ~np.isnan(cells) & ~_is_unborn(cells, clock)
         sums = np.add.reduceat(np.where(known, cells, 0), starts)
         counts = np.add.reduceat(known, starts, dtype=np.float32)
         rates = np.full(((slot.max() // slots + 1) * slots, cells.shape[1]), np.nan, np.float32)
@@ -80,6 +81,12 @@ class Days(NamedTuple):
         return np.where(is_shown, habit, day)
 
 
+def _is_unborn(cells: Floats, clock: Floats) -> Bools:
+    """The zeros before a series began, once it is a day old. They are no habit."""
+    first = (cells > 0).argmax(axis=0)
+    return np.asarray(np.arange(len(cells))[:, None] < first * (clock[-1] - clock[first] >= 1))
+
+
 def around(week: Floats) -> Floats:
     """The slots of a week in a row, three times: as they are, and moved by a slot each way."""
     slots = week.reshape(-1, week.shape[-1])
@@ -103,7 +110,17 @@ def least_busy(week: Floats, idle_share: float) -> Floats:
 def daily_lows(cells: Floats, clock: Floats, least: Floats, bins: int) -> Floats:
     """Days by series: the lowest share of `least_busy` that each stayed under for `bins` bins."""
     usual = least[week_slot(clock, len(least) // WEEK_DAYS)]
-    return by_day(np.fmin, held(cells / usual, bins, -1), clock)
+    lows = by_day(np.fmin, held(cells / usual, bins, -1), clock)
+    # A day without any traffic was an outage, or came before the series began.
+    return np.where(by_day(np.fmax, cells, clock) > 0, lows, np.nan)
+
+
+def usual_low(lows: Floats, odd_days: float, limits: EventParameters) -> Floats:
+    """The `daily_lows` of all but odd days. What is steady on most days is never dark by habit."""
+    is_steady = median(lows) >= limits.steady_low
+    return np.maximum(
+        quantile(lows, odd_days), is_steady * (1 - limits.dark_loss) / limits.under_lows
+    )
 
 
 def by_day(extreme: np.ufunc, cells: Floats, clock: Floats) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tmanom.events.event import SILENT_KINDS, STALE_FEED, Event, LinkLoad
 from tmanom.events.location import Location, listed
+from tmanom.events.parameters import DAY
 from tmanom.events.track import Track
 from tmanom.traffic.interfaces import in_words
 from tmanom.traffic.quantities import format_duration, format_rate
@@ -214,7 +215,7 @@ def _ending(event: Event, track: Track) -> str:
     if event.kind == "new-router":
         return ""
     match event.outcome:
-        case None if event.critical_end and track.eased_impact:
+        case None if event.critical_end and event.end - event.start >= DAY:
             return lasted
         case None if event.critical_end:
             return "most of that has gone, but not all"

@@ -9,7 +9,7 @@ import pandas as pd
 from tmanom.engine import Engine
 from tmanom.events.event import SILENT_KINDS, STALE_FEED, Event
 from tmanom.events.finders.habits import Habits
-from tmanom.events.tracker import Memory
+from tmanom.events.memory import Memory
 from tmanom.monitor.inputs import Inputs
 from tmanom.monitor.revival import revived
 from tmanom.monitor.state import records

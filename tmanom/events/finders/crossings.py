@@ -14,7 +14,8 @@ from tmanom.events.bins import Bin, Bins
 from tmanom.events.change import Change, Comparison, Part
 from tmanom.events.finders.habits import Bounds
 from tmanom.events.finders.keys import Keys
-from tmanom.events.opening import Spell, past_of
+from tmanom.events.memory import Spell
+from tmanom.events.opening import past_of
 from tmanom.events.rules.rule import Rules
 from tmanom.events.usual import held, slots_a_day
 
@@ -112,8 +113,7 @@ def on_own_scale(
     now: Bin, crossing: Crossing, keys: Keys, spells: Sequence[Spell]
 ) -> Iterator[Change]:
     """A change for each key; or one for all, if many single flows or series have it."""
-    bounds = crossing.bounds
-    threshold = float(bounds.rates[0, 0]) if bounds.is_fixed else None
+    bounds, threshold = crossing.bounds, crossing.bounds.threshold
     parts = [
         Part(keys.place(key), bounds.sign, keys.members(key), threshold=threshold)
         for key in crossing.keys.tolist()

@@ -29,6 +29,7 @@ from tmanom.events.usual import (
     median,
     quantile,
     slots_a_day,
+    usual_low,
     week_slot,
 )
 from tmanom.traffic.measures import Measure
@@ -49,6 +50,10 @@ class Bounds:
     bins: int  # for which a key must be beyond it
     rule: int | None = None  # the position of the rule that asks for them
     is_fixed: bool = False
+
+    @property
+    def threshold(self) -> float | None:
+        return float(self.rates[0, 0]) if self.is_fixed else None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -142,7 +147,7 @@ class _Learner:
         keys = np.union1d(keys[self.keys.rates(sample.mean(axis=0)[None], keys)[0] > least / 2], 0)
         bins = self.history.bins_in(limits.missed_poll, least=2)
         usual, lows = self._lows(keys, bins)
-        share = np.minimum(left, limits.under_lows * quantile(lows, limits.odd_days))
+        share = np.minimum(left, limits.under_lows * usual_low(lows, limits.odd_days, limits))
         rates = np.where(usual > least, usual * share, np.nan)
         return Bounds(measure="bits", sign=-1, keys=keys, rates=rates, bins=bins)
 
@@ -174,7 +179,7 @@ class _Learner:
 
     def _floors(self, keys: Ints, bins: int, aim: float) -> Floats:
         limits, (usual, lows) = self.limits, self._lows(keys, bins)
-        low = quantile(lows, limits.watched_odd_days)
+        low = usual_low(lows, limits.watched_odd_days, limits)
         with np.errstate(divide="ignore", invalid="ignore"):
             factor = _factor(low / lows, 1 / limits.under_lows, aim)
         return usual * np.minimum(1 - limits.outage_loss, low / factor)

@@ -16,7 +16,7 @@ from tmanom.detector.settings import Settings
 from tmanom.engine import Engine
 from tmanom.events.finders.habits import Habits
 from tmanom.events.history import History
-from tmanom.events.tracker import Memory
+from tmanom.events.memory import Memory
 from tmanom.parallel import in_processes
 from tmanom.progress import track
 from tmanom.study.variants import with_limit
