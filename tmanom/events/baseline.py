@@ -20,6 +20,7 @@ from tmanom.events.usual import (
     least_busy,
     median,
     quantile,
+    since_birth,
     slots_a_day,
     usual_low,
 )
@@ -59,6 +60,7 @@ class Past:
         self, rates: Floats, clock: Floats, now: float, step: timedelta, limits: EventParameters
     ) -> None:
         """`rates` are NaN where they are no guide. `now` is the change's start, as in `clock`."""
+        rates = since_birth(rates[:, None], clock)[:, 0]
         self.rates, self.clock, self.now, self.limits = rates, clock, now, limits
         self._slots, self._step = slots_a_day(step), step
         self._held_bins = max(2, round(limits.missed_poll / step))
@@ -94,9 +96,9 @@ class Past:
             return high if sign > 0 else low
         return max(recent, low) if sign > 0 else min(recent, high)
 
-    def is_ordinary(self, rate: float, sign: int) -> bool:
-        """Whether the place has gone as far at this time of day, on more than an odd day."""
-        same_time = self._days.rates[:, int(self.now % 1 * self._slots), 0]
+    def is_ordinary(self, rate: float, sign: int, clock: float) -> bool:
+        """Whether the place has gone as far at that time of day, on more than an odd day."""
+        same_time = self._days.rates[:, int(clock % 1 * self._slots), 0]
         beyond = np.count_nonzero(sign * (same_time - rate) >= 0)
         return bool(beyond > max(1, self.limits.odd_days * np.count_nonzero(~np.isnan(same_time))))
 
@@ -104,14 +106,14 @@ class Past:
         limits = self.limits
         scale = min(level / self.usual, limits.most_growth) if self.usual else 1.0
         week = scale * self._week + max(level - scale * self.usual, 0)
-        expected = rate_at(week, self.clock)
-        unfinished = Baseline(week, level, self.usual, margin=0, rare=0)
-        departures = unfinished.departure(self.rates, expected, sign)
-        shares = (
-            limits.usual_quantile,
-            max(1 - self._step / limits.noise_span, limits.usual_quantile),
+        usual = Baseline(self._week, self.usual, self.usual, margin=0, rare=0)
+        departures = usual.departure(self.rates, self.usual_at(self.clock), sign)
+        departures *= level / self.usual if sign < 0 and self.usual else scale
+        seldom = max(1 - self._step / limits.noise_span, limits.usual_quantile)
+        margin, rare = (
+            max(float(np.nan_to_num(quantile(departures, share))), 0)
+            for share in (limits.usual_quantile, seldom)
         )
-        margin, rare = (float(np.nan_to_num(quantile(departures, share))) for share in shares)
         return Baseline(week, level, self.usual, margin=margin, rare=rare)
 
     @cached_property

@@ -121,4 +121,4 @@ class Bin:
 
     def is_soon_after(self, time: datetime) -> bool:
         """Whether what begins now has the same cause as what began then."""
-        return self.start - time <= max(self.limits.together, 2 * self.bins.step)
+        return abs(self.start - time) <= max(self.limits.together, 2 * self.bins.step)

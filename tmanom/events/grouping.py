@@ -121,12 +121,8 @@ def _stands_apart(change: Change, follower: Follower) -> bool:
         )
     if is_corner or track.sides[0].measure != change.seen.measure:
         return is_corner or change.began.start - track.start >= limits.settled
-    is_much_worse = change.size > limits.much_worse * _size(track)
+    is_much_worse = change.size > limits.much_worse * track.peak.change
     return is_much_worse and change.began.start - track.start >= limits.settled
-
-
-def _size(track: Track) -> float:
-    return track.peak.rates.size if track.peak.rates else track.peak.size_bps
 
 
 def is_catching_up(change: Change, followers: Sequence[Follower]) -> bool:
@@ -135,7 +131,7 @@ def is_catching_up(change: Change, followers: Sequence[Follower]) -> bool:
     return change.direction == "up" and any(
         (track.location, track.direction) == (change.location, "down")
         and change.began.start <= track.end + change.began.bins.step
-        and change.size < limits.much_worse * _size(track)
+        and change.size < limits.much_worse * track.peak.change
         for track in (follower.track for follower in followers)
     )
 
@@ -166,6 +162,7 @@ def _is_like(one: Track, other: Track) -> bool:
         return one.kind == other.kind
     sides = one.sides[0], other.sides[0]
     are_same = (one.kind, one.direction, one.basis) == (other.kind, other.direction, other.basis)
+    are_same &= one.is_sudden == other.is_sudden or one.is_watched or other.is_watched
     return (
         are_same
         and sides[0].threshold == sides[1].threshold

@@ -86,13 +86,12 @@ def _side(change: Change, part: Part, spells: Sequence[Spell], repeat: float) ->
     # The end of a change the other way is no change, and a long event is not what is usual.
     left_out = [spell for spell in spells if spell.sign != sign or spell.end - spell.start > DAY]
     past = past_of(began, columns, measure, left_out)
-    reference, gap = float(seen.reference[columns].sum()), seen.size(columns, sign)
+    reference = float(seen.reference[columns].sum())
     level = (
         reference if change.is_given else past.level(sign, reference if seen.is_sudden else None)
     )
-    size = gap - sign * (level - reference)
     baseline = past.baseline(level, sign)
-    if not change.is_given and not _is_real(change, past, baseline, sign, level + sign * size, gap):
+    if not change.is_given and not _is_real(change, past, baseline, columns, sign):
         return None
 
     if change.is_move and seen.is_sudden and level != reference:
@@ -127,22 +126,25 @@ def _side(change: Change, part: Part, spells: Sequence[Spell], repeat: float) ->
     )
 
 
-def _is_real(
-    change: Change, past: Past, baseline: Baseline, sign: int, rate: float, claimed: float
-) -> bool:
+def _is_real(change: Change, past: Past, baseline: Baseline, columns: Ints, sign: int) -> bool:
     """Whether the place itself has changed, and not only what the detector expects of it."""
-    limits, level = change.began.limits, baseline.level
-    if sign * (rate - level) <= limits.real_share * max(claimed, 0):
+    seen, now, limits = change.seen, change.seen.now, change.began.limits
+    rate = float(now.observed(seen.measure)[columns].sum())
+    expected = float(baseline.at(np.array(now.clock)))
+    least = limits.real_share * max(seen.size(columns, sign), 0)
+    if sign < 0:
+        if min(baseline.level, expected) <= limits.idle_share * baseline.week.max():
+            return False  # it is idle by habit at this hour
+        least = min(least, limits.deep_loss * expected)  # an outage may cut a burst short
+    if sign * (rate - expected) <= least:
         return False
-    if sign < 0 and level <= limits.idle_share * baseline.week.max():
-        return False  # it is idle by habit at this hour
-    if change.seen.is_sudden:
+    if seen.is_sudden:
         return True
-    if change.began is change.seen.now:
+    if change.began is now:
         rate = past.lately(rate)
-    return sign * (rate - level) > baseline.margin and not past.is_ordinary(
-        rate + limits.calm_rest * (level - rate), sign
-    )
+    nearly = rate + limits.calm_rest * (expected - rate)
+    is_beyond = sign * (rate - expected) > baseline.margin * expected / (baseline.level or 1)
+    return is_beyond and not past.is_ordinary(nearly, sign, now.clock)
 
 
 def shares_of(amounts: Floats) -> Floats:

@@ -98,7 +98,7 @@ def _departure(
 def first_extent(side: Side, now: Bin) -> Extent:
     reading = SideReading(SideColumns(side, now.bins), now.bins, now.columns.mask(), None)
     size = float(np.nan_to_num(reading.departure[now.row], posinf=1))
-    return Extent(size or 1.0, reading.observed[now.row])
+    return Extent(max(size, 1.0), reading.observed[now.row])
 
 
 class Reading:
@@ -170,7 +170,7 @@ class Reading:
         track.bins += 1
         for index, reading in enumerate(self.sides):
             departure, (size, rate) = reading.departure[row], track.extents[index]
-            if 0 < departure < math.inf and not reading.is_covered:
+            if self._limits.calm_rest * size < departure < math.inf and not reading.is_covered:
                 if departure >= self._limits.relapse_share * size:
                     rate += (reading.observed[row] - rate) / min(track.bins, _LAST_BINS)
                 size += (min(departure, self._limits.much_worse * size) - size) / track.bins

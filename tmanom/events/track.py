@@ -232,7 +232,7 @@ class Track:
         self.extents = [extent for track in accounts for extent in track.extents]
         self.sides = tuple(side for track in accounts for side in track.sides)
         self.touched = tuple(load for track in accounts for load in track.touched)
-        self.location, self.bins = location, 0
+        self.location, self.bins = location, max(track.bins for track in accounts)
         self.direction, self.kind, self.basis = lead.direction, lead.kind, lead.basis
         self.inference, self.carried, self.repeats = lead.inference, lead.carried, lead.repeats
         self.is_sudden, self.total, self.alternatives = (

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmanom.arrays import Bools, Floats, Ints
+from tmanom.arrays import Floats, Ints
 from tmanom.events.parameters import EventParameters
 
 WEEK_DAYS = 7
+_WEEKEND, _LONG_IDLE = 2.5, 4  # days; the second is longer than a long weekend
 _MOST_SLOTS = 48  # a day; habits keep to the half hour at best
 
 
@@ -54,7 +55,7 @@ class Days(NamedTuple):
         first = int(clock[0])
         slot = ((clock - first) * slots).astype(np.intp)
         starts = _run_starts(slot)
-        known = ~np.isnan(cells) & ~_is_unborn(cells, clock)
+        known = ~np.isnan(cells)
         sums = np.add.reduceat(np.where(known, cells, 0), starts)
         counts = np.add.reduceat(known, starts, dtype=np.float32)
         rates = np.full(((slot.max() // slots + 1) * slots, cells.shape[1]), np.nan, np.float32)
@@ -81,10 +82,22 @@ class Days(NamedTuple):
         return np.where(is_shown, habit, day)
 
 
-def _is_unborn(cells: Floats, clock: Floats) -> Bools:
-    """The zeros before a series began, once it is a day old. They are no habit."""
-    first = (cells > 0).argmax(axis=0)
-    return np.asarray(np.arange(len(cells))[:, None] < first * (clock[-1] - clock[first] >= 1))
+def since_birth(cells: Floats, clock: Floats) -> Floats:
+    """Without the time before each series began, or began again after days. That is no habit.
+
+    It must have run since, for longer than a series that is only used at weekends.
+    """
+    idle = np.flatnonzero((cells == 0).any(axis=0))
+    if not len(idle) or len(cells) < 2:
+        return cells
+    is_active, times = cells[:, idle] > 0, clock[:, None]
+    last_active = np.maximum.accumulate(np.where(is_active, times, -np.inf))
+    is_birth = is_active[1:] & (cells[:-1, idle] == 0) & (times[1:] - last_active[:-1] > _LONG_IDLE)
+    birth = (is_birth * np.arange(1, len(cells))[:, None]).max(axis=0)
+    has_run = (last_active[-1] - clock[birth] > _WEEKEND) & (clock[-1] - last_active[-1] < _WEEKEND)
+    cells = cells.copy()
+    cells[:, idle] = np.where(times < clock[birth * has_run], np.nan, cells[:, idle])
+    return cells
 
 
 def around(week: Floats) -> Floats:

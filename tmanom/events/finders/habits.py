@@ -28,6 +28,7 @@ from tmanom.events.usual import (
     least_busy,
     median,
     quantile,
+    since_birth,
     slots_a_day,
     usual_low,
     week_slot,
@@ -121,7 +122,7 @@ class _Learner:
         """The rates of a few keys at a time, and their usual week."""
         rates = self.keys.rates(self.past.cells(measure), keys)
         for columns in column_blocks(*rates.shape):
-            block = np.ascontiguousarray(rates[:, columns])
+            block = since_birth(np.ascontiguousarray(rates[:, columns]), self.past.clock)
             yield block, Days.of(block, self.past.clock, self.slots).usual_week()
 
     def shape(self) -> Floats:
