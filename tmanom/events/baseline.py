@@ -38,6 +38,9 @@ class Baseline:
     margin: float  # how far it usually departs, as `departure` measures that
     rare: float  # how far it seldom does
 
+    def is_bursty(self, limits: EventParameters) -> bool:
+        return self.margin > limits.bursty_rest * self.level
+
     def at(self, clock: Floats) -> Floats:
         """`clock` is in local days from 1970."""
         return rate_at(self.week, clock)
@@ -132,11 +135,12 @@ class Past:
         """
         limits, rates = self.limits, self.rates[:, None]
         share = float(np.nan_to_num(usual_low(self._lows, limits.odd_days, limits))[0])
-        if is_sudden and share >= limits.calm_low:
+        if is_sudden and self.is_steady:
             return share * self.usual
         # Where outages are all that is odd, they are no rest.
         rank = 0.5 if self.is_steady else limits.odd_days
-        at_rest = quantile(by_day(np.fmin, held(rates, self._held_bins, -1), self.clock), rank)
+        rests = by_day(np.fmin, held(rates, self._held_bins, -1), self.clock)
+        at_rest = quantile(np.where(np.isnan(self._lows), np.nan, rests), rank)
         return min(share * self.usual, float(np.nan_to_num(at_rest)[0]) / limits.under_lows)
 
     def median(self) -> float:

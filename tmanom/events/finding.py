@@ -143,7 +143,8 @@ def dark_sets(now: Bin, crossing: Crossing, keys: Keys) -> Iterator[Ints]:
 def lost_move(now: Bin, follower: Follower, reading: Reading) -> Change | None:
     """Traffic that has left the place that it had moved to, and is not back at its old one."""
     track, limits = follower.track, now.limits
-    if track.basis != "flows" or len(track.sides) != 2:
+    is_settled = now.start - track.start >= limits.settled
+    if track.basis != "flows" or len(track.sides) != 2 or not is_settled:
         return None
     moved = min(extent.size for extent in track.extents)
     gain, loss = (side.departure[now.row] / moved for side in reading.sides)

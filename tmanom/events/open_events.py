@@ -53,8 +53,9 @@ class OpenEvents:
     def admit(self, change: Change, least: float = 0, *, must_page: bool = False) -> Track | None:
         """The event that tells of `change` from now on; None if it is not real, or too small."""
         now, followers = change.seen.now, self.open()
-        narrower = grouping.narrower(change, followers)
         host = grouping.host(change, followers)
+        is_known = host and host.track.location == change.location and change.kind is None
+        narrower = [] if is_known else grouping.narrower(change, followers)
         if host and not narrower and not grouping.adds_to(change, host):
             return host.track
         if (narrower or not host) and grouping.is_catching_up(change, followers):

@@ -112,9 +112,8 @@ class EventParameters:
     outage_loss: float = 0.75
     # if what is left is also under this share of the node's usual lows.
     under_lows: float = 0.5
-    # Share of its usual day that a calm place keeps to. Others must fall under their nights, too.
-    calm_low: float = 0.5
-    # Share of its usual day that a steady place keeps to, on most days.
+    # Share of its usual day that a steady place keeps to on most days. Others, to page, must
+    # fall under their nights too.
     steady_low: float = 0.4
     # Share of its traffic that a dark place has lost.
     dark_loss: float = 0.9

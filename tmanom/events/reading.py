@@ -119,7 +119,9 @@ class Reading:
             presences.add(self._presence(side, reading, extent, row, is_flagged=is_flagged))
             impact = max(impact, reading.impact[row])
             if side.sign < 0 and reading.impact[row] >= 1:
-                dark_share = min(dark_share, reading.left[row])
+                # The end of a burst leaves no place dark.
+                burst = side.baseline.level / (limits.most_growth * side.baseline.usual or math.inf)
+                dark_share = min(dark_share, reading.left[row] * max(burst, 1))
             if side.sign < 0 and side.baseline.level < limits.much_worse * side.baseline.usual:
                 is_deep |= extent.size >= limits.deep_loss * side.baseline.level
         if "unknown" in presences and not presences & {"plain", "faint"}:
@@ -146,7 +148,10 @@ class Reading:
         if side.sign > 0 or not (self.track.is_sudden or size > _MOST * baseline.level):
             return "gone"
         # The baseline may sink to meet traffic that stays down, so that must have risen.
-        lost = size / (baseline.level or math.inf) * reading.expected[row]
+        due = reading.expected[row]
+        if baseline.is_bursty(limits):  # its nights are too thin to show a return
+            due = max(due, float(baseline.week.mean()))
+        lost = size / (baseline.level or math.inf) * due
         return "faint" if reading.observed[row] < extent.rate + limits.real_share * lost else "gone"
 
     def share_left(self, row: int) -> float:

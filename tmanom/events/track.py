@@ -185,7 +185,7 @@ class Track:
             return limits.missed_poll
         longer = min(limits.stay_share * (self.end - self.start), limits.most_stay)
         is_bursty = any(
-            side.sign < 0 and side.baseline.margin > limits.bursty_rest * side.baseline.level
+            side.sign < 0 and side.baseline.is_bursty(limits)
             for side in self.sides
         )
         least = limits.bursty_stay if is_bursty else limits.least_stay
