@@ -137,6 +137,27 @@ def prometheus(folder, openmetrics=None, config=None):
     return _prometheus_family("prometheus", arguments, folder)
 
 
+@contextmanager
+def victoria_metrics(folder, openmetrics):
+    """Yield the address of a VictoriaMetrics that holds the samples of a file."""
+    address = f"{HOST}:{free_port()}"
+    url = f"http://{address}"
+    arguments = [f"-httpListenAddr={address}", "-storageDataPath=data", "-retentionPeriod=100y"]
+    samples = [line for line in openmetrics.read_text().splitlines() if line[0] != "#"]
+
+    def holds_all():
+        requests.get(f"{url}/internal/force_flush", timeout=10)
+        export = requests.get(f"{url}/api/v1/export", {"match[]": '{__name__!=""}'}, timeout=10)
+        stored = (json.loads(line)["values"] for line in export.text.splitlines())
+        return sum(map(len, stored)) == len(samples)
+
+    with running("victoria-metrics", arguments, folder, lambda: answers(f"{url}/health")):
+        in_milliseconds = "".join(f"{line}000\n" for line in samples)
+        requests.post(f"{url}/api/v1/import/prometheus", in_milliseconds, timeout=10)
+        wait_until(holds_all, lambda: "VictoriaMetrics did not store the samples")
+        yield url
+
+
 def alertmanager(folder, config=None):
     """Yield the address of a lone Alertmanager that, without a `config`, notifies nobody."""
     config = config or {"route": {"receiver": "none"}, "receivers": [{"name": "none"}]}

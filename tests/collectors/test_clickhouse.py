@@ -63,6 +63,8 @@ def statements(traffic):
             Bytes UInt64, SamplingRate UInt64
         ) ENGINE = MergeTree ORDER BY TimeReceived""",
         "INSERT INTO flows_5m0s FORMAT CSV\n" + "\n".join(rows),
+        "CREATE TABLE flows_1h0m0s AS flows_5m0s",
+        f"INSERT INTO flows_1h0m0s VALUES ({MIDNIGHT}, 'A', 'B', 'external', 450, 1)",
         r"""CREATE TABLE `own-flows` (
             began DateTime, ended DateTime, destination String,
             `to\`\\` Nullable(UInt32), size UInt32
@@ -120,6 +122,14 @@ def test_the_same_events_as_from_parquet(old_server, traffic, cli, tmp_path):
 def test_a_tick_asks_for_its_own_bins(server, traffic):
     span = {"since": traffic.time_of(7), "until": traffic.time_of(9)}
     assert_same(read_traffic([server], ReadOptions(preset="akvorado"), **span), traffic.rows(7, 9))
+
+
+def test_the_step_comes_from_a_roll_up_and_must_be_a_multiple_of_it(server):
+    hourly = {"preset": "akvorado", "table": "flows_1h0m0s", "start": "2026-01-01", "span": "1d"}
+    traffic = read(server, **hourly)
+    assert (traffic.step, traffic.values.tolist()) == (pd.Timedelta("1h"), [[1]])
+    with pytest.raises(UsageError, match="multiple of 60min"):
+        read(server, **hourly, step="90min")
 
 
 def test_any_table_with_long_flows_and_awkward_names(server):

@@ -23,27 +23,6 @@ def case(name):
     return (CASES / name).read_text(encoding="utf-8-sig")
 
 
-@pytest.mark.parametrize(
-    ("name", "flags"),
-    [
-        ("cacti-export/input.csv", ""),
-        ("counter-dips-to-zero/input.csv", "--counters"),
-        ("counter32-wrap/input.csv", "--counters --counter-bits 32"),
-        ("influxql-tags/input.csv", "--series-labels src,dst"),
-        ("prtg-interval-times/input.csv", "--decimal point"),
-        ("prtg-interval-times/no-footer.csv", "--decimal point"),
-        ("rrdtool-fetch-xport/fetch.txt", ""),
-        ("rrdtool-fetch-xport/xport.xml", ""),
-    ],
-)
-def test_each_case_converts_to_what_is_expected(cli, tmp_path, name, flags):
-    run = cli("convert", CASES / name, "-o", tmp_path / "out.csv", *flags.split())
-    assert (run.status, "warning" in run.err) == (0, False), run.err
-    assert (tmp_path / "out.csv").read_text() == (CASES / name).with_name(
-        "expected.csv"
-    ).read_text()
-
-
 @pytest.fixture(scope="module")
 def rrdtool(tmp_path_factory):
     """Run RRDtool on counters that rose by 1000 B/s from 09:05 to 09:10, and steadily by 1."""

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scenes import network
+from sklearn import decomposition
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -155,3 +156,22 @@ tmanom.PCA(1).fit([[1, 2], [3, 5], [4, 4]]).q_limit()
 assert not {"sklearn", "scipy", "tmanom.api"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("scoring", ["roc_auc", "neg_log_loss", "average_precision"])
+def test_a_search_scores_probabilities_on_a_frame_as_on_an_array(scoring):
+    values = np.random.default_rng(0).normal(size=(60, 3))
+    labels = values[:, 0] + np.random.default_rng(1).normal(size=60) > 0
+    search = GridSearchCV(LDA(), {"ridge": [0, 1]}, scoring=scoring, cv=3, error_score="raise")
+    on_array = search.fit(values, labels).best_score_
+    assert search.fit(pd.DataFrame(values), labels).best_score_ == pytest.approx(on_array)
+
+
+def test_pca_scores_as_scikit_learn_does_so_that_a_search_finds_the_rank():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(300, 3)) @ rng.normal(size=(3, 8)) + rng.normal(0, 0.1, (300, 8))
+    for count in (2, 8):
+        theirs = decomposition.PCA(count).fit(values[:200]).score(values[200:])
+        assert PCA(count).fit(values[:200]).score(values[200:]) == pytest.approx(theirs)
+    search = GridSearchCV(PCA(), {"n_components": [1, 3, 6]}, error_score="raise")
+    assert search.fit(pd.DataFrame(values)).best_params_ == {"n_components": 3}

@@ -53,7 +53,15 @@ def command(
         log.warning("--routing is not used for this input. It estimates flows from link loads.")
     note = "; ".join(report.notes) or None
     estimated = ESTIMATED in (note or "")
-    write_traffic(matrix, output, note=note, estimated=estimated)
+    reordered = report.is_reordered or matrix.source_order not in ((), matrix.flows)
+    write_traffic(
+        matrix,
+        output,
+        note=note,
+        estimated=estimated,
+        partial_bins=report.partial_bins,
+        reordered=reordered,
+    )
     noun: str = "estimated flows" if estimated and matrix.network == "flows" else matrix.network
     if len(matrix.flows) == 1 and noun != "series":
         noun = noun.removesuffix("s")

@@ -1,5 +1,6 @@
 """Run the program: where its notes go, and how failures reach the user."""
 
+import atexit
 import gc
 import logging
 import os
@@ -26,8 +27,8 @@ class _Notes(logging.Handler):
 def _tune_process() -> None:
     # Our matrices are small enough that BLAS threads cost more than they give on a busy server.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Collecting among pandas's modules as they load takes a tenth of a short run.
-    gc.set_threshold(1_000_000)
+    # Collecting among pandas's modules at the exit would take a quarter of a short run.
+    atexit.register(gc.freeze)
 
 
 def _as_plugin() -> int:

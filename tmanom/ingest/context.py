@@ -39,6 +39,8 @@ class Report:
     record_lengths: Counter[int] = field(default_factory=Counter)  # bytes, by a record's minutes
     # For the measures whose numbers do not say that they are rates, the rate that 1 is read as.
     bare_units: dict[Measure, float] = field(default_factory=dict)
+    partial_bins: set[int] = field(default_factory=set)  # Unix times of bins covered in part
+    is_reordered: bool = False  # a canonical file has sorted the flows of its source
     logged: set[str] = field(default_factory=set)
     headings: dict[object, Any] = field(default_factory=dict)  # many files may share one header
 

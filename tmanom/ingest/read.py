@@ -74,6 +74,8 @@ def read_bits(sources: Sequence[Source], context: Context) -> TrafficMatrix:
     context = context.about(name_of(parts))
     traffic = with_counts_beside(to_matrix(parts, context), parts, context)
     traffic = _with_network(traffic, parts, context)
+    if context.report.is_reordered:
+        traffic = replace(traffic, source_order=())
     elsewhere = (FIELDS[measure] for measure in FIELDS if measure not in beside_bits(options))
     context.use("measures", *(field + ending for field in elsewhere for ending in ENDINGS))
     return traffic

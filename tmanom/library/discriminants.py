@@ -20,6 +20,14 @@ from tmanom.subspace.lda import Lda, fit_lda
 from tmanom.subspace.mvda import fit_mvda
 
 
+class _Probabilities(pd.DataFrame):
+    """scikit-learn's scorers take a class's column as from an array, by `[:, 1]`."""
+
+    def __getitem__(self, key: Any) -> Any:
+        is_positional = isinstance(key, tuple) and isinstance(key[0], slice)
+        return self.to_numpy()[key] if is_positional else super().__getitem__(key)
+
+
 class _Discriminant(Estimator, ABC):
     """Both methods end as one linear map into a space where the nearest class wins."""
 
@@ -56,7 +64,8 @@ class _Discriminant(Estimator, ABC):
     def predict_proba(self, X: Table) -> Table:
         """Rows by `classes_`, taking the classes as Gaussian and equally likely."""
         values = self._matched(X)
-        probabilities: Table = like(X, self._space.probabilities(values), list(self.classes_))
+        found = like(X, self._space.probabilities(values), list(self.classes_))
+        probabilities: Table = _Probabilities(found) if isinstance(found, pd.DataFrame) else found  # type: ignore[assignment]
         return probabilities
 
     @overload
@@ -123,7 +132,7 @@ class MvDA(_Discriminant):
         """For each view, where it alone puts each row in the common space."""
         values = self._matched(X)
         places = self._mvda.project([values[:, group] for group in self._groups])
-        return [self._components(X, each) for each in places]
+        return [self._components(X, place) for place in places]
 
     def _positions(self, columns: Columns) -> list[Array]:
         names = pd.RangeIndex(columns.count) if columns.names is None else columns.names

@@ -19,7 +19,7 @@ class Estimator:
     """Its fields are its parameters. They are kept as given, and checked by `fit`."""
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in fields(self)}
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def set_params(self, **params: Any) -> Self:
         known = self.get_params()

@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Literal, Self, overload
 
+import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
@@ -70,6 +71,20 @@ class PCA(Estimator):
         """The squared length of each row's residual outside the normal subspace."""
         q: Array = like(X, squared_residuals(self._matched(X), self.mean_, self.components_))
         return q
+
+    def score(self, X: Data, y: object = None) -> float:
+        """The rows' mean log-likelihood under probabilistic PCA (Tipping and Bishop 1999).
+
+        Outside the normal subspace, each direction has the mean of the variances left out.
+        """
+        values, variances = self._matched(X), self.explained_variance_
+        distances = (((values - self.mean_) @ self.components_.T) ** 2 / variances).sum(axis=1)
+        log_volume = np.log(2 * np.pi * variances).sum()
+        if others := self.n_features_in_ - self.n_components_:
+            noise = max(self._residual_sums.first / others, RANK_TOLERANCE * variances[0])
+            distances += squared_residuals(values, self.mean_, self.components_) / noise
+            log_volume += others * np.log(2 * np.pi * noise)
+        return float(-(distances.mean() + log_volume) / 2)
 
     def q_limit(self, confidence: float = 0.999, *, method: Formula = "jackson-mudholkar") -> float:
         """The function `q_limit` of the eigenvalues that this fit leaves out."""

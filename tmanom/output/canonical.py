@@ -4,7 +4,7 @@ Any other measures follow, as `ORIGIN->DESTINATION (packets/s)` and `... (flows/
 A plain series is headed by its name alone.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +29,13 @@ def check_target(path: Path) -> None:
 
 
 def write_traffic(
-    matrix: TrafficMatrix, path: Path, *, note: str | None = None, estimated: bool = False
+    matrix: TrafficMatrix,
+    path: Path,
+    *,
+    note: str | None = None,
+    estimated: bool = False,
+    partial_bins: Iterable[int] = (),
+    reordered: bool = False,
 ) -> None:
     """Write Parquet, with `note` in its metadata, or CSV if `path` ends in .csv.
 
@@ -45,6 +51,8 @@ def write_traffic(
         version=version,
         links=matrix.network == "links",
         estimated=estimated,
+        partial_bins=sorted(partial_bins),
+        reordered=reordered,
         series=len(matrix.flows) if matrix.network == "series" else 0,
     )
     schema = pa.schema(

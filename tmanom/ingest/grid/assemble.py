@@ -13,12 +13,14 @@ from tmanom.arrays import Floats, Ints, known_mean, row_blocks
 from tmanom.errors import InputError
 from tmanom.ingest.context import Context
 from tmanom.ingest.files.documents import NoRowsError
+from tmanom.ingest.grid.capacity import ANY_CAPACITY, within_capacity
 from tmanom.ingest.grid.counters import refuse_counters
 from tmanom.ingest.grid.series import is_counter, join_series, without_impossible
 from tmanom.ingest.grid.steps import (
     MICROSECOND,
-    check_steady,
+    SECOND,
     check_strays,
+    check_volumes,
     finer_step,
     in_span,
     infer_step,
@@ -53,14 +55,16 @@ def to_matrix(parts: Sequence[Readings], context: Context) -> TrafficMatrix:
     parts = [part for part in parts if len(part.times)]
     if not (tables := [table for table in _as_wide(parts, asked, context) if len(table.times)]):
         raise NoRowsError(f"{name}: there are no rows of traffic. Check the export.")
-    steps = _own_steps(tables, asked, context)
+    steps = _own_steps(tables, asked)
     step = asked or max(steps)
     times = np.unique(np.concatenate([microseconds(table.times) for table in tables]))
     starts = _bin_starts(times, min(steps), step, context)
+    if step > min(steps) and times[-1] + 1.5 * min(steps) < starts[-1] + step:
+        context.report.partial_bins.add(int(starts[-1] // SECOND))
     kept = in_span(starts, context.since, context.until)
-    is_unfinished = step > min(steps) and times[-1] + 1.5 * min(steps) < starts[-1] + step
-    if context.whole_bins and is_unfinished:
-        kept &= starts < starts[-1]
+    if context.whole_bins:  # at the ends only, since files that follow one another fill theirs
+        is_whole = ~np.isin(starts // SECOND, list(context.report.partial_bins))
+        kept &= np.maximum.accumulate(is_whole) & np.maximum.accumulate(is_whole[::-1])[::-1]
     if not kept.any():
         span = " to ".join(timestamp(time).isoformat() for time in times[[0, -1]])
         raise NoRowsError(
@@ -92,7 +96,9 @@ def to_matrix(parts: Sequence[Readings], context: Context) -> TrafficMatrix:
     if may_be_counters:
         unit = context.report.bare_units[context.measure] = (tables[0].unit or BPS).to_bps(length)
         refuse_counters(matrix, unit, context)
-    return matrix if is_final else _without_totals(matrix, context)
+    if is_final:
+        return matrix
+    return within_capacity(_without_totals(matrix, context), ANY_CAPACITY, context)
 
 
 def _as_wide(parts: Sequence[Readings], asked: int | None, context: Context) -> list[Wide]:
@@ -137,7 +143,7 @@ def _without_totals(matrix: TrafficMatrix, context: Context) -> TrafficMatrix:
     return replace(matrix.with_flows(sorted(kept)), source_order=tuple(kept))
 
 
-def _own_steps(tables: Sequence[Wide], asked: int | None, context: Context) -> list[int]:
+def _own_steps(tables: Sequence[Wide], asked: int | None) -> list[int]:
     """The length of each table's own bins, which --step may merge but cannot split."""
     stated = [table.step // MICROSECOND if table.step else 0 for table in tables]
     if asked and max(stated) > asked:
@@ -152,13 +158,13 @@ def _own_steps(tables: Sequence[Wide], asked: int | None, context: Context) -> l
     found = infer_step(np.concatenate([np.diff(np.sort(times)) for times in loose]))
     found = found or step_between(np.concatenate(loose))
     of_volumes = any(not (table.step or (table.unit or BPS).is_rate) for table in tables)
-    step = finer_step(found, asked, context, of_volumes=of_volumes) or max(stated)
+    step = finer_step(found, asked) or max(stated)
     if not step:
         raise InputError(
             f"{tables[0].name}: one time does not show how long a bin is. Give --step."
         )
-    if of_volumes and not asked:
-        check_steady(np.unique(np.concatenate(loose)), step, tables[0].name)
+    if of_volumes:
+        check_volumes(np.unique(np.concatenate(loose)), step, asked, tables[0].name)
     return [own or step for own in stated]
 
 

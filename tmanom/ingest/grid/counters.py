@@ -173,18 +173,29 @@ def counter_span(step: pd.Timedelta) -> pd.Timedelta:
 def refuse_counters(traffic: TrafficMatrix, unit: float, context: Context) -> None:
     """Read as rates, counters hide any outage. Each bare number has become `unit` bit/s."""
     bins = traffic.bins_in(counter_span(traffic.step))
-    sample = traffic.values[-bins:, :: 1 + len(traffic.flows) // _SAMPLE_FLOWS].astype(float) / unit
-    varying = [own for own in sample.T if np.count_nonzero(abs(np.diff(own)) > 0) >= _MIN_RISES]
+    every = 1 + len(traffic.flows) // _SAMPLE_FLOWS
+    sample = traffic.values[-bins:, ::every].astype(float) / unit
+    varying = {
+        flow: own
+        for flow, own in zip(traffic.flows[::every], sample.T, strict=True)
+        if np.count_nonzero(abs(np.diff(own)) > 0) >= _MIN_RISES
+    }
     # Rates may rise through a whole morning, though not as smoothly in short bins.
     is_long = len(sample) >= min(traffic.bins_in("1D"), _MIN_BINS) - 1
-    if is_long and sum(map(_counts_up, varying)) > len(varying) / 2:
+    if is_long and sum(map(_counts_up, varying.values())) > len(varying) / 2:
         raise context.error(
             "its values only rise, or wrap at 32 bits, as counters do. Give --counters. If they "
             "are rates, say so in their headings, as in A->B (bit/s)."
         )
-    is_telling = context.options.links or len(sample) >= traffic.bins_in("1D")
-    if is_telling and any(not (np.diff(own) < 0).any() for own in varying):
-        context.warn("some of its series only rise. If they are counters, give --counters.")
+    for flow in (flow for flow, own in varying.items() if not (np.diff(own) < 0).any()):
+        is_day = np.count_nonzero(np.diff(varying[flow]) > 0) >= max(bins // 2 - 1, _MIN_BINS)
+        if is_day and _counts_up(varying[flow]):
+            raise context.error(
+                f"{flow} only rises, as a counter does. Give --counters, and end the headings "
+                "of any rates with their unit, as in A->B (bit/s)."
+            )
+        if is_day or context.options.links:
+            context.warn("%s only rises. If it is a counter, give --counters.", flow)
 
 
 def _counts_up(counts: Floats) -> bool:

@@ -12,7 +12,7 @@ from tmanom.ingest.context import Context
 from tmanom.ingest.grid.counters import counter_rates
 from tmanom.ingest.grid.steps import (
     MICROSECOND,
-    check_steady,
+    check_volumes,
     finer_step,
     infer_step,
     microseconds,
@@ -171,12 +171,11 @@ def _find_step(
     times: Ints, columns: Ints, asked: int | None, context: Context, *, of_volumes: bool
 ) -> int | None:
     found = infer_step(np.diff(times)[np.diff(columns) == 0])
-    found = found or step_between(times)
-    if of_volumes and found and not asked:
-        check_steady(
-            np.unique(times[columns == np.bincount(columns).argmax()]), found, context.source
-        )
-    return finer_step(found, asked, context, of_volumes=of_volumes)
+    step = finer_step(found or step_between(times), asked)
+    if of_volumes and step and len(times):
+        fullest = np.unique(times[columns == np.bincount(columns).argmax()])
+        check_volumes(np.unique(times) if asked else fullest, step, asked, context.source)
+    return step
 
 
 def _binned(

@@ -5,7 +5,6 @@ import pandas as pd
 
 from tmanom.arrays import Bools, Ints
 from tmanom.errors import InputError, UsageError
-from tmanom.ingest.context import Context
 from tmanom.ingest.limits import MAX_GAP_DAYS
 from tmanom.traffic.quantities import format_duration, parse_duration
 
@@ -14,6 +13,7 @@ DAY = 86_400 * SECOND
 MICROSECOND = pd.Timedelta(microseconds=1)
 _UTC = pd.DatetimeTZDtype("us", "UTC")
 _STEADY_ROWS = 12
+_MIN_INTERVALS = 3  # fewer that are longer than the step may be missed bins
 _USUAL_STEPS = SECOND * np.array(
     [1, 2, 5, 10, 15, 20, 30]
     + [60 * minutes for minutes in (1, 2, 3, 4, 5, 6, 10, 15, 20, 30)]
@@ -66,24 +66,21 @@ def step_between(times: Ints) -> int | None:
     return infer_step(np.diff(distinct))
 
 
-def finer_step(
-    found: int | None, asked: int | None, context: Context, *, of_volumes: bool
-) -> int | None:
+def finer_step(found: int | None, asked: int | None) -> int | None:
     """The readings' own step: the one asked for, unless they clearly come more often."""
-    if not (found and asked) or found < 0.7 * asked:
-        return found or asked
-    if of_volumes and found != asked:  # a rate holds whatever the step, but a volume does not
-        context.warn(
-            "rows come every %s, but each is read as the volume of %s. Check --step.",
-            *(format_duration(step * MICROSECOND) for step in (found, asked)),
-        )
-    return asked
+    return asked if asked and not (found and found < 0.7 * asked) else found
 
 
-def check_steady(times: Ints, step: int, name: str) -> None:
-    """Refuse volumes at sorted, distinct `times` if their interval changes for long."""
+def check_volumes(times: Ints, step: int, asked: int | None, name: str) -> None:
+    """Refuse volumes at sorted, distinct `times` unless it is clear that each took one `step`."""
     ratios = np.round(np.diff(times) / step, 1)
-    if len(ratios) < _STEADY_ROWS:
+    if asked and len(ratios) >= _MIN_INTERVALS and ratios.min() > 1.3 and np.ptp(ratios) < 0.3:
+        every = format_duration((step_between(times) or step) * MICROSECOND)
+        raise InputError(
+            f"{name}: its volumes come every {every}, and the step is "
+            f"{format_duration(step * MICROSECOND)}. Give --step {every.replace(' ', '')}."
+        )
+    if asked or len(ratios) < _STEADY_ROWS:
         return
     runs = np.lib.stride_tricks.sliding_window_view(ratios, _STEADY_ROWS)
     other = (runs == runs[:, :1]).all(axis=1) & (abs(runs[:, 0] - 1) > 0.3)

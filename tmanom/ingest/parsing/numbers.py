@@ -82,7 +82,7 @@ def _parse(cells: Any, separator: str, context: Context) -> tuple[Floats, Unit |
     has_digits = pc.match_substring_regex(numbers, r"(?i)^\W*(\d|inf)").fill_null(False)
     _require(pc.or_(pc.is_null(cells), has_digits), _NOT_A_NUMBER)
     codes, units = _units(pc.struct_field(parts, "unit"), context.measure)
-    mark = decimal or _decimal_mark(numbers, separator, context)
+    mark = decimal or _decimal_mark(numbers, separator)
     _require(
         pc.match_substring_regex(numbers, _PATTERNS[mark]),
         f"is not a number with a decimal {mark}. Correct it, or give --decimal.",
@@ -120,27 +120,19 @@ def _require(good: Any, problem: str) -> None:
     require(good.fill_null(True).to_numpy(zero_copy_only=False), problem)
 
 
-def _decimal_mark(numbers: Any, separator: str, context: Context) -> DecimalMark:
+def _decimal_mark(numbers: Any, separator: str) -> DecimalMark:
     """The mark under which more of the cells are numbers."""
     point, comma = (_count(numbers, pattern) for pattern in _PATTERNS.values())
     if point != comma:
         return "point" if point > comma else "comma"
-    # A semicolon is the separator where the comma is the decimal mark, so 1.234 is in doubt there.
-    # So it is where whole numbers stand among many with three digits after their dot.
+    # Where dots group thousands, commas do not separate cells. Between commas, 1.234 is in doubt
+    # only if whole numbers stand among many with three digits after their dot.
     is_mixed = _count(numbers, r"^[1-9]\d{0,2}$") and _count(numbers, r"\.") >= _MIN_GROUPED
+    doubtful = "[.,]" if separator in (";", "\t", "|") or is_mixed else ","
     _require(
-        pc.invert(
-            pc.match_substring_regex(numbers, "[.,]" if separator == ";" or is_mixed else ",")
-        ),
+        pc.invert(pc.match_substring_regex(numbers, doubtful)),
         "could hold a decimal mark or a thousands separator. Give --decimal point or comma.",
     )
-    dotted = numbers.filter(pc.match_substring_regex(numbers, r"^[^.]*\.\d{3}$"))
-    if len(dotted) and (separator != "," or _count(numbers, r"^[1-9]\d*$")):
-        context.warn(
-            "every dot has three digits after it, and %s is read with a decimal point. "
-            "Give --decimal comma if the dots group thousands, or else --decimal point.",
-            dotted[0].as_py(),
-        )
     return "point"
 
 

@@ -4,7 +4,7 @@ import logging
 import re
 from datetime import timedelta, timezone, tzinfo
 from typing import Any, NamedTuple
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 import pandas as pd
@@ -80,7 +80,7 @@ def counted_times(count: int, context: Context) -> tuple[pd.DatetimeIndex, pd.Ti
 
 
 def _zone(heading: str, context: Context) -> tzinfo:
-    """An offset in the heading comes first, since --timezone also sets the daily cycle."""
+    """A zone in the heading comes first, since --timezone also sets the daily cycle."""
     stated = stated_zone(heading)
     if isinstance(stated, tzinfo):
         return stated
@@ -143,12 +143,14 @@ def _read_numbers(cells: list[float], rows: Ints, context: Context) -> Clock:
     return Clock(times, np.full(len(numbers), not is_days))
 
 
-def stated_zone(heading: str) -> timezone | str | None:
-    """The offset in a heading such as `time_utc` or `Time (UTC+2)`, or the name of its zone."""
+def stated_zone(heading: str) -> tzinfo | str | None:
+    """The zone in a heading such as `time_utc` or `Time (UTC+2)`, or letters such as CET."""
     if found := _UTC.search(heading):
         offset = timedelta(hours=int(found[2] or 0), minutes=int(found[3] or 0))
         return timezone(-offset if found[1] == "-" else offset)
     found = _OTHER_ZONE.search(heading)
+    if found and "/" in found[1] and found[1] in available_timezones():
+        return ZoneInfo(found[1])
     return found[1] if found else None
 
 

@@ -59,8 +59,8 @@ def usual_length(bytes_by_minutes: Mapping[int, float]) -> pd.Timedelta:
     return pd.Timedelta(minutes=[0, *lengths][np.argmax(sizes >= (1 - _LATE_SHARE) * sizes[-1])])
 
 
-def whole_bins(traffic: TrafficMatrix, bytes_by_minutes: Mapping[int, float]) -> TrafficMatrix:
-    """Without the bins at either end that the records may cover only in part.
+def note_partial_bins(traffic: TrafficMatrix, context: Context) -> None:
+    """Report the bins at either end that the records may cover only in part.
 
     Long flows reach back to before the collector's first file, and leave thin bins there. The last
     bins lack the flows that the routers have yet to export.
@@ -73,9 +73,11 @@ def whole_bins(traffic: TrafficMatrix, bytes_by_minutes: Mapping[int, float]) ->
     *earlier, last = np.flatnonzero(traffic.present).tolist()
     while earlier and earlier[-1] < last - 1 and is_thin[last]:  # an exporter's clock is ahead
         last = earlier.pop()
-    more = max(math.ceil(usual_length(bytes_by_minutes) / traffic.step) - 1, 0)
+    more = max(math.ceil(usual_length(context.report.record_lengths) / traffic.step) - 1, 0)
     first, last = max(first, int(np.argmax(traffic.present)) + more), last - more
-    return traffic.rows(first, last) if first < last else traffic
+    if first < last:
+        partial = traffic.times[:first].append(traffic.times[last:])
+        context.report.partial_bins.update(int(time.timestamp()) for time in partial)
 
 
 def blank_repeated_hour(traffic: TrafficMatrix, context: Context) -> None:

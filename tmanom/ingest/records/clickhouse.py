@@ -12,7 +12,7 @@ import pandas as pd
 
 from tmanom.errors import UsageError
 from tmanom.ingest.context import Context
-from tmanom.ingest.records.bins import whole_bins
+from tmanom.ingest.records.bins import note_partial_bins
 from tmanom.ingest.records.columns import columns_of, conditions
 from tmanom.ingest.records.matrix import to_matrices
 from tmanom.ingest.records.query import (
@@ -45,8 +45,8 @@ _NOT_SUMS = "it did not answer with sums. Give the address of its HTTP interface
 def read_clickhouse(address: str, context: Context) -> TrafficMatrix:
     with _summed(address, context) as (sums, table):
         [traffic] = to_matrices(sums).values()
-    if context.whole_bins and (table.columns.end or table.columns.duration):
-        traffic = whole_bins(traffic, context.report.record_lengths)
+    if table.columns.end or table.columns.duration:
+        note_partial_bins(traffic, context)
     span = (
         pd.Timestamp(time, unit="s", tz="UTC") for time in (table.starts.start, table.starts.stop)
     )

@@ -243,7 +243,9 @@ def columns_of(
         test._replace(column=_named(test.column, "where", header, context))
         for test in conditions(options)
     ]
-    if any(test.column == parts["direction"] for test in tests):
+    # What a customer or a port receives and what it sends are different traffic.
+    is_own_way = options.series and not (parts["exporter"] or counterpart(origin, header))
+    if is_own_way or any(test.column == parts["direction"] for test in tests):
         parts["direction"] = None
     if collector is _PMACCT:  # a sum over an interval has no start and end of its own
         are_flows = bool(_first("timestampstart", header))

@@ -14,7 +14,7 @@ from tmanom.errors import InputError
 from tmanom.ingest.context import Context
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.readings import and_more
-from tmanom.ingest.records.bins import blank_repeated_hour, whole_bins
+from tmanom.ingest.records.bins import blank_repeated_hour, note_partial_bins
 from tmanom.ingest.records.formats import (
     NO_TIME,
     FileFormat,
@@ -38,7 +38,8 @@ class UnreadableError(InputError):
 def read_records(documents: Sequence[Document], context: Context) -> TrafficMatrix:
     """The sum of all the files. Raises NoRowsError if they hold no record."""
     [traffic] = _read(documents, context, by_file=False).values()
-    return whole_bins(traffic, context.report.record_lengths) if context.whole_bins else traffic
+    note_partial_bins(traffic, context)
+    return traffic
 
 
 def read_each_file(

@@ -24,6 +24,7 @@ UNKNOWN = "(1e308 * 10 * 0)"  # NaN, for which the engines have no spelling in c
 HAS_REPLY = "has a reply"  # the fault of a record whose ends cannot be turned round
 # A record may wait this long for its export, and a good clock may be this far ahead.
 _MAX_EXPORT_LAG, _MAX_CLOCK_LEAD = 1800, 300
+_EGRESS = ("egress", "e", "1", "out", "output", "outbound")
 _REPLAY_SPAN, _BURST = 900, 20  # seconds: see `Select.is_replay`
 
 # The columns of the sums: first those by which records are grouped.
@@ -36,7 +37,9 @@ KEYS = {
 # A record is spread evenly over its duration, yet never cut into a row a bin. Those with the same
 # first and last bin have a total, a pace a second, and an opening: their share of the first bin.
 _SPREAD = [f"{name}{part}" for name in ("bytes", "packets") for part in ("", "_pace", "_opening")]
-SUMS = KEYS | dict.fromkeys(("records", "earliest", "longest", *_SPREAD, "flows"), "DOUBLE")
+SUMS = KEYS | dict.fromkeys(
+    ("records", "earliest", "longest", "stated_rate", *_SPREAD, "flows"), "DOUBLE"
+)
 
 
 class Select(ABC):
@@ -134,7 +137,7 @@ class Select(ABC):
             "is_egress": None if columns.direction else "0",
             "is_misdated": None if columns.received else "0",
         }
-        totals = ["count(*)", "min(tm_began)", "max(tm_ended - tm_began)"]
+        totals = ["count(*)", "min(tm_began)", "max(tm_ended - tm_began)", "max(tm_sampling)"]
         for name in ("tm_bytes", "tm_packets" if columns.packets else None):
             pace = f"{name} / greatest(tm_ended - tm_began, 1e-9)"
             opening = f"{pace} * ((tm_first_bin + 1) * {step} - tm_began)"
@@ -219,7 +222,7 @@ class Select(ABC):
             "reply_from": name(columns.reply_origin),
             "reply_to": text(columns.destination and columns.origin),
             "inlet": text(columns.direction and columns.inlet),
-            "is_egress": f"lower({text(columns.direction)}) IN ('egress', 'e', '1')",
+            "is_egress": f"lower({text(columns.direction)}) IN {_EGRESS}",
             "size": self.number(columns.size),
             "reply_size": number(columns.reply_size, "0"),
             "sampling": number(columns.sampling, "0"),

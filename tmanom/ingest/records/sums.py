@@ -189,8 +189,8 @@ class Sums:
         )
         self._leave_out(
             f"(last_bin - first_bin - 1) * {step} > {MAX_RECORD_SECONDS}",
-            f"lasting over 25 hours from {{time}} UTC. {_CHECK_CLOCK} If only its start times are "
-            "wrong, give the column of end times as --time-column.",
+            "lasting over 25 hours from {time} UTC, which is too long to tell when its traffic "
+            "passed. If only its start times are wrong, give the end times as --time-column.",
         )
         if now is not None:
             self._leave_out(
@@ -243,15 +243,30 @@ class Sums:
         ]
 
     def _find_rates(self) -> None:
-        """Make the table `rates`, of the exporters that state no rate but were given one."""
+        """Make the table `rates`, for records that state none.
+
+        It is that of --sampling-rate, or else the only one in the exporter's other records: after
+        a restart, a collector does not know the rate until the router next sends it.
+        """
+        stated = dict(
+            self.rows("""
+            SELECT exporter, max(stated_rate) FROM sums WHERE states_rate
+            GROUP BY 1 HAVING min(stated_rate) = max(stated_rate)
+        """)
+        )
         found, origins_report = {}, all(own.origins_report for own in self.columns)
         query = "SELECT exporter, min(origin) FROM sums WHERE NOT states_rate GROUP BY 1 ORDER BY 1"
         is_expected = any(own.sampling for own in self.columns)
         for exporter, origin in self.rows(query) if self._rates or is_expected else ():
             names = [exporter, origin] if origins_report else [exporter]
             keys = map(key_of, [*names, *map(self._nodes.node_of, names), ""])
-            found[exporter] = next((self._rates[key] for key in keys if key in self._rates), None)
-        senders, factors = pa.array([*found], pa.string()), pa.array([*found.values()], pa.int64())
+            found[exporter] = next(
+                (self._rates[key] for key in keys if key in self._rates), stated.get(exporter)
+            )
+        senders, factors = (
+            pa.array([*found], pa.string()),
+            pa.array([*found.values()], pa.float64()),
+        )
         self.database.register("rates", pa.table([senders, factors], ["sender", "rate"]))
         if is_expected and (silent := [exporter for exporter, rate in found.items() if not rate]):
             self.context.warn(

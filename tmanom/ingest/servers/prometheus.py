@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Floats
+from tmanom.arrays import Bools, Floats
 from tmanom.errors import InputError, UsageError
 from tmanom.ingest.context import Context
 from tmanom.ingest.files.documents import Document, NoRowsError
@@ -36,6 +36,7 @@ _MAX_SAMPLES = 500_000
 _WHOLE_REPLIES = {"partial_response": "false", "deny_partial_response": "1"}
 _FALSE = {"0", "f", "false", "no"}
 _LEAD_POINTS = 3  # asked for before the span, to tell a cached poll by those before it
+_MIN_SAMPLED_SHARE = 0.9  # of the rates around one that rests on fewer samples
 _MAX_HANDOVER_POINTS = 12  # at which a series and its successor are both still in range
 _DESCRIPTIONS = {"ifalias", "ifdescr", "description", "alias"}  # labels that operators edit
 
@@ -88,9 +89,9 @@ def _answer(server: Server, context: Context, starts: range) -> TrafficMatrix:
             if not promql.has_range(query):
                 scrapes = _ask(server, f"timestamp({own}\n)", piece, direction, context)
                 found = _fresh(found, scrapes, step, counters=options.counters)
-            elif is_rate and any((series.values == 0).any() for series in found):
+            elif is_rate:
                 counts = _ask(server, promql.sample_counts(own), piece, direction, context)
-                found = _sampled(found, counts)
+                found = _sampled(found, counts, piece)
             parts.append(_readings(found, context, lag))
             size = int(np.clip(_MAX_SAMPLES // len(found), 1, _MAX_POINTS))
     since = pd.Timestamp(starts.start - step / 2, unit="s", tz="UTC")
@@ -194,17 +195,33 @@ def _fresh(
     return fresh
 
 
-def _sampled(found: list[Series], counts: list[Series]) -> list[Series]:
-    """Without the rates of 0 that are artefacts of polling.
+def _sampled(found: list[Series], counts: list[Series], piece: range) -> list[Series]:
+    """Without the rates that are artefacts of polling. `counts` are of the samples behind them.
 
     VictoriaMetrics gives 0 for a range with no sample, and an agent may repeat a cached counter.
     """
-    times_of = {count.identity: count.times[count.values > 0] for count in counts}
-    kept = []
+    counts_of, kept = {count.identity: count for count in counts}, []
     for series in found:
-        is_empty = (series.values == 0) & ~np.isin(series.times, times_of.get(series.identity, ()))
-        kept.append(series.where(~(is_empty | from_cached_polls(series.values))))
+        samples = np.zeros(len(series.times))
+        if (count := counts_of.get(series.identity)) and len(count.times):
+            is_counted = np.isin(series.times, count.times)
+            samples = is_counted * np.interp(series.times, count.times, count.values)
+        is_false = ((series.values == 0) & (samples == 0)) | from_cached_polls(series.values)
+        kept.append(series.where(~(is_false | _lacks_samples(series, samples, piece))))
     return kept
+
+
+def _lacks_samples(series: Series, samples: Floats, piece: range) -> Bools:
+    """A rate is too low where polls fill only a part of its range, or of a sum's series."""
+    lacks = np.zeros(len(samples), dtype=bool)
+    if np.ptp(samples):
+        window = 2 * _LEAD_POINTS + 1
+        is_full = samples >= pd.Series(samples).rolling(window, 1, center=True).max().to_numpy()
+        usual = pd.Series(series.values).where(is_full).rolling(window, 1, center=True).median()
+        lacks = ~is_full & (series.values < _MIN_SAMPLED_SHARE * usual.to_numpy())
+    # The first point after a long gap has none to compare with until the next is there.
+    lacks[-1] |= len(samples) == 1 and len(piece) > 1 and series.times[0] == piece[-1]
+    return lacks
 
 
 def _flow_of(series: Series, context: Context) -> Flow | None:

@@ -18,7 +18,8 @@ _RANGE = re.compile(rf"\[|(?<![\w:]){_RATE}\s*\(")
 _RECORDED_RATE = re.compile(rf":(?:\w*_)?{_RATE}(?:\d+[smh]\w*)?(?![a-z\d])")
 # The names of snmp_exporter's counters tell their direction, unit and width.
 _DIRECTION = re.compile(r"(if(?:HC)?)(In|Out|\(In\|Out\)|\(Out\|In\))(?=Octets|UcastPkts)")
-_OCTETS = re.compile(r"if(HC)?[\w(|)]{2,8}Octets")
+_OCTETS = re.compile(r"if(?:HC)?[\w(|)]{2,8}Octets")
+_BYTES = re.compile(r"(?:\b|_)(?:bytes|octets)(_total)?\b")  # by custom, a total is a counter
 
 
 def has_range(query: str) -> bool:
@@ -64,12 +65,11 @@ def by_direction(query: str) -> dict[str, str]:
 def with_implied_flags(options: ReadOptions) -> ReadOptions:
     """Bare octets are counters, and their plain rate is in bytes a second."""
     query = options.query or ""
-    if not (octets := _OCTETS.search(query)):
-        return options
-    if is_plain_rate(query):
+    snmp, other = _OCTETS.search(query), _BYTES.search(_code(query))
+    if (snmp or other) and is_plain_rate(query):
         return replace(options, unit=options.unit or "B/s")
-    if is_selector(query) and not names_recorded_rate(query):
-        bits = options.counter_bits or (None if octets[1] else 32)
+    if (snmp or (other and other[1])) and is_selector(query) and not names_recorded_rate(query):
+        bits = options.counter_bits or (32 if snmp and "HC" not in snmp[0] else None)
         return replace(options, counters=True, counter_bits=bits)
     return options
 

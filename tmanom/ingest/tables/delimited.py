@@ -5,6 +5,8 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 from itertools import chain
 from typing import IO, Any, Literal, NamedTuple
@@ -28,6 +30,7 @@ PADDING = ' \t\xa0"\ufeff'
 _SEPARATORS = "\t;|,"  # a comma comes last since it may be a decimal mark
 _SAMPLE_LINES = 60
 _SAMPLE_CHARACTERS = MAX_LINE_BYTES // 8
+_MIN_ROWS_ABOVE, _CUT_RATIO = 10, 5  # a lost digit divides a number by 10
 _TEXT = pa.large_string()
 _CUT_SHORT = "is cut short. Copy or export the file again."
 
@@ -71,7 +74,25 @@ def read_text_table(
         has_header=layout.names is not None,
         refused_lines=body.refused_lines,
     )
-    return table.rows(_holds_data(table))
+    table = table.rows(_holds_data(table))
+    return table if body.ends_with_newline else _without_cut_cell(table, context)
+
+
+def _without_cut_cell(table: TextTable, context: Context) -> TextTable:
+    """A last number that is shorter and far smaller than all above it has lost digits."""
+    if len(table) < _MIN_ROWS_ABOVE + 1 or not table.has_header:
+        return table
+    *above, last = table.cells[-min(len(table), _SAMPLE_LINES) :].to_pylist()
+    with suppress(ValueError):
+        if all(
+            0 < _CUT_RATIO * float(last) < float(cell) and cell[len(last) :]
+            for cell in above
+            if cell
+        ):
+            context.leave_out(f"line {table.lines[-1]} is cut short, so its last cell is missing.")
+            cells = [*pa.chunked_array([table.cells[:-1]]).chunks, pa.array([""], _TEXT)]
+            return replace(table, cells=pa.chunked_array(cells, _TEXT))
+    return table
 
 
 def _first_lines(stream: IO[str], document: Document) -> tuple[list[str], bool]:
@@ -170,7 +191,7 @@ class _Body:
     ) -> None:
         self._start, self._rest, self._layout, self.document = start, rest, layout, document
         self._lines = self._characters = 0
-        self._ends_with_newline = True
+        self.ends_with_newline = True
         self._pending = b""
         self._context = context
         self.refused_lines: list[int] = []
@@ -199,7 +220,7 @@ class _Body:
                     f"has {len(row)} cells where the table has {width}. "
                     f"Put quotes around any cell that holds {self._layout.separator!r}."
                 )
-            elif number == last and not self._ends_with_newline and 0 < len(row) < width:
+            elif number == last and not self.ends_with_newline and 0 < len(row) < width:
                 begins_a_row = re.match(r"\d" if row[1:] else r"\d[\d\WT]*$", row[0].strip(PADDING))
                 problem = _CUT_SHORT if begins_a_row else ""
             if problem:
@@ -221,7 +242,7 @@ class _Body:
                 f"{MAX_ABSENT_CELLS:,} in empty lines. Split it, remove those, or give Parquet."
             )
         if text:
-            self._ends_with_newline = text.endswith("\n")
+            self.ends_with_newline = text.endswith("\n")
         return self._without_open_quote(text, first_line)
 
     def _without_open_quote(self, text: str, first_line: int) -> str:

@@ -128,7 +128,7 @@ def _from_cacti(document: Document, context: Context) -> Export:
     """Also what `rrdtool graph` writes, which has no facts."""
     facts, flag = _cacti_facts(document), context.options.unit
     unit = find_unit(label := facts.get("verticallabel", ""))
-    unit = unit if unit and unit.is_rate else None
+    unit = unit and unit._replace(is_rate=True)  # a graph's bytes are those of a second
     # A person typed the label, so the flag comes first.
     if label and not (unit or flag):
         context.warn(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -51,6 +51,8 @@ class Stamp:
     links: bool = False  # its columns are links
     estimated: bool = False  # its flows were estimated from link loads
     series: int = 0  # how many plain series it has, if those are its columns
+    partial_bins: Sequence[int] = ()  # Unix times of the bins that its source covered in part
+    reordered: bool = False  # its source listed the flows in another order
 
     def as_metadata(self) -> dict[str, str]:
         return {_KEY: json.dumps(asdict(self))}
@@ -101,6 +103,8 @@ def read(document: Document, context: Context) -> Readings:
 
 
 def _report_stamp(stamp: Stamp, context: Context) -> None:
+    context.report.partial_bins.update(stamp.partial_bins)
+    context.report.is_reordered |= bool(stamp.reordered)
     if stamp.note and str(stamp.note) not in context.report.notes:
         context.report.notes.append(str(stamp.note))
     if stamp.estimated:

@@ -10,10 +10,11 @@ from unicodedata import normalize
 
 import numpy as np
 
-from tmanom.arrays import Floats, known_median
+from tmanom.arrays import Floats
 from tmanom.errors import InputError
 from tmanom.ingest.context import Context
 from tmanom.ingest.files.documents import Document
+from tmanom.ingest.grid.capacity import within_capacity
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.cells import place
 from tmanom.ingest.parsing.interfaces import named_by_file
@@ -22,7 +23,6 @@ from tmanom.ingest.tables.interfaces import MEMBER
 from tmanom.ingest.topology.link_list import LEFT_OUT, LinkList, read_link_list
 from tmanom.traffic.interfaces import Direction, Interface
 from tmanom.traffic.matrix import Flow, TrafficMatrix
-from tmanom.traffic.quantities import format_rate
 
 # For each link, the columns of its members at the end that sends, and at that which receives.
 Members = dict[Flow, dict[Direction, list[list[int]]]]
@@ -31,7 +31,6 @@ Key = tuple[str, ...]
 _DIRECTIONS: tuple[Direction, ...] = ("out", "in")
 _MIN_BINS = 12  # fewer say nothing of a series' habits
 _MAX_ENDS_RATIO = 1.25  # framing differs between makers by far less
-_MAX_UTILISATION = 1.5  # framing and a late poll can put a full link over 1, but not this far
 _SHORT_NAMES = {
     "fastethernet": "fa",
     "gigabitethernet": "gi",
@@ -80,32 +79,18 @@ def as_links(traffic: TrafficMatrix, context: Context) -> TrafficMatrix:
         values = _loads(traffic.values, links, members, context)
         traffic = replace(traffic, flows=links, values=values, measures=counts, source_order=())
     traffic = replace(traffic, network="links")
-    return _within_capacity(traffic, context) if context.measure == "bits" else traffic
+    return within_capacity(traffic, _capacities(traffic, context.options), context)
 
 
-def _within_capacity(loads: TrafficMatrix, context: Context) -> TrafficMatrix:
-    """Without the loads that their links cannot carry, as when a reset is taken for a wrap."""
-    options, capacities = context.options, np.full(len(loads.flows), np.nan)
+def _capacities(loads: TrafficMatrix, options: ReadOptions) -> Floats:
+    """Of each link, as the map or the topology states it; else NaN."""
+    capacities = np.full(len(loads.flows), np.nan)
     for path in filter(None, (options.interface_map, options.routing)):
         with suppress(InputError):  # such as a routing matrix; a fault is told where it matters
             stated = read_link_list(Document.of(path, options.encoding), options.decimal).wanted()
             by_link = stated.link_capacities(node_speller(loads.nodes, stated.nodes))
             capacities = np.fmax(capacities, [by_link.get(link, np.nan) for link in loads.flows])
-    if not (is_over := loads.values > _MAX_UTILISATION * capacities).any():
-        return loads
-    # A capacity that the usual load disproves is itself wrong.
-    earlier = context.history() or loads
-    usual = known_median(np.vstack([earlier.with_flows(loads.flows).values, loads.values]))
-    if not (is_over := is_over & ~(usual > capacities)).any():
-        return loads
-    row, column = np.argwhere(is_over)[0]
-    context.leave_out(
-        f"{loads.flows[column]} at {loads.times[row]} is {format_rate(loads.values[row, column])}, "
-        "far beyond its capacity, and counts as missing. Check the poller.",
-        int(is_over.sum()),
-    )
-    counts = {m: np.where(is_over, np.nan, cells) for m, cells in loads.measures.items()}
-    return replace(loads, values=np.where(is_over, np.nan, loads.values), measures=counts)
+    return capacities
 
 
 def _read_map(options: ReadOptions) -> LinkList | None:

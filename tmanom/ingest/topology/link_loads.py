@@ -38,7 +38,8 @@ def read_link_loads(
     path = "--link-loads" if is_server(str(source)) else source  # an address may hold a password
     since, until = (time - matrix.step / 2 for time in (matrix.start, matrix.end))
     own = _own_options(source, options, matrix.step)
-    report = replace(report or Report(), used=set(vars(own)))  # flags may be for the traffic alone
+    # A flag may be for the traffic alone.
+    report = replace(report or Report(), used=set(vars(own)), partial_bins=set())
     measured = read_traffic(
         files or [source], own, since=since, until=until, whole_bins=True, report=report
     )

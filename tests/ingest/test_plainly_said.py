@@ -1,0 +1,184 @@
+"""What the data plainly says is used, what contradicts the flags is refused, and none is unseen."""
+
+import gzip
+import json
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from collected import MIDNIGHT, bytes_of, pmacct, read_whole, write
+from collected import read as read_files
+
+import tmanom
+from tmanom.errors import InputError
+
+RECORDS = {"bytes_column": "octets", "origin_column": "router", "destination_column": "hop"}
+
+
+def records(count=4, **more):
+    times = pd.date_range("2026-01-01 00:01", periods=count, freq="5min")
+    table = pd.DataFrame({"time": times, "router": "A", "hop": "B", "octets": 100, **more})
+    return table.to_csv(index=False)
+
+
+def left_out(cli, *arguments):
+    run = cli("inspect", *arguments, "--format", "json")
+    assert run.status == 0, run.err
+    return "\n".join(piece["reason"] for piece in json.loads(run.out)["left_out"])
+
+
+@pytest.fixture(scope="module")
+def rates():
+    return tmanom.synth(nodes=3, days=2, incidents=0)[0].astype(float)
+
+
+@pytest.mark.parametrize("heading", ["sampling_rate", "SamplingInterval", "Sample Rate"])
+@pytest.mark.parametrize("rate", [1000, "1:1000"])
+def test_a_column_of_sampling_rates(read, heading, rate):
+    text = records(**{heading: rate})
+    assert bytes_of(read(text, **RECORDS)) == {"A->B": [100_000] * 4}
+    table = text.replace("router,hop", "origin,destination")
+    assert bytes_of(read(table)) == {"A->B": [100_000] * 4}
+
+
+def test_records_from_before_the_rate_was_known_take_their_exporters(tmp_path, caplog):
+    rows = [("A", "B", 0, 0, 1, 5), ("A", "B", 100, 300, 301, 5)]
+    assert bytes_of(read_files(pmacct(tmp_path / "flows.csv", *rows))) == {"A->B": [500, 500]}
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("copy", ["a.csv.gz", "b.csv", "old/a.csv.1.gz", "a.zip"])
+def test_a_copy_counts_once_and_is_named(cli, tmp_path, copy):
+    (tmp_path / "old").mkdir()
+    (tmp_path / "a.csv").write_text(records())
+    content = records(3).encode()
+    if copy.endswith(".zip"):
+        with zipfile.ZipFile(tmp_path / copy, "w") as archive:
+            archive.writestr("a.csv", content)
+    else:
+        (tmp_path / copy).write_bytes(gzip.compress(content) if copy.endswith("z") else content)
+    assert bytes_of(read_files(tmp_path, **RECORDS)) == {"A->B": [100] * 4}
+    flags = [f"--{name.replace('_', '-')}={column}" for name, column in RECORDS.items()]
+    assert "it is a copy of" in left_out(cli, tmp_path, *flags)
+
+
+@pytest.mark.parametrize("words", [("ingress", "egress"), (0, 1), ("In", "Out"), ("I", "E")])
+def test_both_directions_count_once(read, words):
+    ingress, egress = (records(direction=word) for word in words)
+    assert bytes_of(read(ingress, egress, **RECORDS)) == {"A->B": [100] * 4}
+    assert bytes_of(read(egress, **RECORDS)) == {"A->B": [100] * 4}
+
+
+def test_inspect_names_the_files_columns_and_rows_that_it_left_out(cli, tmp_path):
+    rows = ["2026-01-01 00:00,1,50,calm", "2026-01-01 00:05,2,60,calm", "Total,3,,"]
+    write(tmp_path / "traffic.csv", "time,A->B,A->B (%),remark", *rows)
+    write(tmp_path / "next.csv.tmp", "half")
+    write(tmp_path / "cron.log", "started")
+    told = left_out(cli, tmp_path)
+    for name in ("next.csv.tmp", "cron.log", "A->B (%)", "remark", "line 4"):
+        assert name in told
+
+
+@pytest.mark.parametrize("modulus", [2**64, 2**32])
+@pytest.mark.parametrize("form", ["wide", "long", "volumes"])
+def test_counters_without_the_flag_are_refused(read, rates, modulus, form):
+    rates = rates / rates.max() * 5e7
+    counters = ((rates * 300 / 8).cumsum().round() + 1e12) % modulus
+    if form == "long":
+        counters = counters.rename_axis(columns="flow").stack().rename("value")
+    text = (counters.add_suffix(" (bytes)") if form == "volumes" else counters).to_csv()
+    with pytest.raises(InputError, match="Give --counters"):
+        read(text)
+    np.testing.assert_allclose(read(text, counters=True).values, rates[1:], rtol=1e-3, atol=1)
+
+
+def test_one_counter_among_rates_is_refused(read, rates):
+    mixed = rates.copy()
+    mixed.iloc[:, 1] = mixed.iloc[:, 1].cumsum()
+    with pytest.raises(InputError, match=f"{mixed.columns[1]} only rises"):
+        read(mixed.to_csv())
+
+
+def test_volumes_contradict_a_shorter_step(read):
+    text = "time,A->B (bytes)\n" + "".join(f"{MIDNIGHT + 900 * n},900\n" for n in range(6))
+    with pytest.raises(InputError, match="Give --step 15min"):
+        read(text, step="5min")
+
+
+@pytest.mark.parametrize(("flags", "spike"), [({"links": True}, 2e10), ({}, 4e16)])
+def test_a_rate_beyond_capacity_is_missing_and_rejected(read, tmp_path, flags, spike):
+    links = write(tmp_path / "links.csv", "source,target,capacity", "A,B,10G")
+    loads = [1e9, 1.02e10, spike, 1e9, 1e9]
+    text = "time,A->B\n" + "".join(f"{MIDNIGHT + 300 * n},{bps}\n" for n, bps in enumerate(loads))
+    traffic, [reject] = read(text, in_tick=True, routing=links, **flags)
+    assert np.isnan(traffic.values[:, 0]).tolist() == [False, False, True, False, False]
+    assert "beyond its capacity" in reject.message
+
+
+def test_a_zone_in_the_heading_is_used(read):
+    traffic = read("Time (Asia/Tokyo),A->B\n2026-01-01 09:00,1\n2026-01-01 09:05,1\n")
+    assert traffic.start.timestamp() == MIDNIGHT
+
+
+@pytest.mark.parametrize(("last", "found"), [("12", None), ("0", 0), ("12\n", 12), ("9876", 9876)])
+def test_a_last_cell_that_has_lost_digits_is_missing(read, last, found):
+    cells = [*(f"{12_345 + n % 2}\n" for n in range(20)), last]
+    text = "time,A->B\n" + "".join(f"{MIDNIGHT + 300 * n},{cell}" for n, cell in enumerate(cells))
+    assert bytes_of(read(text, unit="bytes"))["A->B"][-1] == found
+
+
+def test_a_converted_file_remembers_which_bins_its_records_covered_in_part(cli, tmp_path):
+    rows = [("A", "B", 1, 150 + 300 * n, 450 + 300 * n, 1000) for n in range(8)]
+    source = pmacct(tmp_path / "flows.csv", *rows)
+    cli("convert", source, "-o", converted := tmp_path / "out.parquet")
+    assert bytes_of(read_files(converted)) == {"A->B": [500, *[1000] * 7, 500]}
+    assert bytes_of(read_whole(converted)) == bytes_of(read_whole(source)) == {"A->B": [1000] * 7}
+
+
+def test_a_bare_routing_matrix_is_refused_once_convert_has_sorted_the_flows(cli, tmp_path):
+    source = write(tmp_path / "t.csv", "time,B->A,A->B", f"{MIDNIGHT},1,2", f"{MIDNIGHT + 300},1,2")
+    routing = write(tmp_path / "routing.txt", "1 0", "0 1")
+    cli("convert", source, "-o", converted := tmp_path / "out.parquet")
+    assert cli("inspect", source, "--routing", routing).status == 0
+    assert "order of its columns" in cli("inspect", converted, "--routing", routing).err
+
+
+@pytest.mark.parametrize(
+    "facts",
+    [
+        "Titre|Étiquette verticale|Date de début|Date de fin|Pas|Lignes|ID graphique|Date",
+        "Titel|Vertikale Beschriftung|Startdatum|Enddatum|Schritt|Zeilen gesamt|Graph-ID|Datum",
+    ],
+)
+def test_cactis_export_in_another_language(read, facts):
+    *keys, date = facts.split("|")
+    values = ["lon", "bytes", "2026-01-01 00:05:00", "2026-01-01 00:10:00", 300, 2, 7]
+    lines = [f'"{key}","{value}"' for key, value in zip(keys, values, strict=True)]
+    lines += ['""', f'"{date}","A->B"', f'"{values[2]}","1"', f'"{values[3]}","2"', ""]
+    traffic = read("\n".join(lines))
+    assert (traffic.start.timestamp(), bytes_of(traffic)) == (MIDNIGHT, {"A->B": [300, 600]})
+
+
+def test_formulas_that_were_never_calculated_are_refused(tmp_path):
+    table = pd.DataFrame({"time": [MIDNIGHT, MIDNIGHT + 300], "A->B": [1, 2], "B->A": "=B2*2"})
+    table.to_excel(tmp_path / "book.xlsx", index=False)
+    with pytest.raises(InputError, match="never calculated"):
+        read_files(tmp_path / "book.xlsx")
+
+
+def test_a_record_of_nfdump_without_a_count_of_flows_is_one(read):
+    times = {"first": "2026-01-01T00:00:00.000", "last": "2026-01-01T00:00:01.000"}
+    shared = {**times, "in_bytes": 9, "bgp4_next_hop": "192.0.2.9", "export_sysid": 1}
+    rows = [{"ip4_router": "192.0.2.1", "aggr_flows": 600}, {"ip4_router": "192.0.2.2"}]
+    traffic = read(json.dumps([shared | row for row in rows]))
+    np.testing.assert_allclose(traffic.measures["flows"] * 300, [[600, 1]], rtol=1e-6)
+
+
+def test_too_little_memory_is_a_clear_error(cli, tmp_path, monkeypatch):
+    def fail(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("tmanom.ingest.grid.assemble._Filler._allocate", fail)
+    run = cli("inspect", write(tmp_path / "t.csv", "time,A->B", f"{MIDNIGHT},1"), "--step", "5min")
+    assert run.status == 1 and "does not fit in this machine's memory" in run.err
