@@ -66,7 +66,7 @@ def test_the_parameters_of_the_address_go_with_each_request():
         read(source, **ASK | {"span": "2d"})
     expected = {"extra_label": ["a=b", "c=d"], "dedup": ["true"]}
     expected |= {"partial_response": ["false"], "deny_partial_response": ["1"]}
-    assert len(requests) == 3
+    assert len(requests) == 6
     for request in requests:
         assert request.path.startswith("/select/0/prometheus/api/v1/query_range?")
         assert {name: request.params[name] for name in expected} == expected
@@ -124,12 +124,12 @@ def test_one_malformed_sample_is_named_and_counted_and_the_rest_is_read(sample):
         whole = json.loads(reply(request)[1])
         other = {
             "metric": {"origin": "B", "destination": "A"},
-            "values": [[1767226200, "7"], sample],
+            "values": [[1767225900, "7"], [1767226200, "7"], sample],
         }
         whole["data"]["result"].append(other)
         return 200, json.dumps(whole)
 
     with serving(answer) as address:
         traffic, [reject] = read_in_tick(address, **ASK)
-    assert bytes_of(traffic) == WHOLE | {"B->A": [None, 7]}
+    assert bytes_of(traffic) == WHOLE | {"B->A": [7, 7]}
     assert reject.pieces == 1 and re.search('"origin": "B"|B->A', reject.message)

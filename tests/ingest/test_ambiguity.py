@@ -55,22 +55,21 @@ def test_a_long_table_of_interfaces_is_refused(read):
         read("time,link,value\n2026-03-14,xe-0/0/1,1\n", step="1h")
 
 
-@pytest.mark.parametrize("separator", "\t|,")
-def test_dots_that_could_group_thousands_get_a_warning(read, caplog, separator):
+@pytest.mark.parametrize("separator", "\t|")
+def test_dots_that_could_group_thousands_are_refused(read, separator):
     text = "time;A->B;B->A\n14.03.2026 09:00;1.234;987\n14.03.2026 09:05;2.345;1.002\n"
     text = text.replace(";", separator)
     assert read(text, decimal="comma").values[0].tolist() == [1234, 987]
     read(text, decimal="point")
     read(text.replace("1.002", "0.002"))
-    assert not caplog.text
-    read(text)
-    assert "1.234 is read with a decimal point. Give --decimal comma" in caplog.text
+    with pytest.raises(InputError, match="Give --decimal"):
+        read(text)
 
 
 @pytest.mark.parametrize("text", ["1.234 987 5 6\n", "a->b\tb->a\n1.234 kb/s\t987 kb/s\n"])
-def test_so_do_those_of_bare_rows_and_of_cells_with_units(read, caplog, text):
-    read(text, start="2026-03-14", step="5min")
-    assert "1.234 is read with a decimal point" in caplog.text
+def test_so_are_those_of_bare_rows_and_of_cells_with_units(read, text):
+    with pytest.raises(InputError, match="Give --decimal"):
+        read(text, start="2026-03-14", step="5min")
 
 
 @pytest.mark.parametrize("day", ["26/03/14", "26.03.14"])

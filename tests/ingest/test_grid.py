@@ -149,9 +149,8 @@ def test_a_stray_time_is_refused_before_a_grid_is_allocated(table, message):
 
 
 @either_form
-def test_a_step_that_would_rescale_volumes_gets_a_warning(form, caplog):
+def test_a_step_that_would_rescale_volumes_is_refused(form):
     grid(form([0, 300, 600], 1), step="1min")
     grid(form([0, 300, 600], 1), step="5min", unit="bytes")
-    assert "Check --step" not in caplog.text
-    grid(form([0, 300, 600], 1), step="1min", unit="bytes")
-    assert "every 5 min, but each is read as the volume of 1 min" in caplog.text
+    with pytest.raises(InputError, match="every 5 min, and the step is 1 min"):
+        grid(form([0, 300, 600], 1), step="1min", unit="bytes")

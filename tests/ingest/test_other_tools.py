@@ -81,8 +81,8 @@ def test_an_xport_whose_rows_do_not_fill_its_span_is_refused(read):
     [
         ("bytes per second", None, 8, ""),
         ("Bits/sec", None, 1, ""),
-        ("bytes", None, 1, "is no rate of traffic"),
-        ("packets per second", None, 1, "is no rate of traffic"),
+        ("bytes", None, 8, ""),
+        ("traffic", None, 1, "is no unit"),
         ("bits per second", "kb/s", 1000, "but it is read as --unit kb/s"),
     ],
 )
@@ -91,6 +91,8 @@ def test_cactis_label_is_its_unit(read, caplog, label, unit, factor, warning):
     matrix = read(text.replace("LSPs", "PAR->LON"), unit=unit)
     assert (matrix.start, matrix.values[0, 0]) == (NINE, 2e6 * factor)
     assert warning in caplog.text if warning else "WARNING" not in caplog.text
+    with pytest.raises(InputError, match="no rate of traffic"):
+        read(text.replace(label, "packets per second"))
 
 
 def test_cactis_export_is_known_without_its_label(read):

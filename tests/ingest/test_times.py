@@ -95,7 +95,7 @@ def test_an_offset_in_the_heading_comes_before_the_flag(read, heading, hour):
     assert matrix.start.hour == hour
 
 
-@pytest.mark.parametrize("zone", ["CET", "Europe/Paris"])
+@pytest.mark.parametrize("zone", ["CET", "Europe/Atlantis"])
 def test_local_times_by_their_heading_need_the_flag(read, zone):
     with pytest.raises(InputError, match="--timezone"):
         read(f"Date,Time ({zone}),a->b\n2026-03-14,09:00,1\n", step="1h")

@@ -13,7 +13,6 @@ DAY = 86_400 * SECOND
 MICROSECOND = pd.Timedelta(microseconds=1)
 _UTC = pd.DatetimeTZDtype("us", "UTC")
 _STEADY_ROWS = 12
-_MIN_INTERVALS = 3  # fewer that are longer than the step may be missed bins
 _USUAL_STEPS = SECOND * np.array(
     [1, 2, 5, 10, 15, 20, 30]
     + [60 * minutes for minutes in (1, 2, 3, 4, 5, 6, 10, 15, 20, 30)]
@@ -74,7 +73,8 @@ def finer_step(found: int | None, asked: int | None) -> int | None:
 def check_volumes(times: Ints, step: int, asked: int | None, name: str) -> None:
     """Refuse volumes at sorted, distinct `times` unless it is clear that each took one `step`."""
     ratios = np.round(np.diff(times) / step, 1)
-    if asked and len(ratios) >= _MIN_INTERVALS and ratios.min() > 1.3 and np.ptp(ratios) < 0.3:
+    # A single long interval may be a missed bin.
+    if asked and len(ratios) > 1 and ratios.min() > 1.3 and np.ptp(ratios) < 0.3:
         every = format_duration((step_between(times) or step) * MICROSECOND)
         raise InputError(
             f"{name}: its volumes come every {every}, and the step is "

@@ -13,7 +13,7 @@ from tmanom.ingest.files.documents import Document
 from tmanom.ingest.grid.steps import MICROSECOND, microseconds, stated_step, step_between
 from tmanom.ingest.limits import check_size
 from tmanom.ingest.parsing.columns import column_key
-from tmanom.ingest.parsing.interfaces import named_by_file
+from tmanom.ingest.parsing.interfaces import NOT_TRAFFIC, named_by_file
 from tmanom.ingest.parsing.units import Unit, find_unit
 from tmanom.ingest.readings import Readings
 from tmanom.ingest.tables import traffic
@@ -130,10 +130,12 @@ def _from_cacti(document: Document, context: Context) -> Export:
     unit = find_unit(label := facts.get("verticallabel", ""))
     unit = unit and unit._replace(is_rate=True)  # a graph's bytes are those of a second
     # A person typed the label, so the flag comes first.
-    if label and not (unit or flag):
-        context.warn(
-            "its label, %r, is no rate of traffic. It is read as bit/s; if not, give --unit.", label
+    if NOT_TRAFFIC.search(label) and not (unit or flag):
+        raise context.error(
+            f"its label, {label!r}, is no rate of traffic. If it is wrong, give --unit."
         )
+    if label and not (unit or flag):
+        context.warn("its label, %r, is no unit. It is read as bit/s; if not, give --unit.", label)
     elif unit and flag and find_unit(flag) != unit:
         context.warn("its label says %s, but it is read as --unit %s.", label, flag)
     step = stated_step(facts.get("step"), document.name)
