@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from beside import SINCE, START, changed, flows, polled, routed, write_topology
-from scenes import at, during, total
+from scenes import at, during, network, total
 
 from tmanom import detect
 from tmanom.detector.options import DetectOptions
@@ -73,7 +73,9 @@ def test_the_same_records_are_a_fault_or_real_as_the_links_say(told, names, fact
     assert "confirm" not in event.summary and "links" in event.summary
 
     event, *_ = told(records, polled(routed(records)))
-    assert (event.kind, event.confirmed, event.severity) == (real, True, "critical")
+    # Twice the morning's traffic is not twice the most that the network has carried.
+    severity = "warning" if factor == 2 else "critical"
+    assert (event.kind, event.confirmed, event.severity) == (real, True, severity)
     assert "the links confirm it" in event.summary
     link, usual = event.links[0], routed(flows()).loc[event.peak_time]
     assert link.expected_bps == pytest.approx(usual[f"{link.source}->{link.target}"], rel=0.25)
@@ -152,6 +154,24 @@ def test_a_failed_link_is_one_event(added):
     loads[START:] = routed(flows(), without="BC")[START:]
     (event,) = added(polled(loads))
     assert (event.kind, event.where) == ("link-failure", "link B<->C")
+
+
+@pytest.mark.parametrize("is_beside", [False, True], ids=["--links", "--link-loads"])
+@pytest.mark.parametrize("is_mended", [False, True])
+def test_a_link_that_stays_down_for_days_stays_open(tmp_path, is_beside, is_mended):
+    records, mended = network(nodes=6, days=10, step="30min", seed=2), at(9, 6)
+    loads, is_down = routed(records), records.index >= START
+    is_down &= (records.index < mended) | (not is_mended)
+    loads[is_down] = routed(records, without="BC")[is_down]
+    polled(loads).to_parquet(path := tmp_path / "loads.parquet")
+    source = (
+        {"source": records, "link_loads": path} if is_beside else {"source": path, "links": True}
+    )
+    found = detect(**source, routing=write_topology(tmp_path), since=SINCE, min_size="5%")
+    (event,) = (event for event in found.events if event.kind == "link-failure")
+    assert (event.where, event.start, event.severity) == ("link B<->C", START, "critical")
+    assert (event.end, event.outcome) == ((mended, "recovered") if is_mended else (at(10), None))
+    assert [other.summary for other in found.events if other.start >= mended] == []
 
 
 def test_explain_draws_an_event_of_the_links_from_their_loads(cli, tmp_path):

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tmanom import detect
 from tmanom.detector.fit import fit
 from tmanom.detector.options import DetectOptions
 from tmanom.detector.routes import Routes
@@ -214,6 +215,59 @@ def test_polls_that_stop_are_one_data_fault(silent, kind, where):
     (event,) = events(loads, every=14)
     assert (event.kind, event.where, event.outcome) == (kind, where, "recovered")
     assert (event.start, event.end) == (START + AT * STEP, START + (AT + 8) * STEP)
+
+
+def ports(step):
+    """Both directions of 40 bursty access ports on four switches, with a deep night."""
+    rng = np.random.default_rng(0)
+    times = pd.date_range(START, START + pd.Timedelta(days=16), freq=step, inclusive="left")
+    busy = np.exp(-((((times.hour + times.minute / 60).to_numpy() - 13) / 4) ** 2))
+    sizes = np.repeat(rng.lognormal(18, 1, 40), 2)
+    values = sizes * (0.12 + busy)[:, None] * rng.lognormal(0, 0.3, (len(times), len(sizes)))
+    ends = [(f"sw{number // 10}", f"sw{number // 10}[ge{number % 10}]") for number in range(40)]
+    return pd.DataFrame(values, times, [f"{a}->{b}" for end in ends for a, b in (end, end[::-1])])
+
+
+def events_of_ports(frame, start, length):
+    found = detect(frame, links=True, since=START + pd.Timedelta(days=10))
+    return [event for event in found.events if start <= event.start < start + pd.Timedelta(length)]
+
+
+def test_ports_that_die_together_are_one_event_with_no_detour():
+    frame, start = ports("30min"), pd.Timestamp("2026-01-16 10:00", tz="UTC")
+    early, late = list(frame.columns[[0, 1, 4, 5, 22, 23]]), list(frame.columns[[46, 47]])
+    frame.loc[start : start + pd.Timedelta("5h"), early] = 0
+    frame.loc[start + pd.Timedelta("30min") : start + pd.Timedelta("5h"), late] = 0
+    (event,) = events_of_ports(frame, start, "8h")
+    assert (event.kind, event.direction, event.outcome) == ("link-failure", "down", "recovered")
+    assert {str(load.link) for load in event.links} == {*early, *late}
+    assert "no detour is seen" in event.summary
+
+
+@pytest.mark.parametrize("hour", [2, 16, 18, 20])
+@pytest.mark.parametrize(("ways", "kind"), [(2, "link-failure"), (1, "drop")])
+def test_a_dead_port_is_noticed_in_long_bins_while_all_traffic_falls(hour, ways, kind):
+    frame, start = ports("2h"), pd.Timestamp(f"2026-01-16 {hour}:00", tz="UTC")
+    first = frame.median().argmax() // 2 * 2
+    dead, end = frame.columns[first : first + ways], start + pd.Timedelta("92h")
+    frame.loc[(frame.index >= start) & (frame.index < end), dead] = 500
+    events = events_of_ports(frame, start, "96h")
+    (event,) = (event for event in events if str(event.links[0].link) in dead)
+    assert (event.kind, event.start, event.end, event.outcome) == (kind, start, end, "recovered")
+
+
+def test_a_link_that_is_back_with_less_traffic_is_no_longer_down():
+    loads = failing(rates(), "BC", hours=1)
+    loads[AT + 6 :, [LINKS.index(("B", "C")), LINKS.index(("C", "B"))]] *= 0.5
+    (event,) = (event for event in events(loads) if event.kind == "link-failure")
+    assert (event.outcome, event.end) == ("recovered", START + (AT + 5) * STEP)
+
+
+def test_a_second_link_that_fails_is_not_hidden_by_the_first():
+    flows = rates()
+    loads = failing(flows, "BC", hours=9)
+    loads[AT + 12 : AT + 20] = flows[AT + 12 : AT + 20] @ shares("BC", "AB").T
+    assert [event.where for event in events(loads)] == ["link B<->C", "link A<->B"]
 
 
 def muted(event, folder, place):

@@ -38,6 +38,7 @@ class Calibration:
         """None if no link has enough loads."""
         routing = routing.with_flows(history.flows)
         measured, routed = usable_loads(history), routed_loads(history.values, routing)
+        measured[measured < limits.empty_share * routed] = np.nan
         counts = np.count_nonzero(~np.isnan(measured), axis=0)
         if counts.max(initial=0) < MIN_BINS or not routed.any():
             return None

@@ -104,7 +104,7 @@ class LinkCheck:
                     found.accept(by_person=False)
                 own.append(found)
             for track in list(own):
-                if (seen := unrecorded.sighting(track, bins, scores[row])) is None:
+                if (seen := unrecorded.sighting(track, bins, row, scores[row], limits)) is None:
                     continue
                 was_open = track.is_open
                 track.follow(seen, end, step, limits)

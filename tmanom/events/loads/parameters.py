@@ -12,6 +12,8 @@ class LoadParameters:
     calibration: timedelta = timedelta(days=3)
     # Share of the mean load that is added to each, so that an idle link is no exact witness.
     load_floor: float = 0.001
+    # Share of its routed load under which a link is down, and so tells nothing of its bias.
+    empty_share: float = 0.01
     # Share of its load. No counter is trusted to agree with the records more closely.
     least_noise: float = 0.01
     # The loads must have followed the flows for this long before a change, to judge it.

@@ -30,7 +30,8 @@ class RoutedBins:
         self.traffic, self.usual, self.limits = traffic, usual, limits
         self._reach = traffic.bins_in(lead_in(traffic.step, limits))
         self.routing = routing.with_flows(traffic.flows)
-        self.measured = np.where(np.isnan(usual.bias), np.nan, usable_loads(traffic))
+        self.loads = usable_loads(traffic)
+        self.measured = np.where(np.isnan(usual.bias), np.nan, self.loads)  # and calibrated
         self.routed = self.route(traffic.values)
         self.noise = self.noise_at(np.fmax(self.measured, self.routed))
         self._rows = np.flatnonzero(~np.isnan(self.measured).all(axis=1))

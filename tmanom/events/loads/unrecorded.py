@@ -22,15 +22,28 @@ from tmanom.traffic.matrix import Flow, columns_of
 from tmanom.traffic.routing import Routing
 
 
-def sighting(track: Track, bins: RoutedBins, scores: Floats) -> Sighting | None:
-    """By the links that gained most. `scores` are one bin's excess, in deviations."""
+def sighting(
+    track: Track, bins: RoutedBins, row: int, scores: Floats, limits: EventParameters
+) -> Sighting | None:
+    """By the links that gained most. `scores` are that row's excess, in deviations."""
+    if track.kind == "link-failure":
+        return _of_failure(track, bins.loads[row], bins, limits)
     own = scores[_mask(bins, (load.link for load in track.peak.links if load.change > 0))]
     if np.isnan(own).all():
         return None
-    if not (own > bins.limits.plain).any():
+    return Sighting("plain" if (own > bins.limits.plain).any() else "gone")
+
+
+def _of_failure(
+    track: Track, loads: Floats, bins: RoutedBins, limits: EventParameters
+) -> Sighting | None:
+    """By the failed links themselves, since the calibration comes to learn their detours."""
+    own = loads[_mask(bins, track.location.links)]
+    if np.isnan(own).all():
+        return None
+    if np.nansum(own) > (1 - limits.dark_loss) * (track.peak.expected_bps or 0):
         return Sighting("gone")
-    is_failure = track.kind == "link-failure"
-    return Sighting("plain", impact=float(is_failure), is_dark=is_failure)
+    return Sighting("plain", impact=1.0, is_deep=True, is_dark=True)
 
 
 def _mask(bins: RoutedBins, links: Iterable[Flow]) -> Bools:
