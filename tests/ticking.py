@@ -11,7 +11,8 @@ from tmanom.study.synth import synthesize
 
 STEP = pd.Timedelta(minutes=5)
 FIRST = pd.Timestamp("2026-01-07 22:00", tz="UTC")  # of the first tick
-SPIKE = FIRST + 6 * STEP  # lasts four bins
+SPIKE = FIRST + 6 * STEP  # lasts two bins, which is too short for a page
+CLOSED = SPIKE + 18 * STEP  # it has then stayed away for long enough
 QUIET = ("--min-size", "20%")
 
 
@@ -22,7 +23,7 @@ def _frame():
 
 def traffic():
     frame = _frame().copy()
-    frame.loc[SPIKE : SPIKE + 3 * STEP, "pop01->pop02"] += 9e9
+    frame.loc[SPIKE : SPIKE + STEP, "pop01->pop02"] += 9e9
     return frame
 
 

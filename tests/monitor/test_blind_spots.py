@@ -25,7 +25,7 @@ def _nagios(noc, now):
 
 
 def test_it_is_not_ok_while_most_flows_have_no_values_though_every_router_reports(fed):
-    frame = _bins(14)
+    frame = _bins(16)
     ring = [f"pop0{number}->pop0{number % 5 + 1}" for number in range(1, 6)]
     frame.loc[: CALM + 11 * STEP, frame.columns.difference(ring)] = np.nan
     fed.save(frame, "new.csv")
@@ -35,16 +35,18 @@ def test_it_is_not_ok_while_most_flows_have_no_values_though_every_router_report
     assert "of the usual traffic is scored" in check.out
     assert fed.listed("--status")["coverage"] < 0.5
 
-    fed.tick(CALM + 14 * STEP)
-    assert _nagios(fed, CALM + 14 * STEP).status == 0
+    fed.tick(CALM + 16 * STEP)
+    assert _nagios(fed, CALM + 16 * STEP).status == 0
 
 
-def test_a_silent_exporter_is_an_event_and_no_loss_of_coverage(fed):
+def test_a_silent_exporter_is_an_event_and_a_loss_of_coverage(fed):
     frame = _bins(12)
-    frame[[flow for flow in frame if flow.startswith(("pop01", "pop02"))]] = np.nan
+    is_silent = frame.columns.str.startswith(("pop01", "pop02"))
+    heard = frame.iloc[-1, ~is_silent].sum() / frame.iloc[-1].sum()
+    frame.loc[:, is_silent] = np.nan
     fed.save(frame, "new.csv")
     assert {each["kind"] for each in fed.tick(CALM + 12 * STEP)} == {"silent-exporter"}
-    assert fed.listed("--status")["coverage"] == 1
+    assert fed.listed("--status")["coverage"] == pytest.approx(heard, abs=0.05)
 
 
 @pytest.mark.parametrize("present", [0, 1])
@@ -106,7 +108,7 @@ def test_traffic_that_has_been_constant_but_for_a_moment_is_ok(noc):
     assert _nagios(noc, CALM + STEP).status == 0
 
 
-def test_flows_that_are_missing_for_over_a_day_no_longer_count(noc):
+def test_flows_that_are_missing_for_over_a_day_still_count(noc):
     frame = between(traffic(), CALM - 2.5 * DAY, CALM + DAY + STEP).copy()
     ring = [f"pop0{number}->pop0{number % 5 + 1}" for number in range(1, 6)]
     frame.loc[CALM:, frame.columns.difference(ring)] = np.nan
@@ -114,5 +116,5 @@ def test_flows_that_are_missing_for_over_a_day_no_longer_count(noc):
     noc.ticks(CALM, CALM + DAY, every=DAY)
     assert noc.listed("--status")["coverage"] < 0.5
     noc.tick(CALM + DAY + STEP)
-    status = noc.listed("--status")
-    assert (status["coverage"], pd.Timestamp(status["last_scored"])) == (1, CALM + DAY + STEP)
+    assert noc.listed("--status")["coverage"] < 0.5
+    assert _nagios(noc, CALM + DAY + STEP).status == 3

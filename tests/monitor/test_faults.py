@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import services
-from ticking import FIRST, SPIKE, STEP, between, told, traffic
+from ticking import CLOSED, FIRST, SPIKE, STEP, between, told, traffic
 
 from tmanom import web
 from tmanom.errors import InputError
@@ -17,7 +17,6 @@ from tmanom.monitor.feed import files, intake
 from tmanom.monitor.state import state, store
 
 HOUR, DAY = pd.Timedelta(hours=1), pd.Timedelta(days=1)
-LAST = SPIKE + HOUR
 SPIKED = [("opened", "spike"), ("closed", "spike")]
 
 
@@ -96,10 +95,10 @@ def _run_a_day_fast(noc):
 def test_scoring_goes_on_once_a_fast_clock_is_corrected(noc):
     _run_a_day_fast(noc)
     assert _nagios(noc, FIRST + 2 * STEP).status != 0
-    noc.save(between(traffic(), FIRST + 2 * STEP, LAST), "right.csv")
+    noc.save(between(traffic(), FIRST + 2 * STEP, CLOSED), "right.csv")
     assert "clock went back" in noc.run(FIRST + 3 * STEP).err
-    assert told(noc.tick(SPIKE + STEP) + noc.tick(LAST)) == SPIKED
-    check = _nagios(noc, LAST)
+    assert told(noc.tick(SPIKE + STEP) + noc.tick(CLOSED)) == SPIKED
+    check = _nagios(noc, CLOSED)
     assert check.status == 0 and "data_age=0s" in check.out
 
 
@@ -114,7 +113,7 @@ def test_bins_from_a_fast_clock_are_no_sign_of_life(noc):
 def test_a_clock_that_is_slow_for_a_tick_costs_no_event(started, jump):
     [opened] = started.tick(SPIKE + STEP)
     started.run(SPIKE - jump)
-    notices = [each for each in started.tick(LAST) if each["kind"] != "stale-feed"]
+    notices = [each for each in started.tick(CLOSED) if each["kind"] != "stale-feed"]
     assert [(each["change"], each["id"]) for each in notices] == [("closed", opened["id"])]
 
 
@@ -132,9 +131,9 @@ def test_records_from_a_fast_collector_are_not_added_to_the_real_ones(noc):
 
 
 def test_a_bad_cell_in_a_growing_file_is_named_once(noc):
-    frame, runs = between(traffic(), FIRST - 1.1 * DAY, LAST), []
+    frame, runs = between(traffic(), FIRST - 1.1 * DAY, CLOSED), []
     frame.loc[FIRST + STEP, "pop03->pop04"] = -1
-    for now in (FIRST, FIRST + 3 * STEP, SPIKE + STEP, LAST):
+    for now in (FIRST, FIRST + 3 * STEP, SPIKE + STEP, CLOSED):
         os.utime(noc.save(frame[frame.index < now], "today.csv"), (now.timestamp(),) * 2)
         runs.append(noc.run(now + pd.Timedelta(seconds=30), "--format", "json"))
     assert [(run.status, "today.csv" in run.err) for run in runs] == [(0, n == 1) for n in range(4)]
@@ -195,7 +194,7 @@ def test_without_its_routing_file_the_last_model_goes_on(noc, tmp_path):
     run = noc.run(SPIKE + STEP)
     assert run.status == 1 and "links.csv" in run.err and "pop01->pop02" in run.out
     links.write_text(text)
-    assert noc.run(LAST).status == 0 and noc.listed("--status")["problems"] == []
+    assert noc.run(CLOSED).status == 0 and noc.listed("--status")["problems"] == []
 
 
 @pytest.mark.parametrize("flag", ["--model", "--webhook-file"])
@@ -208,12 +207,12 @@ def test_after_a_gap_of_weeks_the_last_model_goes_on(noc):
     later = 21 * DAY
     _past(noc)
     noc.tick(FIRST)
-    noc.save(between(traffic(), FIRST, LAST).shift(freq=later), "later.csv")
-    run = noc.run(LAST + later, "--format", "json")
+    noc.save(between(traffic(), FIRST, CLOSED).shift(freq=later), "later.csv")
+    run = noc.run(CLOSED + later, "--format", "json")
     assert run.status == 0 and "last model goes on" in run.err
     assert SPIKED[0] in told(_notices(run))
     status = noc.listed("--status")
-    assert status["refit_failure"] and status["last_scored"] == (LAST + later).isoformat()
+    assert status["refit_failure"] and status["last_scored"] == (CLOSED + later).isoformat()
 
 
 @pytest.mark.parametrize("zero", ["0", "0h", "0d"])
@@ -287,7 +286,7 @@ def test_nothing_is_ok_unless_recent_bins_were_scored(started, tmp_path):
     def verdicts(now):
         started.run(now, "--textfile", tmp_path / "tm.prom")
         status = started.run(now, "--status", "--format", "json")
-        is_scoring = "\ntmanom_scoring 1" in (tmp_path / "tm.prom").read_text()
+        is_scoring = 'tmanom_scoring{monitor="tm"} 1' in (tmp_path / "tm.prom").read_text()
         return _nagios(started, now).status, json.loads(status.out)["scoring"], is_scoring
 
     started.flags += ["--exclude", f"{FIRST + STEP:%FT%R}/1d", "--accept-changes"]
@@ -341,7 +340,7 @@ def test_a_partial_reply_is_asked_for_again(noc, partial):
         assert (run.status, run.out) == (1, "") and "partial" in run.err
         assert _nagios(noc, FIRST + 3 * STEP).status == 3
         mood.clear()
-        assert told(noc.tick(LAST)) == SPIKED
+        assert told(noc.tick(CLOSED)) == SPIKED
     assert noc.listed("--status")["scored_since"] == FIRST.isoformat()
 
 
@@ -353,7 +352,7 @@ def test_an_infinite_sample_is_missing(noc):
         noc.tick(FIRST)
         run = noc.run(FIRST + 2 * STEP)
         assert run.status == 0 and "pop03" in run.err
-        assert told(noc.tick(LAST)) == SPIKED
+        assert told(noc.tick(CLOSED)) == SPIKED
     assert noc.listed("--status")["rejected"] == 1
 
 
@@ -366,7 +365,7 @@ def _with_link_loads(noc, tmp_path):
     polled = frame * np.random.default_rng(0).uniform(0.7, 1.3, frame.shape)
     polled.loc[:, [a != b for a, b in ends]].to_parquet(loads)
     noc.flags += ["--routing", links, "--link-loads", loads, "--views", "estimated"]
-    return noc.save(frame[frame.index < LAST]), loads
+    return noc.save(frame[frame.index < CLOSED]), loads
 
 
 def test_link_loads_are_read_for_every_scored_bin(noc, tmp_path):

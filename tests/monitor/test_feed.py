@@ -5,11 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import services
-from ticking import FIRST, SPIKE, STEP, between, told, traffic
+from ticking import CLOSED, FIRST, SPIKE, STEP, between, told, traffic
 
 from tmanom.monitor.feed import listing
 
-LAST = SPIKE + 14 * STEP
 SPIKED = [("opened", "spike"), ("closed", "spike")]
 
 
@@ -26,7 +25,7 @@ def _records(frame):
 @pytest.mark.parametrize("habit", ["rotated", "appended", "counters", "long"])
 def test_files_that_come_a_bin_at_a_time(noc, tmp_path, habit):
     frame = traffic()
-    frame = frame[frame.index < LAST]
+    frame = frame[frame.index < CLOSED]
     if habit == "counters":
         frame = (frame.astype(float) * 300 / 8).cumsum().round().shift(1, fill_value=0)
         noc.flags.append("--counters")
@@ -34,7 +33,7 @@ def test_files_that_come_a_bin_at_a_time(noc, tmp_path, habit):
         frame = frame.rename_axis(columns="flow").stack().rename("bps").reset_index(level="flow")
     frame.to_csv(tmp_path / "whole.csv")
     notices = []
-    for now in pd.date_range(FIRST, LAST, freq=STEP):
+    for now in pd.date_range(FIRST, CLOSED, freq=STEP):
         if habit == "rotated":
             for path in noc.folder.iterdir():
                 path.unlink()
@@ -50,12 +49,12 @@ def test_files_that_come_a_bin_at_a_time(noc, tmp_path, habit):
 @pytest.mark.slow
 @pytest.mark.parametrize("habit", ["deleted", "appended", "packed"])
 def test_flow_records_add_up_once(noc, tmp_path, habit):
-    frame = between(traffic(), FIRST - 300 * STEP, LAST + 3 * STEP)
+    frame = between(traffic(), FIRST - 300 * STEP, CLOSED + 3 * STEP)
     records = _records(frame).sort_index()
     records.to_csv(tmp_path / "whole.csv", index=False)
     noc.flags += ["--bytes-column", "octets"]
     notices = []
-    for now in pd.date_range(FIRST, LAST, freq=2 * STEP):
+    for now in pd.date_range(FIRST, CLOSED, freq=2 * STEP):
         for path in noc.folder.glob("*.csv") if habit != "appended" else ():
             if habit == "packed":
                 path.with_suffix(".csv.gz").write_bytes(gzip.compress(path.read_bytes()))
@@ -79,8 +78,8 @@ def test_a_half_filled_bin_is_held_back(noc, share, tick_after, written_after):
     os.utime(noc.save(unfinished), (written, written))
     assert noc.tick(FIRST) + noc.tick(FIRST + tick_after * minute) == []
     assert noc.listed("--status")["scored_since"] is None
-    path = noc.save(frame[frame.index < LAST])
-    assert told(noc.tick(LAST)) == SPIKED
+    path = noc.save(frame[frame.index < CLOSED])
+    assert told(noc.tick(CLOSED)) == SPIKED
     noc.agrees_with_detect(path)
 
 
@@ -124,11 +123,11 @@ def test_old_files_are_looked_at_in_turn(noc, monkeypatch, source):
     noc.save(frame[frame.index >= FIRST], "00.parquet")
     assert noc.ticks(FIRST + STEP, FIRST + 3 * STEP) == []
     assert noc.listed("--status")["last_bin"] == (FIRST + 3 * STEP).isoformat()
-    assert told(noc.tick(LAST)) == SPIKED
+    assert told(noc.tick(CLOSED)) == SPIKED
 
 
 def test_a_prometheus_server_is_asked_for_what_is_new(noc, tmp_path):
-    frame = between(traffic(), FIRST - 300 * STEP, LAST)
+    frame = between(traffic(), FIRST - 300 * STEP, CLOSED)
     lines = [
         'rate{{origin="{}",destination="{}"}} '.format(*flow.split("->")) + f"{rate!r} {time}"
         for flow, rates in frame.astype(float).items()
@@ -137,7 +136,7 @@ def test_a_prometheus_server_is_asked_for_what_is_new(noc, tmp_path):
     (tmp_path / "metrics").write_text("\n".join([*lines, "# EOF\n"]))
     with services.prometheus(tmp_path, tmp_path / "metrics") as noc.source:
         noc.flags += ["--query", "rate", "--history", "2d"]
-        assert told(noc.ticks(FIRST, LAST, every=2 * STEP)) == SPIKED
+        assert told(noc.ticks(FIRST, CLOSED, every=2 * STEP)) == SPIKED
     noc.agrees_with_detect(noc.save(frame))
-    run = noc.run(LAST + 12 * STEP)
+    run = noc.run(CLOSED + 12 * STEP)
     assert run.status == 1 and "cannot be reached" in run.err and "stale-feed" in run.out

@@ -114,7 +114,7 @@ def test_the_recipe_leads_from_counters_to_a_notice_that_names_the_flow(polled, 
     assert (first.status, first.out) == (0, "")
     tick = cli(*words)
     assert (tick.status, tick.err) == (0, "")
-    assert tick.out.count("Opened") == 1 and "lon->ams and ams->fra" in tick.out
+    assert tick.out.count("Opened") == 1 and "lon->ams" in tick.out and "ams->fra" in tick.out
     [gain] = re.findall(r"lon->fra rose by about ([\d.]+) Gb/s", tick.out)
     assert float(gain) == pytest.approx(4, rel=0.1)
 

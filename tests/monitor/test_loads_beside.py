@@ -33,7 +33,8 @@ def test_it_agrees_with_detect_and_a_fault_never_pages_as_traffic(noc, loads, tm
         ("opened", "collector-fault")
     ]
     metrics = (tmp_path / "m.prom").read_text()
-    assert 'category="data",kind="collector-fault"' in metrics and "lacking_loads 0" in metrics
+    assert 'category="data",kind="collector-fault"' in metrics
+    assert 'lacking_loads{monitor="m"} 0' in metrics
     assert told(noc.ticks(at(4, 13.75), at(4, 15), every=5 * STEP)) == [
         ("closed", "collector-fault"),
         ("opened", "unrecorded-traffic"),
@@ -67,11 +68,11 @@ def test_late_loads_give_a_verdict_once(noc, loads, tmp_path, records, is_real, 
 
     measured.to_csv(loads)
     (notice,) = noc.tick(now, "--textfile", tmp_path / "m.prom")  # with no new bin
-    assert (notice["change"], notice["kind"]) == ("escalated", kinds[1])
+    assert (notice["change"], notice["kind"]) == ("escalated" if is_real else "eased", kinds[1])
     assert notice["confirmed"] is is_real and notice["links"]
     assert all(label in (tmp_path / "m.prom").read_text() for label in labels)
     assert noc.listed("--status")["lacking_loads"] is None
-    later = [each for each in noc.tick(now + 7 * STEP) if each["id"] == notice["id"]]
+    later = [each for each in noc.tick(now + 10 * STEP) if each["id"] == notice["id"]]
     assert told(later) == [("closed", kinds[1])]
 
 

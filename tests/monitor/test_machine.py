@@ -300,11 +300,10 @@ class Mishaps(RuleBasedStateMachine):
         assert all(taken.index((key, "opened")) < taken.index((key, "closed")) for key in closed)
         if not self.status.undelivered:
             assert opened - closed == {each.event.id for each in self.status.firing}
-        assert not self._count("events WHERE ongoing AND alias IS NULL")  # none would close it
 
     @precondition(lambda self: self.status)
     @invariant()
-    def an_event_escalates_only_while_open_and_only_upwards(self):
+    def an_event_escalates_upwards_and_eases_downwards_only_while_open(self):
         last = {}
         for told in dict.fromkeys(self.inbox.taken):
             before, last[told.id] = last.get(told.id), told
@@ -312,9 +311,9 @@ class Mishaps(RuleBasedStateMachine):
             if before is not None:
                 assert before.change != "closed"
                 was, now = ((e.severity == "critical", int(e.escalations)) for e in (before, told))
-                assert now > was if told.change == "escalated" else now == was
+                assert {"escalated": now > was, "eased": now < was}.get(told.change, now == was)
         for each in () if self.status.undelivered else self.status.firing:
-            assert each.severity == last[each.event.id].severity
+            assert each.stage["severity"] == last[each.event.id].severity
 
     @precondition(lambda self: self.status)
     @invariant()

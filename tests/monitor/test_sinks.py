@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import requests
 import services
-from ticking import FIRST, SPIKE, STEP, told, traffic
+from ticking import CLOSED, FIRST, SPIKE, STEP, told, traffic
 
 HOUR = pd.Timedelta(hours=1)
 RULES = Path(__file__).parents[2] / "docs/alert-rules.yml"
@@ -58,7 +58,7 @@ def test_an_alert_fires_keeps_firing_and_resolves(started, tmp_path):
         assert pd.Timestamp(alert["startsAt"]) == SPIKE
         assert pd.Timestamp(alert["endsAt"]) > pd.Timestamp.now("UTC") + 3 * STEP
         assert alert["labels"]["where"] == "pop01->pop02"
-        assert told(started.tick(SPIKE + HOUR)) == [("closed", "spike")]
+        assert told(started.tick(CLOSED)) == [("closed", "spike")]
         assert _alerts(url) == []
     # The member that was down hears of it late, and as firing, or it would tell nobody.
     assert pd.Timestamp(taken[0][0]["endsAt"]) > pd.Timestamp.now("UTC")
@@ -72,8 +72,10 @@ def test_the_metrics_are_scraped(noc, tmp_path):
     with services.node_exporter(noc.folder) as url:
         page = requests.get(f"{url}/metrics", timeout=5).text
     samples = dict(line.rsplit(" ", 1) for line in page.splitlines() if line[0] != "#")
-    assert samples["node_textfile_scrape_error"] == "0" and samples["tmanom_open_events"] == "1"
-    assert float(samples["tmanom_last_bin_timestamp_seconds"]) == (SPIKE + STEP).timestamp()
+    assert samples["node_textfile_scrape_error"] == "0"
+    assert samples['tmanom_open_events{monitor="tmanom"}'] == "1"
+    last_bin = samples['tmanom_last_bin_timestamp_seconds{monitor="tmanom"}']
+    assert float(last_bin) == (SPIKE + STEP).timestamp()
     assert r'where="pop01->a\"\\b"' in page
     used = re.findall(r"tmanom_\w+", RULES.read_text())
     assert used and all(f"TYPE {name} " in page for name in used)
@@ -86,7 +88,8 @@ def test_promtool_accepts_the_rules_and_they_notice_a_stop(tmp_path):
     test = {
         "interval": "1m",
         "input_series": [
-            {"series": "tmanom_last_success_timestamp_seconds", "values": "0+60x30 1800x60"}
+            {"series": "tmanom_last_success_timestamp_seconds", "values": "0+60x30 1800x60"},
+            {"series": "tmanom_max_idle_seconds", "values": "1800x90"},
         ],
         "promql_expr_test": [
             {"expr": stopped, "eval_time": time, "exp_samples": [{"labels": "{}", "value": count}]}
@@ -104,7 +107,7 @@ def test_a_dead_webhook_is_named_once_and_gets_everything_later(started, monkeyp
         assert run.status == 0 and "HTTP 500" in run.err and "s3cret" not in run.err
         assert started.run(SPIKE + 2 * STEP) == (0, "", "")
         assert started.listed("--status")["undelivered"] == {"webhook": 1}
-        started.ticks(SPIKE + HOUR, SPIKE + HOUR + STEP)
+        started.ticks(CLOSED, CLOSED + STEP)
     assert [told(each["events"]) for each in taken] == [[("opened", "spike"), ("closed", "spike")]]
     assert b"s3cret" not in (started.state / "monitor.sqlite").read_bytes()
 
@@ -141,10 +144,10 @@ def test_nagios(started):
         return run.status, run.out.split()[1]
 
     assert check(SPIKE) == (0, "OK")
-    assert check(SPIKE + STEP) == check(SPIKE + STEP, "--status") == (2, "CRITICAL")
+    assert check(SPIKE + STEP) == check(SPIKE + STEP, "--status") == (1, "WARNING")
     assert "| open_events=1 undelivered=0 score=" in started.run(SPIKE + STEP, "--nagios").out
-    assert check(SPIKE + HOUR) == (0, "OK")
-    assert "has stopped" in started.run(SPIKE + 2 * HOUR, "--nagios", "--status").out
+    assert check(CLOSED) == (0, "OK")
+    assert "has stopped" in started.run(CLOSED + HOUR, "--nagios", "--status").out
     for flags in (
         ["--no-such"],
         ["--history", "soon"],
@@ -155,4 +158,4 @@ def test_nagios(started):
 
 
 def test_nagios_shows_an_event_between_two_checks_once(started):
-    assert [started.run(SPIKE + HOUR, "--nagios").status for _ in range(2)] == [1, 0]
+    assert [started.run(CLOSED, "--nagios").status for _ in range(2)] == [1, 0]

@@ -9,7 +9,7 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
-from ticking import FIRST, SPIKE, STEP, told, traffic
+from ticking import CLOSED, FIRST, SPIKE, STEP, told, traffic
 
 from tmanom.cli.main import main
 from tmanom.monitor.state import journal, store
@@ -74,7 +74,7 @@ def test_ticks_killed_at_random_moments_lose_nothing(noc, tmp_path):
 
 
 def test_overlapping_ticks_announce_once(started, tmp_path):
-    children = [_forked(started, SPIKE + HOUR, tmp_path / "mail") for _ in range(4)]
+    children = [_forked(started, CLOSED, tmp_path / "mail") for _ in range(4)]
     assert list(map(_status, children)) == [0] * 4
     assert [change for _, change in _announced(tmp_path / "mail")] == ["opened", "closed"]
 
@@ -83,14 +83,14 @@ def test_a_tick_gives_way_to_a_slow_one(started, monkeypatch):
     monkeypatch.setattr(store, "WAIT_SECONDS", 0.01)
     with store.open_store(started.state, write=True) as held:
         held.commit()
-        run = started.run(SPIKE + HOUR)
+        run = started.run(CLOSED)
     assert (run.status, run.out) == (0, "") and "still running" in run.err
 
 
 def test_a_full_disk_loses_nothing(started, tmp_path):
-    assert _status(_forked(started, SPIKE + HOUR, tmp_path / "mail", most_bytes=9000)) == 1
+    assert _status(_forked(started, CLOSED, tmp_path / "mail", most_bytes=9000)) == 1
     assert "free space" in (tmp_path / "mail").read_text()
-    assert len(started.tick(SPIKE + HOUR)) == 2
+    assert len(started.tick(CLOSED)) == 2
 
 
 @pytest.mark.parametrize("harm", ["empty", "garbage", "cut", "newer"])
@@ -108,15 +108,25 @@ def test_damaged_or_newer_state_is_left_alone(started, harm):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("lost", [["cache"], ["cache", "tracker"]])
-def test_a_lost_cache_is_rebuilt_without_a_second_announcement(started, lost):
+@pytest.mark.parametrize("loses_tracker", [False, True])
+def test_a_lost_cache_is_rebuilt_without_a_second_announcement(started, loses_tracker):
     notices = []
     for now in pd.date_range(SPIKE, SPIKE + 2 * HOUR, freq=2 * STEP):
-        for table in lost:
-            started.sql(f"UPDATE {table} SET content = x'00'")
+        started.sql("UPDATE cache SET content = x'00'")
+        if loses_tracker and now < SPIKE + HOUR / 2:  # its count of the hour away starts afresh
+            started.sql("DELETE FROM tracker")
         notices += started.tick(now)
     assert told(notices) == [("opened", "spike"), ("closed", "spike")]
     started.agrees_with_detect(started.save(traffic()[:now]))
+
+
+def test_a_damaged_tracker_is_named_and_its_events_keep_their_ids(started):
+    [opened] = started.tick(SPIKE + STEP)
+    started.sql("UPDATE tracker SET content = x'00'")
+    run = started.run(SPIKE + 2 * STEP)
+    assert (run.status, run.out) == (1, "") and "is damaged" in run.err
+    [closed] = started.tick(CLOSED)
+    assert (closed["id"], closed["end"]) == (opened["id"], (SPIKE + 2 * STEP).isoformat())
 
 
 def test_a_long_silence_keeps_its_id_through_a_rebuild(noc):
@@ -140,7 +150,7 @@ def test_changed_settings_wait_to_be_accepted(started, change):
     run = started.run(SPIKE + 5 * STEP, *change)
     assert run.status == 1 and f"{change[0]} was the default and is now {change[1]}" in run.err
     notices = started.tick(SPIKE + 5 * STEP, *change, "--accept-changes")
-    notices += started.tick(SPIKE + HOUR, *change)
+    notices += started.tick(CLOSED, *change)
     assert [(each["change"], each["id"]) for each in notices] == [("closed", opened["id"])]
 
 

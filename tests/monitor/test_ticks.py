@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from ticking import FIRST, QUIET, SPIKE, STEP, between, told, traffic
+from ticking import CLOSED, FIRST, QUIET, SPIKE, STEP, between, told, traffic
 
 from tmanom.study.synth import synthesize
 
@@ -19,9 +19,9 @@ def test_an_event_is_announced_as_it_opens_and_as_it_closes(started):
     assert started.ticks(FIRST, SPIKE) == []
     [opened] = started.tick(SPIKE + STEP)
     assert started.listed("--status")["events"][0]["id"] == opened["id"]
-    [closed] = started.ticks(SPIKE + STEP, SPIKE + HOUR)
+    [closed] = started.ticks(SPIKE + STEP, CLOSED)
     assert told([opened, closed]) == SPIKED
-    assert (closed["id"], closed["end"]) == (opened["id"], (SPIKE + 4 * STEP).isoformat())
+    assert (closed["id"], closed["end"]) == (opened["id"], (SPIKE + 2 * STEP).isoformat())
     assert (opened["ongoing"], closed["ongoing"]) == (True, False)
 
 
@@ -34,7 +34,7 @@ def test_the_first_tick_says_nothing_of_the_past(noc):
 @pytest.mark.parametrize("form", ["table", "csv"])
 def test_forms(started, form):
     assert started.run(SPIKE, "--format", form) == (0, "", "")
-    out = started.run(SPIKE + HOUR, "--format", form).out
+    out = started.run(CLOSED, "--format", form).out
     if form == "table":
         assert out.startswith("Opened and closed:") and out.count("pop01->pop02") == 1
     else:
@@ -52,7 +52,7 @@ def test_forms(started, form):
 def test_too_little_history_is_said_once_and_scoring_starts_by_itself(noc):
     noc.save(between(traffic(), FIRST - 23 * HOUR - 9 * STEP, FIRST + 5 * HOUR))
     assert "15 min more" in noc.run(FIRST).err
-    assert told(noc.ticks(FIRST + STEP, SPIKE + HOUR)) == SPIKED
+    assert told(noc.ticks(FIRST + STEP, CLOSED)) == SPIKED
 
 
 def test_older_files_that_come_later_complete_the_history(noc):
@@ -160,7 +160,7 @@ def test_a_clock_change_raises_nothing(noc, night, is_rotated):
 def test_a_muted_event_is_listed_but_not_announced(started, tmp_path):
     model = tmp_path / "labels.json"
     assert started.cli("classify", started.folder, "--save", model).status == 0
-    assert started.tick(SPIKE + HOUR, "--model", model, "--mute", "spike") == []
+    assert started.tick(CLOSED, "--model", model, "--mute", "spike") == []
     assert [each["label"] for each in started.listed()["events"]] == ["spike"]
 
 
@@ -178,7 +178,7 @@ def test_settings_come_from_a_file_and_flags_win(started, tmp_path):
     config = tmp_path / "tmanom.toml"
     text = 'sources = "traffic"\r\nState = "state"\r\nmin_size = "20%"\r\nformat = "csv"\r\n'
     config.write_text(text, "utf-8-sig")
-    run = started.cli("monitor", "--now", SPIKE + HOUR, "--format", "json", "--config", config)
+    run = started.cli("monitor", "--now", CLOSED, "--format", "json", "--config", config)
     assert told(json.loads(run.out)["events"]) == SPIKED
 
 

@@ -9,8 +9,8 @@ import pandas as pd
 
 from tmanom.detector.settings import Settings
 from tmanom.events.history import History
-from tmanom.ingest.records.bins import fill_zeros
 from tmanom.ingest.options import ReadOptions
+from tmanom.ingest.records.bins import fill_zeros
 from tmanom.monitor.state.state import State
 from tmanom.pipeline import with_routing
 from tmanom.traffic.matrix import TrafficMatrix

@@ -45,7 +45,7 @@ def _measured(state: State, since: pd.Timestamp, until: pd.Timestamp) -> Floats:
 
 
 def _used_to_vary(cells: Floats, kept: Floats, needed: int) -> Bools:
-    """Whether each flow mostly changed from bin to bin, before it took the value that it has kept."""
+    """Whether each flow mostly changed from bin to bin, before it took its kept value."""
     is_other = ~np.isnan(cells) & (cells != kept)
     is_before = np.logical_or.accumulate(is_other[::-1])[::-1][1:]
     changes = np.count_nonzero(is_before & (np.abs(np.diff(cells, axis=0)) > 0), axis=0)

@@ -5,18 +5,23 @@ import json
 import zipfile
 import zlib
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tmanom.events.event import STALE_FEED
+from tmanom.events.event import STALE_FEED, event_id
 from tmanom.events.location import NETWORK, Location
+from tmanom.events.parameters import EventParameters
+from tmanom.monitor.state.checkpoint import Checkpoint
+from tmanom.monitor.state.event_records import event_of
+from tmanom.monitor.state.history import History
 from tmanom.monitor.state.layouts import Layouts
 from tmanom.monitor.state.ledger import Entry, Ledger, Stamp
 from tmanom.monitor.state.shares import Share, Shares
-from tmanom.monitor.state.store import Store
+from tmanom.monitor.state.store import Store, seconds
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 
 Record = dict[str, Any]
@@ -25,7 +30,7 @@ _CRITICAL_SCORE = 3  # by which version 1, which wrote down no severity, judged 
 
 
 def migrate(store: Store) -> None:
-    """As part of the open transaction. The next tick follows the open events on by their records."""
+    """As part of the open transaction. The next tick follows the open events on."""
     version = store.version
     store.extend_schema()
     if version == 1:
@@ -37,6 +42,8 @@ def migrate(store: Store) -> None:
         with suppress(*_DAMAGE):
             _move_ledger(store)
     _rewrite_events(store)
+    if version == 1:
+        _reopen_outages(store)
     store.sql("DELETE FROM tracker")
     store.sql("DELETE FROM cache")
 
@@ -68,6 +75,30 @@ def _rewrite_events(store: Store) -> None:
         notice = {"stage": {}, "replaced": None} | json.loads(text)
         notice["event"] = _upgraded(notice["event"])
         store.sql("UPDATE outbox SET notice = ? WHERE id = ?", [json.dumps(notice), key])
+
+
+def _reopen_outages(store: Store) -> None:
+    """Version 1 closed an outage after some hours. One that still lasts is announced anew."""
+    checkpoint = Checkpoint.load(store)
+    if checkpoint is None or (until := checkpoint.position) is None:
+        return
+    history = History(store, Layouts(store), checkpoint.step)
+    query = "SELECT record FROM events WHERE NOT ongoing ORDER BY start"
+    events = [event_of(json.loads(record)) for (record,) in store.sql(query)]
+    # The last at each place, so that an outage which came twice is reopened once.
+    falls = {event.location: event for event in events if event.direction == "down"}
+    for fall in (event for event in falls.values() if event.lasting):
+        if (since := history.load(fall.end, until)) is None:
+            continue
+        cells = since.values[:, [fall.location.holds(flow) for flow in since.flows]]
+        most_left = (1 - EventParameters().dark_loss) * (fall.expected_bps or 0)
+        if np.isnan(cells).all() or np.nansum(cells, axis=1).max() > most_left:
+            continue
+        key = event_id(fall.start, fall.id)
+        outage = replace(fall, id=key, end=until, ongoing=True, lasting=False, critical_end=None)
+        record = json.dumps(outage.record())
+        insert = "INSERT INTO events (id, start, ongoing, record) VALUES (?, ?, 1, ?)"
+        store.sql(insert, [key, seconds(fall.start), record])
 
 
 def _upgraded(event: Record) -> Record:
