@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from tmanom.arrays import Floats
-from tmanom.events.parameters import DAY, EventParameters
+from tmanom.events.parameters import EventParameters
 from tmanom.events.usual import (
     WEEK_DAYS,
     Days,
@@ -145,13 +145,6 @@ class Past:
 
     def median(self) -> float:
         return float(np.median(self._week))
-
-    def lately(self, rate: float) -> float:
-        """The median of `rate` and of the bins just before it."""
-        recent = self.rates[
-            (self.clock < self.now) & (self.clock > self.now - self.limits.slow_span / DAY)
-        ]
-        return float(np.nanmedian([*recent, rate]))
 
 
 def rate_at(week: Floats, clock: Floats) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 from tmanom.arrays import Bools, Ints
 from tmanom.detector.cause import Cause
 from tmanom.events.bins import Bin
-from tmanom.events.change import Change, Comparison, Part
+from tmanom.events.change import Change, Comparison
 from tmanom.events.event import Trigger
 from tmanom.events.finders import crossings, failures, flows, links, moves
 from tmanom.events.finders.crossings import Crossing

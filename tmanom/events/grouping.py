@@ -15,6 +15,7 @@ from tmanom.events.parameters import EventParameters
 from tmanom.events.track import Track
 
 MOST = 0.5  # of a change
+_MOVE_BINS = 2  # by which the two sides of a move may be counted apart
 
 
 def _masks(change: Change) -> dict[int, Bools]:
@@ -67,6 +68,11 @@ def _is_fuller(change: Change, follower: Follower, masks: dict[int, Bools]) -> b
         change.is_move and track.direction != "moved"
     )
     is_same = change.location == track.location
+    if not change.is_move and change.kind is None:  # the rest of the wider place has hardly changed
+        part = change.parts[0]
+        is_same |= (
+            follower.share_of(part.columns, part.sign, change.seen.gap) > 1 - limits.calm_rest
+        )
     return is_wider and not is_same and follower.share_in(masks) > MOST
 
 
@@ -104,9 +110,12 @@ def _stands_apart(change: Change, follower: Follower) -> bool:
         if track.kind == "link-failure":
             return not np.isin(change.parts[0].columns, follower.columns).all()
         return track.location.scope != "network" or not change.began.is_soon_after(track.start)
-    if change.began.is_soon_after(track.start) or not change.seen.is_sudden:
+    if not change.seen.is_sudden:
         return False
     is_corner = follower.share_in(_masks(change)) < MOST
+    if change.began.is_soon_after(track.start):
+        is_later = change.began.start > track.start + change.began.bins.step
+        return is_corner and is_later and change.size > track.peak.change
     if track.is_critical and track.kind != "link-failure":
         part = change.parts[0]
         is_dark = (
@@ -123,6 +132,17 @@ def _stands_apart(change: Change, follower: Follower) -> bool:
         return is_corner or change.began.start - track.start >= limits.settled
     is_much_worse = change.size > limits.much_worse * track.peak.change
     return is_much_worse and change.began.start - track.start >= limits.settled
+
+
+def is_late_partner(change: Change, followers: Sequence[Follower]) -> bool:
+    """Whether one side of this move had changed well before the other, which so fits by chance."""
+    return change.is_move and any(
+        follower.track.direction in ("up", "down")
+        and change.began.start - follower.track.start > _MOVE_BINS * change.began.bins.step
+        and follower.share_of(part.columns, part.sign, change.seen.gap) > MOST
+        for follower in followers
+        for part in change.parts
+    )
 
 
 def is_catching_up(change: Change, followers: Sequence[Follower]) -> bool:

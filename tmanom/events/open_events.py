@@ -53,12 +53,17 @@ class OpenEvents:
     def admit(self, change: Change, least: float = 0, *, must_page: bool = False) -> Track | None:
         """The event that tells of `change` from now on; None if it is not real, or too small."""
         now, followers = change.seen.now, self.open()
+        if change.otherwise and grouping.is_late_partner(change, followers):
+            return self.admit(change.otherwise, least, must_page=must_page)
         host = grouping.host(change, followers)
         is_known = host and host.track.location == change.location and change.kind is None
         narrower = [] if is_known else grouping.narrower(change, followers)
         if host and not narrower and not grouping.adds_to(change, host):
             return host.track
-        if (narrower or not host) and grouping.is_catching_up(change, followers):
+        accepted = [follower for follower in self.followers if follower.track.by_person]
+        if not host and (
+            grouping.is_catching_up(change, followers) or grouping.host(change, accepted)
+        ):
             return None
 
         found = sides_of(change, self.spells(now)) if change.size >= least else None

@@ -86,6 +86,8 @@ def _side(change: Change, part: Part, spells: Sequence[Spell], repeat: float) ->
     # The end of a change the other way is no change, and a long event is not what is usual.
     left_out = [spell for spell in spells if spell.sign != sign or spell.end - spell.start > DAY]
     past = past_of(began, columns, measure, left_out)
+    if sign > 0 and _is_return(change, part, spells):
+        return None
     reference = float(seen.reference[columns].sum())
     level = (
         reference if change.is_given else past.level(sign, reference if seen.is_sudden else None)
@@ -126,24 +128,40 @@ def _side(change: Change, part: Part, spells: Sequence[Spell], repeat: float) ->
     )
 
 
+def _is_return(change: Change, part: Part, spells: Sequence[Spell]) -> bool:
+    """Whether it only undoes a fall that has outlasted the history, and so set what is usual."""
+    began, gain = change.began, change.seen.size(part.columns, 1)
+    return any(
+        (spell.sign, spell.measure) == (-1, change.seen.measure)
+        and spell.end - spell.start > max(began.history.span - DAY, DAY)
+        and began.start - spell.end < DAY
+        and gain < began.limits.much_worse * spell.size
+        for spell in spells
+    )
+
+
 def _is_real(change: Change, past: Past, baseline: Baseline, columns: Ints, sign: int) -> bool:
     """Whether the place itself has changed, and not only what the detector expects of it."""
     seen, now, limits = change.seen, change.seen.now, change.began.limits
-    rate = float(now.observed(seen.measure)[columns].sum())
     expected = float(baseline.at(np.array(now.clock)))
-    least = limits.real_share * max(seen.size(columns, sign), 0)
+    least = max(limits.real_share * seen.size(columns, sign), limits.least_change * expected)
     if sign < 0:
         if min(baseline.level, expected) <= limits.idle_share * baseline.week.max():
             return False  # it is idle by habit at this hour
         least = min(least, limits.deep_loss * expected)  # an outage may cut a burst short
-    if sign * (rate - expected) <= least:
+
+    def size_over(span: timedelta) -> float:
+        rates = now.history.between(now.end - max(span, now.bins.step), now.end)
+        return sign * (float(np.nanmedian(rates.sum(columns, seen.measure))) - expected)
+
+    if (size := size_over(now.bins.step)) <= least:
         return False
     if seen.is_sudden:
-        return True
+        return size > limits.deep_loss * expected or size_over(limits.small_span) > least
     if change.began is now:
-        rate = past.lately(rate)
-    nearly = rate + limits.calm_rest * (expected - rate)
-    is_beyond = sign * (rate - expected) > baseline.margin * expected / (baseline.level or 1)
+        size = size_over(limits.slow_span)
+    nearly = expected + sign * (1 - limits.calm_rest) * size
+    is_beyond = size > baseline.margin * expected / (baseline.level or 1)
     return is_beyond and not past.is_ordinary(nearly, sign, now.clock)
 
 

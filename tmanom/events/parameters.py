@@ -17,6 +17,8 @@ class EventParameters:
     sudden_share: float = 0.5
     # Share of a claimed change that must remain against the place's own baseline.
     real_share: float = 1 / 3
+    # Share of its place's traffic under which a change is none, however calm that is.
+    least_change: float = 0.05
     # Deviations by which a flow has plainly changed, and so the most that it says in a vote.
     significant: float = 3.0
     # Share of a flow's rate that stands in for its noise, where the method knows none.
@@ -31,6 +33,8 @@ class EventParameters:
     watched_rise: float = 3.0
     # A change that came slowly must show in the median of this long, and not in one bin alone.
     slow_span: timedelta = 30 * MINUTE
+    # The same for a small sudden one, since bins of seconds are mostly noise.
+    small_span: timedelta = 5 * MINUTE
     # Share of the days on which a place may have had an incident, and which set no usual low.
     odd_days: float = 0.15
     # The same for a watched key, whose rare bursts would otherwise all be news.
@@ -114,7 +118,7 @@ class EventParameters:
     under_lows: float = 0.5
     # Share of its usual day that a steady place keeps to on most days. Others, to page, must
     # fall under their nights too.
-    steady_low: float = 0.4
+    steady_low: float = 0.6
     # Share of its traffic that a dark place has lost.
     dark_loss: float = 0.9
     # Share of the network's traffic whose loss is critical: more than any quiet day takes.

@@ -155,8 +155,9 @@ class Track:
         if self.state == "accepted":
             self.last_seen = self.last_seen if seen.presence == "gone" else end
             return
-        self._rate(seen, end, step, limits)
-        if seen.presence == "plain" or (seen.presence == "faint" and self.state == "active"):
+        is_there = seen.presence == "plain" or (seen.presence == "faint" and self.state == "active")
+        self._rate(seen, end, step, limits, is_there=is_there)
+        if is_there:
             has_been_gone = self.gone_for >= limits.missed_poll
             self.flaps += has_been_gone and seen.presence == "plain"
             self._go_on(end)
@@ -184,15 +185,18 @@ class Track:
         if self.kind in SILENT_KINDS:
             return limits.missed_poll
         longer = min(limits.stay_share * (self.end - self.start), limits.most_stay)
-        is_bursty = any(
-            side.sign < 0 and side.baseline.is_bursty(limits)
-            for side in self.sides
-        )
+        is_bursty = any(side.sign < 0 and side.baseline.is_bursty(limits) for side in self.sides)
         least = limits.bursty_stay if is_bursty else limits.least_stay
         return max(longer, least, 2 * step)
 
     def _rate(
-        self, seen: Sighting, end: datetime, step: timedelta, limits: EventParameters
+        self,
+        seen: Sighting,
+        end: datetime,
+        step: timedelta,
+        limits: EventParameters,
+        *,
+        is_there: bool,
     ) -> None:
         """Become critical, or cease to be."""
         if seen.impact >= (limits.critical_hold if self.is_critical else 1):
@@ -202,18 +206,18 @@ class Track:
             self.was_outage |= seen.is_dark
         elif self.severe_until and end - self.severe_until >= self.stay(limits, step):
             self.severe_for = _NO_TIME
-            if self.paged_at and seen.presence != "gone":
+            if self.paged_at and is_there:
                 self.paged_at, self.critical_end = None, self.severe_until
             return
         if self.paged_at is not None:
             self.eased_impact = max(self.eased_impact, seen.impact)
             is_old = end - self.paged_at >= limits.ease_after
-            if is_old and seen.presence != "gone" and not seen.is_dark:
+            if is_old and seen.presence == "plain" and not seen.is_dark:
                 self.paged_at, self.critical_end, self.severe_for = None, end, _NO_TIME
             return
         # One bin may be a glitch of the data, unless it is as long as two usual ones.
         least = max(limits.page_after, min(2 * step, 2 * limits.page_after))
-        if seen.impact < 1 or self.severe_for < least:
+        if seen.impact < 1 or self.severe_for < least or not is_there:
             return
         if self.critical_start is None or seen.is_empty:
             self.page(end)
@@ -286,5 +290,5 @@ class Track:
     def _close(self, state: State) -> None:
         self.state = state
         if self.paged_at is not None:
-            self.critical_end = max(self.severe_until or self.end, self.paged_at)
+            self.critical_end = max(min(self.severe_until or self.end, self.end), self.paged_at)
             self.paged_at = None

@@ -18,7 +18,17 @@ from tmanom.ingest.files.toml import read_toml
 from tmanom.option_values import checked, suggestion
 from tmanom.traffic.quantities import parse_duration, parse_zone
 
-_MATCHES = ("nodes", "flows", "links", "series", "groups", "kinds", "direction", "window", "timezone")
+_MATCHES = (
+    "nodes",
+    "flows",
+    "links",
+    "series",
+    "groups",
+    "kinds",
+    "direction",
+    "window",
+    "timezone",
+)
 _SETTINGS = ("mute", "min-size", "min-duration", "severity", "watch", "above", "below")
 _PLACE_ENDS = {"nodes": 1, "series": 1, "flows": 2, "links": 2}
 

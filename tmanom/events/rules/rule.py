@@ -100,7 +100,10 @@ class Rules:
             for pattern in rule.places.patterns if rule.places else ():
                 if pattern.holds_any(flows):
                     continue
-                names, noun = {str(flow) for flow in flows}, "series" if network == "series" else "flow"
+                names, noun = (
+                    {str(flow) for flow in flows},
+                    "series" if network == "series" else "flow",
+                )
                 if pattern.is_node and network != "series":
                     names, noun = {node for flow in flows for node in flow}, "node"
                 hint = suggestion(str(pattern), sorted(names), "`tmanom inspect` shows the names.")
