@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import subprocess
+import time
 import zipfile
 
 import numpy as np
@@ -9,6 +11,7 @@ import pandas as pd
 import pytest
 from collected import MIDNIGHT, bytes_of, pmacct, read_whole, write
 from collected import read as read_files
+from services import program
 
 import tmanom
 from tmanom.errors import InputError
@@ -65,7 +68,7 @@ def test_a_copy_counts_once_and_is_named(cli, tmp_path, copy):
 
 @pytest.mark.parametrize("words", [("ingress", "egress"), (0, 1), ("In", "Out"), ("I", "E")])
 def test_both_directions_count_once(read, words):
-    ingress, egress = (records(direction=word) for word in words)
+    ingress, egress = records(direction=words[0]), records(direction=words[1], router=" A")
     assert bytes_of(read(ingress, egress, **RECORDS)) == {"A->B": [100] * 4}
     assert bytes_of(read(egress, **RECORDS)) == {"A->B": [100] * 4}
 
@@ -173,6 +176,56 @@ def test_a_record_of_nfdump_without_a_count_of_flows_is_one(read):
     rows = [{"ip4_router": "192.0.2.1", "aggr_flows": 600}, {"ip4_router": "192.0.2.2"}]
     traffic = read(json.dumps([shared | row for row in rows]))
     np.testing.assert_allclose(traffic.measures["flows"] * 300, [[600, 1]], rtol=1e-6)
+
+
+ARGUS = """StartTime,Dur,Proto,SrcAddr,Sport,Dir,DstAddr,SrcBytes,DstBytes
+2026/01/01 00:00:00.000000,600.000000,tcp,A,1577,  <->,B,10,30
+"""
+SILK = """ sIP| dIP| bytes|                   sTime| duration|
+   A|   B|    10| 2026/01/01T00:00:00.000|  600.000|
+   B|   A|    30| 2026/01/01T00:00:00.000|  600.000|
+"""
+NESTED = {"a": {"from": "A", "to": "B"}, "flow": {"bytes_toserver": "10", "bytes_toclient": 30}}
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        (ARGUS, "StartTime SrcBytes SrcAddr DstAddr"),
+        (SILK, "sTime bytes sIP dIP"),
+        (json.dumps({"ts": MIDNIGHT, "dur": 600} | NESTED), "ts flow.bytes_toserver a.from a.to"),
+    ],
+)
+def test_other_logs_of_flows_need_only_their_columns(read, text, names):
+    flags = (f"{part}_column" for part in ("time", "bytes", "origin", "destination"))
+    traffic = read(text, **dict(zip(flags, names.split(), strict=True)))
+    assert bytes_of(traffic) == {"A->B": [5, 5], "B->A": [15, 15]}
+
+
+def test_mrtgs_own_log(tmp_path):
+    last = int(time.time()) // 300 * 300 - 300
+    for poll in range(1, 8):
+        counts = [last - 300 * (7 - poll) + 7, "u", 300_000 * poll, 600_000 * poll, 10**6]
+        command = [program("rateup"), f"{tmp_path}/", "lon_gi0", *map(str, counts)]
+        subprocess.run(command, check=True, capture_output=True)
+    traffic = read_files(tmp_path / "lon_gi0.log", links=True)
+    assert traffic.end.timestamp() == last - 300  # MRTG writes a bin's row a poll later
+    assert bytes_of(traffic) == {"lon->lon[gi0]": [600_000] * 4, "lon[gi0]->lon": [300_000] * 4}
+
+
+def test_sndlibs_native_text(read):
+    traffic = read(
+        """?SNDlib native format; type: network; version: 1.0
+        META (
+          granularity = 5min
+          time = 20260101-0000
+          unit = MBITPERSEC
+        )
+        DEMANDS (
+          A_B ( A B ) 1 1.5 UNLIMITED
+        )""".replace("        ", "")
+    )
+    assert (traffic.start.timestamp(), bytes_of(traffic)["A->B"]) == (MIDNIGHT, [56_250_000])
 
 
 def test_too_little_memory_is_a_clear_error(cli, tmp_path, monkeypatch):

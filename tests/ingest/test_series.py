@@ -37,6 +37,7 @@ FORMS = {
     "totals": (f"time,Acme Ltd,beta-net,Total\n{TIMES[0]},1,3,4\n{TIMES[1]},2,4,6\n", {}),
     "remarks": (f"time,Acme Ltd,beta-net,note\n{TIMES[0]},1,3,calm\n{TIMES[1]},2,4,\n", {}),
     "long": (long("time,customer,bytes"), {}),
+    "long, remarks": (long("time,customer,bytes,note").replace(",1\n", ",1,new\n"), {}),
     "long, named": (long("time,who,count"), {"origin_column": "who"}),
     "records": (long("time,who,octets"), {"origin_column": "who", "bytes_column": "octets"}),
     "one label": (reply(*({"job": "x", "customer": name} for name in SIZES)), {}),

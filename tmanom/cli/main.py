@@ -27,7 +27,9 @@ class _Notes(logging.Handler):
 def _tune_process() -> None:
     # Our matrices are small enough that BLAS threads cost more than they give on a busy server.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Collecting among pandas's modules at the exit would take a quarter of a short run.
+    # Collecting among pandas's modules as they load takes a seventh of a tick, and at the exit a
+    # quarter.
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
 
 

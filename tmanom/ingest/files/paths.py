@@ -1,8 +1,9 @@
 """From the names that a user gives to the files that they stand for."""
 
+import fnmatch
 import glob
 import os
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -32,28 +33,40 @@ def expand_sources(
 class Walk:
     """Paths are strings here, since making a `Path` of a year's files would double a tick."""
 
+    ignored: Mapping[str, Container[str]] = field(default_factory=dict)  # names, by folder
     known: Container[str] = ()  # files of traffic, which cost no look
     skipped: dict[str, str] = field(default_factory=dict)  # why, by path
     unreadable: dict[str, str] = field(default_factory=dict)  # likewise, of subfolders
 
     def files(self, source: str | Path) -> list[str]:
         """A folder or a glob may stand for no file at all, but a plain name must exist."""
-        name = str(Path(os.path.expanduser(source)))
-        if os.path.isdir(name):
-            return self._in_folder(name)
-        if os.path.exists(name):
-            return [name]
-        if glob.escape(name) == name:
+        path = Path(os.path.expanduser(source))
+        if os.path.isdir(path):
+            return self._in_folder(path)
+        if os.path.exists(path):
+            return [str(path)]
+        if glob.escape(str(path)) == str(path):
             raise InputError(f"{source}: there is no such file or folder. Check the path.")
-        return self._among(glob.glob(name, recursive=True), follows_links=True)
+        folders = glob.glob(os.path.join(".", path.parent, ""), recursive=True)
+        return [name for folder in folders for name in self._if_readable(folder, path.name)]
 
-    def _in_folder(self, folder: str) -> list[str]:
+    def _if_readable(self, folder: str, pattern: str | None = None) -> list[str]:
+        try:
+            return self._in_folder(Path(folder), pattern)
+        except InputError as error:
+            self.unreadable[str(Path(folder))] = str(error)
+            return []
+
+    def _in_folder(self, folder: Path, pattern: str | None = None) -> list[str]:
         try:
             names = os.listdir(folder)
         except OSError as error:
             raise InputError(f"{folder}: {error.strerror}. Check its permissions.") from error
-        prefix = "" if folder == "." else os.path.join(folder, "")
-        return self._among([prefix + name for name in names], follows_links=False)
+        prefix = "" if folder == Path() else str(folder)
+        ignored = self.ignored.get(prefix, ())
+        names = fnmatch.filter([name for name in names if name not in ignored], pattern or "*")
+        prefix = os.path.join(prefix, "")
+        return self._among([prefix + name for name in names], follows_links=bool(pattern))
 
     def _among(self, paths: list[str], *, follows_links: bool) -> list[str]:
         files = []
@@ -63,11 +76,8 @@ class Walk:
             elif os.path.isdir(path) and not why_skipped(f"{Path(path).name}/file"):
                 if os.path.islink(path) and not follows_links:
                     self.skipped[path] = "it is a link to a folder. Name it as a source to read it."
-                    continue
-                try:
-                    files += self._in_folder(str(Path(path)))
-                except InputError as error:
-                    self.unreadable[path] = str(error)
+                else:
+                    files += self._if_readable(path)
             elif reason := why_skipped(os.path.basename(path)):
                 self.skipped[path] = reason
             elif os.path.isfile(path):

@@ -27,10 +27,12 @@ def with_one_spelling(parts: Sequence[Readings], context: Context) -> Sequence[R
     """Of names that differ only in letter case or the like, the commonest stands for all."""
     parts = _renamed(parts, {node: printable_name(node) for node in _nodes(parts)})
     nodes = _nodes(parts)
-    if len(set(map(_key, nodes))) == len(nodes) and all(_composed(node) == node for node in nodes):
+    if len(set(map(node_key, nodes))) == len(nodes) and all(
+        _composed(node) == node for node in nodes
+    ):
         return parts
-    usual = {_key(node): _composed(node) for node, _ in reversed(_uses(parts).most_common())}
-    spelling = {node: usual[_key(node)] for node in nodes}
+    usual = {node_key(node): _composed(node) for node, _ in reversed(_uses(parts).most_common())}
+    spelling = {node: usual[node_key(node)] for node in nodes}
     respelled = _renamed(parts, spelling)
     wide = flow_lists(part for part in respelled if not isinstance(part, Long))
     if any(len(set(flows)) < len(flows) for flows in wide.values()):
@@ -70,11 +72,11 @@ def _renamed(parts: Sequence[Readings], names: dict[str, str]) -> Sequence[Readi
 
 def node_speller(known: Iterable[str], used: Iterable[str]) -> Callable[[str], str]:
     """Give each name in `used` its `known` spelling, whatever the case or punctuation."""
-    exact, present = set(known), set(map(_key, used))
-    by_case = {_key(node): node for node in sorted(exact)}
+    exact, present = set(known), set(map(node_key, used))
+    by_case = {node_key(node): node for node in sorted(exact)}
     # ATLA-M5 is ATLAM5, but r1-1 is not r11 where both are in use.
     by_letters = {
-        column_key(_key(node)): node for key, node in by_case.items() if key not in present
+        column_key(node_key(node)): node for key, node in by_case.items() if key not in present
     }
 
     def spell(node: str) -> str:
@@ -82,13 +84,13 @@ def node_speller(known: Iterable[str], used: Iterable[str]) -> Callable[[str], s
         if node in exact:
             return node
         return by_case.setdefault(
-            _key(node), by_letters.get(column_key(_key(node)), _composed(node))
+            node_key(node), by_letters.get(column_key(node_key(node)), _composed(node))
         )
 
     return spell
 
 
-def _key(node: str) -> str:
+def node_key(node: str) -> str:
     return unicodedata.normalize("NFKC", node).casefold().rstrip(".")
 
 

@@ -30,6 +30,8 @@ from tmanom.progress import track
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.quantities import parse_zone
 
+_UNSET = "(?i) *(-?|n/?a|null|none)"
+
 
 class UnreadableError(InputError):
     """DuckDB gave up on one of the files."""
@@ -253,7 +255,7 @@ class _Files(Select):
             is_cut = "NOT starts_with(coalesce(event_type, ''), 'purge_')"
         has_no_size = f"if({is_cut}, '{CUT_SHORT}', '{NO_RECORD}')"
         bad_numbers = "".join(
-            f"WHEN {test} AND {is_set(column)} THEN {is_not(column, kind)} "
+            f"WHEN {test} AND {is_set(column, _UNSET)} THEN {is_not(column, kind)} "
             for column, test, kind in (
                 (
                     columns.sampling,
@@ -303,6 +305,7 @@ class _Files(Select):
             return f"read_parquet([{paths}], {settings}, union_by_name = true) WHERE {wanted}"
         # pmacct's markers have an event_type. In CSV it takes the last cell of a #fields line.
         names = [*found.header, "event_type" if "event_type" not in found.header else "tm_spare"]
+        names += {path[0] for path in found.nested}.difference(names)
         types = ", ".join(f"{self.literal(name)}: 'VARCHAR'" for name in names)
         settings += (
             f", compression = '{'gzip' if found.is_gzip else 'none'}', columns = {{{types}}}"
@@ -322,4 +325,8 @@ class _Files(Select):
         return f"{list(values)}[file_index::INTEGER + 1]" if values[1:] else str(values[0])
 
     def _cell(self, column: str) -> str:
+        for top, *keys in self._format.nested:
+            if ".".join([top, *keys]) == column:
+                pointer = "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in keys)
+                return f"try({self._cell(top)} ->> {self.literal(pointer)})"
         return '"' + column.replace('"', '""') + '"'

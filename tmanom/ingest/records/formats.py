@@ -53,6 +53,7 @@ _BETWEEN_RECORDS = re.compile(r"(?:[\s,\[\]]+|(?:#|//|No matching flows).*)*")
 _REST_OF_BROKEN = re.compile(r".*(?:\n(?![ \t\[,]*\{).*)*")
 _BROKEN = "{}"  # has no bytes, so the query reports it like any other such record
 _SAMPLE_ROWS = 50
+_MAX_DEPTH = 4  # of the objects in a JSON record
 _MAX_RECORD_CHARACTERS = 1 << 17
 
 
@@ -65,6 +66,7 @@ class FileFormat(NamedTuple):
     clocks: tuple[Clock, ...]  # of each of `columns.times`
     separator: str = ","
     is_gzip: bool = False
+    nested: tuple[tuple[str, ...], ...] = ()  # paths in JSON, whose columns are named as in a.b
 
 
 def format_of(document: Document, spare: Path, context: Context) -> tuple[FileFormat, Path] | None:
@@ -131,13 +133,23 @@ def _json_format(document: Document, context: Context) -> FileFormat | None:
     with document.open_text() as text:
         whole = (json.loads(record) for record in _json_records(text) if record != _BROKEN)
         records = (row for row in whole if not str(row.get("event_type")).startswith("purge_"))
-        rows = list(islice(records, _SAMPLE_ROWS))
+        leaves = [dict(_leaves(row)) for row in islice(records, _SAMPLE_ROWS)]
+    rows = [{".".join(path): value for path, value in row.items()} for row in leaves]
     if not rows and "purge_" not in document.opening:
         raise document.damaged("it holds no whole JSON record")
     if not rows:
         return None
     header = with_absent_keys([*{key: None for row in rows for key in row}])
-    return _with_clocks("json", columns_of(header, context, rows), header, rows, context)
+    found = _with_clocks("json", columns_of(header, context, rows), header, rows, context)
+    return found._replace(nested=tuple(sorted({p for row in leaves for p in row if p[1:]})))
+
+
+def _leaves(record: dict[str, object], *path: str) -> Iterator[tuple[tuple[str, ...], object]]:
+    for key, value in record.items():
+        if isinstance(value, dict) and len(path) < _MAX_DEPTH:
+            yield from _leaves(value, *path, key)
+        else:
+            yield (*path, key), value
 
 
 def _first_lines(document: Document) -> list[str]:
@@ -150,7 +162,7 @@ def _first_lines(document: Document) -> list[str]:
 
 def _csv_format(lines: list[str], context: Context) -> FileFormat | None:
     """None unless the file is as a program writes it: a header, ISO times and bare numbers."""
-    lines = [re.sub(r"^#fields:?\s+", "", lines[0], flags=re.IGNORECASE), *lines[1:]]
+    lines = [re.sub(r"(?i)^#fields:?\s+(.*\S)\s*$", r"\1", lines[0]), *lines[1:]]
     separator = next((mark for mark in "\t,|;" if mark in lines[0]), " ")
     try:
         header, *body = csv.reader(
@@ -261,9 +273,9 @@ def _saved_as_parquet(document: Document, target: Path, context: Context) -> Fil
     table = table[~is_remark].copy()
     if columns.sampling:
         table[columns.sampling] = table[columns.sampling].str.replace("^1[:/]", "", regex=True)
-    numbers = [
-        *filter(None, {columns.size, columns.reply_size, columns.sampling, columns.duration})
-    ]
+    if columns.duration:  # programs write it with three decimals, and never group its digits
+        table[columns.duration] = table[columns.duration].str.replace(",", ".")
+    numbers = [*filter(None, {columns.size, columns.reply_size, columns.sampling})]
     table[numbers], unit = parse_numbers(table[numbers], context)
     if unit:
         raise has_unit

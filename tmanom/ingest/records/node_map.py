@@ -12,7 +12,7 @@ from tmanom.errors import InputError
 from tmanom.ingest.context import Context
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.parsing.columns import column_key
-from tmanom.ingest.parsing.nodes import printable_name
+from tmanom.ingest.parsing.nodes import node_key, printable_name
 from tmanom.ingest.tables.delimited import read_table
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ def key_of(text: str) -> Prefix | str:
         length = length + int(mask) if mask else 128
         return Prefix(bits >> (128 - length), length)
     number = _AS_NUMBER.fullmatch(text)
-    return str(int(number[1])) if number else text.casefold()
+    return str(int(number[1])) if number else node_key(text)
 
 
 _UNKNOWN = {key_of(text) for text in ("", "[]", "::", "::/0", "0.0.0.0", "0.0.0.0/0")}

@@ -41,11 +41,11 @@ _MIN_STAMPS, _SURE_STAMPS = 3, 12  # distinct times that suggest a collector's i
 _CHECK_CLOCK = "Check that exporter's clock."
 _IPV4 = r"\.".join([r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"] * 4)
 _BATCH_ROWS = 100_000
+_ROUTE = "lower(concat_ws(' ', trim({0}.exporter), trim({0}.origin), trim({0}.destination)))"
 # An exporter that samples both ways reports the same traffic as it comes and as it leaves.
-_IS_REPEATED = """is_egress AND EXISTS (
+_IS_REPEATED = f"""is_egress AND EXISTS (
     FROM sums other WHERE NOT other.is_egress
-        AND (other.exporter, other.first_bin, other.origin, other.destination)
-            = (sums.exporter, sums.first_bin, sums.origin, sums.destination)
+        AND other.first_bin = sums.first_bin AND {_ROUTE.format("other")} = {_ROUTE.format("sums")}
 ) OR is_egress AND inlet NOT IN ('', '0') AND (exporter, first_bin, inlet) IN (
     SELECT (exporter, first_bin, inlet) FROM sums WHERE NOT is_egress
 )"""

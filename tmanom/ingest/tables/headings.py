@@ -36,7 +36,10 @@ _TIMES = (
 _FLOWS = ("flow", "od", "odpair", "pair", "link", "series", "metric", "tags")
 _VALUES = ("value", "traffic", "rate", "volume", "demand", "load", "throughput", "bandwidth")
 _NOT_VALUES = ("", "unit", "units", "name", *SAMPLING)  # InfluxQL names the measurement
-_NOT_KEYS = ("", "unit", "units", "result", "table", "start", "stop", "field", "measurement")
+_NOT_KEYS = (
+    *("", "unit", "units", "result", "table", "start", "stop", "field", "measurement"),
+    *("remark", "remarks", "note", "notes", "comment", "comments"),
+)
 _DATES = ("date", "day")
 _CLOCKS = ("time", "hour", "hr", "time_of_day", "hour_of_day", "clock")
 _MINUTES = ("minute", "min")

@@ -16,7 +16,7 @@ from tmanom.ingest.context import Context
 from tmanom.ingest.parsing.numbers import MISSING, parse_cells, parse_numbers
 from tmanom.ingest.parsing.units import Unit
 
-_NUMBER = re.compile(r"[+-]?[\d.,' ]*\d(?:[eE][+-]?\d+)? ?[A-Za-z/]*")
+_NUMBER = re.compile(r"[+-]?[\d.,'\u2019\s]*\d(?:[eE][+-]?\d+)? ?[A-Za-z/]*")
 _SAMPLE_ROWS = 20
 _TEXT = pd.StringDtype(na_value=np.nan)
 

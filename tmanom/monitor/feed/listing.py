@@ -14,7 +14,7 @@ from tmanom.monitor.state.state import State
 from tmanom.traffic.measures import Measure
 
 WATCHED = 1000  # the newest files never become old
-IN_TURN = 5000  # old files that a tick looks at; all of a year's would double its time
+IN_TURN = 2000  # old files that a tick looks at; all of a year's would double its time
 _IDLE_SECONDS = 6 * 3600  # a file that has changed since may well grow again
 _RETIRED_TOGETHER = 500  # files, since that writes the list of old ones anew
 _WRITING_SECONDS = 60  # an unreadable file that changed this lately may still be being written
@@ -38,16 +38,15 @@ class Listing:
         self.failures: list[str] = []
         self.count_failures: list[str] = []  # of --packets and --flow-counts
         self._measures: dict[str, list[Measure]] = {}
-        self._walk, self._listed = Walk(known=ledger.old), list[str]()
+        known = ledger.take_turn(None if looks_at_all else IN_TURN)
+        self._walk, self._listed = Walk(ignored=ledger.old, known=known), list[str]()
         listed: list[tuple[Measure, str]] = [("bits", source) for source in sources]
         for measure, source in [*listed, *count_sources.items()]:
             self._list(measure, source)
-        old = [name for name in self._listed if name in ledger.old and name not in ledger.recent]
-        others = [name for name in self._listed if name not in ledger.old or name in ledger.recent]
         own = {path.resolve() for path in own_files}
         own_names = {path.name for path in own_files}
         self.present: dict[str, Stamp] = {}
-        for name in (*others, *(old if looks_at_all else ledger.next_in_turn(old, IN_TURN))):
+        for name in self._listed:
             stem = name.removesuffix("-journal")
             if os.path.basename(stem) not in own_names or Path(stem).resolve() not in own:
                 with suppress(FileNotFoundError):  # rotated away since it was listed
@@ -105,8 +104,8 @@ class Listing:
 
     def retire(self, names: Sequence[str]) -> None:
         """Count these as old files, and forget the old ones that are gone."""
-        kept = self._ledger.old.keys() & self._listed if self._sees_all else self._ledger.old
-        self._ledger.retire({name: self.present[name] for name in names}, kept)
+        stamps = {name: self.present[name] for name in names}
+        self._ledger.retire(stamps, forgets_gone=self._sees_all)
 
     def retire_idle(self) -> None:
         if len(self._ledger.recent) >= WATCHED + _RETIRED_TOGETHER:

@@ -3,14 +3,17 @@
 Paths are stored as the bytes that the system gives, since not every name is Unicode.
 """
 
+import itertools
 import os
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
+from tmanom.arrays import Floats
 from tmanom.monitor.state.store import Store, storable
 
 _STAMP = "<f8"
@@ -37,28 +40,46 @@ class Ledger:
             os.fsdecode(path): Entry(Stamp(modified, size), problem, writing_since)
             for path, modified, size, problem, writing_since in rows
         }
-        # Each old file's row in `_stamps`. Names are joined by a slash, which none holds.
-        folders = store.sql("SELECT folder, names, stamps FROM old_files").fetchall()
-        paths = []
-        for folder, names, _ in folders:
-            prefix = os.path.join(os.fsdecode(folder), "")
-            paths += [prefix + name for name in os.fsdecode(zlib.decompress(names)).split("/")]
-        self.old = dict(zip(paths, range(len(paths)), strict=True))
-        self._stamps = np.frombuffer(b"".join(row[2] for row in folders), _STAMP).reshape(-1, 2)
+        self._in_turn: dict[str, Stamp] = {}
+        self._load_old()
+
+    def _load_old(self) -> None:
+        """`old` has each file's row in its folder's stamps. No name holds the joining slash."""
+        self.old: dict[str, dict[str, int]] = {}
+        self._stamps: dict[str, Floats] = {}
+        for path, packed, stamps in self._store.sql("SELECT folder, names, stamps FROM old_files"):
+            names = os.fsdecode(zlib.decompress(packed)).split("/")
+            self.old[os.fsdecode(path)] = dict(zip(names, itertools.count()))
+            self._stamps[os.fsdecode(path)] = np.frombuffer(stamps, _STAMP).reshape(-1, 2)
 
     def stamp_of(self, path: str) -> Stamp | None:
         """The file as it was when it was last tried."""
         if path in self.recent:
             return self.recent[path].stamp
-        return Stamp(*self._stamps[self.old[path]].tolist()) if path in self.old else None
+        if path in self._in_turn:
+            return self._in_turn[path]
+        folder, name = os.path.split(path)  # as when a source names it outright
+        row = self.old.get(folder, {}).get(name)
+        return None if row is None else Stamp(*self._stamps[folder][row].tolist())
 
-    def next_in_turn(self, paths: list[str], count: int) -> list[str]:
-        """So many of `paths`, going on from where the last tick stopped."""
-        if len(paths) <= count:
-            return paths
-        first = self._store.fact("ledger").get("turn", 0) % len(paths)
-        self._store.set_fact("ledger", {"turn": first + count})
-        return (paths[first:] + paths[:count])[:count]
+    def take_turn(self, count: int | None) -> set[str]:
+        """Take out of `old` the files to look at: the recent ones, and `count` others in turn."""
+        total = sum(map(len, self.old.values()))
+        first, stop = 0, total
+        if count and total > count:
+            first = self._store.fact("ledger").get("turn", 0)
+            stop = first + count
+            self._store.set_fact("ledger", {"turn": stop if stop < total else 0})
+        for folder, rows in self.old.items():
+            names = list(itertools.islice(rows, max(first, 0), max(stop, 0)))
+            first, stop = first - len(rows), stop - len(rows)
+            stamps = self._stamps[folder][[rows.pop(name) for name in names]].tolist()
+            prefix = os.path.join(folder, "")
+            for name, stamp in zip(names, stamps, strict=True):
+                self._in_turn[prefix + name] = Stamp(*stamp)
+        for folder, name in map(os.path.split, self.recent):
+            self.old.get(folder, {}).pop(name, None)
+        return {*self._in_turn, *self.recent}
 
     def note(self, path: str, entry: Entry) -> None:
         entry = entry._replace(problem=entry.problem and storable(entry.problem))
@@ -75,21 +96,33 @@ class Ledger:
             del self.recent[path]
             self._store.sql("DELETE FROM files WHERE path = ?", [os.fsencode(path)])
 
-    def retire(self, stamps: Mapping[str, Stamp], kept: Iterable[str]) -> None:
-        """Make old files of these, beside those that are `kept` of the old ones."""
+    def retire(self, stamps: Mapping[str, Stamp], *, forgets_gone: bool = False) -> None:
+        """Make old files of these."""
         self.remove(self.recent.keys() & stamps.keys())
-        rows = self._stamps.tolist()
-        old = {path: rows[self.old[path]] for path in kept} | dict(stamps)
-        self.old = dict(zip(old, range(len(old)), strict=True))
-        self._stamps = np.array([*old.values()], _STAMP)
-        folders: dict[str, dict[str, int]] = defaultdict(dict)
-        for path in sorted(old):
+        self._in_turn |= stamps
+        self._load_old()
+        folders: dict[str, dict[str, Sequence[float]]] = defaultdict(dict)
+        for folder, rows in self.old.items():
+            kept = rows.keys() & _names_in(folder) if forgets_gone else rows.keys()
+            own = self._stamps[folder].tolist()
+            folders[folder] = {name: own[rows[name]] for name in kept}
+        for path, stamp in stamps.items():
             folder, name = os.path.split(path)
-            folders[folder][name] = self.old[path]
+            folders[folder][name] = stamp
         self._store.sql("DELETE FROM old_files")
         for folder, files in folders.items():
-            names = zlib.compress(os.fsencode("/".join(files)))
-            self._store.sql(
-                "INSERT INTO old_files (folder, names, stamps) VALUES (?, ?, ?)",
-                [os.fsencode(folder), names, self._stamps[[*files.values()]].tobytes()],
-            )
+            if names := sorted(files):
+                self._store.sql(
+                    "INSERT INTO old_files (folder, names, stamps) VALUES (?, ?, ?)",
+                    [
+                        os.fsencode(folder),
+                        zlib.compress(os.fsencode("/".join(names))),
+                        np.array([files[name] for name in names], _STAMP).tobytes(),
+                    ],
+                )
+
+
+def _names_in(folder: str) -> list[str]:
+    with suppress(OSError):
+        return os.listdir(folder or ".")
+    return []

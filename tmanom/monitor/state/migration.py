@@ -65,7 +65,7 @@ def _move_ledger(store: Store) -> None:
             with suppress(OSError):
                 if (found := path.stat()).st_mtime <= old_until:  # else it has changed since
                     old[str(path)] = Stamp(found.st_mtime, found.st_size)
-    ledger.retire(old, ())
+    ledger.retire(old)
 
 
 def _cached(store: Store, name: str) -> tuple[Any, dict[str, Any]]:
