@@ -91,7 +91,7 @@ def _answer(server: Server, context: Context, starts: range) -> TrafficMatrix:
                 found = _fresh(found, scrapes, step, counters=options.counters)
             elif is_rate:
                 counts = _ask(server, promql.sample_counts(own), piece, direction, context)
-                found = _sampled(found, counts, piece)
+                found = _sampled(found, counts)
             parts.append(_readings(found, context, lag))
             size = int(np.clip(_MAX_SAMPLES // len(found), 1, _MAX_POINTS))
     since = pd.Timestamp(starts.start - step / 2, unit="s", tz="UTC")
@@ -195,32 +195,32 @@ def _fresh(
     return fresh
 
 
-def _sampled(found: list[Series], counts: list[Series], piece: range) -> list[Series]:
+def _sampled(found: list[Series], counts: list[Series]) -> list[Series]:
     """Without the rates that are artefacts of polling. `counts` are of the samples behind them.
 
     VictoriaMetrics gives 0 for a range with no sample, and an agent may repeat a cached counter.
     """
     counts_of, kept = {count.identity: count for count in counts}, []
+    usual = float(np.median([count.values.max(initial=0) for count in counts] or 0))
     for series in found:
         samples = np.zeros(len(series.times))
         if (count := counts_of.get(series.identity)) and len(count.times):
             is_counted = np.isin(series.times, count.times)
             samples = is_counted * np.interp(series.times, count.times, count.values)
         is_false = ((series.values == 0) & (samples == 0)) | from_cached_polls(series.values)
-        kept.append(series.where(~(is_false | _lacks_samples(series, samples, piece))))
+        kept.append(series.where(~(is_false | _lacks_samples(series, samples, usual))))
     return kept
 
 
-def _lacks_samples(series: Series, samples: Floats, piece: range) -> Bools:
+def _lacks_samples(series: Series, samples: Floats, usual_samples: float) -> Bools:
     """A rate is too low where polls fill only a part of its range, or of a sum's series."""
-    lacks = np.zeros(len(samples), dtype=bool)
+    # The first point after a long gap has only the other series to compare with.
+    lacks: Bools = (len(samples) == 1) & (samples < usual_samples)
     if np.ptp(samples):
         window = 2 * _LEAD_POINTS + 1
         is_full = samples >= pd.Series(samples).rolling(window, 1, center=True).max().to_numpy()
         usual = pd.Series(series.values).where(is_full).rolling(window, 1, center=True).median()
         lacks = ~is_full & (series.values < _MIN_SAMPLED_SHARE * usual.to_numpy())
-    # The first point after a long gap has none to compare with until the next is there.
-    lacks[-1] |= len(samples) == 1 and len(piece) > 1 and series.times[0] == piece[-1]
     return lacks
 
 
