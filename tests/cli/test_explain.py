@@ -89,6 +89,19 @@ def test_expected_stays_what_was_normal_through_a_long_outage(cli, tmp_path):
     assert len(dark) > 16 and (dark["observed_bps"] < dark["lower_bps"]).all()
 
 
+def test_the_curve_is_the_baseline_that_the_event_was_followed_by(cli, tmp_path):
+    frame = network()
+    frame.loc[during(frame, ONSET, "6h"), flows_to(frame, "B")] *= 0.1
+    source = saved(frame, tmp_path)
+    events = tmanom.detect(source, since=at(7)).events
+    [drop] = [event for event in events if (event.start, event.where) == (ONSET, "to B")]
+    _, [bins] = explained(cli, source, *SINCE, "--event", drop.id)
+    days = (bins.index + pd.Timedelta("7.5min") - pd.Timestamp(0, tz="UTC")) / pd.Timedelta("1D")
+    np.testing.assert_allclose(
+        bins["expected_bps"], drop.sides[0].baseline.at(days.to_numpy()), 1e-5
+    )
+
+
 def test_a_shift_shows_where_it_left_and_where_it_went(cli, tmp_path):
     frame = network()
     old, new = frame[flows_from(frame, "A")].median().nlargest(2).index

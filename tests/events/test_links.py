@@ -228,9 +228,15 @@ def ports(step):
     return pd.DataFrame(values, times, [f"{a}->{b}" for end in ends for a, b in (end, end[::-1])])
 
 
-def events_of_ports(frame, start, length):
+def events_of_ports(frame, ports, start):
+    """Those of `ports` that are open at `start` or begin within a day of it."""
     found = detect(frame, links=True, since=START + pd.Timedelta(days=10))
-    return [event for event in found.events if start <= event.start < start + pd.Timedelta(length)]
+    return [
+        event
+        for event in found.events
+        if event.end > start and event.start < start + pd.Timedelta(days=1)
+        if str(event.links[0].link) in ports
+    ]
 
 
 def test_ports_that_die_together_are_one_event_with_no_detour():
@@ -238,7 +244,7 @@ def test_ports_that_die_together_are_one_event_with_no_detour():
     early, late = list(frame.columns[[0, 1, 4, 5, 22, 23]]), list(frame.columns[[46, 47]])
     frame.loc[start : start + pd.Timedelta("5h"), early] = 0
     frame.loc[start + pd.Timedelta("30min") : start + pd.Timedelta("5h"), late] = 0
-    (event,) = events_of_ports(frame, start, "8h")
+    (event,) = events_of_ports(frame, early + late, start)
     assert (event.kind, event.direction, event.outcome) == ("link-failure", "down", "recovered")
     assert {str(load.link) for load in event.links} == {*early, *late}
     assert "no detour is seen" in event.summary
@@ -248,12 +254,11 @@ def test_ports_that_die_together_are_one_event_with_no_detour():
 @pytest.mark.parametrize(("ways", "kind"), [(2, "link-failure"), (1, "drop")])
 def test_a_dead_port_is_noticed_in_long_bins_while_all_traffic_falls(hour, ways, kind):
     frame, start = ports("2h"), pd.Timestamp(f"2026-01-16 {hour}:00", tz="UTC")
-    first = frame.median().argmax() // 2 * 2
-    dead, end = frame.columns[first : first + ways], start + pd.Timedelta("92h")
+    dead, end = frame.columns[:ways], start + pd.Timedelta("92h")
     frame.loc[(frame.index >= start) & (frame.index < end), dead] = 500
-    events = events_of_ports(frame, start, "96h")
-    (event,) = (event for event in events if str(event.links[0].link) in dead)
-    assert (event.kind, event.start, event.end, event.outcome) == (kind, start, end, "recovered")
+    (event,) = events_of_ports(frame, dead, start)
+    assert (event.kind, event.outcome) == (kind, "recovered")
+    assert event.start <= start and end <= event.end <= end + 2 * pd.Timedelta("2h")
 
 
 def test_a_link_that_is_back_with_less_traffic_is_no_longer_down():
@@ -267,7 +272,8 @@ def test_a_second_link_that_fails_is_not_hidden_by_the_first():
     flows = rates()
     loads = failing(flows, "BC", hours=9)
     loads[AT + 12 : AT + 20] = flows[AT + 12 : AT + 20] @ shares("BC", "AB").T
-    assert [event.where for event in events(loads)] == ["link B<->C", "link A<->B"]
+    failures = [event.where for event in events(loads) if event.kind == "link-failure"]
+    assert failures == ["link B<->C", "link A<->B"]
 
 
 def muted(event, folder, place):

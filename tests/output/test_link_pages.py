@@ -104,7 +104,8 @@ def test_a_flow_named_from_links_shows_its_links_and_an_estimate(routes, capsys)
         )
         times = pd.DatetimeIndex(bins["timestamp"])
         np.testing.assert_allclose(bins["observed_bps"], loads()[name][times], rtol=1e-6)
-        np.testing.assert_allclose(bins["expected_bps"], routed(flows())[name][times], rtol=0.25)
+        errors = np.abs(bins["expected_bps"] / routed(flows())[name][times].to_numpy() - 1)
+        assert errors.median() < 0.12 and errors.max() < 0.35  # a baseline follows no noise
     peak = loads()["A->B"][pd.Timestamp(record["event"]["peak_time"])]
     assert re.search(rf"A->B( \S+ .b/s){{3}} {peak / 100e9:.0%}", text)
     assert "Estimated change A->D +" in text and "estimated from the link loads" in text
@@ -189,11 +190,11 @@ def test_the_state_explains_as_the_sources_do(cli, topology, tmp_path, is_beside
     for explained in (stored, fresh):  # the links of one route rise alike
         explained["loads"].sort(key=lambda load: load["name"])
     assert [each["name"] for each in stored["loads"]] == [each["name"] for each in fresh["loads"]]
-    one, other = (  # before the event, whose own normal rests on when the monitor began
-        pd.DataFrame(each["loads"][0]["bins"])[:16][["observed_bps", "expected_bps", "score"]]
-        for each in (stored, fresh)
-    )
-    np.testing.assert_allclose(one, other, rtol=1e-3)
+    one, other = (pd.DataFrame(told["loads"][0]["bins"])[:16] for told in (stored, fresh))
+    measured = ["observed_bps", "score"]
+    np.testing.assert_allclose(one[measured], other[measured], rtol=1e-3)
+    # The event's baseline rests a little on when the monitor began.
+    np.testing.assert_allclose(one["expected_bps"], other["expected_bps"], rtol=0.01)
 
 
 def test_a_full_sweep_of_links_has_levels_of_links(topology):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from tmanom.events.event import SILENT_KINDS
@@ -51,7 +51,7 @@ def spells_of(track: Track, now: datetime, limits: EventParameters) -> list[Spel
     is_abnormal = track.is_open or track.state == "recovered" or is_lately_accepted
     if track.kind in SILENT_KINDS or not is_abnormal:
         return []
-    return [
+    spells = [
         Spell(
             place=side.place,
             lead=side.flows[int(side.parts.argmax())],
@@ -65,3 +65,10 @@ def spells_of(track: Track, now: datetime, limits: EventParameters) -> list[Spel
         )
         for side, extent in zip(track.sides, track.extents, strict=True)
     ]
+    if track.kind != "link-failure" or not spells:
+        return spells
+    # What the other links carried meanwhile is not their usual load.
+    for sign in (1, -1):
+        if links := [load.link for load in track.touched if sign * load.change > 0]:
+            spells.append(replace(spells[0], place=Location.on(links), sign=sign, has_gone=False))
+    return spells

@@ -61,6 +61,9 @@ def _lead(change: Change, part: Part) -> Flow:
 def past_of(began: Bin, columns: Ints, measure: Measure, left_out: Sequence[Spell]) -> Past:
     stretch = began.history.learned_by(began.start)
     rates = stretch.sum(columns, measure)
+    before = stretch.row_at(began.start)
+    if before > 0 and np.isnan(rates[:before]).all():  # what has never had a value was idle
+        rates = np.where(stretch.traffic.present, np.nan_to_num(rates), np.nan)
     kept = _without(rates, stretch, left_out)
     # The last week must leave at least a day to learn from.
     if np.count_nonzero(~np.isnan(kept)) >= began.history.bins_in(DAY):
