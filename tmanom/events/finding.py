@@ -46,6 +46,10 @@ class Suspect:
     def has_changed(self) -> bool:
         return self.has_past and self.seen.size(self.columns, self.sign) > 0
 
+    def is_rebound(self, spells: Sequence[Spell]) -> bool:
+        is_of_links = self.seen.now.columns.network == "links"
+        return is_of_links and links.is_rebound(self.columns, self.sign, self.seen, spells)
+
     def change(self, causes: Sequence[Cause], down: Collection[Flow]) -> Change:
         if self.seen.now.columns.network == "links":
             change = links.on_links(self.columns, self.seen, down)

@@ -15,6 +15,9 @@ from tmanom.events.finders.flows import common_share
 from tmanom.events.finders.hypotheses import Hypotheses, Hypothesis
 from tmanom.events.finders.rerouting import hypotheses_for
 from tmanom.events.location import NETWORK, Location
+from tmanom.events.memory import Spell
+from tmanom.events.parameters import DAY
+from tmanom.traffic.interfaces import Interface
 from tmanom.traffic.matrix import Flow
 
 _MAX_AT_ONCE = 4  # changes in one bin that are tried, the plainest first
@@ -36,6 +39,21 @@ def on_links(links: Ints, seen: Comparison, down: Collection[Flow]) -> Change:
     sign = 1 if factor > 1 else -1
     shared = sign * common_share(sign, seen) * seen.reference[links]
     return _of_network(seen, plainly) if is_common and 2 * shared @ own > own @ own else plainly
+
+
+def is_rebound(links: Ints, sign: int, seen: Comparison, spells: Sequence[Spell]) -> bool:
+    """Whether those links have only left a forecast that has learned an event which is over.
+
+    The forecast takes about as long to forget it as the event lasted, and a day at most.
+    """
+    now = seen.now
+    lead = now.columns.flows[int(links[(sign * seen.gap[links]).argmax()])]
+    return not seen.is_sudden and any(
+        spell.sign != sign
+        and spell.end < now.start < spell.end + min(spell.end - spell.start, DAY)
+        and spell.place.holds(lead)
+        for spell in spells
+    )
 
 
 def of_dark(links: Ints, seen: Comparison) -> Change | None:
@@ -172,6 +190,9 @@ def _along_path(seen: Comparison, lead: int) -> Change:
         touched=link_loads(now, named[gaps[named] >= 0], seen.reference),
     )
     is_fit = limits.move_fit * gaps[lead] < -gaps[against] < gaps[lead] / limits.move_fit
+    # Of a router's many bursty ports some always fit, and nothing says where they lead.
+    if Interface.of(now.columns.flows[lead]):
+        return change
     if not is_fit or -gaps[against] < limits.significant * seen.noise[against]:
         return change
     return replace(
