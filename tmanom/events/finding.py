@@ -31,7 +31,10 @@ class Suspect:
         self.sign = 1 if cause.rose and cause.level != "shift" else -1
         self.columns = cause.columns
         if cause.level == "shift":  # it is told from its fall, whose rise may be chance
+            fall, rise = self.slow.gap[cause.columns[[0, -1]]]
             self.columns = cause.columns[:1]
+            if rise > now.limits.much_worse * -fall:  # then the fall is chance
+                self.sign, self.columns = 1, cause.columns[-1:]
         elif now.columns.network == "links":  # a node's routes may cross nearly all links
             votes = self.sign * (self.slow.gap / self.slow.noise)[cause.columns]
             self.columns = cause.columns[2 * votes > max(votes.max(), 0)]
