@@ -50,8 +50,7 @@ class Suspect:
         return self.has_past and self.seen.size(self.columns, self.sign) > 0
 
     def is_rebound(self, spells: Sequence[Spell]) -> bool:
-        is_of_links = self.seen.now.columns.network == "links"
-        return is_of_links and links.is_rebound(self.columns, self.sign, self.seen, spells)
+        return links.is_rebound(self.columns, self.sign, self.seen, spells)
 
     def change(self, causes: Sequence[Cause], down: Collection[Flow]) -> Change:
         if self.seen.now.columns.network == "links":

@@ -86,7 +86,7 @@ class Tracker:
             if not suspect.has_changed:
                 continue
             if (track := self._holder(now, suspect)) is None:
-                if suspect.is_rebound(self.events.spells(now)):
+                if now.columns.network == "links" and suspect.is_rebound(self.events.spells(now)):
                     continue
                 least = self.min_size.least(cause.measure, self.bins.totals[cause.measure])
                 track = self.events.admit(suspect.change(causes, self.events.down()), least)
