@@ -31,7 +31,10 @@ class Suspect:
         self.sign = 1 if cause.rose and cause.level != "shift" else -1
         self.columns = cause.columns
         if cause.level == "shift":  # it is told from its fall, whose rise may be chance
+            fall, rise = self.slow.gap[cause.columns[[0, -1]]]
             self.columns = cause.columns[:1]
+            if rise > now.limits.much_worse * -fall:  # then the fall is chance
+                self.sign, self.columns = 1, cause.columns[-1:]
         elif now.columns.network == "links":  # a node's routes may cross nearly all links
             votes = self.sign * (self.slow.gap / self.slow.noise)[cause.columns]
             self.columns = cause.columns[2 * votes > max(votes.max(), 0)]
@@ -45,6 +48,9 @@ class Suspect:
     @property
     def has_changed(self) -> bool:
         return self.has_past and self.seen.size(self.columns, self.sign) > 0
+
+    def is_rebound(self, spells: Sequence[Spell]) -> bool:
+        return links.is_rebound(self.columns, self.sign, self.seen, spells)
 
     def change(self, causes: Sequence[Cause], down: Collection[Flow]) -> Change:
         if self.seen.now.columns.network == "links":
