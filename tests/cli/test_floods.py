@@ -38,7 +38,7 @@ def test_the_table_and_the_report_are_in_packets(cli, path, tmp_path, monkeypatc
     page, expected = tmp_path / "page.html", tmp_path / "expected.parquet"
     run = cli("detect", path, *SINCE, "--report", page, "--expected", expected)
     assert "on bits, packets and flows" in run.err
-    assert "Mp/s" in run.out and "-packets" in run.out and "b/s" not in run.out
+    assert "Mp/s" in run.out and "Packets" in run.out and "b/s" not in run.out
     assert "spike, 2 Mp/s" in page.read_text() and "b/s<" not in page.read_text()
     peak = pd.read_parquet(expected).query("origin == 'pop01' and destination == 'pop02'")
     assert peak["observed_bps"].max() > 8 * 64 * RATE

@@ -65,7 +65,7 @@ class Journal:
         opening, announcement = known or (None, None)
         if opening is not None or not event.muted:
             event = replace(event, muted=False)  # what was announced stays so until it closes
-            told = None if opening is None else Announcement.load(announcement)
+            told = Announcement.load(announcement) if announcement else None
             opening = opening or json.dumps({"kind": event.kind, "where": event.where})
             announcement = self._announce(event, json.loads(opening), told).text()
         record = json.dumps(event.record())

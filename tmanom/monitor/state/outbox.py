@@ -56,4 +56,5 @@ class Outbox:
 
 
 def _notice(record: dict[str, Any]) -> Notice:
-    return Notice(**record | {"event": event_of(record["event"])})
+    event = event_of(record["event"])
+    return Notice(record["change"], event, record["opening"], record["stage"], record["replaced"])
