@@ -98,7 +98,7 @@ def _departure(
 def first_extent(side: Side, now: Bin) -> Extent:
     reading = SideReading(SideColumns(side, now.bins), now.bins, now.columns.mask(), None)
     size = float(np.nan_to_num(reading.departure[now.row], posinf=1))
-    return Extent(size or 1.0, reading.observed[now.row])
+    return Extent(max(size, 1.0), reading.observed[now.row])
 
 
 class Reading:
@@ -119,7 +119,9 @@ class Reading:
             presences.add(self._presence(side, reading, extent, row, is_flagged=is_flagged))
             impact = max(impact, reading.impact[row])
             if side.sign < 0 and reading.impact[row] >= 1:
-                dark_share = min(dark_share, reading.left[row])
+                # The end of a burst leaves no place dark.
+                burst = side.baseline.level / (limits.most_growth * side.baseline.usual or math.inf)
+                dark_share = min(dark_share, reading.left[row] * max(burst, 1))
             if side.sign < 0 and side.baseline.level < limits.much_worse * side.baseline.usual:
                 is_deep |= extent.size >= limits.deep_loss * side.baseline.level
         if "unknown" in presences and not presences & {"plain", "faint"}:
@@ -146,7 +148,10 @@ class Reading:
         if side.sign > 0 or not (self.track.is_sudden or size > _MOST * baseline.level):
             return "gone"
         # The baseline may sink to meet traffic that stays down, so that must have risen.
-        lost = size / (baseline.level or math.inf) * reading.expected[row]
+        due = reading.expected[row]
+        if baseline.is_bursty(limits):  # its nights are too thin to show a return
+            due = max(due, float(baseline.week.mean()))
+        lost = size / (baseline.level or math.inf) * due
         return "faint" if reading.observed[row] < extent.rate + limits.real_share * lost else "gone"
 
     def share_left(self, row: int) -> float:
@@ -170,7 +175,7 @@ class Reading:
         track.bins += 1
         for index, reading in enumerate(self.sides):
             departure, (size, rate) = reading.departure[row], track.extents[index]
-            if 0 < departure < math.inf and not reading.is_covered:
+            if self._limits.calm_rest * size < departure < math.inf and not reading.is_covered:
                 if departure >= self._limits.relapse_share * size:
                     rate += (reading.observed[row] - rate) / min(track.bins, _LAST_BINS)
                 size += (min(departure, self._limits.much_worse * size) - size) / track.bins
