@@ -7,7 +7,7 @@ import pytest
 from scenes import at, during, flows_to, network, total
 
 import tmanom
-from tmanom.events.event import Culprit, Event, Trace
+from tmanom.events.event import Culprit, Event
 from tmanom.events.location import Location
 from tmanom.events.rules.file import read_rules
 from tmanom.traffic.matrix import Flow
@@ -21,8 +21,8 @@ def event(place=A_TO_B, start="2026-01-06 01:30Z", length="1h", flows=("A->B",),
     start = pd.Timestamp(start).tz_convert("UTC")
     culprits = tuple(Culprit(*flow.split("->"), 2e8, 1e8) for flow in flows)
     plain = Event(
-        "id", start, start + pd.Timedelta(length), "spike", str(place), start, 3.0, 1e8, 2e8, 1e8,
-        culprits, location=place, direction="up", trace=Trace((), *np.zeros((4, 0)), 1e10),
+        id="id", start=start, end=start + pd.Timedelta(length), kind="spike", location=place,
+        where=str(place), direction="up", peak_time=start, size_bps=1e8, flows=culprits, total=1e10,
     )  # fmt: skip
     return replace(plain, **fields)
 
@@ -174,7 +174,7 @@ def test_a_rule_without_its_heading_is_refused(rules, top):
 
 def test_a_name_that_matches_nothing_gets_a_warning(rules, caplog):
     read = rules('nodes = ["AMS", "LONN"]; flows = ["AMS->L*", "LON->*"]; mute = true')
-    read.warn_of_unmatched([Flow("AMS", "LON")])
+    read.warn_of_unmatched([Flow("AMS", "LON")], "flows")
     first, second = caplog.messages
     assert "'LONN' matches no node. Did you mean LON?" in first and "'LON->*'" in second
 

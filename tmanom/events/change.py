@@ -54,6 +54,7 @@ class Comparison:
     gap: Floats  # observed less the reference
     noise: Floats
     is_sudden: bool  # the reference is what ran just before
+    is_doubtful: bool = False  # it may only be the detector's echo of a larger change elsewhere
 
     @classmethod
     def of(

@@ -25,7 +25,7 @@ from tmanom.traffic.matrix import Flow
 class Suspect:
     """A series that the detector named, against its forecast and against the rates just before."""
 
-    def __init__(self, now: Bin, cause: Cause) -> None:
+    def __init__(self, now: Bin, cause: Cause, *, is_beside_event: bool) -> None:
         self.cause = cause
         self.slow = Comparison.of(now, cause.measure, cause.expected, cause.spread, is_sudden=False)
         self.sign = 1 if cause.rose and cause.level != "shift" else -1
@@ -43,7 +43,9 @@ class Suspect:
         reference = np.where(np.isnan(recent), cause.expected, recent)
         self.step = Comparison.of(now, cause.measure, reference, cause.spread, is_sudden=True)
         step, whole = (seen.size(self.columns, self.sign) for seen in (self.step, self.slow))
-        self.seen = self.step if step > now.limits.sudden_share * whole else self.slow
+        seen = self.step if step > now.limits.sudden_share * whole else self.slow
+        is_doubtful = is_beside_event and cause.score < now.limits.sure_score
+        self.seen = replace(seen, is_doubtful=is_doubtful)
 
     @property
     def has_changed(self) -> bool:

@@ -37,6 +37,9 @@ def _are_alike(change: Change, follower: Follower) -> bool:
 
 def narrower(change: Change, followers: Sequence[Follower]) -> list[Follower]:
     """The events, oldest first, that began with `change` and of which it is a fuller account."""
+    told = {(follower.track.location, follower.track.direction) for follower in followers}
+    if change.kind is None and (change.location, change.direction) in told:
+        return []
     masks, found = _masks(change), []
     for follower in followers:
         track = follower.track
@@ -68,6 +71,8 @@ def _is_fuller(change: Change, follower: Follower, masks: dict[int, Bools]) -> b
         change.is_move and track.direction != "moved"
     )
     is_same = change.location == track.location
+    if track.is_sudden and not change.seen.is_sudden:
+        return False
     if not change.is_move and change.kind is None:  # the rest of the wider place has hardly changed
         part = change.parts[0]
         is_same |= (

@@ -56,8 +56,7 @@ class OpenEvents:
         if change.otherwise and grouping.is_late_partner(change, followers):
             return self.admit(change.otherwise, least, must_page=must_page)
         host = grouping.host(change, followers)
-        is_known = host and host.track.location == change.location and change.kind is None
-        narrower = [] if is_known else grouping.narrower(change, followers)
+        narrower = grouping.narrower(change, followers)
         if host and not narrower and not grouping.adds_to(change, host):
             return host.track
         accepted = [follower for follower in self.followers if follower.track.by_person]

@@ -157,6 +157,8 @@ def _is_real(change: Change, past: Past, baseline: Baseline, columns: Ints, sign
         rates = now.history.between(now.end - max(span, now.bins.step), now.end)
         return sign * (float(np.nanmedian(rates.sum(columns, seen.measure))) - expected)
 
+    if seen.is_doubtful:
+        least = max(least, min(baseline.rare, limits.deep_loss * expected))
     if (size := size_over(now.bins.step)) <= least:
         return False
     if seen.is_sudden:

@@ -51,7 +51,7 @@ class EventParameters:
     move_fit: float = 0.6
     # Quantile of its own steps that the other side must pass, since many flows could fit by chance.
     move_quantile: float = 0.995
-    # A score this high needs no such test: bursty flows take large steps, and moves, too.
+    # A score this high needs no second witness, for the other side of a move or beside an event.
     sure_score: float = 2.0
     # Share of the largest part of a change, under which a node or link is not named.
     named_share: float = 1 / 3

@@ -82,7 +82,7 @@ class Tracker:
         if now.columns.network == "links" and (dark := self.crossings.dark_now(now.row)):
             self._take_crossing(now, dark)
         for cause in causes:
-            suspect = finding.Suspect(now, cause)
+            suspect = finding.Suspect(now, cause, is_beside_event=bool(self.events.flagged_for))
             if not suspect.has_changed:
                 continue
             if (track := self._holder(now, suspect)) is None:

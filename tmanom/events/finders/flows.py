@@ -9,7 +9,7 @@ import numpy as np
 from tmanom.arrays import Ints
 from tmanom.detector.cause import Cause
 from tmanom.events.change import Change, Comparison, Part
-from tmanom.events.location import NETWORK
+from tmanom.events.location import NETWORK, Location
 
 
 def is_named(causes: Sequence[Cause], columns: Ints, sign: int) -> bool:
@@ -77,6 +77,8 @@ def is_network_wide(part: Part, seen: Comparison, causes: Sequence[Cause]) -> bo
     if whole <= 0 or len(every) == len(part.columns):
         return False
     before = float(seen.reference.sum())
+    if _is_one_router(part, seen, whole / (before or 1)):
+        return False
     if whole > 2 * own:
         is_jump = whole > limits.network_jump * min(before, before + sign * whole)
         is_spread = 2 * (sign * _by_node(seen)).max() < whole
@@ -89,6 +91,20 @@ def is_network_wide(part: Part, seen: Comparison, causes: Sequence[Cause]) -> bo
         for size in (common * rate, own)
     )
     return common > 0 and 2 * abs(with_all) > abs(seen_to)
+
+
+def _is_one_router(part: Part, seen: Comparison, share: float) -> bool:
+    """Whether the flows that pass by one of the part's nodes have little of the network's change.
+
+    A router that fails takes a share of every other node's traffic with it.
+    """
+    columns, lead = seen.now.columns, part.columns[(part.sign * seen.gap[part.columns]).argmax()]
+    for node in {*columns.flows[lead]} - columns.hubs:
+        others = np.flatnonzero(~columns.at(Location.router(node)))
+        least = seen.now.limits.real_share * share * seen.reference[others].sum()
+        if len(others) and seen.size(others, part.sign) < least:
+            return True
+    return False
 
 
 def _by_node(seen: Comparison) -> np.ndarray:
