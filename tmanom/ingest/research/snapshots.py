@@ -60,10 +60,8 @@ def read(document: Document, context: Context) -> Snapshot:
     if not all(is_whole := [all(pair) and "->" not in " ".join(pair) for pair in pairs]):
         context.refuse("a demand lacks one of its ends. Export it again.", is_whole.count(False))
         pairs, values = list(compress(pairs, is_whole)), values[is_whole]
-    unit, step = (
-        stated_unit(facts["unit"], context),
-        stated_step(facts["granularity"], document.name),
-    )
+    unit = stated_unit(facts["unit"], context)
+    step = stated_step(facts["granularity"], document.name)
     return Snapshot(document.name, facts["time"], [*map(_shared, pairs)], values, unit, step)
 
 

@@ -72,9 +72,8 @@ class LinkList(NamedTuple):
         table, name = self.table[~self.is_edge], self.document.name
         if table.empty:
             raise self.document.error("it has no links. List them as source,target,weight.")
-        weights = parse_numbers(table[["weight"]], Context(ReadOptions(decimal=decimal), name))[0][
-            :, 0
-        ]
+        context = Context(ReadOptions(decimal=decimal), name)
+        weights = parse_numbers(table[["weight"]], context)[0][:, 0]
         if np.isnan(weights).all():
             log.warning("%s gives no IGP weights, so paths are those of fewest hops.", name)
             weights = np.ones(len(table))
