@@ -49,3 +49,16 @@ def test_the_wait_follows_the_length_of_records(noc):
         os.utime(noc.save(own, f"{now}.csv"), (now, now))
         assert noc.tick(pd.Timestamp(now + 90, unit="s", tz="UTC")) == []
     assert noc.listed("--status")["last_scored"] >= (FIRST + 3 * STEP).isoformat()
+
+
+def test_a_customer_without_records_has_no_traffic(noc):
+    frame = between(traffic(), FIRST - 1.5 * DAY, SPIKE)
+    frame = frame[frame.sum().nlargest(5).index].set_axis(list("VWXYZ"), axis=1)
+    frame.loc[FIRST:, "W"] = np.nan
+    octets = (frame * 300 / 8).round().rename_axis(columns="customer").stack().dropna()
+    records = octets.astype(int).rename("octets").reset_index("customer")
+    noc.flags = ["--series", "--origin-column", "customer", "--bytes-column", "octets"]
+    noc.save(records[records.index < FIRST], "past.csv")
+    noc.tick(FIRST)
+    noc.save(records[records.index >= FIRST], "new.csv")
+    assert ("drop", "W") in [(event["kind"], event["where"]) for event in noc.tick(SPIKE)]

@@ -73,9 +73,7 @@ def command(
     if matrix.estimates is not None:
         log.info("The source's estimates are not kept; to use them, give detect the source.")
     if matrix.network != "flows" and output.suffix.lower() == ".csv":
-        log.info(
-            "CSV cannot say that its columns are %s, so give --%s to read it.",
-            *[matrix.network] * 2,
-        )
+        kind = matrix.network
+        log.info("CSV cannot say that its columns are %s, so give --%s to read it.", kind, kind)
     if note and output.suffix.lower() == ".csv":
         log.info("CSV has no place for the source's note: %s", note)

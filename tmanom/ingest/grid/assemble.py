@@ -21,12 +21,10 @@ from tmanom.ingest.grid.steps import (
     SECOND,
     check_strays,
     check_volumes,
-    finer_step,
     in_span,
-    infer_step,
     microseconds,
+    own_step,
     snap,
-    step_between,
     timestamp,
 )
 from tmanom.ingest.grid.strays import without_strays
@@ -155,15 +153,13 @@ def _own_steps(tables: Sequence[Wide], asked: int | None) -> list[int]:
         return stated
     loose = [microseconds(table.times) for table in tables if not table.step]
     # Files of several rows show the step themselves, even if each is polled at its own second.
-    found = infer_step(np.concatenate([np.diff(np.sort(times)) for times in loose]))
-    found = found or step_between(np.concatenate(loose))
-    of_volumes = any(not (table.step or (table.unit or BPS).is_rate) for table in tables)
-    step = finer_step(found, asked) or max(stated)
+    intervals: Ints = np.concatenate([np.diff(np.sort(times)) for times in loose])
+    step = own_step(intervals, np.concatenate(loose), asked) or max(stated)
     if not step:
         raise InputError(
             f"{tables[0].name}: one time does not show how long a bin is. Give --step."
         )
-    if of_volumes:
+    if any(not (table.step or (table.unit or BPS).is_rate) for table in tables):
         check_volumes(np.unique(np.concatenate(loose)), step, asked, tables[0].name)
     return [own or step for own in stated]
 

@@ -13,11 +13,9 @@ from tmanom.ingest.grid.counters import counter_rates
 from tmanom.ingest.grid.steps import (
     MICROSECOND,
     check_volumes,
-    finer_step,
-    infer_step,
     microseconds,
+    own_step,
     snap,
-    step_between,
     time_index,
     timestamp,
 )
@@ -54,16 +52,15 @@ def join_series(
         }
         limit = MAX_COUNT if counters or not unit.is_rate else MAX_BPS / unit.bits
         times, columns, values = _in_order(parts, chosen, own, limit, context)
-        of_volumes = not (unit.is_rate or counters)
-        step = step or _find_step(times, columns, asked, context, of_volumes=of_volumes)
+        if not step:
+            step = own_step(np.diff(times)[np.diff(columns) == 0], times, asked)
+            if step and len(times) and not (unit.is_rate or counters):
+                polls = times if asked else times[columns == np.bincount(columns).argmax()]
+                check_volumes(np.unique(polls), step, asked, name)
         if counters:
-            values = counter_rates(times, columns, values, step or 0, context)
+            rates = counter_rates(times, columns, values, step or 0, context) * unit.bits
             has_next = np.diff(columns, append=-1) == 0
-            times, columns, values = (
-                times[has_next],
-                columns[has_next],
-                values[has_next] * unit.bits,
-            )
+            times, columns, values = times[has_next], columns[has_next], rates[has_next]
         starts, table = _binned(times, columns, values, step, len(own))
         length = step * MICROSECOND if step else None
         yield Wide(name, time_index(starts), own, table, BPS if counters else unit, length)
@@ -165,17 +162,6 @@ def _last_of_each(
         row = is_last.argmin()
         files[sources[row]].warn("%s has a duplicate row; each counts once.", describe(row))
     return is_last
-
-
-def _find_step(
-    times: Ints, columns: Ints, asked: int | None, context: Context, *, of_volumes: bool
-) -> int | None:
-    found = infer_step(np.diff(times)[np.diff(columns) == 0])
-    step = finer_step(found or step_between(times), asked)
-    if of_volumes and step and len(times):
-        fullest = np.unique(times[columns == np.bincount(columns).argmax()])
-        check_volumes(np.unique(times) if asked else fullest, step, asked, context.source)
-    return step
 
 
 def _binned(

@@ -65,8 +65,9 @@ def step_between(times: Ints) -> int | None:
     return infer_step(np.diff(distinct))
 
 
-def finer_step(found: int | None, asked: int | None) -> int | None:
-    """The readings' own step: the one asked for, unless they clearly come more often."""
+def own_step(intervals: Ints, times: Ints, asked: int | None) -> int | None:
+    """That asked for, unless readings clearly come more often. `intervals` are within series."""
+    found = infer_step(intervals) or step_between(times)
     return asked if asked and not (found and found < 0.7 * asked) else found
 
 

@@ -74,19 +74,16 @@ def with_remarks(flows: Mapping[int, Flow]) -> list[int]:
     """The positions of those that are another flow and a remark: `A->B (%)`, `Peak A->B`."""
     origins, destinations = ({flow[end] for flow in flows.values()} for end in (0, 1))
     nodes = origins | destinations
+
+    def is_remarked(end: str, remark: re.Pattern[str], other_ends: set[str]) -> bool:
+        match = remark.fullmatch(end)
+        return bool(match and match[1] in nodes and end not in other_ends)
+
     return [
         position
-        for position, (origin, destination) in flows.items()
-        if (
-            (match := _REMARK_AFTER.fullmatch(destination))
-            and destination not in origins
-            and match[1] in nodes
-        )
-        or (
-            (match := _REMARK_BEFORE.fullmatch(origin))
-            and origin not in destinations
-            and match[1] in nodes
-        )
+        for position, flow in flows.items()
+        if is_remarked(flow.destination, _REMARK_AFTER, origins)
+        or is_remarked(flow.origin, _REMARK_BEFORE, destinations)
     ]
 
 

@@ -262,16 +262,13 @@ def columns_of(
         parts["reply_origin"] = counterpart(origin, header) or origin
     elif not (is_exporter or _IS_NEXT_HOP.fullmatch(column_key(parts["destination"]))):
         parts["reply_origin"] = parts["destination"]
+    has_exporters = exporter and collector is not _ANY_TABLE
+    is_passive = options.series or _IS_ADDRESS.fullmatch(key) or has_exporters
     return Columns(
         **parts,
         reply_packets=parts["reply_size"] and counterpart(parts["packets"], header),
         are_flows=are_flows and "flows" in beside_bits(options),
-        origins_report=is_exporter
-        or not (
-            options.series
-            or _IS_ADDRESS.fullmatch(key)
-            or (exporter and collector is not _ANY_TABLE)
-        ),
+        origins_report=is_exporter or not is_passive,
         of_interfaces=bool(options.series and exporter and _IS_INTERFACE.fullmatch(key)),
         conditions=tuple(tests),
         fallbacks=tuple(

@@ -30,6 +30,7 @@ from tmanom.progress import track
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.quantities import parse_zone
 
+_A_SAMPLING_RATE = "a sampling rate, such as 1000 for one in 1000"
 _UNSET = "(?i) *(-?|n/?a|null|none)"
 
 
@@ -254,27 +255,16 @@ class _Files(Select):
         if self._format.kind == "json":  # there a line that is cut short has no field at all
             is_cut = "NOT starts_with(coalesce(event_type, ''), 'purge_')"
         has_no_size = f"if({is_cut}, '{CUT_SHORT}', '{NO_RECORD}')"
-        bad_numbers = "".join(
-            f"WHEN {test} AND {is_set(column, _UNSET)} THEN {is_not(column, kind)} "
-            for column, test, kind in (
-                (
-                    columns.sampling,
-                    f"NOT ({IS_SAMPLING} AND {self.number(columns.sampling or size)} IS NOT NULL)",
-                    "a sampling rate, such as 1000 for one in 1000",
-                ),
-                (
-                    columns.reply_size,
-                    f"({self.number(columns.reply_size or size)} >= 0) IS NOT TRUE",
-                    "a byte count",
-                ),
-                (
-                    columns.duration,
-                    f"{self.number(columns.duration or size)} IS NULL",
-                    "a duration in seconds",
-                ),
-            )
-            if column
-        )
+        bad_numbers = ""
+        for column, is_good, kind in (
+            (columns.sampling, f"IS NOT NULL AND {IS_SAMPLING}", _A_SAMPLING_RATE),
+            (columns.reply_size, ">= 0", "a byte count"),
+            (columns.duration, "IS NOT NULL", "a duration in seconds"),
+        ):
+            if column:
+                is_bad = f"({self.number(column)} {is_good}) IS NOT TRUE"
+                bad_numbers += f"WHEN {is_bad} AND {is_set(column, _UNSET)} "
+                bad_numbers += f"THEN {is_not(column, kind)} "
         bad_start, bad_end = (
             f"if({is_set(column, NO_TIME)}, {is_not(column, 'a time like those above it')}, '')"
             for column in (columns.start, columns.end)

@@ -261,14 +261,9 @@ def _saved_as_parquet(document: Document, target: Path, context: Context) -> Fil
     is_remark = table[columns.size] == ""
     if columns.start:
         is_remark |= ~table[columns.start].str.contains(r"\d")
-    if (
-        is_remark := is_remark
-        & (
-            table[columns.destination or columns.start or columns.origin].str.fullmatch(
-                r"(?i)|totals?:?"
-            )
-        )
-    ).any():
+    label = table[columns.destination or columns.start or columns.origin]
+    is_remark &= label.str.fullmatch(r"(?i)|totals?:?")
+    if is_remark.any():
         context.skip("rows that are no records, such as totals.", int(is_remark.sum()))
     table = table[~is_remark].copy()
     if columns.sampling:

@@ -223,7 +223,7 @@ class Sums:
         """The exporters of the records that meet `condition`, their files, count and first time."""
         if not self.rows(f"FROM sums WHERE {condition} LIMIT 1"):
             return []
-        name = "coalesce(nullif(exporter, ''), 'no exporter')"
+        name = f"coalesce(nullif(left(exporter, {_MAX_NAME_CHARACTERS}), ''), 'no exporter')"
         found = self.rows(f"""
             SELECT if(rank <= {_MAX_NAMED_EXPORTERS}, {name}, 'others'),
                 min(file), count(DISTINCT file), sum(records)::BIGINT,
@@ -232,13 +232,9 @@ class Sums:
                 SELECT *, dense_rank() OVER (ORDER BY exporter) AS rank FROM sums WHERE {condition}
             ) GROUP BY 1 ORDER BY min(rank)
         """)
+        about = self.context.about
         return [
-            (
-                printable_name(name[:_MAX_NAME_CHARACTERS]),
-                self.context.about(and_more(self.sources[file], files)),
-                records,
-                time,
-            )
+            (printable_name(name), about(and_more(self.sources[file], files)), records, time)
             for name, file, files, records, time in found
         ]
 
@@ -263,11 +259,8 @@ class Sums:
             found[exporter] = next(
                 (self._rates[key] for key in keys if key in self._rates), stated.get(exporter)
             )
-        senders, factors = (
-            pa.array([*found], pa.string()),
-            pa.array([*found.values()], pa.float64()),
-        )
-        self.database.register("rates", pa.table([senders, factors], ["sender", "rate"]))
+        senders, rates = pa.array([*found], pa.string()), pa.array([*found.values()], pa.float64())
+        self.database.register("rates", pa.table({"sender": senders, "rate": rates}))
         if is_expected and (silent := [exporter for exporter, rate in found.items() if not rate]):
             self.context.warn(
                 "%s sent records with no sampling rate; they count as unsampled. "

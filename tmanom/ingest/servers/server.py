@@ -52,11 +52,8 @@ class Server:
             raise UsageError("write a server's address as http://HOST:PORT.") from None
         if "#" in address:
             raise UsageError("a server's address cannot hold #. In a parameter, write it as %23.")
-        self._secret = (
-            Document.of(options.credentials).text()
-            if options.credentials
-            else os.environ.get("TMANOM_CREDENTIALS", "")
-        ).strip()
+        path, secret = options.credentials, os.environ.get("TMANOM_CREDENTIALS", "")
+        self._secret = (Document.of(path).text() if path else secret).strip()
         self._headers = {}
         if self._secret:
             encoded = base64.b64encode(self._secret.encode(errors="surrogateescape")).decode()

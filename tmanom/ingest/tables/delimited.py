@@ -84,11 +84,8 @@ def _without_cut_cell(table: TextTable, context: Context) -> TextTable:
         return table
     *above, last = table.cells[-min(len(table), _SAMPLE_LINES) :].to_pylist()
     with suppress(ValueError):
-        if all(
-            0 < _CUT_RATIO * float(last) < float(cell) and cell[len(last) :]
-            for cell in above
-            if cell
-        ):
+        least = min(filter(None, above), key=float)
+        if 0 < _CUT_RATIO * float(last) < float(least) and len(last) < len(least):
             context.leave_out(f"line {table.lines[-1]} is cut short, so its last cell is missing.")
             cells = [*pa.chunked_array([table.cells[:-1]]).chunks, pa.array([""], _TEXT)]
             return replace(table, cells=pa.chunked_array(cells, _TEXT))

@@ -43,12 +43,8 @@ class Export(NamedTuple):
 
 
 def recognises(document: Document) -> bool:
-    forms = (_XML, _JSON, _MRTG)
-    return bool(
-        any(form.match(document.opening) for form in forms)
-        or _printed_form(document)
-        or _cacti_facts(document)
-    )
+    is_known = any(form.match(document.opening) for form in (_XML, _JSON, _MRTG))
+    return bool(is_known or _printed_form(document) or _cacti_facts(document))
 
 
 def read(document: Document, context: Context) -> Readings:
@@ -111,10 +107,8 @@ def _cacti_facts(document: Document) -> dict[str, str]:
     cells = (re.split(r'"? *[,;|\t] *"?', line.strip('" ')) for line in lines)
     rows = [row for line in cells if (row := [*filter(None, line)])]
     first_data = next((at for at, row in enumerate(rows) if re.match(r"\d+\D\d+\D", row[0])), 0)
-    header, rows = (
-        rows[first_data - 1 :][:1],
-        [row for row in rows[: first_data - 1] if len(row) < 4],
-    )
+    header = rows[first_data - 1 :][:1]
+    rows = [row for row in rows[: first_data - 1] if len(row) < 4]
     values = [",".join(row[1:]) for row in rows]
     # A fact's value is the cell after its name or, where columns were moved, the one before.
     pairs = chain.from_iterable(chain(pairwise(row[::-1]), pairwise(row)) for row in rows)

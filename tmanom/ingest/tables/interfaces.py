@@ -99,12 +99,8 @@ def _with_members(names: list[str]) -> tuple[str, ...]:
     kinds = list(zip(links, (split_unit(name)[1] for name in names), strict=True))
     counts, seen = Counter(kinds), Counter[str]()
     for position, link in enumerate(links):
-        if (
-            counts[kinds[position]] > 1
-            and link.count("->") == 1
-            and not link.endswith("]")
-            and "]->" not in link
-        ):
+        is_link = link.count("->") == 1 and not re.search(r"\](?:->|$)", link)  # no interface
+        if is_link and counts[kinds[position]] > 1:
             seen[link] += 1
             source, target = (end.strip() for end in re.split("-+>", link))
             member = Interface(source, f"to {target} #{seen[link]}", "out")

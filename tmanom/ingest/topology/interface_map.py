@@ -154,16 +154,11 @@ def _columns_by_row(
 def _add_mapped(
     members: Members, listed: LinkList, interfaces: Mapping[int, Interface], context: Context
 ) -> None:
-    table, document, found = (
-        listed.table,
-        listed.document,
-        _columns_by_row(listed, interfaces, context),
-    )
+    table, found = listed.table, _columns_by_row(listed, interfaces, context)
     spell = node_speller([], chain(table["source"], table["target"]))
     polled, absent = {way for _, way in found}, []
-    for row, (router, neighbour, name) in enumerate(
-        table[["source", "target", "interface"]].values
-    ):
+    rows = table[["source", "target", "interface"]].to_numpy()
+    for row, (router, neighbour, name) in enumerate(rows):
         if name and neighbour != LEFT_OUT:
             link = Flow(spell(router), spell(neighbour))
             for way, own in zip(_DIRECTIONS, (link, Flow(*reversed(link))), strict=True):
@@ -173,7 +168,7 @@ def _add_mapped(
     for link in [link for link, ends in members.items() if not any(chain(*ends.values()))]:
         del members[link]
     if not members:
-        raise document.error(f"every interface that is measured has the neighbour {LEFT_OUT}.")
+        raise context.error(f"every interface that is measured has the neighbour {LEFT_OUT}.")
     if absent:
         context.warn(
             "%d of its interfaces have no readings, such as %s. Their links are measured at "

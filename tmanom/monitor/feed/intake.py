@@ -121,12 +121,12 @@ class Intake:
             return problems
         end = state.history.end(before=state.now) or state.now
         stored = state.history.load(end - counter_span(state.checkpoint.step), end)
-        for measure, unit in self._bare_units.items() if stored is not None else ():
+        if stored is None:
+            return problems
+        for measure, unit in self._bare_units.items():
+            context = Context(source=f"the feed of {measure}")
             try:
-                assert stored is not None
-                refuse_counters(
-                    stored.in_measure(measure), unit, Context(source=f"the feed of {measure}")
-                )
+                refuse_counters(stored.in_measure(measure), unit, context)
                 problems.pop(measure, None)
             except InputError as error:
                 problems[measure] = str(error)
