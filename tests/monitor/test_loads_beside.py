@@ -65,6 +65,7 @@ def test_late_loads_give_a_verdict_once(noc, loads, tmp_path, records, is_real, 
     run = noc.run(now)
     assert run.status == 0 and kinds[0] in run.out and "are lacking" in run.err
     assert "are lacking" in noc.listed("--status")["lacking_loads"]
+    assert "are lacking" in noc.run(now, "--status", "--nagios").out
 
     measured.to_csv(loads)
     (notice,) = noc.tick(now, "--textfile", tmp_path / "m.prom")  # with no new bin

@@ -273,7 +273,8 @@ class Mishaps(RuleBasedStateMachine):
     @invariant()
     def nothing_fails_unexpectedly(self):
         assert "unexpectedly" not in self.said
-        assert self.status.checkpoint.scoring_problem is None
+        assert self.status.checkpoint.scoring_failure is None
+        assert self.status.checkpoint.tick_failure is None
 
     @precondition(lambda self: self.status)
     @invariant()

@@ -161,3 +161,17 @@ def test_systemd_accepts_the_units(cli, tmp_path):
     command = [services.program("systemd-analyze"), "verify", *units]
     run = subprocess.run(command, capture_output=True, text=True)
     assert run.returncode == 0 and "tmanom" not in run.stderr, run.stderr
+
+
+def test_the_settings_of_the_guide_hide_no_outage(cli, tmp_path):
+    host = Host(cli, tmp_path)
+    frame = host.frame.copy()
+    is_site = frame.columns.str.endswith("pop04")
+    frame.loc[:, is_site] *= 0.004 * frame.to_numpy().sum() / frame.loc[:, is_site].to_numpy().sum()
+    frame.iloc[-6:, is_site] = 0
+    for path in (tmp_path / "traffic").iterdir():
+        path.unlink()
+    for last in (-8, None):
+        frame[:last].to_csv(tmp_path / "traffic/all.csv")
+        run = cli("monitor", "--config", tmp_path / "tmanom.toml")
+    assert "to pop04" in run.out and "critical" in run.out

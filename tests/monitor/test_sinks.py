@@ -81,23 +81,57 @@ def test_the_metrics_are_scraped(noc, tmp_path):
     assert used and all(f"TYPE {name} " in page for name in used)
 
 
-def test_promtool_accepts_the_rules_and_they_notice_a_stop(tmp_path):
-    promtool = services.program("promtool")
-    subprocess.run([promtool, "check", "rules", RULES], check=True, capture_output=True)
-    stopped = 'count(ALERTS{alertname="TmanomStopped", alertstate="firing"}) or vector(0)'
+def test_two_monitors_on_one_host_keep_their_series_apart(started, tmp_path):
+    for name in ("flows", "links"):
+        started.tick(SPIKE + STEP, "--textfile", tmp_path / f"{name}.prom")
+    with services.node_exporter(tmp_path) as url:
+        page = requests.get(f"{url}/metrics", timeout=5).text
+    assert "node_textfile_scrape_error 0" in page
+    for name in ("flows", "links"):
+        assert f'tmanom_last_success_timestamp_seconds{{monitor="{name}"}}' in page
+
+
+@pytest.mark.parametrize(("minutes", "noticed_after"), [(5, 40), (60, 190)])
+def test_promtool_accepts_the_rules_and_they_notice_a_stop(noc, tmp_path, minutes, noticed_after):
+    """One monitor ticks once a bin for four hours, and then stops. Another goes on."""
+    noc.save(traffic().resample(f"{minutes}min").mean())
+    noc.run(FIRST, "--textfile", tmp_path / "a.prom")
+    [limit] = re.findall(r"(?m)^tmanom_max_idle_seconds\S* (.*)", (tmp_path / "a.prom").read_text())
+    ticks = " ".join(str(60 * min(minute // minutes * minutes, 240)) for minute in range(500))
+    series = {
+        'tmanom_last_success_timestamp_seconds{monitor="a"}': ticks,
+        'tmanom_last_success_timestamp_seconds{monitor="b"}': "0+60x500",
+        'tmanom_max_idle_seconds{monitor="a"}': f"{limit}x500",
+        'tmanom_max_idle_seconds{monitor="b"}': f"{limit}x500",
+    }
+    fired = 'count_over_time(ALERTS{alertname="TmanomStopped", alertstate="firing"}[9h])'
+    counts = {240 + minutes: 0, 240 + noticed_after: 1}
     test = {
         "interval": "1m",
-        "input_series": [
-            {"series": "tmanom_last_success_timestamp_seconds", "values": "0+60x30 1800x60"},
-            {"series": "tmanom_max_idle_seconds", "values": "1800x90"},
-        ],
+        "input_series": [{"series": name, "values": values} for name, values in series.items()],
         "promql_expr_test": [
-            {"expr": stopped, "eval_time": time, "exp_samples": [{"labels": "{}", "value": count}]}
-            for time, count in (("30m", 0), ("70m", 1), ("150m", 1))
+            {
+                "expr": f"count({fired}) or vector(0)",
+                "eval_time": f"{minute}m",
+                "exp_samples": [{"labels": "{}", "value": count}],
+            }
+            for minute, count in counts.items()
         ],
     }
     (tmp_path / "test.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": [test]}))
+    promtool = services.program("promtool")
+    subprocess.run([promtool, "check", "rules", RULES], check=True, capture_output=True)
     subprocess.run([promtool, "test", "rules", tmp_path / "test.yml"], check=True)
+
+
+def test_sinks_that_fail_stop_no_other(started, tmp_path):
+    (tmp_path / "hook").write_bytes(b"\xff\xfe\0")
+    with _hook(400) as (refusing, _), _hook() as (working, taken):
+        flags = ["--alertmanager", refusing, "--alertmanager", working]
+        flags += ["--webhook-file", tmp_path / "hook", "--textfile", tmp_path / "hook/t.prom"]
+        run = started.run(SPIKE + STEP, *flags)
+    assert (run.status, run.err.count("warning:"), len(taken)) == (0, 3, 1)
+    assert "pop01->pop02" in run.out
 
 
 def test_a_dead_webhook_is_named_once_and_gets_everything_later(started, monkeypatch):

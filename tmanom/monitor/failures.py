@@ -10,6 +10,8 @@ def describe(error: Exception, work: str) -> str:
         raise error
     if isinstance(error, TmanomError):
         return str(error)
+    if isinstance(error, MemoryError):
+        return f"{work} ran out of memory. Give a shorter --history or a longer --step."
     if isinstance(error, OSError):
         return f"{work} failed: {error.strerror or error}."
     return f"{work} failed unexpectedly ({type(error).__name__}: {str(error)[:200]})."

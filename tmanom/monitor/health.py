@@ -1,19 +1,24 @@
 """Whether the monitor can see. Every sink takes its answer from here."""
 
 from collections.abc import Sequence
+from itertools import compress
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 
 from tmanom.detector.model import Scored
 from tmanom.events.event import SILENT_KINDS
+from tmanom.events.history import local_days
 from tmanom.events.track import Track
 from tmanom.monitor.state.checkpoint import Checkpoint
+from tmanom.traffic.matrix import Flow
 from tmanom.traffic.quantities import format_duration
 
 MIN_COVERAGE = 0.75  # a few flows often lack a value; with less, a bin does not count as scored
 _LEAST_IDLE = pd.Timedelta(minutes=30)  # a refit or a slow source can hold up a few ticks
 _IDLE_BINS = 3
+_MOST_LOADS_LAG = pd.Timedelta(hours=2)  # link loads may come from an hourly export
 
 
 def most_idle(checkpoint: Checkpoint) -> pd.Timedelta:
@@ -28,13 +33,9 @@ def stopped(checkpoint: Checkpoint, now: pd.Timestamp) -> str | None:
 
 
 def not_scoring(checkpoint: Checkpoint, now: pd.Timestamp) -> str | None:
-    """Why the present traffic has no score, or None if it has one."""
-    if checkpoint.ahead_until is not None:
-        return (
-            f"The newest data lies ahead of the clock, at {checkpoint.ahead_until:%Y-%m-%d %H:%M} "
-            "UTC, so what is scored is not the present. Give the data's --timezone, or check the "
-            "clocks."
-        )
+    """Why most of the present traffic has no score, or None if it has one."""
+    if ahead := _ahead(checkpoint):
+        return ahead
     if checkpoint.learning:
         return f"Not scoring yet: {checkpoint.learning}"
     lag = None if checkpoint.last_scored is None else now - checkpoint.last_scored
@@ -42,7 +43,8 @@ def not_scoring(checkpoint: Checkpoint, now: pd.Timestamp) -> str | None:
     if is_partial and (lag is None or lag >= checkpoint.max_lag):
         return (
             f"Only {checkpoint.coverage:.0%} of the usual traffic is scored: the other flows "
-            "have no values. Check the collector."
+            "have no values. Check the collector or, if they are gone for good, start a new "
+            "--state."
         )
     if lag is None:
         return "Not scoring yet: no bin has come since the first tick or a change of the clock."
@@ -50,22 +52,59 @@ def not_scoring(checkpoint: Checkpoint, now: pd.Timestamp) -> str | None:
         return f"The last scored bin lies {format_duration(-lag)} ahead. Check the clock."
     if lag >= checkpoint.max_lag:
         return f"No bin has been scored for {format_duration(lag)}."
-    return checkpoint.frozen
+    return checkpoint.frozen if checkpoint.frozen_share > 1 - MIN_COVERAGE else None
 
 
-def coverage(scored: Scored, row: int, tracks: Sequence[Track]) -> float:
+def unusable(checkpoint: Checkpoint) -> str | None:
+    """Why bins that come tell nothing, where no event of the engine would say so."""
+    failure = checkpoint.tick_failure or checkpoint.scoring_failure
+    return failure or _ahead(checkpoint) or checkpoint.frozen
+
+
+def problems(checkpoint: Checkpoint) -> list[str]:
+    """What somebody has to mend. A tick with any of them exits with status 1."""
+    failures = (checkpoint.tick_failure, checkpoint.scoring_failure, checkpoint.scoring_problem)
+    return list(filter(None, [*failures, *checkpoint.source_problems, checkpoint.frozen]))
+
+
+def blindness(checkpoint: Checkpoint, now: pd.Timestamp) -> list[str]:
+    """Why an incident could go unseen, gravest first. Nothing is OK unless this is empty."""
+    known = problems(checkpoint)
+    causes = [stopped(checkpoint, now), *known[:1], not_scoring(checkpoint, now), *known]
+    if checkpoint.loads_until is not None and now - checkpoint.loads_until > _MOST_LOADS_LAG:
+        causes.append(checkpoint.lacking_loads)
+    return list(dict.fromkeys(filter(None, causes)))
+
+
+def _ahead(checkpoint: Checkpoint) -> str | None:
+    if checkpoint.ahead_until is None:
+        return None
+    return (
+        f"The newest data lies ahead of the clock, at {checkpoint.ahead_until:%Y-%m-%d %H:%M} UTC, "
+        "so what is scored is not the present. Give the data's --timezone, or check the clocks."
+    )
+
+
+def coverage(scored: Scored, row: int, tracks: Sequence[Track], zone: ZoneInfo) -> float:
     """The share of that bin's expected traffic which is in flows with a value.
 
-    A silence counts for as long as its event is open, though the model forgets its flows.
+    A silence counts for as long as it is followed, though the model forgets its flows. One that
+    a person has accepted does not, unless most of the network would then be gone.
     """
     silences = [track for track in tracks if track.kind in SILENT_KINDS]
     is_measured = ~np.isnan(scored.observed[row])
     if is_measured.all() and not silences:
         return 1.0
-    told = {flow for track in silences for side in track.sides for flow in side.flows}
-    is_untold = np.array([flow not in told for flow in scored.model.flows])
-    expected = np.nan_to_num(scored.expected(slice(row, row + 1))[0][0]).clip(0)
-    measured = float(expected[is_measured].sum())
-    lacking = float(expected[~is_measured & is_untold].sum())
-    lacking += sum(track.peak.size_bps for track in silences if track.state == "active")
-    return measured / (measured + lacking) if lacking else 1.0
+    modelled = np.nan_to_num(scored.expected(slice(row, row + 1))[0][0]).clip(0)
+    measured = float(modelled[is_measured].sum())
+    lacking = dict(compress(zip(scored.model.flows, modelled.tolist(), strict=True), ~is_measured))
+    heard = set(compress(scored.traffic.flows, ~np.isnan(scored.traffic.values[row])))
+    clock, accepted = local_days(scored.traffic.times[row : row + 1], zone), set[Flow]()
+    for track in silences:
+        for side in track.sides:
+            rates = zip(side.flows, side.expected(clock, "bits")[0].tolist(), strict=True)
+            lacking |= {flow: rate for flow, rate in rates if flow not in heard}
+            accepted.update(() if track.is_open else side.flows)
+    gone = sum(rate for flow, rate in lacking.items() if flow in accepted)
+    unseen = sum(rate for flow, rate in lacking.items() if flow not in accepted or gone > measured)
+    return measured / (measured + unseen) if unseen else 1.0

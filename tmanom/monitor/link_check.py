@@ -70,6 +70,7 @@ class TickLinks:
         engine.check_links(check, max(min(end or memory.loads_until, until), position - DAY))
         checkpoint.lacking_loads = check.problem
         if end is None or end < until:
+            checkpoint.loads_until = end or checkpoint.first_tick
             since = "of the last days" if end is None else f"from {end.isoformat()} on"
             checkpoint.lacking_loads = (
                 f"The link loads {since} are lacking, so events get no verdict until they come. "

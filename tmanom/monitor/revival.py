@@ -6,30 +6,48 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Floats, Ints, known_mean
+from tmanom.arrays import Floats, Ints, known_mean, pick
 from tmanom.events.baseline import Baseline, Past
 from tmanom.events.event import LINK_KINDS, SILENT_KINDS, Event, Side
-from tmanom.events.history import History, Stretch, local_days
+from tmanom.events.history import History, local_days
 from tmanom.events.location import Location
 from tmanom.events.opening import shares_of
 from tmanom.events.parameters import DAY, EventParameters
 from tmanom.events.track import Extent, Peak, Track, Verdict
+from tmanom.traffic.matrix import Flow
+
+_WHOLE_SCOPES = ("network", "origin", "destination", "router")
 
 
 def revived(
     event: Event, history: History, position: datetime, limits: EventParameters
 ) -> Track | None:
-    """None if the traffic no longer has its place."""
-    end = max(min(event.end, position), event.start + history.step)
-    is_silent = event.observed_bps is None
+    """None if the traffic no longer has its place. A loss is followed even then."""
     is_of_loads = event.basis != "flows" and history.columns.network != "links"
+    track = _track(event, max(min(event.end, position), event.start + history.step))
+    if is_of_loads:
+        track.kind = event.kind
+        return track
+    if event.measure not in history.measures:
+        return None
+    past = _Surroundings(event, history, position, limits)
+    track.total = past.usual_total()
+    for place, sign, flows in _parts(event, history):
+        side, size = past.side(place, sign, flows)
+        track.sides += (side,)
+        track.extents.append(Extent(size, side.baseline.level + sign * size))
+    return track if track.sides else None
+
+
+def _track(event: Event, end: datetime) -> Track:
+    """All that the record itself says."""
     track = Track(
         id=event.id,
         start=event.start,
         end=end,
         location=event.location,
-        direction=None if is_silent else event.direction,
-        kind=event.kind if is_of_loads or event.kind in LINK_KINDS else None,
+        direction=event.direction,
+        kind=event.kind if event.kind in LINK_KINDS else None,
         basis=event.basis,
         peak=Peak(
             time=event.peak_time,
@@ -52,104 +70,114 @@ def revived(
         critical_start=event.critical_start,
         critical_end=event.critical_end,
     )
-    if is_silent:
+    if _is_silence(event):
+        track.direction = None
         track.kind = event.kind if event.kind in SILENT_KINDS else "missing-values"
     if event.confirmed is not None:
         track.verdict = Verdict(event.confirmed, event.links, event.size_bps)
     if event.critical_start is not None and event.critical_end is None:
         track.paged_at, track.severe_until = event.critical_start, end
-    if is_of_loads:
-        return track
-
-    stretch = history.between(event.start - history.span, position)
-    totals = stretch.sum(np.arange(len(history.columns)), "bits")
-    track.total = float(np.median(totals[totals > 0])) if (totals > 0).any() else 0.0
-    for place, sign, columns in _parts(event, history):
-        if len(columns) and event.measure in history.measures:
-            side, size = _side(event, place, sign, columns, stretch, history, limits)
-            track.sides += (side,)
-            track.extents.append(Extent(size, side.baseline.level + sign * size))
-    return track if track.sides else None
+    return track
 
 
-def _parts(event: Event, history: History) -> Iterator[tuple[Location, int, Ints]]:
-    """The place, the direction and the columns of each side."""
+def _is_silence(event: Event) -> bool:
+    return event.observed_bps is None
+
+
+def _parts(event: Event, history: History) -> Iterator[tuple[Location, int, tuple[Flow, ...]]]:
+    """The place, the direction and the flows of each side that can be followed."""
     columns, place = history.columns, event.location
     sign = 1 if event.direction == "up" else -1
     if columns.network == "links":
-        is_out = event.kind in (*LINK_KINDS, *SILENT_KINDS)
-        sign = -1 if is_out or not event.links or event.links[0].change < 0 else 1
+        if event.kind in (*LINK_KINDS, *SILENT_KINDS):
+            yield place, -1, place.links or columns.flows
+            return
+        sign = -1 if event.links and event.links[0].change < 0 else 1 if event.links else sign
         changed = [load.link for load in event.links if sign * load.change > 0]
-        found = columns.of(place.links if is_out else changed)
-        yield place, sign, found[found >= 0] if len(found) else np.arange(len(columns))
+        parts = [(place, sign, changed or list(columns.flows))]
     elif place.scope == "move":
-        for way, (lead, *others) in ((1, place.went), (-1, place.left)):
-            side = Location(lead.scope, lead.origin, lead.destination, also=tuple(others))
-            yield side, way, np.flatnonzero(columns.at(side))
+        went, left = Location.of_all(place.went), Location.of_all(place.left)
+        parts = [
+            (side, way, [*filter(side.holds, columns.flows)])
+            for side, way in ((went, 1), (left, -1))
+        ]
     else:
-        named = columns.mask(columns.of(culprit.flow for culprit in event.flows))
-        yield place, sign, np.flatnonzero(columns.at(place) | named)
+        named = [culprit.flow for culprit in event.flows]
+        parts = [(place, sign, [*filter(place.holds, columns.flows), *named])]
+    for side, way, flows in parts:
+        if (columns.of(flows) >= 0).any() or (flows and way < 0):
+            yield side, way, tuple(dict.fromkeys(flows))
 
 
-def _side(
-    event: Event,
-    place: Location,
-    sign: int,
-    columns: Ints,
-    stretch: Stretch,
-    history: History,
-    limits: EventParameters,
-) -> tuple[Side, float]:
-    """With the size of its change."""
-    flows = history.columns.named(columns)
-    listed = event.links if history.columns.network == "links" else event.flows
-    figures = {row[:2]: (row.observed_bps or 0, row.expected_bps or 0) for row in listed}
-    observed, expected = np.array([figures.get(flow, (0, 0)) for flow in flows], float).T
-    size, at_peak = event.size, event.rates.expected if event.rates else event.expected_bps or 0
-    if history.columns.network == "links" and expected.any():
-        size, at_peak = abs(observed.sum() - expected.sum()), expected.sum()
-    elif event.direction == "moved":
-        at_peak = expected.sum()
+class _Surroundings:
+    """The stored traffic around an event, from which its baselines are made again."""
 
-    baseline = _baseline(event, sign, columns, at_peak, stretch, history, limits)
-    if sign < 0:
-        size = min(size / (at_peak or size or 1), 1) * baseline.level
-    critical = None
-    if event.critical_start is not None and event.observed_bps is not None:
-        critical = limits.outage_loss * size
-    elif sign < 0 and place.scope in ("network", "origin", "destination", "router"):
-        critical = limits.outage_loss * baseline.level if event.observed_bps is not None else None
-    usual = known_mean(stretch.between(event.start - DAY, event.start).cells("bits")[:, columns])
-    before = shares_of(np.nan_to_num(usual) if np.nansum(usual) > 0 else expected)
-    side = Side(
-        place=place,
-        measure=event.measure,
-        sign=sign,
-        flows=flows,
-        before={"bits": (event.expected_bps or 0) * before, event.measure: baseline.level * before},
-        parts=before if sign < 0 else shares_of((observed - expected).clip(0)),
-        baseline=baseline,
-        is_pooled=event.kind in LINK_KINDS,
-        critical_size=critical,
-    )
-    return side, size or 1.0
+    def __init__(
+        self, event: Event, history: History, position: datetime, limits: EventParameters
+    ) -> None:
+        self._event, self._history, self._limits = event, history, limits
+        self._stretch = history.between(event.start - history.span, position)
+        totals = self._stretch.sum(np.arange(len(history.columns)), event.measure)
+        self._totals = np.where(totals > 0, totals, np.nan)
 
+    def usual_total(self) -> float:
+        return 0.0 if np.isnan(self._totals).all() else float(np.nanmedian(self._totals))
 
-def _baseline(
-    event: Event,
-    sign: int,
-    columns: Ints,
-    at_peak: float,
-    stretch: Stretch,
-    history: History,
-    limits: EventParameters,
-) -> Baseline:
-    """The place's own week before the event. If that has gone, the network's, at the told rate."""
-    start, peak = local_days(pd.DatetimeIndex([event.start, event.peak_time]), history.zone)
-    rates: Floats = np.where(stretch.clock < start, stretch.sum(columns, event.measure), np.nan)
-    if np.count_nonzero(~np.isnan(rates)) < history.bins_in(DAY):
-        totals = stretch.sum(np.arange(len(history.columns)), event.measure)
-        rates = np.where(totals > 0, totals, np.nan) if (totals > 0).any() else np.ones(len(totals))
-        rates = rates * at_peak / Past(rates, stretch.clock, peak, history.step, limits).usual
-    past = Past(rates, stretch.clock, start, history.step, limits)
-    return past.baseline(past.level(sign, None), sign)
+    def side(self, place: Location, sign: int, flows: tuple[Flow, ...]) -> tuple[Side, float]:
+        """With the size of its change."""
+        event, columns = self._event, self._history.columns.of(flows)
+        is_links = self._history.columns.network == "links"
+        listed = {row[:2]: row[2:4] for row in (event.links if is_links else event.flows)}
+        figures = np.array([listed.get(flow, (0, 0)) for flow in flows], float)
+        observed, expected = np.nan_to_num(figures).T
+
+        size, told = event.size, event.rates.expected if event.rates else event.expected_bps
+        if is_links and expected.any():
+            size, told = abs(observed.sum() - expected.sum()), expected.sum()
+        elif event.direction == "moved":
+            told = expected.sum()
+        told = told or (size if sign < 0 else 0)
+        baseline = self._baseline(columns[columns >= 0], sign, told)
+        if sign < 0 and told:  # a loss is a share of the traffic
+            size = min(size / told, 1) * baseline.level
+
+        day = self._stretch.between(event.start - DAY, event.start).cells("bits")
+        usual = np.nan_to_num(known_mean(pick(day, columns, np.nan)))
+        shares = shares_of(usual if usual.any() else expected)
+        side = Side(
+            place=place,
+            measure=event.measure,
+            sign=sign,
+            flows=flows,
+            before={"bits": (event.expected_bps or 0) * shares}
+            | {event.measure: baseline.level * shares},
+            parts=shares if sign < 0 else shares_of((observed - expected).clip(0)),
+            baseline=baseline,
+            is_pooled=event.kind in LINK_KINDS,
+            critical_size=self._critical_size(place, sign, size, baseline.level),
+        )
+        return side, size or 1.0
+
+    def _baseline(self, columns: Ints, sign: int, told: float) -> Baseline:
+        """The place's own week before the event; if that has gone, the network's.
+
+        `told` is what the record expects at the peak, to which the network's week is scaled.
+        """
+        event, history, clock = self._event, self._history, self._stretch.clock
+        start, peak = local_days(pd.DatetimeIndex([event.start, event.peak_time]), history.zone)
+        rates: Floats = np.where(clock < start, self._stretch.sum(columns, event.measure), np.nan)
+        has_a_day = np.count_nonzero(~np.isnan(rates)) >= history.bins_in(DAY)
+        if not has_a_day or (sign < 0 and not (rates > 0).any()):
+            rates = self._totals if self.usual_total() else np.ones(len(clock))
+            rates = rates * told / Past(rates, clock, peak, history.step, self._limits).usual
+        past = Past(rates, clock, start, history.step, self._limits)
+        return past.baseline(past.level(sign, None), sign)
+
+    def _critical_size(self, place: Location, sign: int, size: float, level: float) -> float | None:
+        """What was critical stays so while most of it lasts. A node may yet go dark."""
+        if _is_silence(self._event):
+            return None
+        if self._event.critical_start is not None:
+            return self._limits.outage_loss * size
+        is_whole_loss = sign < 0 and place.scope in _WHOLE_SCOPES
+        return self._limits.outage_loss * level if is_whole_loss else None

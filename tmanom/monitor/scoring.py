@@ -78,12 +78,13 @@ class Scoring:
 
     def _advance(self, position: pd.Timestamp, until: pd.Timestamp) -> bool:
         state, checkpoint = self._state, self._checkpoint
+        checkpoint.scoring_failure = None
         checkpoint.scoring_problem = self._links.failure if self._links else None
         try:
             rolling, engine = self._loaded = self._loaded or self._load(position)
             if until > position or checkpoint.learning:
                 self._score(rolling, until, engine)
-            checkpoint.lacking_loads = None
+            checkpoint.lacking_loads = checkpoint.loads_until = None
             if self._links is not None:
                 self._links.check(engine, position, until)
             else:
@@ -94,7 +95,7 @@ class Scoring:
             memory.save(engine, state)
             state.store.set_cached("detector", pack(rolling))
         except Exception as error:
-            checkpoint.scoring_problem = describe(error, "scoring")
+            checkpoint.scoring_failure = describe(error, "scoring")
             return False
         for event in events:
             state.journal.note(event)
@@ -165,6 +166,6 @@ class Scoring:
             return
         last = int(rows[-1])
         checkpoint.score = float(scored.q[last] / scored.model.limit)
-        checkpoint.coverage = coverage(scored, last, engine.memory.tracks)
+        checkpoint.coverage = coverage(scored, last, engine.memory.tracks, self._settings.zone)
         if checkpoint.coverage >= MIN_COVERAGE:
             checkpoint.last_scored = scored.traffic.time_of(last + 1)

@@ -36,13 +36,7 @@ class Status:
 
     @property
     def problems(self) -> list[str]:
-        checkpoint = self.checkpoint
-        others = (checkpoint.tick_failure, checkpoint.scoring_problem)
-        return [
-            *filter(None, others),
-            *checkpoint.source_problems,
-            *filter(None, [checkpoint.frozen]),
-        ]
+        return health.problems(self.checkpoint)
 
     @property
     def not_scoring(self) -> str | None:
@@ -54,9 +48,7 @@ class Status:
 
     @property
     def blindness(self) -> list[str]:
-        """Why an incident could go unseen, gravest first. Nothing is OK unless this is empty."""
-        causes = [self.stopped, self.checkpoint.tick_failure, *self.problems[:1], self.not_scoring]
-        return list(dict.fromkeys(filter(None, [*causes, *self.problems])))
+        return health.blindness(self.checkpoint, self.now)
 
     def record(self, events: Sequence[Event]) -> dict[str, Any]:
         checkpoint = self.checkpoint

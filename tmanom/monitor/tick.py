@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -15,22 +14,24 @@ from tmanom.classifier.triage import Triage
 from tmanom.detector.settings import Settings
 from tmanom.errors import InputError
 from tmanom.events.rules.rule import Rules
+from tmanom.ingest.measures import flag_of
 from tmanom.ingest.options import ReadOptions
 from tmanom.monitor import clock
 from tmanom.monitor.delivery import deliver
 from tmanom.monitor.failures import describe
-from tmanom.monitor.feed.frozen import frozen
+from tmanom.monitor.feed.frozen import note_frozen
 from tmanom.monitor.feed.pull import Pulled, pull
 from tmanom.monitor.feed.readiness import BinReadiness
-from tmanom.monitor.feed.stale import watch_feed
+from tmanom.monitor.feed.stale import watch_stopped, watch_unusable
 from tmanom.monitor.scoring import Scoring
-from tmanom.monitor.state.checkpoint import Checkpoint
 from tmanom.monitor.state.settings import check_settings
 from tmanom.monitor.state.state import State
-from tmanom.monitor.state.store import STATE_ERRORS, Store, open_store
+from tmanom.monitor.state.store import open_store
 from tmanom.monitor.status import Sink, Status
 from tmanom.monitor.warnings import Message, held_back, unsaid
 from tmanom.pipeline import check_link_flags
+from tmanom.traffic.measures import Measure
+from tmanom.traffic.quantities import format_duration
 
 log = logging.getLogger(__name__)
 
@@ -62,9 +63,12 @@ class Monitor:
             check_link_flags(self.reading)
             check_settings(store, self.settings.options, self.reading, accept=accept_changes)
             queues = [sink.name for sink in self.sinks if sink.batch]
-            state = State(store, now or clock.wall_clock(), queues)
-            with _noting_failure(store, state.now):
-                pulled = self._take_in(state, is_live=now is None)
+            state, failed_files = State(store, now or clock.wall_clock(), queues), {}
+            try:
+                failed_files = self._take_in(state, is_live=now is None).failed_files
+            except Exception as error:
+                state = _after_failure(error, state, queues)
+            watch_unusable(state)
             for sink, count in state.outbox.drop_removed().items():
                 log.warning("Dropped %d notices for %s, which is no longer set.", count, sink)
             state.commit()
@@ -80,7 +84,7 @@ class Monitor:
                 Message(logging.WARNING, each.message, each.source) for each in state.rejects.noted
             ]
             messages += [Message(logging.WARNING, text, is_failure=True) for text in refusals]
-            files = {text: path for path, text in pulled.failed_files.items()}
+            files = {text: path for path, text in failed_files.items()}
             messages += [
                 Message(logging.ERROR, text, files.get(text, ""), is_failure=True)
                 for text in status.problems
@@ -114,30 +118,39 @@ class Monitor:
         scoring.score(until)
         if self.triage.rules.rules and (flows := state.layouts.flows):
             self.triage.rules.warn_of_unmatched(flows, "links" if self.reading.links else "flows")
-        watch_feed(state, is_stale=self.readiness.is_stale(checkpoint, zone))
+        watch_stopped(state, is_stale=self.readiness.is_stale(checkpoint, zone))
 
         rejects = state.rejects.recent()
         checkpoint.rejected = sum(each.pieces for each in rejects)
         checkpoint.rejects = [each.message for each in rejects[-_SHOWN_REJECTS:]]
         failures = [*pulled.failed_sources, *pulled.failed_files.values(), *self.problems]
-        checkpoint.source_problems = [*failures, *pulled.failed_counts, *scoring.problems]
-        checkpoint.frozen = frozen(state, self.settings.history)
         checkpoint.max_lag_seconds = int(self.readiness.max_lag(checkpoint, zone).total_seconds())
+        uncounted = pulled.failed_counts or _overdue_counts(state, pulled.awaited)
+        checkpoint.source_problems = [*failures, *uncounted, *scoring.problems]
+        note_frozen(state, self.settings.history)
         checkpoint.last_tick, checkpoint.tick_failure = now, None
         return pulled
 
 
-@contextmanager
-def _noting_failure(store: Store, now: pd.Timestamp) -> Iterator[None]:
-    """Let a status check know at once that ticks fail."""
-    try:
-        yield
-    except Exception as error:
-        with suppress(*STATE_ERRORS):
-            failure = describe(error, "the tick")
-            store.rollback()
-            checkpoint = Checkpoint.load(store) or Checkpoint.first(now)
-            checkpoint.tick_failure = failure
-            checkpoint.save(store)
-            store.commit()
-        raise
+def _after_failure(error: Exception, failed: State, queues: Sequence[str]) -> State:
+    """The last committed state, which says why. The sinks are still served, so no alert lapses."""
+    failure = describe(error, "the tick")
+    failed.store.rollback()
+    state = State(failed.store, failed.now, queues)
+    state.checkpoint.tick_failure = failure
+    if state.checkpoint.position is None:  # whoever sets the monitor up gets the error itself
+        state.commit()
+        raise error
+    return state
+
+
+def _overdue_counts(state: State, awaited: Sequence[Measure]) -> list[str]:
+    """Without packets or flows, floods go unseen."""
+    checkpoint, overdue = state.checkpoint, []
+    until = checkpoint.position or checkpoint.first_tick
+    for measure in awaited:
+        end = state.history.counts.end(measure, until, checkpoint.step) or checkpoint.first_tick
+        if until - end >= checkpoint.max_lag:
+            lag = format_duration(until - end)
+            overdue.append(f"{flag_of(measure)} has had nothing for {lag}. Check its export.")
+    return overdue

@@ -33,9 +33,13 @@ class Checkpoint(msgspec.Struct):
     learning: str | None = None  # why there is no model yet
     refit_failure: str | None = None  # why the model is older than --refit
     lacking_loads: str | None = None  # why --link-loads says nothing of the last bin
+    loads_until: pd.Timestamp | None = None  # the end of those loads, while they lag
+    scoring_failure: str | None = None  # why the last bins could not be scored
     scoring_problem: str | None = None  # such as a --routing file that cannot be read
     tick_failure: str | None = None  # why the last tick did not finish
     frozen: str | None = None  # which traffic only repeats its values
+    frozen_share: float = 0.0
+    unusable_since: pd.Timestamp | None = None  # bins have come since then that tell nothing
     ahead_until: pd.Timestamp | None = None  # the end of data that runs ahead of the clock
     source_problems: list[str] = msgspec.field(default_factory=list, name="problems")
     rejected: int = 0  # cells, samples and records that were left out lately

@@ -65,7 +65,9 @@ def check_settings(
     if reread and checkpoint is not None:
         for table in _READ_FROM_SOURCES:
             store.sql(f"DELETE FROM {table}")
-        Checkpoint.first(checkpoint.last_tick).save(store)
+        fresh = Checkpoint.first(checkpoint.last_tick)
+        fresh.unusable_since = checkpoint.unusable_since  # by which its event is known
+        fresh.save(store)
     store.set_fact("settings", given)
 
 

@@ -66,7 +66,10 @@ class Store:
         return json.loads(text) if text else {}
 
     def set_fact(self, name: str, record: dict[str, Any]) -> None:
-        self.sql("REPLACE INTO facts VALUES (?, ?)", [name, json.dumps(record)])
+        """One that has not changed costs no write."""
+        text = json.dumps(record)
+        if text != (self.value("SELECT json FROM facts WHERE name = ?", name) or "{}"):
+            self.sql("REPLACE INTO facts VALUES (?, ?)", [name, text])
 
     def cached(self, name: str) -> bytes | None:
         content: bytes | None = self.value("SELECT content FROM cache WHERE name = ?", name)

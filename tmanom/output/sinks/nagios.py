@@ -1,8 +1,9 @@
 """The check mode of Nagios and Icinga: one line, and the state as the exit status."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from tmanom.events.event import STALE_FEED, Event
+from tmanom.monitor.state.checkpoint import Checkpoint
 from tmanom.monitor.state.notices import Notice
 from tmanom.monitor.state.outbox import MAX_WAITING
 from tmanom.monitor.status import Status
@@ -11,6 +12,7 @@ from tmanom.output.sinks.wording import one_line
 OK, WARNING, CRITICAL, UNKNOWN = range(4)
 _STATES = ("OK", "WARNING", "CRITICAL", "UNKNOWN")
 _MOST_CHARACTERS = 200  # of each cause; NRPE cuts the whole line at 1,024
+_NOTABLE_COVERAGE = 0.99
 
 
 class Nagios:
@@ -49,10 +51,18 @@ def _verdict(notices: Sequence[Notice], status: Status) -> tuple[int, str]:
         state, text = OK, ""
     if causes := status.blindness:
         state = CRITICAL if state == CRITICAL or status.stopped else UNKNOWN
-        return state, " ".join([*(one_line(cause, _MOST_CHARACTERS) for cause in causes[:2]), text])
-    if state == OK and checkpoint.refit_failure:
-        return OK, f"No open events. The last refit failed: {checkpoint.refit_failure}"
-    return state, text or f"No open events. {checkpoint.lacking_loads or ''}"
+        leading = [one_line(cause, _MOST_CHARACTERS) for cause in causes[:2]]
+        return state, " ".join(leading if text in causes else [*leading, text])
+    return state, text or " ".join(["No open events.", *_remarks(checkpoint)])
+
+
+def _remarks(checkpoint: Checkpoint) -> Iterator[str]:
+    if checkpoint.coverage is not None and checkpoint.coverage < _NOTABLE_COVERAGE:
+        yield f"{1 - checkpoint.coverage:.0%} of the usual traffic has no values."
+    if checkpoint.refit_failure:
+        yield f"The last refit failed: {checkpoint.refit_failure}"
+    if checkpoint.lacking_loads:
+        yield checkpoint.lacking_loads
 
 
 def _gravity(event: Event) -> tuple[bool, bool, float]:

@@ -77,7 +77,7 @@ class Stdout:
         if checkpoint.learning:
             lines.append(("Learning", checkpoint.learning))
         else:
-            lines.append(("Scoring", status.not_scoring or "Up to date."))
+            lines.append(("Scoring", status.stopped or status.not_scoring or "Up to date."))
         if checkpoint.refit_failure:
             lines.append(("Refit failed", checkpoint.refit_failure))
         if checkpoint.lacking_loads:
