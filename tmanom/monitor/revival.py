@@ -15,6 +15,7 @@ from tmanom.events.opening import shares_of
 from tmanom.events.parameters import DAY, EventParameters
 from tmanom.events.track import Extent, Peak, Track, Verdict
 from tmanom.traffic.matrix import Flow
+from tmanom.traffic.measures import Measure
 
 _WHOLE_SCOPES = ("network", "origin", "destination", "router")
 
@@ -144,13 +145,14 @@ class _Surroundings:
         day = self._stretch.between(event.start - DAY, event.start).cells("bits")
         usual = np.nan_to_num(known_mean(pick(day, columns, np.nan)))
         shares = shares_of(usual if usual.any() else expected)
+        levels: dict[Measure, float] = {"bits": event.expected_bps or 0}
+        levels[event.measure] = baseline.level
         side = Side(
             place=place,
             measure=event.measure,
             sign=sign,
             flows=flows,
-            before={"bits": (event.expected_bps or 0) * shares}
-            | {event.measure: baseline.level * shares},
+            before={measure: rate * shares for measure, rate in levels.items()},
             parts=shares if sign < 0 else shares_of((observed - expected).clip(0)),
             baseline=baseline,
             is_pooled=event.kind in LINK_KINDS,

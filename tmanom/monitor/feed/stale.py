@@ -43,7 +43,7 @@ def watch_unusable(state: State) -> None:
     known = state.journal.event(key := event_id(start, _UNUSABLE))
     if known is not None and not known.ongoing:
         return
-    paged = known and known.critical_start
+    paged = known.critical_start if known else None
     if not paged and state.now - start >= _PAGE_AFTER and health.not_scoring(checkpoint, state.now):
         paged = state.now
     if summary := cause or (known and f"That has ended: {known.summary}"):
