@@ -132,15 +132,16 @@ def test_a_person_can_write_off_a_router_but_not_most_of_the_network(
     assert ("no values" in _check(noc, LATE).out) == (how == "mute" or status == UNKNOWN)
 
 
-@pytest.mark.parametrize("mishap", [_lose, pytest.param(_darken, marks=engine_bug)])
-def test_what_was_accepted_is_news_when_it_comes_again(noc, frame, mishap):
-    mishap(frame, _flows(frame, "pop02->"))
-    frame.loc[START + 5 * HOUR : START + DAY] = _calm()[START + 5 * HOUR : START + DAY]
+@pytest.mark.parametrize("value", [np.nan, 0])
+def test_what_was_accepted_is_news_when_it_comes_again(noc, frame, value):
+    flows = _flows(frame, "pop02->")
+    frame.loc[LATE : LATE + 5 * HOUR, flows] = frame.loc[LATE + DAY :, flows] = value
     noc.save(frame)
-    assert _status_at(noc, START - HOUR, START + 3 * HOUR) != OK
+    noc.flags = ["--min-size", "20%"]
+    assert _status_at(noc, LATE - HOUR, LATE + 3 * HOUR) != OK
     _accept_all(noc)
-    assert _status_at(noc, START + DAY) == OK
-    assert _status_at(noc, START + DAY + 3 * HOUR) != OK
+    assert _status_at(noc, LATE + DAY) == OK
+    assert _status_at(noc, LATE + DAY + 3 * HOUR) != OK
 
 
 def test_a_frozen_feed_is_a_notice_that_pages_and_ends(noc, frame):

@@ -18,7 +18,6 @@ from tmanom.study.synth import synthesize
 HOUR, DAY = pd.Timedelta(hours=1), pd.Timedelta(days=1)
 FLOW = "pop01->pop02"
 SPIKED = [("opened", "spike"), ("closed", "spike")]
-engine_bug = pytest.mark.xfail(reason="a known fault of the tracker")
 DOWN, BACK = FIRST + HOUR, FIRST + HOUR + 4 * DAY
 
 
@@ -140,7 +139,6 @@ def outage(noc, value=0.0, flows="->pop03"):
         (1, None, ["--timezone", "Asia/Tokyo"]),
     ],
 )
-@engine_bug
 @pytest.mark.slow
 def test_an_outage_outlasts_a_rebuild(noc, days, lost, change):
     opened, now = outage(noc), (DOWN + days * DAY).floor("h")
@@ -158,7 +156,6 @@ def test_an_outage_outlasts_a_rebuild(noc, days, lost, change):
 @pytest.mark.parametrize(
     ("kind", "fault"), [("drop", ()), ("silent-exporter", (np.nan, "pop03->"))]
 )
-@engine_bug
 def test_an_accepted_event_stays_closed(noc, kind, fault, lost):
     opened = outage(noc, *fault)
     [closed] = json.loads(accept(noc, opened["id"]).out)["events"]
@@ -179,7 +176,6 @@ def test_an_accepted_stale_feed_is_not_announced_again_and_is_not_ok(noc):
     assert told(noc.tick(FIRST + 6 * HOUR)) == [("opened", "stale-feed")]
 
 
-@engine_bug
 def test_the_sinks_of_the_ticks_hear_of_an_acceptance(started):
     posts = []
     with services.serving(lambda request: posts.append(request.body) or (200, "ok")) as url:
@@ -268,7 +264,6 @@ def geant(noc, shared):
 
 
 @pytest.mark.slow
-@engine_bug
 def test_geant_is_not_ok_while_node_6_receives_nothing(geant, noc):
     geant("02-09 12:00")
     for time in ("02-09 23:00", "02-10 01:30", "02-10 12:00", "02-11 08:00", "02-11 23:45"):

@@ -145,7 +145,6 @@ def test_an_outage_that_version_1_closed_is_open_until_it_recovers(monitor, tmp_
     assert (closed["id"], closed["outcome"]) == (opened["id"], "recovered")
 
 
-@pytest.mark.xfail(reason="a known fault of the tracker")
 def test_version_2_keeps_its_events_and_an_outage_older_than_its_traffic(
     monitor, tmp_path, monkeypatch
 ):

@@ -5,12 +5,11 @@ type. The only name in the data is a key of `METHODS`, whose method declares its
 """
 
 import zlib
-from typing import Any, Literal
 
 import msgspec
-import numpy as np
 import pandas as pd
 
+from tmanom.array_records import array_of, to_record
 from tmanom.detector.methods import METHODS
 from tmanom.detector.model import Model, Usual
 from tmanom.detector.rolling import RollingFit
@@ -39,9 +38,6 @@ class _RollingFit(msgspec.Struct):
     fitted_at: pd.Timestamp | None
     shortfall: str | None
     model: _Model | None
-
-
-_Array = tuple[Literal["<f4", "<f8", "<i4", "<i8", "|b1"], tuple[int, ...], bytes]
 
 
 def pack(rolling: RollingFit) -> bytes:
@@ -98,19 +94,8 @@ def _encoded(record: object) -> bytes:
 
 
 def _to_plain(value: object) -> object:
-    if isinstance(value, np.ndarray):
-        cells = value.astype(value.dtype.newbyteorder("<"), copy=False)
-        return cells.dtype.str, cells.shape, cells.tobytes()
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, pd.Timestamp):
-        return value.isoformat()
-    raise NotImplementedError(f"a model cannot hold a {type(value).__name__}")
+    return value.isoformat() if isinstance(value, pd.Timestamp) else to_record(value)
 
 
-def _from_plain(kind: type, plain: Any) -> object:
-    """msgspec turns a ValueError here into its own."""
-    if kind is pd.Timestamp:
-        return pd.Timestamp(msgspec.convert(plain, str))
-    dtype, shape, cells = msgspec.convert(plain, _Array)
-    return np.frombuffer(cells, dtype).reshape(shape)
+def _from_plain(kind: type, plain: object) -> object:
+    return pd.Timestamp(msgspec.convert(plain, str)) if kind is pd.Timestamp else array_of(plain)

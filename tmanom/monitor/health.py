@@ -52,13 +52,19 @@ def not_scoring(checkpoint: Checkpoint, now: pd.Timestamp) -> str | None:
         return f"The last scored bin lies {format_duration(-lag)} ahead. Check the clock."
     if lag >= checkpoint.max_lag:
         return f"No bin has been scored for {format_duration(lag)}."
-    return checkpoint.frozen if checkpoint.frozen_share > 1 - MIN_COVERAGE else None
+    return checkpoint.frozen if _is_much_frozen(checkpoint) else None
 
 
 def unusable(checkpoint: Checkpoint) -> str | None:
     """Why bins that come tell nothing, where no event of the engine would say so."""
     failure = checkpoint.tick_failure or checkpoint.scoring_failure
     return failure or _ahead(checkpoint) or checkpoint.frozen
+
+
+def is_wholly_unusable(checkpoint: Checkpoint) -> bool:
+    """Of a feed that is `unusable`: whether that goes for more than a corner of the network."""
+    is_only_frozen = unusable(checkpoint) == checkpoint.frozen
+    return not is_only_frozen or _is_much_frozen(checkpoint)
 
 
 def problems(checkpoint: Checkpoint) -> list[str]:
@@ -74,6 +80,10 @@ def blindness(checkpoint: Checkpoint, now: pd.Timestamp) -> list[str]:
     if checkpoint.loads_until is not None and now - checkpoint.loads_until > _MOST_LOADS_LAG:
         causes.append(checkpoint.lacking_loads)
     return list(dict.fromkeys(filter(None, causes)))
+
+
+def _is_much_frozen(checkpoint: Checkpoint) -> bool:
+    return checkpoint.frozen_share > 1 - MIN_COVERAGE
 
 
 def _ahead(checkpoint: Checkpoint) -> str | None:

@@ -42,15 +42,15 @@ def restore(
 
     If the clock `went_back` to `position`, what the engine has seen since did not happen.
     """
-    state, problems = inputs.state, []
-    content, stored = None if went_back else state.store.tracker(), None
-    try:
-        stored = records.unpack(content, Memory, records.Memory) if content else None
-    except msgspec.DecodeError as error:
-        problems.append(
-            f"What the monitor remembered of its events is damaged ({error}). The open ones are "
-            "followed on from their records, and repeats are counted afresh."
-        )
+    state, stored, problems = inputs.state, None, []
+    if not went_back and (content := state.store.tracker()):
+        try:
+            stored = records.unpack(content, Memory, records.Memory)
+        except msgspec.DecodeError as error:
+            problems.append(
+                f"What the monitor remembered of its events is damaged ({error}). The open ones "
+                "are followed on from their records, and repeats are counted afresh."
+            )
     engine.memory = stored or Memory()
     habits = records.cached(state.store, "habits", _CachedHabits)
     if habits is not None and habits.basis == _basis(engine, state) and not went_back:
@@ -70,10 +70,8 @@ def _is_to_follow(event: Event, position: pd.Timestamp, engine: Engine) -> bool:
     """An outage that was accepted is followed too, so that it is not told again."""
     if event.kind == STALE_FEED:
         return False
-    is_loss = event.kind in SILENT_KINDS or (event.direction, event.severity) == (
-        "down",
-        "critical",
-    )
+    is_outage = event.direction == "down" and event.severity == "critical"
+    is_loss = is_outage or event.kind in SILENT_KINDS
     is_recent = position - engine.limits.remembered < event.end and event.start < position
     return event.ongoing or (event.outcome == "accepted" and is_loss and is_recent)
 

@@ -44,7 +44,7 @@ def watch_unusable(state: State) -> None:
     if known is not None and not known.ongoing:
         return
     paged = known.critical_start if known else None
-    if not paged and state.now - start >= _PAGE_AFTER and health.not_scoring(checkpoint, state.now):
+    if not paged and state.now - start >= _PAGE_AFTER and health.is_wholly_unusable(checkpoint):
         paged = state.now
     if summary := cause or (known and f"That has ended: {known.summary}"):
         event = _event(state, key, start, paged, is_there=cause is not None)

@@ -10,9 +10,9 @@ from datetime import datetime, timedelta
 from typing import Any, Literal, TypeVar
 
 import msgspec
-import numpy as np
 import pandas as pd
 
+from tmanom.array_records import Array, array_of, to_record
 from tmanom.monitor.state.store import Store
 
 _Live = TypeVar("_Live")
@@ -20,7 +20,6 @@ _KEPT_TYPES = (bytes, datetime, timedelta)
 
 Measure = Literal["bits", "packets", "flows"]
 Flow = tuple[str, str]
-Array = tuple[Literal["<f4", "<f8", "<i4", "<i8"], tuple[int, ...], bytes]  # type, shape, cells
 Culprit = tuple[str, str, float | None, float | None]  # its ends, observed and expected
 LinkLoad = tuple[str, str, float | None, float | None, float | None]  # likewise, and capacity
 Rates = tuple[float, float, float, float | None, float | None]  # size, rates, sizes of a packet
@@ -176,21 +175,12 @@ def cached(store: Store, name: str, live: type[_Live]) -> _Live | None:
 
 
 def _to_plain(value: object) -> object:
-    if isinstance(value, np.ndarray):
-        cells = value.astype(value.dtype.newbyteorder("<"), copy=False)
-        return cells.dtype.str, cells.shape, cells.tobytes()
-    if isinstance(value, np.generic):
-        return value.item()
     if isinstance(value, pd.Timestamp):
         return value.to_pydatetime()
     if isinstance(value, pd.Timedelta):
         return value.to_pytimedelta()
-    raise NotImplementedError(f"the state cannot hold a {type(value).__name__}")
+    return to_record(value)
 
 
 def _from_plain(kind: type, plain: Any) -> object:
-    """msgspec turns a ValueError here into its own."""
-    if kind in (pd.Timestamp, pd.Timedelta):
-        return kind(plain)
-    dtype, shape, cells = msgspec.convert(plain, Array)
-    return np.frombuffer(cells, dtype).reshape(shape).copy()
+    return kind(plain) if kind in (pd.Timestamp, pd.Timedelta) else array_of(plain).copy()

@@ -90,8 +90,9 @@ class Store:
         return content
 
     def set_tracker(self, content: bytes) -> None:
-        self.sql("DELETE FROM tracker")
-        self.sql("INSERT INTO tracker VALUES (?)", [content])
+        """SQLite writes no page that an update leaves as it was."""
+        if not self.sql("UPDATE tracker SET content = ?", [content]).rowcount:
+            self.sql("INSERT INTO tracker VALUES (?)", [content])
 
     def extend_schema(self) -> None:
         """Add the tables and columns of the versions after this file's."""
