@@ -10,7 +10,7 @@ import numpy as np
 from tmanom.arrays import Floats, pick
 from tmanom.detector.cause import Cause
 from tmanom.detector.model import Scored
-from tmanom.events.history import History
+from tmanom.events.history import History, known_sum
 from tmanom.events.parameters import DAY, EventParameters
 from tmanom.events.usual import WEEK_DAYS, median
 from tmanom.traffic.matrix import columns_of
@@ -44,6 +44,16 @@ class Bins:
 
     def negligible(self, measure: Measure = "bits") -> float:
         return self.limits.negligible * self.totals[measure]
+
+    def usual_load(self, clock: Floats) -> Floats:
+        """The network's usual traffic at those times of the day."""
+        middles = (np.arange(len(self.shape)) + 0.5) / len(self.shape)
+        return np.interp(clock % 1, middles, self.shape)
+
+    @cached_property
+    def load(self) -> Floats:
+        """The network's traffic in each bin."""
+        return known_sum(self.stretch.cells("bits"))
 
     @cached_property
     def _is_modelled(self) -> bool:
@@ -96,14 +106,9 @@ class Bin:
         if measure not in self._recent:
             length = self.history.bins_in(self.limits.recent, _LEAST_RECENT)
             before = self.history.between(self.start - length * self.bins.step, self.start)
-            growth = self._usual_load(np.array(self.clock)) / self._usual_load(before.clock)
+            growth = self.bins.usual_load(np.array(self.clock)) / self.bins.usual_load(before.clock)
             self._recent[measure] = median(before.cells(measure) * growth[:, None].astype("f4"))
         return self._recent[measure]
-
-    def _usual_load(self, clock: Floats) -> Floats:
-        shape = self.bins.shape
-        middles = (np.arange(len(shape)) + 0.5) / len(shape)
-        return np.interp(clock % 1, middles, shape)
 
     def on_other_days(self, measure: Measure = "bits", shift: timedelta = timedelta(0)) -> Floats:
         """Each flow's median at this time of the last days. What it lacked then counts as 0."""

@@ -119,4 +119,4 @@ def largest(sizes: Floats) -> Ints:
     """Their order, until the rest could not fill one more place in a full list of culprits."""
     order = np.argsort(-sizes, kind="stable")[:MAX_CULPRITS]
     rest = sizes.sum() - np.cumsum(sizes[order]) + sizes[order]
-    return order[MAX_CULPRITS * rest > sizes.sum()]
+    return order[np.flatnonzero(MAX_CULPRITS * rest > sizes.sum())]

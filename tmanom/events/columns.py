@@ -36,7 +36,7 @@ class Columns:
     def hubs(self) -> set[str]:
         """Nodes at one end of most flows. That two places share one says nothing."""
         is_hub = (2 * self.groups.sizes > len(self)).reshape(2, -1).any(axis=0)
-        return {OUTSIDE, *compress(self.nodes, is_hub)}
+        return {OUTSIDE, *compress(self.nodes, np.asarray(is_hub))}
 
     def of(self, flows: Iterable[Flow]) -> Ints:
         """-1 for a flow that the traffic lacks."""

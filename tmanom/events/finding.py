@@ -156,7 +156,7 @@ def lost_move(now: Bin, follower: Follower, reading: Reading) -> Change | None:
         return None
     moved = min(extent.size for extent in track.extents)
     gain, loss = (side.departure[now.row] / moved for side in reading.sides)
-    if not (gain < limits.bursty_rest and loss > limits.relapse_share):
+    if not (gain < limits.bursty_rest < loss):
         return None
     seen = Comparison.of(now, "bits", now.recent(), now.forecast()[1], is_sudden=True)
     new, old = (own.columns[own.columns >= 0] for own in follower.sides)

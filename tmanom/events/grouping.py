@@ -76,7 +76,7 @@ def _is_fuller(change: Change, follower: Follower, masks: dict[int, Bools]) -> b
     if not change.is_move and change.kind is None:  # the rest of the wider place has hardly changed
         part = change.parts[0]
         is_same |= (
-            follower.share_of(part.columns, part.sign, change.seen.gap) > 1 - limits.calm_rest
+            follower.share_of(part.columns, part.sign, change.seen.gap) > limits.explained_share
         )
     return is_wider and not is_same and follower.share_in(masks) > MOST
 

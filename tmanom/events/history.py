@@ -90,7 +90,8 @@ class History:
 
 def local_days(times: pd.DatetimeIndex, zone: ZoneInfo) -> Floats:
     """Times on the local clock, in days from 1970."""
-    return times.tz_convert(zone).tz_localize(None).as_unit("s").to_numpy().astype(float) / 86_400
+    seconds: Floats = times.tz_convert(zone).tz_localize(None).as_unit("s").to_numpy().astype(float)
+    return seconds / 86_400
 
 
 def known_sum(cells: Floats) -> Floats:

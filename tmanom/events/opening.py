@@ -29,27 +29,30 @@ class Opening(NamedTuple):
 
 
 def sides_of(change: Change, spells: Sequence[Spell]) -> Opening | None:
-    """None if it is no real change."""
-    sides, repeats = [], []
+    """None if it is no real change. Of a sudden move, one real side bears out the other."""
+    sides, are_real, repeats = [], [], []
+    is_borne_out = change.is_move and change.seen.is_sudden
     for part in change.parts:
         lead = _lead(change, part)
         here = [spell for spell in spells if spell.place.holds(lead)]
-        earlier = [
-            spell.size
-            for spell in here
-            if spell.has_gone
-            and (spell.sign, spell.is_move) == (part.sign, change.is_move)
-            and spell.measure == change.seen.measure
-            and part.place.holds(spell.lead)
-            and (spell.place.scope == "network") == (part.place.scope == "network")
-        ]
+        earlier = [spell.size for spell in here if _is_repeated(spell, change, part)]
         repeat = change.began.limits.much_worse * max(earlier, default=0)
-        if (side := _side(change, part, here, repeat)) is not None:
+        side, is_real = _side(change, part, here, repeat)
+        if side is not None and (is_real or is_borne_out):
             sides.append(side)
+            are_real.append(is_real)
             repeats.append(len(earlier))
         elif change.is_move or part is change.parts[0]:
             return None
-    return Opening(tuple(sides), min(repeats))
+    return Opening(tuple(sides), min(repeats)) if any(are_real) else None
+
+
+def _is_repeated(spell: Spell, change: Change, part: Part) -> bool:
+    """Whether the same has come and gone before."""
+    is_alike = (spell.sign, spell.is_move) == (part.sign, change.is_move)
+    is_as_wide = (spell.place.scope == "network") == (part.place.scope == "network")
+    is_here = spell.measure == change.seen.measure and part.place.holds(spell.lead)
+    return spell.has_gone and is_alike and is_as_wide and is_here
 
 
 def _lead(change: Change, part: Part) -> Flow:
@@ -78,30 +81,29 @@ def _without(rates: Floats, stretch: Stretch, spells: Sequence[Spell]) -> Floats
     return kept
 
 
-def _side(change: Change, part: Part, spells: Sequence[Spell], repeat: float) -> Side | None:
+def _side(
+    change: Change, part: Part, spells: Sequence[Spell], repeat: float
+) -> tuple[Side | None, bool]:
+    """With whether it has really changed."""
     seen, began, sign = change.seen, change.began, part.sign
-    columns, measure = part.columns, seen.measure
-    is_silent = change.kind in SILENT_KINDS
+    columns, measure, is_silent = part.columns, seen.measure, change.kind in SILENT_KINDS
     if not is_silent:
         columns = columns[~np.isnan(seen.now.observed(measure)[columns])]
-    if not len(columns) or not len(began.history.learned_by(began.start).clock):
-        return None
+    has_past = len(columns) and len(began.history.learned_by(began.start).clock)
+    if not has_past or (sign > 0 and _is_return(change, part, spells)):
+        return None, False
     # The end of a change the other way is no change, and a long event is not what is usual.
     left_out = [spell for spell in spells if spell.sign != sign or spell.end - spell.start > DAY]
     past = past_of(began, columns, measure, left_out)
-    if sign > 0 and _is_return(change, part, spells):
-        return None
-    reference = float(seen.reference[columns].sum())
-    level = (
-        reference if change.is_given else past.level(sign, reference if seen.is_sudden else None)
-    )
+    level = reference = float(seen.reference[columns].sum())
+    if not change.is_given:
+        level = past.level(sign, reference if seen.is_sudden else None)
     baseline = past.baseline(level, sign)
-    if not change.is_given and not _is_real(change, past, baseline, columns, sign):
-        return None
-
-    if change.is_move and seen.is_sudden and level != reference:
-        # The other side bears out that what ran just before was no passing burst.
+    is_real = change.is_given or _is_real(change, past, baseline, columns, sign)
+    if change.is_move and seen.is_sudden:  # what ran just before was no passing burst or dip
         baseline = past.baseline(level := reference, sign)
+    elif not is_real:
+        return None, False
 
     critical: float | None = None
     if sign < 0 and not is_silent:
@@ -110,13 +112,13 @@ def _side(change: Change, part: Part, spells: Sequence[Spell], repeat: float) ->
         stretch = began.history.learned_by(began.start)
         carried = stretch.sum(severity.receiver(change, part), measure)
         carried = _without(carried, stretch, [spell for spell in spells if spell.sign > 0])
-        highest = severity.highest_half_hour(carried, began.bins.step / timedelta(minutes=1))
+        highest = severity.highest_half_hour(carried, began.bins.step)
         critical = severity.critical_gain(change, part, highest, repeat)
 
     parts = seen.reference[columns] if is_silent else (sign * seen.gap[columns]).clip(0)
     before = {name: np.nan_to_num(began.recent(name)[columns]) for name in began.bins.measures}
     before[measure] = level * shares_of(seen.reference[columns])
-    return Side(
+    side = Side(
         place=part.place,
         measure=measure,
         sign=sign,
@@ -129,6 +131,7 @@ def _side(change: Change, part: Part, spells: Sequence[Spell], repeat: float) ->
         threshold=part.threshold,
         critical_size=critical,
     )
+    return side, is_real
 
 
 def _is_return(change: Change, part: Part, spells: Sequence[Spell]) -> bool:
@@ -165,7 +168,7 @@ def _is_real(change: Change, past: Past, baseline: Baseline, columns: Ints, sign
         return size > limits.deep_loss * expected or size_over(limits.small_span) > least
     if change.began is now:
         size = size_over(limits.slow_span)
-    nearly = expected + sign * (1 - limits.calm_rest) * size
+    nearly = expected + sign * limits.ordinary_share * size
     is_beyond = size > baseline.margin * expected / (baseline.level or 1)
     return is_beyond and not past.is_ordinary(nearly, sign, now.clock)
 

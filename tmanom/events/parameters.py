@@ -35,6 +35,8 @@ class EventParameters:
     slow_span: timedelta = 30 * MINUTE
     # The same for a small sudden one, since bins of seconds are mostly noise.
     small_span: timedelta = 5 * MINUTE
+    # Share of a slow change that other days must have shown, for it to be ordinary.
+    ordinary_share: float = 0.8
     # Share of the days on which a place may have had an incident, and which set no usual low.
     odd_days: float = 0.15
     # The same for a watched key, whose rare bursts would otherwise all be news.
@@ -47,8 +49,10 @@ class EventParameters:
     node_share: float = 1 / 3
     # Share of the network's traffic whose sudden change, spread over many nodes, is the network's.
     network_jump: float = 1 / 3
-    # Share of what one side of a move changed that the other side must undo.
-    move_fit: float = 0.6
+    # Share of a gain that must have left elsewhere, for a move. The rest may be new traffic.
+    move_fit: float = 0.5
+    # Share of a loss that must have arrived elsewhere. It is more, since a move hides a loss.
+    loss_fit: float = 2 / 3
     # Quantile of its own steps that the other side must pass, since many flows could fit by chance.
     move_quantile: float = 0.995
     # A score this high needs no second witness, for the other side of a move or beside an event.
@@ -71,6 +75,8 @@ class EventParameters:
     together: timedelta = 45 * MINUTE
     # Unrelated places that must fail together to be one event. Two do so by chance.
     many_places: int = 3
+    # Share of a wider place's change that an event must hold, to stay at its own place.
+    explained_share: float = 0.8
     # Multiple of a known size that is news. The daily cycle alone can double a change.
     much_worse: float = 2.5
     # A much worse change escalates a younger warning, and is told apart from an older one.
@@ -84,6 +90,8 @@ class EventParameters:
     # Shares of the change: what may be left of it on calm traffic, and at most on bursty traffic.
     calm_rest: float = 0.2
     bursty_rest: float = 0.5
+    # Share of its usual traffic that the network keeps on its quietest day, such as a holiday.
+    quiet_day: float = 0.5
     # Share of the change that, in a single bin, shows that it has come again.
     relapse_share: float = 0.7
     # It must also be further than noise alone goes in this long.

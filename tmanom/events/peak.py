@@ -62,7 +62,7 @@ def peak_at(follower: Follower, now: Bin) -> Peak:
 
 
 def _cells(sides: Sequence[SideColumns], now: Bin, measure: Measure) -> tuple[Floats, Floats]:
-    """By column, the observed rates and the baseline; NaN outside the sides and where unmeasured."""
+    """By column, the observed rates and the baseline. NaN is outside the sides, or unmeasured."""
     expected = np.full(len(now.columns) + 1, np.nan)  # the last is for flows that the traffic lacks
     for own in sides:
         expected[own.columns] = own.expected(now.row, measure)
@@ -116,7 +116,7 @@ def _of_silence(follower: Follower, now: Bin) -> Peak:
         expected[own.columns[own.columns >= 0]] = own.side.before["bits"][own.columns >= 0]
     order = follower.columns[np.argsort(-expected[follower.columns], kind="stable")]
     flows = tuple(
-        Culprit(*now.columns.flows[column], None, float(expected[column]))
+        Culprit(*now.columns.flows[int(column)], None, float(expected[column]))
         for column in order[:MAX_CULPRITS].tolist()
     )
     total = float(expected.sum())

@@ -62,7 +62,8 @@ class SideReading:
             is_missing = (missing > _MOST) | (missing * baseline.level > bins.negligible())
             departure, left = np.where(is_missing, math.inf, 0), np.ones(len(cells))
         else:
-            departure = _departure(side, observed, expected, whole, limits)
+            quiet = _quietness(side, observed, expected, bins)
+            departure = _departure(side, observed, expected * quiet, whole, limits)
             if side.is_pooled and side.sign < 0:
                 is_dark = cells < (1 - limits.dark_loss) * np.outer(whole, own.shares)
                 if kind == "link-failure":  # a link that carries anything to speak of is up
@@ -82,6 +83,17 @@ class SideReading:
         self.observed: list[float] = observed.tolist()
         self.expected: list[float] = expected.tolist()
         self.left: list[float] = left.tolist()
+
+
+def _quietness(side: Side, observed: Floats, expected: Floats, bins: Bins) -> Floats | float:
+    """The share of its baseline that a fall must get back to: less if all others carry less too."""
+    baseline, usual = side.baseline, bins.usual_load(bins.stretch.clock)
+    if side.sign > 0 or side.measure != "bits" or not baseline.level:
+        return 1.0
+    others = usual * min(baseline.level / (baseline.usual or baseline.level), 1) - expected
+    is_told = others > expected  # where the place is most of the network, nothing else can tell
+    share = np.divide(bins.load - observed, others, out=np.ones_like(others), where=is_told)
+    return np.nan_to_num(share, nan=1).clip(bins.limits.quiet_day, 1)
 
 
 def _departure(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from datetime import timedelta
+
 import numpy as np
 
 from tmanom.arrays import Floats, Ints
@@ -10,7 +12,7 @@ from tmanom.events.change import Change, Part
 from tmanom.events.usual import median
 from tmanom.traffic.interfaces import Interface
 
-_HALF_HOUR_MINUTES = 30
+_HALF_HOUR = timedelta(minutes=30)
 
 
 def critical_loss(
@@ -91,9 +93,9 @@ def receiver(change: Change, part: Part) -> Ints:
     return members if is_node and not change.is_watched else part.columns
 
 
-def highest_half_hour(rates: Floats, step_minutes: float) -> float | None:
+def highest_half_hour(rates: Floats, step: timedelta) -> float | None:
     """By medians, so that one corrupt bin is no high."""
-    bins = max(3, round(_HALF_HOUR_MINUTES / step_minutes))
+    bins = max(3, round(_HALF_HOUR / step))
     if len(rates := rates[~np.isnan(rates)]) < bins:
         return None
     windows = np.lib.stride_tricks.sliding_window_view(rates, bins)[:: max(1, bins // 6)]

@@ -54,7 +54,8 @@ def _of_broken_data(event: Event) -> str | None:
         "retired-router": f"No data from or to {event.where}: the router is gone",
         "missing-values": f"No values for traffic {_after_traffic(event.location)}, so about "
         f"{format_rate(event.size_bps)} is not watched: check the collector",
-        "silent-router": f"No data for the links of {event.where}: its polls have stopped, or it is down",
+        "silent-router": f"No data for the links of {event.where}: its polls have stopped, "
+        "or it is down",
         "silent-link": f"No data for {event.where}: its polls have stopped",
         "new-router": f"{event.where} {'are' if event.location.also else 'is'} new",
     }.get(event.kind)

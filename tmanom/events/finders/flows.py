@@ -39,7 +39,7 @@ def place_of(lead: int, sign: int, seen: Comparison, causes: Sequence[Cause]) ->
 def _support(
     members: Ints, lead: int, sign: int, seen: Comparison, causes: Sequence[Cause]
 ) -> float:
-    """In deviations, how plainly the other flows of a node changed with `lead`; 0 if they did not."""
+    """In deviations, how plainly a node's other flows changed with `lead`; 0 if they did not."""
     limits, others = seen.now.limits, members[members != lead]
     others = others[(seen.reference[others] > 0) | (seen.gap[others] != 0)]
     own, theirs = sign * seen.gap[lead], seen.size(others, sign)

@@ -91,7 +91,7 @@ def _nodes_by(time: datetime, past: Stretch, history: History) -> tuple[str, ...
     cells = past.between(start, max(time, start + _FIRST_HOURS)).cells("bits")
     has_carried = np.fmax.reduce(cells, axis=0, initial=0) > 0
     at_nodes = history.columns.groups.sum(has_carried.astype(np.float32)).reshape(2, -1)
-    return tuple(compress(history.columns.nodes, at_nodes.any(axis=0)))
+    return tuple(compress(history.columns.nodes, at_nodes.sum(axis=0)))
 
 
 def _fixed_bounds(history: History, keys: Keys, rules: Rules) -> Iterator[Bounds]:
@@ -128,7 +128,7 @@ class _Learner:
     def shape(self) -> Floats:
         ((_, week),) = self._weeks(np.zeros(1, np.intp), "bits")
         usual = np.mean(around(week), axis=0)[self.today, 0]
-        return usual.clip(self.limits.idle_share * usual.max() or 1).astype(float)
+        return np.asarray(usual.clip(self.limits.idle_share * usual.max() or 1), float)
 
     def outages(self) -> Bounds:
         """For the network, and for each node or link that is not negligible."""
@@ -183,7 +183,7 @@ class _Learner:
         low = usual_low(lows, limits.watched_odd_days, limits)
         with np.errstate(divide="ignore", invalid="ignore"):
             factor = _factor(low / lows, 1 / limits.under_lows, aim)
-        return usual * np.minimum(1 - limits.outage_loss, low / factor)
+        return np.asarray(usual * np.minimum(1 - limits.outage_loss, low / factor))
 
     def _ceilings(self, keys: Ints, measure: Measure, bins: int, aim: float) -> Floats:
         """A multiple of the usual rate at that time, plus the most that a day brings on top."""
@@ -198,7 +198,7 @@ class _Learner:
             high = np.where(usual + burst > 0, usual + burst, np.nan)
             highs.append(high[self.today])
             ratios.append(by_day(np.fmax, lasting / high[week_slot(clock, self.slots)], clock))
-        return np.hstack(highs) * _factor(np.hstack(ratios), limits.watched_rise, aim)
+        return np.asarray(np.hstack(highs) * _factor(np.hstack(ratios), limits.watched_rise, aim))
 
 
 def _is_for(rule: Rule, direction: str) -> bool:

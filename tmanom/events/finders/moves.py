@@ -72,8 +72,9 @@ class _Search:
             or not np.isin(part.columns, [*own, *opposite]).any()
         ):
             return None
-        sizes = self.seen.size(own, sign), self.seen.size(opposite, -sign)
-        if min(sizes) <= self.limits.move_fit * max(sizes):
+        sizes = {sign: self.seen.size(own, sign), -sign: self.seen.size(opposite, -sign)}
+        gain, loss = sizes[1], sizes[-1]
+        if loss <= self.limits.move_fit * gain or gain <= self.limits.loss_fit * loss:
             return None
         if not (self._is_unusual(own, sign) and self._is_unusual(opposite, -sign)):
             return None
@@ -114,7 +115,8 @@ class _Search:
         order = np.argsort(-by_node, kind="stable")
         sizes, share = by_node[order], self.limits.named_share
         is_needed = np.cumsum(sizes) - sizes < (1 - share) * self.seen.size(part.columns, part.sign)
-        return order[is_needed & (sizes > share * sizes[0])]
+        partners: Ints = order[is_needed & (sizes > share * sizes[0])]
+        return partners
 
     def _movers(self, part: Part, is_across: Bools) -> Ints:
         """The flows on the side of `part`: that of one peer, those of a few, or its whole node."""

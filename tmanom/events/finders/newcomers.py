@@ -22,7 +22,7 @@ def first_rows(bins: Bins, known: Collection[str]) -> dict[int, list[str]]:
         return {}
     least = bins.negligible() if columns.network == "series" else 0
     carries = (bins.stretch.cells("bits") > least).astype(np.float32)
-    at_node = columns.groups.sum(carries).reshape(len(bins), 2, -1).any(axis=1)
+    at_node = columns.groups.sum(carries).reshape(len(bins), 2, -1).sum(axis=1) > 0
     for index, node in enumerate(columns.nodes):
         if node in unknown and at_node[:, index].any():
             found[int(at_node[:, index].argmax())].append(node)
@@ -37,7 +37,7 @@ def announced(now: Bin, nodes: Sequence[str]) -> Track:
     )
     rates = np.nan_to_num(now.observed()) * now.columns.at(place)
     flows = tuple(
-        Culprit(*now.columns.flows[column], float(rates[column]), None)
+        Culprit(*now.columns.flows[int(column)], float(rates[column]), None)
         for column in np.argsort(-rates, kind="stable")[:MAX_CULPRITS].tolist()
         if rates[column]
     )

@@ -21,7 +21,7 @@ _STEADY_SHARE = 0.95  # of the day before; a column with fewer values is absent 
 
 
 def silent_columns(bins: Bins) -> dict[int, Bools]:
-    """By row, the columns that have had no value for longer than a missed poll, while others had."""
+    """By row, the columns without a value for longer than a missed poll, while others had one."""
     if not has_unknown(bins.stretch.cells("bits")):
         return {}
     length = bins.missed_poll
@@ -72,7 +72,8 @@ def _due_rates(now: Bin, began: Bin) -> Floats:
     leeway = now.limits.together
     by_habit = np.min([now.on_other_days(shift=shift) for shift in (-leeway, leeway)], axis=0)
     by_habit *= np.nan_to_num(np.fmax.reduce(cells)) > 0
-    return np.where(is_steady, np.maximum(np.nan_to_num(began.recent()), by_habit), by_habit)
+    due: Floats = np.maximum(np.nan_to_num(began.recent()) * is_steady, by_habit)
+    return due
 
 
 def _of_flows(now: Bin, due: Floats) -> Iterator[tuple[str, Location, Ints]]:

@@ -86,12 +86,7 @@ def read_rules(path: Path | None, timezone: str | None = None) -> Rules:
 def _rule(table: dict[str, Any], number: int, path: Path, groups: Groups, zone: ZoneInfo) -> Rule:
     place = f"{path}: rule {table.get('name', number)!r}"
     table = _keyed(table, ("name", *_MATCHES, *_SETTINGS), place)
-    if not any(key in table for key in _SETTINGS):
-        raise UsageError(f"{place} does nothing. Give it one of {', '.join(_SETTINGS)}.")
-    if "timezone" in table and "window" not in table:
-        raise UsageError(
-            f"{place} has a timezone and no window. For all rules, put it at the top of the file."
-        )
+    _check_keys(table, place)
     given: dict[str, Any] = {}
     patterns: list[Pattern] = []
     own_groups: Groups = {}
@@ -116,6 +111,15 @@ def _rule(table: dict[str, Any], number: int, path: Path, groups: Groups, zone: 
     if given.get("watch") and places is None:
         raise UsageError(f'{place} watches nothing. Name its places, as in nodes = ["*"].')
     return Rule(name=title, places=places, **given)
+
+
+def _check_keys(table: dict[str, Any], place: str) -> None:
+    if not any(key in table for key in _SETTINGS):
+        raise UsageError(f"{place} does nothing. Give it one of {', '.join(_SETTINGS)}.")
+    if "timezone" in table and "window" not in table:
+        raise UsageError(
+            f"{place} has a timezone and no window. For all rules, put it at the top of the file."
+        )
 
 
 def _setting(key: str, value: Any, name: str) -> Any:
