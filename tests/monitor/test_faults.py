@@ -313,6 +313,8 @@ def _prometheus(frame, mood):
         start, end = (float(request.params[name][0]) for name in ("start", "end"))
         times = frame.index.as_unit("s").asi8 + 300
         rows = frame[(times >= start) & (times <= end)] * (0.5 if mood else 1)
+        if "count_over_time" in request.params["query"][0]:
+            rows = pd.DataFrame(5, rows.index, rows.columns)
         result = [
             {
                 "metric": dict(zip(("origin", "destination"), flow.split("->"), strict=True)),

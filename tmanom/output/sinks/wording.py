@@ -17,10 +17,9 @@ def latest(notices: Sequence[Notice]) -> list[tuple[str, Notice]]:
 
 def _title(changes: list[Change]) -> str:
     """Such as `Opened and closed`. To someone who hears of an event now, it has not escalated."""
-    words: list[str] = [change for change in ("opened", "escalated") if change in changes][:1]
-    if changes[-1] in ("eased", "closed"):
-        words.append(changes[-1])
-    return " and ".join(words).capitalize()
+    first = [change for change in ("opened", "escalated") if change in changes][:1]
+    last = changes[-1:] if changes[-1] in ("eased", "closed") else []
+    return " and ".join([*first, *last]).capitalize()
 
 
 def one_line(text: str, most: int) -> str:
