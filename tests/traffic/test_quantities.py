@@ -7,6 +7,7 @@ from tmanom.traffic.quantities import (
     format_rate,
     parse_duration,
     parse_time,
+    parse_window,
     parse_zone,
 )
 
@@ -42,6 +43,29 @@ def test_a_naive_time_is_local_unless_the_clocks_make_it_ambiguous():
     assert parse_time("2026-07-01 12:00", paris, "--since") == pd.Timestamp("2026-07-01 10:00Z")
     with pytest.raises(UsageError, match="offset"):
         parse_time("2026-10-25 02:30", paris, "--since")
+
+
+@pytest.mark.parametrize(
+    ("text", "utc"),
+    [
+        *((text, "2026-06-24 23:10") for text in ("7d", "1w", "7 days ago", "-7d", "now-168h")),
+        ("Now", "2026-07-01 23:10"),
+        ("today", "2026-07-01 22:00"),
+        ("9:30", "2026-07-02 07:30"),
+        ("Yesterday 22:00", "2026-07-01 20:00"),
+        ("20260701T1200", "2026-07-01 10:00"),
+    ],
+)
+def test_a_time_may_be_told_from_now_on_the_local_clock(text, utc):
+    now, paris = pd.Timestamp("2026-07-01 23:10Z"), parse_zone("Europe/Paris")
+    assert parse_time(text, paris, "--since", now) == pd.Timestamp(utc, tz="UTC")
+
+
+def test_a_window_in_a_setting_cannot_move_with_the_clock():
+    now, zone = pd.Timestamp("2026-07-01 23:10Z"), parse_zone(None)
+    assert parse_window("now/2h", zone, "--window", now) == (now, now + pd.Timedelta("2h"))
+    with pytest.raises(UsageError, match="--exclude"):
+        parse_window("now/2h", zone, "--exclude")
 
 
 def test_readable_rates_and_spans():

@@ -45,8 +45,8 @@ Since = Annotated[
     typer.Option(
         "--since",
         metavar="TIME",
-        help="Score only bins from TIME on, each from earlier data alone. "
-        "Without it, the whole file is reviewed.",
+        help="Score only bins from TIME on, such as 2026-03-08 or 7d, each from earlier data "
+        "alone. Without it, the whole file is reviewed.",
     ),
 ]
 Until = Annotated[

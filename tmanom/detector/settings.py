@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-import re
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -15,12 +13,11 @@ from tmanom.detector.min_size import MinSize
 from tmanom.detector.options import DetectOptions
 from tmanom.errors import UsageError
 from tmanom.traffic.matrix import TrafficMatrix
-from tmanom.traffic.quantities import parse_duration, parse_time, parse_zone
+from tmanom.traffic.quantities import parse_duration, parse_window, parse_zone
 from tmanom.traffic.routing import Routing
 
 DEFAULT_HISTORY = "14d"
 MAX_COMPONENTS = 1000
-_OFFSET = re.compile(r":\d\d *(Z|[+-](?:[01]\d|2[0-3])(?::?[0-5]\d)?) *$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +47,7 @@ class Settings:
             zone,
             parse_duration(options.history or DEFAULT_HISTORY, "--history"),
             None if never else parse_duration(options.refit, "--refit"),
-            tuple(_window(text, zone) for text in options.exclude or ()),
+            tuple(parse_window(text, zone, "--exclude") for text in options.exclude or ()),
             MinSize.parse(options.min_size or "0%", "--min-size"),
             routing,
         )
@@ -63,29 +60,3 @@ class Settings:
         if not inside.any():
             return traffic
         return replace(traffic, values=np.where(inside[:, None], np.nan, traffic.values))
-
-
-def _window(text: str, zone: ZoneInfo) -> tuple[pd.Timestamp, pd.Timestamp]:
-    parts = re.split(r"/|\.\.|,", text)
-    if len(parts) == 2:
-        start = parse_time(parts[0], zone, "--exclude")
-        # An end without an offset is on the clock that the start was written on.
-        own, other = (_OFFSET.search(part) for part in reversed(parts))
-        offset = written[1] if (written := own or other) else ""
-        bare = (parts[1][: own.start(1)] if own else parts[1]).strip()
-        if clock := re.fullmatch(r"(\d\d?):(\d\d)", bare):
-            local = start.tz_convert(pd.Timestamp(f"2000-01-01T00:00{offset}").tz or zone)
-            passes_midnight = (int(clock[1]), int(clock[2])) <= (local.hour, local.minute)
-            day = local.date() + timedelta(days=passes_midnight)
-            end = parse_time(f"{day}T{clock[1]:0>2}:{clock[2]}{offset}", zone, "--exclude")
-        elif "-" in bare:
-            midnight = "" if ":" in bare or not offset else "T00:00"
-            end = parse_time(bare + midnight + offset, zone, "--exclude")
-        else:
-            end = start + parse_duration(parts[1], "--exclude")
-        if start < end:
-            return start, end
-    raise UsageError(
-        f"--exclude: {text!r} is not a window. Write a start and a later end or a length: "
-        "2026-03-14T02:00/2026-03-14T04:00 or 2026-03-14T02:00/2h."
-    )

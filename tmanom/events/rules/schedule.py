@@ -1,4 +1,4 @@
-"""Windows that recur each day or week, on the wall clock of a time zone."""
+"""Windows that have dates, or that recur each day or week on the wall clock of a time zone."""
 
 import re
 from dataclasses import dataclass
@@ -9,41 +9,50 @@ import pandas as pd
 
 from tmanom.arrays import Bools
 from tmanom.errors import UsageError
+from tmanom.traffic.quantities import parse_window
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _DAY, _WEEK = 24 * 60, 7 * 24 * 60  # minutes
 _CLOCK = r"((?:[01]?\d|2[0-3]):[0-5]\d|24:00)"
 _WINDOW = re.compile(rf"([a-z, -]*?) ?(?:{_CLOCK}-([a-z]*) ?{_CLOCK})?")
+_DATED = re.compile(r" *\d{4}-?\d\d")
 
 
 @dataclass(frozen=True, eq=False)
 class Schedule:
     minutes: Bools  # of the week, from Monday 00:00
     zone: ZoneInfo
+    dates: tuple[tuple[pd.Timestamp, pd.Timestamp], ...] = ()  # starts and ends
 
     @classmethod
     def parse(cls, windows: list[str], zone: ZoneInfo, name: str) -> "Schedule":
-        minutes = np.zeros(_WEEK, bool)
+        minutes, dates = np.zeros(_WEEK, bool), []
         for text in windows:
+            if _DATED.match(text):
+                dates.append(parse_window(text, zone, name))
+                continue
             if not (spans := _spans(text)):
                 raise UsageError(
                     f"{name}: {text!r} is not a window. Write days, hours or both, such as "
-                    '"01:00-04:00", "Sat,Sun", "Mon-Fri 23:00-02:00" or "Sat 22:00-Sun 06:00".'
+                    '"01:00-04:00", "Sat,Sun", "Mon-Fri 23:00-02:00" or "Sat 22:00-Sun 06:00", '
+                    'or a date, such as "2026-03-14T22:00/4h".'
                 )
             for first, length in spans:
                 minutes[(first + np.arange(length)) % _WEEK] = True
-        return cls(minutes, zone)
+        return cls(minutes, zone, tuple(dates))
 
     def bins_inside(self, start: pd.Timestamp, end: pd.Timestamp, step: pd.Timedelta) -> Bools:
         """Whether each bin from `start` to `end` holds any time of a window."""
-        end = min(max(end, start + step), start + pd.Timedelta(weeks=2))  # the rest would repeat
         tick = min(step, pd.Timedelta(minutes=1))
-        times = pd.date_range(start, end, freq=tick, inclusive="left")
+        times = pd.date_range(start, max(end, start + step), freq=tick, inclusive="left")
         return np.bincount((times - start) // step, self.holds(times)) > 0
 
     def holds(self, times: pd.DatetimeIndex) -> Bools:
         clock = times.tz_convert(self.zone)
-        return self.minutes[clock.day_of_week * _DAY + clock.hour * 60 + clock.minute]
+        held = self.minutes[clock.day_of_week * _DAY + clock.hour * 60 + clock.minute]
+        for start, end in self.dates:
+            held |= (times >= start.floor("min")) & (times < end)
+        return held
 
 
 def _spans(text: str) -> list[tuple[int, int]]:

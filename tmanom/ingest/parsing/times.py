@@ -14,7 +14,7 @@ from tmanom.ingest.context import Context
 from tmanom.ingest.limits import check_size
 from tmanom.ingest.parsing.cells import parse_good_cells, place, require
 from tmanom.ingest.parsing.dates import NOT_A_TIME, Clock, read_dates, split_intervals
-from tmanom.traffic.quantities import parse_duration, parse_time, parse_zone
+from tmanom.traffic.quantities import parse_date, parse_duration, parse_zone
 
 _NUMBER = re.compile(r"[0-9]+(?:[.,][0-9]+)?(?:E\+?[0-9]{1,2})?")
 _COMPACT_DATE = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d(?:\d{4}|\d{6})?")
@@ -71,7 +71,7 @@ def counted_times(count: int, context: Context) -> tuple[pd.DatetimeIndex, pd.Ti
             "bins, or add a header that names the times and the flows."
         )
     context.use("start", "timezone")
-    start = parse_time(options.start, parse_zone(options.timezone), "--start")
+    start = parse_date(options.start, parse_zone(options.timezone), "--start")
     step = parse_duration(options.step, "--step")
     check_size(count, 1)
     if start.timestamp() + count * step.total_seconds() > _MAX_EPOCH:

@@ -14,7 +14,7 @@ from tmanom.ingest.options import Estimate
 from tmanom.ingest.parsing.flows import all_pairs
 from tmanom.ingest.parsing.units import Unit
 from tmanom.ingest.readings import Wide
-from tmanom.traffic.quantities import parse_time, parse_zone
+from tmanom.traffic.quantities import parse_date, parse_zone
 
 _CITIES = ("ATLA", "CHIN", "DNVR", "HSTN", "IPLS", "KSCY", "LOSA", "NYCM", "SNVA", "STTL", "WASH")
 NODES = ("ATLAM5", *(city + "ng" for city in _CITIES))
@@ -48,7 +48,7 @@ def read_week(document: Document, cells: Floats, context: Context) -> Wide:
     start, options = _start_of(document.name), context.options
     if start is None and options.start:
         context.use("start", "timezone")
-        start = parse_time(options.start, parse_zone(options.timezone), "--start")
+        start = parse_date(options.start, parse_zone(options.timezone), "--start")
     if start is None:
         raise document.error("it is an Abilene week, but not named X01 to X24. Give --start.")
     times = pd.date_range(start, periods=len(cells), freq=_STEP)
