@@ -45,11 +45,11 @@ class Feed:
             (path := self._path(start)).touch()
             os.utime(path, (start.timestamp(),) * 2)
 
-    def tick(self):
+    def tick(self, *flags):
         self.add(1)
         now = self.traffic.time_of(self.row).isoformat()
         state = f"{self.folder}-state"
-        return python(*tmanom("monitor", self.folder, "--state", state, "--now", now))
+        return python(*tmanom("monitor", self.folder, "--state", state, "--now", now, *flags))
 
     def _path(self, start: datetime):
         return self.folder / f"tm-{start:%Y%m%d-%H%M}.parquet"
@@ -68,3 +68,18 @@ def rows(folder):
     yield Row("A `monitor` tick without a refit, 144 flows", beside, usual, imports, 1.2)
     yield Row(f"The same, beside {YEAR:,} old files", "Those imports", crowded, imports, 1.2)
     yield Row("A tick at 10,000 flows in three measures", "The tick at 144", wide, usual, 3)
+    yield from _page_rows(folder)
+
+
+def _page_rows(folder):
+    feeds = [Feed.of(folder / name, 12, 14, 2) for name in ("plain", "calm", "outage")]
+    outage = feeds[-1]
+    dark = [flow.destination == "pop03" for flow in outage.traffic.flows]
+    outage.traffic.values[outage.row + 1 :, dark] = 0
+    flags = [(), *(("--pages", f"{feed.folder}-pages") for feed in feeds[1:])]
+    turns = [
+        [feed.tick(*own) for feed, own in zip(feeds, flags, strict=True)] for _ in range(ROUNDS + 4)
+    ]
+    plain, calm, drawing = (run.seconds for run in medians(turns[4:]))
+    yield Row("A tick with `--pages` and nothing open", "A tick without", calm, plain, 1.2)
+    yield Row("A tick that draws an outage's page", "A tick without", drawing, plain, 3)

@@ -14,7 +14,7 @@ from PIL import Image
 ROOT = Path(__file__).resolve().parents[1]
 MOST_BYTES = 200_000
 # A picture has no room for every row of the table, nor for the other events.
-SHORTER = "<style>.scroll tr:nth-child(n+6), .event ~ .event, footer { display: none }</style>"
+SHORTER = "<style>#events tr:nth-child(n+5), .event ~ *, footer { display: none }</style>"
 
 
 def main():
@@ -27,7 +27,7 @@ def main():
         detect = ["detect", ROOT / "data" / "synthetic-sample.parquet", "--report", page]
         subprocess.run([sys.executable, "-m", "tmanom", *detect], check=True, capture_output=True)
         page.write_text(page.read_text(encoding="utf-8") + SHORTER, encoding="utf-8")
-        screenshot(page, shot, 1200, 1800)
+        screenshot(page, shot, 1200, 2000)
         picture = Image.open(shot).convert("RGB")
     bottom = np.flatnonzero((np.asarray(picture) < 255).any(axis=(1, 2)))[-1] + 24
     picture.crop((0, 0, picture.width, bottom)).quantize(256).save(target, optimize=True)

@@ -65,7 +65,11 @@ groups:
           summary: >-
             {{ $labels.kind }} {{ $labels.where }}: {{ $value | humanize }}
             {{- if eq $labels.measure "bits" }}b{{ else }} {{ $labels.measure }}{{ end }}/s
+          url: &url >-
+            {{ with printf "tmanom_event_info{event_id='%s'}" $labels.event_id | query -}}
+            {{ . | first | label "url" }}{{ end }}
       - alert: TrafficDataFault
         expr: tmanom_event_severity{category="data"}
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.where }}"
+          url: *url

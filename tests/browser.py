@@ -28,7 +28,7 @@ class Page(HTMLParser):
         self.elements.append((tag, dict(attrs)))
 
     def handle_data(self, data):
-        if self.lasttag != "style":
+        if self.cdata_elem not in ("style", "script"):
             self.text += data
 
     def find(self, tag):
@@ -36,9 +36,10 @@ class Page(HTMLParser):
         return [attributes for name, attributes in self.elements if name == tag]
 
     def assert_self_contained(self):
-        """Nothing runs, nothing is fetched, and each link leads to one place on the page."""
+        """Only our script runs, nothing is fetched, and each link leads to a place on the page."""
         assert self.errors == []
-        assert not {tag for tag, _ in self.elements} & {"script", "iframe", "object", "embed"}
+        assert len(self.find("script")) == 1
+        assert not {tag for tag, _ in self.elements} & {"iframe", "object", "embed"}
         pairs = [pair for _, attributes in self.elements for pair in attributes.items()]
         assert not [name for name, _ in pairs if name.startswith("on")]
         ids = [value for name, value in pairs if name == "id"]
@@ -63,7 +64,8 @@ def _chromium(path, *flags):
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         flags += ("--no-sandbox",)  # it refuses to start as root otherwise
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
-        command = [program, *FLAGS, *flags, f"--user-data-dir={profile}", path.resolve().as_uri()]
+        address = path if isinstance(path, str) else path.resolve().as_uri()
+        command = [program, *FLAGS, *flags, f"--user-data-dir={profile}", address]
         return subprocess.run(
             command, capture_output=True, encoding="utf-8", check=True, timeout=120
         )

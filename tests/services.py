@@ -179,6 +179,24 @@ def node_exporter(folder):
 
 
 @contextmanager
+def nginx(folder, locations):
+    """Yield the address of an nginx that has those `location` blocks."""
+    port = free_port()
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    paths = " ".join(f"{kind}_temp_path {folder};" for kind in kinds)
+    (folder / "nginx.conf").write_text(f"""
+        daemon off; master_process off; pid nginx.pid; events {{}}
+        http {{
+            access_log off; {paths}
+            server {{ listen {HOST}:{port}; location = /ready {{ return 200; }} {locations} }}
+        }}""")
+    url = f"http://{HOST}:{port}"
+    arguments = ["-p", folder, "-c", "nginx.conf", "-e", "stderr"]
+    with running("nginx", arguments, folder, lambda: answers(url + "/ready")):
+        yield url
+
+
+@contextmanager
 def clickhouse(folder):
     """Yield the address of a ClickHouse with users `default` and, read-only, `reader`."""
     port = free_port()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
 from itertools import pairwise
@@ -47,25 +47,26 @@ class Engine:
     def advance(self, scored: Scored, history: History) -> Bools:
         """Take in the next bins, which `history` must hold too. Return which are flagged."""
         keys, flags = Keys(history.columns, self.rules.groups), np.zeros(len(scored.q), bool)
-        is_raised = partial(self._is_raised, step=scored.traffic.step)
-        for day, rows in _days(scored, history):
+        is_held = partial(self._is_held, step=scored.traffic.step)
+        for day, rows in days_of(scored, history):
             self.memory.since = self.memory.since or scored.traffic.time_of(rows.start)
             if day not in self.habits:
                 time = max(_midnight(day, history.zone), self.memory.since)
                 self.habits[day] = Habits.learn(history, time, day, keys, self.rules, self.limits)
             habits = self.habits[day]
             bins = Bins(scored, rows, history, habits.shape, self.limits)
-            events = OpenEvents(self.memory, bins, is_raised)
+            events = OpenEvents(self.memory, bins, is_held)
             flags[rows] = Tracker(
                 events, habits=habits, keys=keys, rules=self.rules, min_size=self.settings.min_size
             ).run()
             self.closed += events.closed
         return flags
 
-    def _is_raised(self, track: Track, step: pd.Timedelta) -> bool:
-        if not self.rules.rules:
+    def _is_held(self, track: Track, step: pd.Timedelta) -> bool:
+        if not (self.rules.rules or self.rules.silences):
             return False
-        return self.rules.apply(describe(track, self.limits), step).severity == "critical"
+        event = self.rules.apply(replace(describe(track, self.limits), severity="warning"), step)
+        return event.severity == "critical" or event.is_silenced
 
     def check_links(self, check: LinkCheck, until: datetime) -> None:
         """Judge the flows' events by loads that reach `until`, and follow the links' own."""
@@ -117,7 +118,7 @@ def _midnight(day: int, zone: ZoneInfo) -> datetime:
     return local.tz_convert("UTC")
 
 
-def _days(scored: Scored, history: History) -> Iterator[tuple[int, slice]]:
+def days_of(scored: Scored, history: History) -> Iterator[tuple[int, slice]]:
     """The rows of each local day in which anything was measured."""
     traffic = scored.traffic
     days = local_days(traffic.times + traffic.step / 2, history.zone).astype(int)

@@ -69,7 +69,7 @@ def test_the_page_is_self_contained(cli, spikes, tmp_path):
     cli("explain", *spikes, "--event", ONSET.isoformat(), "--report", tmp_path / "event.html")
     page = open_page(tmp_path / "event.html")
     page.assert_self_contained()
-    assert len(page.find("svg")) == 2 and not page.find("b")
+    assert len(page.find("svg")) == 3 and not page.find("b")
     assert "<b>[red]" in page.text and "the week before" in page.text
 
 
@@ -118,7 +118,7 @@ def test_a_shift_shows_where_it_left_and_where_it_went(cli, tmp_path):
     ("flags", "status", "cause"),
     [
         (("--event", "20260113T1500-0"), 1, "The nearest are:\n  20260113T140000-"),
-        (("--event", "yesterday"), 1, "The latest are:"),
+        (("--event", "soon"), 1, "The latest are:"),
         (("--event", "2026"), 2, "fits 3 events"),
         (("--event", "2026", "--state", "state"), 2, "--state holds the traffic"),
     ],

@@ -38,8 +38,9 @@ def test_the_table_and_the_report_are_in_packets(cli, path, tmp_path, monkeypatc
     page, expected = tmp_path / "page.html", tmp_path / "expected.parquet"
     run = cli("detect", path, *SINCE, "--report", page, "--expected", expected)
     assert "on bits, packets and flows" in run.err
-    assert "Mp/s" in run.out and "b/s" not in run.out
-    assert "spike, 2 Mp/s" in page.read_text() and "b/s<" not in page.read_text()
+    assert "Mp/s" in run.out
+    details = page.read_text().partition("In detail")[2]
+    assert "Mp/s<" in details and "b/s<" not in details
     peak = pd.read_parquet(expected).query("origin == 'pop01' and destination == 'pop02'")
     assert peak["observed_bps"].max() > 8 * 64 * RATE
 

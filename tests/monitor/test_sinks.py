@@ -120,7 +120,7 @@ def test_names_stay_text_in_a_chat(noc, tmp_path, form, flow):
         noc.flags += ["--webhook-file", tmp_path / "hook", "--webhook-format", form]
         noc.ticks(FIRST, SPIKE + STEP, every=7 * STEP)
     text = taken[0]["text"]
-    assert flow in text and "@channel" not in text and text.count("`") == 2 and len(text) < 500
+    assert flow in text and "@channel" not in text and text.count("`") == 4 and len(text) < 700
 
 
 @pytest.mark.parametrize(

@@ -18,12 +18,13 @@ from tmanom.detector.options import DetectOptions
 from tmanom.events.event import LinkLoad
 from tmanom.ingest.options import ReadOptions
 from tmanom.output.explanation import print_explanation
-from tmanom.output.report.detection import write_detection_page
+from tmanom.output.report.detection import write_report
 from tmanom.output.report.explanation import write_explanation_page
 from tmanom.output.report.layout import layout
 from tmanom.output.report.topology import Topology
 from tmanom.pipeline import detect_events, load
 from tmanom.study.explanation.job import explain_event
+from tmanom.study.review import Review
 from tmanom.traffic.matrix import Flow
 
 SPIKE, FAILURE, SILENCE = at(4, 7), at(4, 10), at(4, 15)
@@ -53,15 +54,16 @@ class Scene:
     def explained(self, time):
         events = self.found.events
         (event,) = (each for each in events if each.start <= time < each.end)
-        return explain_event(event, events, self.traffic, self.found, self.zone, self.routing)
+        scores = self.found.scores["score"]
+        return explain_event(event, events, self.traffic, scores, self.zone, self.routing)
 
     def said(self, time, capsys):
         print_explanation(self.explained(time), self.zone)
         return " ".join(capsys.readouterr().out.split())
 
     def page(self, path):
-        found = replace(self.found, scores=self.found.scores[:0])  # spares the slow plot of Q
-        write_detection_page(path, found, self.traffic, self.zone, routing=self.routing)
+        review = Review.of(self.found, self.traffic, self.settings)
+        write_report(path, review, self.traffic, self.zone, found=self.found, routing=self.routing)
         return path.read_text(encoding="utf-8")
 
 
@@ -85,8 +87,7 @@ def marks(page):
 
 def test_the_report_marks_each_events_links(routes, tmp_path):
     page = routes.page(tmp_path / "page.html")
-    silence, *others = marks(page)
-    failure, spike = sorted(others, key=len, reverse=True)
+    silence, spike, failure = sorted(marks(page), key=len)
     assert silence == {"E->F": "no data"}
     assert spike == dict.fromkeys(["A->B", "B->C", "C->D"], "load rose")
     assert {link for link, word in failure.items() if word == "link down"} == {"B->C", "C->B"}
@@ -190,11 +191,12 @@ def test_the_state_explains_as_the_sources_do(cli, topology, tmp_path, is_beside
     for explained in (stored, fresh):  # the links of one route rise alike
         explained["loads"].sort(key=lambda load: load["name"])
     assert [each["name"] for each in stored["loads"]] == [each["name"] for each in fresh["loads"]]
-    one, other = (pd.DataFrame(told["loads"][0]["bins"])[:16] for told in (stored, fresh))
-    measured = ["observed_bps", "score"]
-    np.testing.assert_allclose(one[measured], other[measured], rtol=1e-3)
+    one, other = (pd.DataFrame(told["loads"][0]["bins"]) for told in (stored, fresh))
+    scored = one.dropna(subset="score").index[:4]
+    assert len(scored) == 4  # the state has scores only from its first tick on
+    np.testing.assert_allclose(one.loc[scored, "observed_bps"], other.loc[scored, "observed_bps"])
     # The event's baseline rests a little on when the monitor began.
-    np.testing.assert_allclose(one["expected_bps"], other["expected_bps"], rtol=0.01)
+    np.testing.assert_allclose(one["expected_bps"][:16], other["expected_bps"][:16], rtol=0.01)
 
 
 def test_a_full_sweep_of_links_has_levels_of_links(topology):

@@ -5,16 +5,22 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from browser import open_page
+from calm import calm_traffic
 from matplotlib.colors import to_rgb
 from scenes import at, during, flows_from, flows_to, network, total
+from services import serving
 
+from tmanom.detector.min_size import MinSize
 from tmanom.detector.options import DetectOptions
+from tmanom.detector.settings import Settings
 from tmanom.ingest.options import ReadOptions
 from tmanom.output.report import detection
-from tmanom.output.report.curves import curves
+from tmanom.output.report.chart import SIZE
+from tmanom.output.report.detection import curves
 from tmanom.output.report.figures import drawing, inline_svg
 from tmanom.output.report.heat_map import MAX_NODES, heat_map
 from tmanom.pipeline import detect_events, load
+from tmanom.study.review import Review, growth
 from tmanom.traffic.matrix import Flow
 from tmanom.traffic.nodes import NodeGroups
 
@@ -53,7 +59,7 @@ def test_the_page_opens_offline_and_names_stay_text(cli, tmp_path):
     assert all(event["summary"] in page.text and event["id"] in page.text for event in events)
     charts = [svg["class"] for svg in page.find("svg")]
     assert len(events) >= 3
-    assert charts == ["plot"] + ["curves", "map"] * len(events)
+    assert charts == ["curves", *["curves", "map"] * len(events), "curves"]
 
 
 @pytest.mark.filterwarnings("error")
@@ -68,7 +74,8 @@ def test_a_figure_keeps_any_text():
 def steps(path, chart):
     """The rates that a curve shows, read back through its axis."""
     heights = np.array(re.findall(r"(\d+)H", path), float)
-    return (1 - heights / chart.height) * chart.rates[-1][1]
+    top = MinSize.parse(chart.levels[-1][1].replace(" ", ""), "").rates["bits"]
+    return (1 - heights / SIZE) * top
 
 
 @pytest.mark.parametrize(("start", "where"), [(at(3, 10), "A->B"), (at(5, 14), "to D")])
@@ -76,20 +83,19 @@ def test_the_curves_show_what_the_event_says(scene, start, where):
     found, traffic, zone = scene
     event = next(event for event in found.events if event.start == start)
     chart = curves(event, traffic, zone)
-    (line,), peak = chart.lines, 16 + (event.peak_time - event.start) // traffic.step
-    shown = [steps(path, chart)[peak] for path in (line.observed, line.expected)]
-    assert line.name == where
-    assert shown == pytest.approx(
-        [event.observed_bps, event.expected_bps], abs=chart.rates[-1][1] / chart.height
-    )
+    peak = 16 + (event.peak_time - event.start) // traffic.step
+    shown = [steps(path, chart)[peak] for *_, path in chart.lines]
+    assert chart.lines[0][0] == f"traffic {where}"
+    stated = [event.observed_bps, event.expected_bps]
+    assert shown == pytest.approx(stated, abs=2 * event.observed_bps / SIZE)
 
 
 def test_silence_is_a_gap_and_not_zero(scene):
     found, traffic, zone = scene
     event = next(event for event in found.events if event.kind == "silent-exporter")
-    (line,) = curves(event, traffic, zone).lines
-    assert (line.observed.count("M"), line.expected.count("M")) == (2, 1)
-    assert line.expected.count("H") - line.observed.count("H") == 8
+    observed, expected = (path for *_, path in curves(event, traffic, zone).lines)
+    assert (observed.count("M"), expected.count("M")) == (2, 1)
+    assert expected.count("H") - observed.count("H") == 8
 
 
 def test_a_large_heat_map_keeps_the_cells_that_matter():
@@ -109,21 +115,73 @@ def test_a_large_heat_map_keeps_the_cells_that_matter():
     assert len(drawn.origins) == len(drawn.destinations) == MAX_NODES
 
 
+def reviewed(scene, events):
+    found, traffic, _ = scene
+    return Review.of(replace(found, events=events), traffic, Settings.parse(DetectOptions()))
+
+
+def report(scene, events, path):
+    found, traffic, zone = scene
+    detection.write_report(path, reviewed(scene, events), traffic, zone, found=found)
+    return path.read_text(encoding="utf-8")
+
+
 def test_a_cap_on_the_charts_is_stated(scene, tmp_path, monkeypatch):
     monkeypatch.setattr(detection, "MAX_CHARTED", 2)
-    detection.write_detection_page(tmp_path / "page.html", *scene)
-    page = (tmp_path / "page.html").read_text(encoding="utf-8")
-    assert "the 2 strongest are charted" in page
-    assert (page.count("<section"), page.count('<tr><td class="number">')) == (
-        2,
-        len(scene[0].events),
-    )
+    page = report(scene, scene[0].events, tmp_path / "page.html")
+    assert "2 are charted" in page and page.count("<section") == 2
+    assert all(event.id in page for event in scene[0].events)
 
 
 def test_a_page_without_events(scene, tmp_path):
-    found, traffic, zone = scene
-    detection.write_detection_page(tmp_path / "page.html", replace(found, events=[]), traffic, zone)
-    assert "No events." in (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "No events." in report(scene, [], tmp_path / "page.html")
+
+
+def test_events_rank_by_action_severity_and_impact_and_repeats_fold(scene):
+    plain = replace(scene[0].events[0], severity="warning", size_bps=1e8)
+    long = plain.start + 5 * (plain.end - plain.start)
+    events = [
+        replace(plain, id="unusual", peak_score=900),
+        replace(plain, id="large", size_bps=3e8),
+        replace(plain, id="long", kind="drop", end=long),
+        replace(plain, id="muted", severity="critical", muted=True),
+        replace(plain, id="critical", severity="critical", size_bps=1),
+        replace(plain, id="open", ongoing=True, size_bps=1),
+    ]
+    folds = [" ".join(event.id for event in fold) for fold in reviewed(scene, events).folded]
+    assert folds == ["open", "critical", "long", "large unusual", "muted"]
+
+
+def test_growth_compares_like_days_and_a_gap_is_no_fall():
+    traffic = calm_traffic(6, 14)  # it ends on a quiet weekend
+    since = traffic.time_of(first := len(traffic) - traffic.bins_in("2D"))
+    traffic.values[first:, [flow.destination == "P3" for flow in traffic.flows]] *= 1.5
+    traffic.values[first:, [flow.origin == "P0" for flow in traffic.flows]] = np.nan
+    found = growth(traffic, since)
+    where, before, after = found.grew[0]
+    assert (where, after / before) == ("to P3", pytest.approx(1.5, 0.03))
+    assert all(mover.after > 0.95 * mover.before for mover in found.shrank)
+
+
+def test_the_table_sorts_and_filters_and_fits_a_phone(scene, tmp_path):
+    events = scene[0].events
+    page = report(scene, events, tmp_path / "page.html")
+    driver = """<!doctype html><iframe src="/page" width="360"></iframe><script>
+    onload = () => {
+      const page = frames[0].document, filter = page.querySelector("#filter");
+      const shown = () => [...page.querySelectorAll("#events tbody tr")]
+        .filter((row) => row.offsetHeight).map((row) => row.textContent.match(/\\d{8}T\\S+/)[0]);
+      page.querySelectorAll("th button")[1].click();
+      const latest = shown();
+      filter.value = "SILENT exporter";
+      filter.dispatchEvent(new Event("input"));
+      const {scrollWidth, clientWidth} = page.documentElement;
+      document.body.append(JSON.stringify([latest, shown(), scrollWidth - clientWidth]));
+    }</script>"""
+    with serving(lambda request: (200, page if request.path == "/page" else driver)) as address:
+        latest, filtered, overflow = json.loads(open_page(address).text.strip())
+    assert len(latest) >= 3 and latest == sorted(latest, reverse=True) and overflow == 0
+    assert filtered == [event.id for event in events if event.kind == "silent-exporter"]
 
 
 @pytest.mark.filterwarnings("error")

@@ -12,6 +12,7 @@ import pandas as pd
 from tmanom.classifier.labelling import label_key
 from tmanom.classifier.model import UNKNOWN
 from tmanom.errors import InputError
+from tmanom.events.answers.mark import marks_with
 from tmanom.events.event import Event
 from tmanom.ingest.context import Context
 from tmanom.ingest.files.documents import Document
@@ -43,6 +44,21 @@ class LabelFile(NamedTuple):
 
 
 def read_labels(path: Path, reading: ReadOptions) -> LabelFile:
+    """From a table, or from the marks in a monitor's state."""
+    if path.is_dir():
+        marks = marks_with(path, "real", "expected", "false")
+        rows = [
+            Row(
+                number,
+                mark.verdict,
+                mark.id,
+                mark.where,
+                mark.start.isoformat(),
+                mark.end.isoformat(),
+            )
+            for number, mark in enumerate(marks, 1)
+        ]
+        return LabelFile(str(path), rows, reading)
     table = read_table(Document.of(path, reading.encoding), _is_header)
     if not _is_header(list(table.columns)):
         raise InputError(

@@ -8,10 +8,12 @@ import typer
 
 COMMANDS = {
     "detect": "Find anomalies and print them as events.",
-    "explain": "Show one event in depth.",
+    "explain": "Show one event in depth, or any place at any time.",
     "sweep-pcs": "Show how the verdicts depend on the detector's settings.",
     "evaluate": "Compare methods on incidents, at an equal alarm budget.",
     "monitor": "Run one tick of unattended detection.",
+    "silence": "Mute a place for a time, or list and end such silences.",
+    "mark": "Record a verdict on an event, or list and undo such marks.",
     "classify": "Train a model that labels events, or apply one.",
     "inspect": "Show what was read: span, step, nodes, unit and gaps.",
     "convert": "Write any source as one wide table.",

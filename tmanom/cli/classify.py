@@ -26,8 +26,8 @@ Labels = Annotated[
         "--labels",
         metavar="FILE.csv",
         rich_help_panel=_PANEL,
-        help="Events from `detect --format csv`, with their labels filled in. "
-        "Default: train on injected incidents.",
+        help="Events from `detect --format csv`, with their labels filled in; or a "
+        "monitor's state, for its marks. Default: train on injected incidents.",
     ),
 ]
 Save = Annotated[

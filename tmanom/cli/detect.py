@@ -56,10 +56,11 @@ def command(
     tmanom detect traffic.parquet --rules rules.toml --expected expected.parquet
     """
     from tmanom.classifier.triage import Triage
-    from tmanom.output.events import describe_fit, events_csv, print_detection, write_scores
+    from tmanom.output.events import describe_fit, describe_flags, events_csv, write_scores
     from tmanom.output.expected import writing_expected
     from tmanom.output.records import json_text
     from tmanom.pipeline import detect_events, load
+    from tmanom.study.review import Review
 
     inputs = [*sources, labels.model, rules.rules, *vars(reading).values()]
     check_outputs({"--scores": scores, "--expected": expected, "--report": report}, inputs)
@@ -77,17 +78,23 @@ def command(
     logging.getLogger(__name__).info("Scored by %s.", describe_fit(found))
     detected = len(found.events)
     found = triage.applied_to(found, traffic, show_muted=rules.show_muted)
+    if report is not None or output_format == "table":
+        review = Review.of(found, traffic, settings)
     if report is not None:
-        from tmanom.output.report.detection import write_detection_page
+        from tmanom.output.report.detection import write_report
 
-        muted = detected - len(found.events)
-        write_detection_page(
-            report, found, traffic, settings.zone, muted=muted, routing=settings.routing
+        muted, routing = detected - len(found.events), settings.routing
+        write_report(
+            report, review, traffic, settings.zone, found=found, muted=muted, routing=routing
         )
     if scores is not None:
         write_scores(found.scores, scores)
     if output_format == "table":
-        print_detection(found, settings.zone)
+        from tmanom.output.review import print_review
+
+        print_review(review, settings.zone)
+        count = len(found.events)
+        print(f"{count or 'No'} event{'s' * (count != 1)}; {describe_flags(found)}.")
     else:
         print(
             json_text(found.record()) if output_format == "json" else events_csv(found.events),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tmanom.classifier.options import LabelOptions
-from tmanom.cli.shared import OUTPUT, Format, OutputFormat, Sources
+from tmanom.cli.shared import OUTPUT, Format, OutputFormat, Report, Sources, State
 from tmanom.detector.options import DetectOptions
 from tmanom.errors import InputError, TmanomError, UsageError
 from tmanom.events.rules.options import RuleOptions
@@ -17,7 +17,10 @@ from tmanom.monitor.options import FeedOptions
 from tmanom.output.sinks.options import SinkOptions
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from tmanom.classifier.triage import Triage
+    from tmanom.output.report.site import Site
 
 log = logging.getLogger(__name__)
 
@@ -36,9 +39,6 @@ def _take_defaults(context: typer.Context, path: Path | None) -> Path | None:
     return path
 
 
-State = Annotated[
-    Path, typer.Option("--state", metavar="DIR", help="The folder that ticks keep their state in.")
-]
 Config = Annotated[
     Path | None,
     typer.Option(
@@ -62,6 +62,15 @@ ShowStatus = Annotated[
 ShowEvents = Annotated[
     bool,
     typer.Option("--events", metavar="", rich_help_panel=_NO_TICK, help="List the past events."),
+]
+EventsSince = Annotated[
+    str | None,
+    typer.Option(
+        "--since",
+        metavar="TIME",
+        rich_help_panel=_NO_TICK,
+        help="With --events: only those that are open or lasted beyond TIME, such as 24h.",
+    ),
 ]
 Check = Annotated[
     bool,
@@ -104,6 +113,8 @@ def command(
     output_format: Format = "table",
     status: ShowStatus = False,
     events: ShowEvents = False,
+    since: EventsSince = None,
+    report: Report = None,
     nagios: Check = False,
     accept: AcceptEvent = None,
     accept_changes: AcceptChanges = False,
@@ -114,12 +125,14 @@ def command(
     tmanom monitor /var/lib/traffic --state /var/lib/tmanom
     tmanom monitor --config /etc/tmanom.toml --alertmanager http://alerts:9093
     tmanom monitor --state /var/lib/tmanom --status
+    tmanom monitor --state /var/lib/tmanom --events --since 24h --report morning.html
     tmanom monitor --config /etc/tmanom.toml --accept 20260107T223000-5c1f09ab
     """
     from tmanom.detector.settings import Settings
     from tmanom.monitor.acceptance import accept_event
     from tmanom.monitor.clock import wall_clock
     from tmanom.monitor.feed.readiness import BinReadiness
+    from tmanom.monitor.gauges import MAX_PLACES
     from tmanom.monitor.state.journal import Journal
     from tmanom.monitor.state.outbox import Outbox
     from tmanom.monitor.state.store import BusyError, open_store
@@ -133,11 +146,19 @@ def command(
     settings = Settings.parse(options, reading.timezone)
     clock = None if now is None else parse_time(now, settings.zone, "--now")
     screen, check = Stdout(output_format, settings.zone), Nagios()
-    _check_modes(events=events, status=status, nagios=nagios, accept=accept is not None)
-    if events or status or accept is not None or (nagios and not sources):
+    _check_modes(
+        events=events,
+        status=status,
+        nagios=nagios,
+        accept=accept is not None,
+        reviews=bool(since or report),
+    )
+    if events:
+        return _review(state, since, report, clock, reading.timezone, output_format)
+    if status or accept is not None or (nagios and not sources):
         with open_store(state, write=False) as store:  # let go before a pager holds up the ticks
             standing = Status.load(store, clock or wall_clock())
-            listed = Journal(store, Outbox(store)).events(ongoing=not events)
+            listed = list(map(standing.shown, Journal(store, Outbox(store)).events(ongoing=True)))
             zone = reading.timezone or store.fact("settings").get("timezone")
         screen = Stdout(output_format, parse_zone(zone))
         if accept is not None:
@@ -145,8 +166,6 @@ def command(
         elif nagios:
             check.send([], standing)
             raise typer.Exit(check.state)
-        elif events:
-            screen.list_events(listed)
         else:
             screen.show_status(standing, [e for e in listed if rules.show_muted or not e.muted])
         return None
@@ -154,7 +173,7 @@ def command(
         raise UsageError("there is no source. Give a folder, a file or a server's address.")
 
     triage, problems = _triage(labels, rules, reading.timezone)
-    own_files = (config, sinks.textfile, sinks.webhook_file, labels.model, rules.rules)
+    own_files = (config, sinks.textfile, sinks.pages, sinks.webhook_file, labels.model, rules.rules)
     monitor = Monitor(
         sources=sources,
         state=state,
@@ -162,6 +181,8 @@ def command(
         settings=settings,
         readiness=BinReadiness.parse(feed),
         sinks=[*chosen_sinks(sinks), check] if nagios else chosen_sinks(sinks, screen),
+        pages=_site(sinks),
+        gauged_places=MAX_PLACES if sinks.textfile else 1,
         triage=triage,
         problems=problems,
         own_files=[each for each in own_files if each],
@@ -178,7 +199,56 @@ def command(
     raise typer.Exit(check.state if nagios else int(bool(outcome.status.problems)))
 
 
-def _check_modes(*, events: bool, status: bool, nagios: bool, accept: bool) -> None:
+def _site(sinks: SinkOptions) -> "Site | None":
+    if sinks.pages is None:
+        if sinks.pages_url:
+            raise UsageError("--pages-url is the address of the folder of --pages. Give that too.")
+        return None
+    from tmanom.output.report.site import Site
+
+    return Site(sinks.pages, sinks.pages_url)
+
+
+def _review(
+    state: Path,
+    since: str | None,
+    report: Path | None,
+    now: "pd.Timestamp | None",
+    timezone: str | None,
+    form: OutputFormat,
+) -> None:
+    from tmanom.files import check_outputs
+    from tmanom.monitor.recall import recalling
+    from tmanom.monitor.state.store import FILE_NAME
+    from tmanom.output.review import print_review
+    from tmanom.output.sinks.stdout import Stdout
+    from tmanom.output.terminal import printable
+    from tmanom.traffic.quantities import parse_time, parse_zone
+
+    check_outputs({"--report": report}, [state / FILE_NAME])
+    with recalling(state, now) as recall:
+        zone, status = parse_zone(timezone) if timezone else recall.settings.zone, recall.status
+        start = parse_time(since, zone, "--since", status.now) if since else None
+        review, traffic, routing = recall.review(start), None, None
+        if report or form == "table":
+            review, traffic = recall.with_traffic(review, start)
+            routing = recall.routing
+    if report is not None:
+        from tmanom.output.report.detection import write_report
+
+        write_report(report, review, traffic, zone, health=status.standing, routing=routing)
+    if form != "table":
+        Stdout(form, zone).list_events(review.events)
+        return
+    for cause in status.blindness:
+        print(printable(cause))
+    print_review(review, zone)
+    print(f"{len(review.events) or 'No'} event{'s' * (len(review.events) != 1)}.")
+
+
+def _check_modes(*, events: bool, status: bool, nagios: bool, accept: bool, reviews: bool) -> None:
+    if reviews and not events:
+        raise UsageError("--since and --report are for the review of --events. Add that.")
     if events and (status or nagios):
         raise UsageError("--events is a listing of its own. Leave out --status and --nagios.")
     if accept and (events or status or nagios):

@@ -39,6 +39,9 @@ Report = Annotated[
         help="Also write a self-contained page.",
     ),
 ]
+State = Annotated[
+    Path, typer.Option("--state", metavar="DIR", help="The folder that ticks keep their state in.")
+]
 Seed = Annotated[int, typer.Option("--seed", metavar="N", min=0, help="Seed of the random draws.")]
 Since = Annotated[
     str | None,

@@ -69,6 +69,7 @@ class RollingFit:
         self.fitted_at = traffic.time_of(row)
         history = traffic.rows(traffic.row_at(self.fitted_at - settings.history), row)
         try:
+            history = settings.unlearned(history) if settings.unlearned else history
             self.model, self.shortfall = fit(history, settings).model, None
         except Exception as error:  # whatever went wrong, the last model is the best there is
             if self.model is None and not isinstance(error, TooLittleHistoryError):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from zoneinfo import ZoneInfo
 
@@ -29,6 +30,7 @@ class Settings:
     excluded: tuple[tuple[pd.Timestamp, pd.Timestamp], ...]
     min_size: MinSize
     routing: Routing | None  # if the traffic's columns are links, it has every flow
+    unlearned: Callable[[TrafficMatrix], TrafficMatrix] | None = None  # hides what is only scored
 
     @classmethod
     def parse(

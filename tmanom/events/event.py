@@ -35,6 +35,7 @@ FAULT_KINDS = (
     "unrecorded-traffic",
 )
 STALE_FEED = "stale-feed"
+SILENCE = "silence #"  # begins the `rule` of an event that one holds
 MAX_CULPRITS = 20
 
 Severity = Literal["warning", "critical"]
@@ -42,6 +43,16 @@ Direction = Literal["up", "down", "moved"]
 # What is measured: flows; links; or links, from which routes tell the flows that are named.
 Basis = Literal["flows", "links", "routes"]
 Outcome = Literal["recovered", "accepted", "merged"]  # merged: a wider event has taken it in
+Verdict = Literal["acknowledged", "real", "expected", "false"]
+
+
+class Marked(NamedTuple):
+    """A person's verdict on this event, or on an earlier one like it."""
+
+    event_id: str
+    verdict: Verdict
+    note: str
+    author: str
 
 
 class Culprit(NamedTuple):
@@ -191,11 +202,14 @@ class Event:
     resumed: float | None = None  # of a silent exporter: the share of its traffic that is back
     confirmed: bool | None = None  # whether link loads beside the flows show it too, if they tell
 
-    # What classifiers and rules made of it
+    # What classifiers, rules and people made of it
     label: str | None = None
     confidence: float | None = None
     rule: str | None = None
     muted: bool = False
+    mark: Marked | None = None
+    acknowledged: bool = False  # someone has answered it, and it has not escalated since
+    url: str | None = None  # of its page
 
     # Not in the JSON form
     total: float = field(default=0.0, compare=False)  # the network's usual rate, in its measure
@@ -212,6 +226,23 @@ class Event:
     def is_fault(self) -> bool:
         """Whether it tells of broken data, and not of traffic."""
         return self.kind in (*FAULT_KINDS, STALE_FEED)
+
+    @property
+    def is_silenced(self) -> bool:
+        return self.rule is not None and self.rule.startswith(SILENCE)
+
+    @property
+    def answers(self) -> list[str]:
+        """In words, the rule or silence and the mark that it has."""
+        answers = []
+        if self.rule is not None:
+            answers.append(self.rule if self.is_silenced else f"rule {self.rule!r}")
+        if mark := self.mark:
+            text = f"marked {mark.verdict}"
+            text += f" by {mark.author}" if mark.author else ""
+            text += f" on {mark.event_id}" if mark.event_id != self.id else ""
+            answers.append(f"{text}: {mark.note}" if mark.note else text)
+        return answers
 
     def record(self) -> dict[str, Any]:
         """The event's JSON form."""
@@ -250,6 +281,9 @@ class Event:
             "critical_end": self.critical_end and self.critical_end.isoformat(),
             "repeats": self.repeats,
             "flaps": self.flaps,
+            "mark": self.mark and self.mark._asdict(),
+            "acknowledged": self.acknowledged,
+            "url": self.url,
         }
 
 

@@ -57,12 +57,14 @@ class History:
         *,
         is_review: bool = False,
         load_all: Callable[[], TrafficMatrix] | None = None,
+        unlearned: Callable[[TrafficMatrix], TrafficMatrix] | None = None,
     ) -> None:
         """`load_all` gives the same flows, from `span` before the first bin that is judged."""
         self.zone, self.span, self.is_review = zone, span, is_review
         self.step, self.columns = traffic.step.to_pytimedelta(), Columns(traffic)
         self.measures: tuple[Measure, ...] = ("bits", *traffic.measures)
         self._loaded, self._load_all = Stretch.of(traffic, zone), load_all
+        self._unlearned = unlearned
 
     @classmethod
     def of(cls, traffic: TrafficMatrix, settings: Settings, *, is_review: bool = False) -> History:
@@ -82,7 +84,12 @@ class History:
         start = time - self.span
         if self.is_review and start < self._all.traffic.start:
             start = self._all.traffic.start
-        return self._all.between(start, start + self.span)
+        return self._learnable.between(start, start + self.span)
+
+    @cached_property
+    def _learnable(self) -> Stretch:
+        traffic, clock = self._all
+        return Stretch(self._unlearned(traffic) if self._unlearned else traffic, clock)
 
     def bins_in(self, span: timedelta, least: int = 1) -> int:
         return max(least, round(span / self.step))

@@ -25,9 +25,9 @@ _MAX_SIZES = 4096  # bins of an event that a classifier sees
 
 
 class OpenEvents:
-    def __init__(self, memory: Memory, bins: Bins, is_raised: Callable[[Track], bool]) -> None:
-        """`is_raised` says whether a rule makes a track critical, so that age cannot close it."""
-        self.memory, self.bins, self.limits, self._is_raised = memory, bins, bins.limits, is_raised
+    def __init__(self, memory: Memory, bins: Bins, is_held: Callable[[Track], bool]) -> None:
+        """`is_held` says whether a rule or a silence keeps a track from becoming the normal."""
+        self.memory, self.bins, self.limits, self._is_held = memory, bins, bins.limits, is_held
         self.followers = [Follower(track, bins) for track in memory.tracks]  # oldest first
         self.closed: list[Track] = []
         self.flagged_for: dict[Track, Cause] = {}  # in the present bin, with the strongest cause
@@ -204,7 +204,7 @@ class OpenEvents:
                 track.peak, follower.peak_row = replace(track.peak, change=change), now.row
             if cause is not None:
                 _note_flag(track, cause, now, max(change, 0))
-            if track.is_too_old(seen, limits) and not self._is_raised(track):
+            if track.is_too_old(seen, limits) and not self._is_held(track):
                 track.accept(by_person=False)
         if was_open and not track.is_open:
             self._take_peak(follower)
@@ -212,7 +212,10 @@ class OpenEvents:
             self._read_again(follower)
             track.residuals = None
         if track.has_gone(now.end, self.bins.step, limits) or track.is_normal_now(now.end, limits):
-            self.memory.spells += spells_of(track, now.start, limits)
+            spells = spells_of(track, now.start, limits)
+            if self._is_held(track):
+                spells = [replace(spell, has_gone=False) for spell in spells]
+            self.memory.spells += spells
             self._drop(follower)
 
     def take_peaks(self) -> None:

@@ -23,7 +23,7 @@ def _deliver(state: State, sink: Sink) -> str | None:
             return f"{sink.name} is slow, so notices are left for later ticks."
         batch, status = waiting[first : first + size], Status.load(state.store, state.now)
         try:
-            sink.send([notice for _, notice in batch], status)
+            sink.send([status.told(notice) for _, notice in batch], status)
         except Exception as error:
             return f"{describe(error, f'sending to {sink.name}')} Later ticks try again."
         if batch:

@@ -60,4 +60,10 @@ class Inputs:
             return settings.without_excluded(earlier or traffic)
 
         span = settings.history.to_pytimedelta()
-        return History(settings.without_excluded(traffic), settings.zone, span, load_all=load_all)
+        return History(
+            settings.without_excluded(traffic),
+            settings.zone,
+            span,
+            load_all=load_all,
+            unlearned=settings.unlearned,
+        )

@@ -26,11 +26,11 @@ class _CachedHabits:
 def save(engine: Engine, state: State) -> None:
     state.store.set_tracker(records.pack(engine.memory, records.Memory))
     engine.habits = dict(sorted(engine.habits.items())[-1:])
-    habits = _CachedHabits(_basis(engine, state), engine.habits)
+    habits = _CachedHabits(basis(engine, state), engine.habits)
     state.store.set_cached("habits", records.pack(habits))
 
 
-def _basis(engine: Engine, state: State) -> int:
+def basis(engine: Engine, state: State) -> int:
     parts = engine.rules, state.layouts.flows, state.history.counts.stored()
     return zlib.crc32(repr(parts).encode(errors="backslashreplace"))
 
@@ -53,7 +53,7 @@ def restore(
         )
     engine.memory = stored or Memory()
     habits = records.cached(state.store, "habits", _CachedHabits)
-    if habits is not None and habits.basis == _basis(engine, state) and not went_back:
+    if habits is not None and habits.basis == basis(engine, state) and not went_back:
         engine.habits = habits.by_day
 
     events = state.journal.events(ongoing=stored is not None)

@@ -1,95 +1,113 @@
-"""One event, and the traffic around it, read back from the state without changing it."""
+"""Events and the traffic around them, read back from the state without changing it."""
 
-import logging
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import fields, replace
+from functools import cached_property
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 import pandas as pd
 
 from tmanom.detector.options import DetectOptions
 from tmanom.detector.packing import unpack
 from tmanom.detector.settings import Settings
-from tmanom.errors import TmanomError
-from tmanom.events.detection import Detection
-from tmanom.ingest.records.bins import fill_zeros
+from tmanom.events.event import Event
+from tmanom.ingest.options import ReadOptions
+from tmanom.monitor.clock import wall_clock
 from tmanom.monitor.feed.link_loads import on_grid, stored_loads
-from tmanom.monitor.state.checkpoint import Checkpoint
-from tmanom.monitor.state.history import History
-from tmanom.monitor.state.journal import Journal
-from tmanom.monitor.state.layouts import Layouts
-from tmanom.monitor.state.outbox import Outbox
-from tmanom.monitor.state.store import Store, open_store
-from tmanom.monitor.warnings import held_back
-from tmanom.pipeline import detect_events
+from tmanom.monitor.gauges import totals
+from tmanom.monitor.inputs import Inputs
+from tmanom.monitor.state.state import State
+from tmanom.monitor.state.store import open_store
+from tmanom.monitor.status import Status
 from tmanom.study.explanation.job import Explanation, explain_event
 from tmanom.study.explanation.lookup import find_event
 from tmanom.study.explanation.series import PAST, span_around
-from tmanom.traffic.matrix import TrafficMatrix
-from tmanom.traffic.quantities import parse_zone
+from tmanom.study.review import Review, growth
+from tmanom.traffic.matrix import Network, TrafficMatrix
+from tmanom.traffic.quantities import DAY
 from tmanom.traffic.routing import Routing
 
-log = logging.getLogger(__name__)
-
-_SCORED_BEFORE = pd.Timedelta(days=2)  # enough errors for a band, at the cost of two more fits
+_HINT = "`tmanom monitor --events` lists them."
 
 
-def explain_from_state(
-    folder: Path, wanted: str, timezone: str | None, *, show_muted: bool
-) -> tuple[Explanation, ZoneInfo]:
-    """The event is as the monitor wrote it down. The bins around it are scored again."""
-    with open_store(folder, write=False) as store:  # let go before scoring holds up the ticks
-        stored = store.fact("settings")
-        given = {
-            each.name: stored[each.name] for each in fields(DetectOptions) if each.name in stored
-        }
-        settings = Settings.parse(DetectOptions(**given), stored.get("timezone"))
-        if stored.get("links"):
-            settings = replace(settings, routing=_routing(store))
-        zone = parse_zone(timezone) if timezone else settings.zone
-        journal = Journal(store, Outbox(store))
-        events = journal.events()
-        event = find_event(wanted, events, zone, "`tmanom monitor --events` lists them.")
-        event = journal.with_sides(event)
-        checkpoint = Checkpoint.load(store) or Checkpoint.first(event.start)
-        start, end = span_around(event, checkpoint.step)
-        since = (start - _SCORED_BEFORE).floor("D")
-        history = History(store, Layouts(store), checkpoint.step)
-        traffic = history.load(
-            since - max(settings.history, PAST), min(end, checkpoint.position or end)
-        )
-        loads = stored_loads(store) if event.links else None
-    found = None
-    if traffic is None or traffic.end <= start:
-        log.warning("The state no longer holds the traffic of that time. Explain from the source.")
-        traffic = None
-    elif event.basis != "flows" and not stored.get("links"):
-        log.warning("Only the link loads show this event. To see them, explain from the sources.")
-        traffic = None
-    else:
-        if checkpoint.summed:
-            fill_zeros(traffic)
-        traffic = replace(traffic, network="links" if stored.get("links") else "flows")
-        found = _scored(traffic, settings, since)
-        if loads is not None:
-            traffic = traffic.with_loads(loads.flows, on_grid(loads, traffic, loads.flows))
-    listed = [each for each in events if show_muted or not each.muted]
-    return explain_event(event, listed, traffic, found, settings.zone, settings.routing), zone
+@contextmanager
+def recalling(folder: Path, now: pd.Timestamp | None = None) -> Iterator[Recall]:
+    """Leave the block before printing: a pager would hold up the ticks."""
+    with open_store(folder, write=False) as store:
+        yield Recall(State(store, now or wall_clock(), ()))
 
 
-def _routing(store: Store) -> Routing | None:
-    """That of the last fit, since the state does not keep the file."""
-    rolling = unpack(store.cached("detector"))
-    routes = rolling and rolling.model and rolling.model.routes
-    return routes.routing if routes else None
+class Recall:
+    def __init__(self, state: State) -> None:
+        self.state, stored = state, state.store.fact("settings")
+        names = stored.keys() & {field.name for field in fields(DetectOptions)}
+        options = DetectOptions(**{name: stored[name] for name in names})
+        self.settings = Settings.parse(options, stored.get("timezone"))
+        links, series = bool(stored.get("links")), bool(stored.get("series"))
+        self._reading = ReadOptions(links=links, series=series)
+        self.network: Network = "links" if links else "series" if series else "flows"
 
+    @cached_property
+    def status(self) -> Status:
+        return Status.load(self.state.store, self.state.now)
 
-def _scored(traffic: TrafficMatrix, settings: Settings, since: pd.Timestamp) -> Detection | None:
-    try:
-        with held_back():  # they would speak of a --since that nobody gave
-            return detect_events(traffic, settings, since, keep_expected=True)
-    except TmanomError:
-        log.warning(
-            "The state alone is not enough to score those bins again, so no score is shown."
-        )
-        return None
+    def events(self, since: pd.Timestamp | None = None) -> list[Event]:
+        """Those that are open or lasted beyond `since`, with their marks and their links."""
+        journal = self.state.journal
+        return list(map(self.status.shown, journal.since(since) if since else journal.events()))
+
+    def find(self, text: str) -> Event:
+        return find_event(text, self.events(), self.settings.zone, _HINT)
+
+    def review(self, since: pd.Timestamp | None) -> Review:
+        step = self.state.checkpoint.step
+        return Review(events=self.events(since), bins=totals(self.state, since), step=step)
+
+    def traffic(self, since: pd.Timestamp, until: pd.Timestamp) -> TrafficMatrix | None:
+        """With the link loads beside it, and no later than the last scored bin."""
+        until = min(until, self.state.checkpoint.position or until)
+        traffic = Inputs(self.state, self.settings, self._reading).bins(since, until)
+        if traffic is None or (loads := stored_loads(self.state.store)) is None:
+            return traffic
+        return traffic.with_loads(loads.flows, on_grid(loads, traffic, loads.flows))
+
+    def all_traffic(self) -> TrafficMatrix | None:
+        position = self.state.checkpoint.position or self.state.now
+        return self.traffic(position - self.settings.history - 2 * DAY, position)
+
+    def scores(self, since: pd.Timestamp) -> pd.Series:
+        return totals(self.state, since)["score"]
+
+    @cached_property
+    def routing(self) -> Routing | None:
+        """That of the last fit, since the state does not keep the file."""
+        rolling = unpack(self.state.store.cached("detector")) if self._reading.links else None
+        routes = rolling and rolling.model and rolling.model.routes
+        return routes.routing if routes else None
+
+    def explainer(
+        self, wanted: Sequence[Event], listed: Sequence[Event]
+    ) -> Callable[[Event], Explanation]:
+        """What explains each `wanted` event, from traffic that is loaded once for all."""
+        spans = (span_around(event, self.state.checkpoint.step) for event in wanted)
+        starts, ends = zip(*spans, strict=True)
+        traffic, scores = self.traffic(min(starts) - PAST, max(ends)), self.scores(min(starts))
+
+        def explain(event: Event) -> Explanation:
+            own = traffic if traffic and traffic.start < event.end else None
+            followed = self.state.journal.with_sides(event)
+            return explain_event(followed, listed, own, scores, self.settings.zone, self.routing)
+
+        return explain
+
+    def with_traffic(
+        self, review: Review, since: pd.Timestamp | None
+    ) -> tuple[Review, TrafficMatrix | None]:
+        """`review` with its growth and its events' baselines, and all traffic that is at hand."""
+        traffic = self.all_traffic()
+        events = list(map(self.state.journal.with_sides, review.events))
+        moved = growth(traffic, since or traffic.start) if traffic else None
+        return replace(review, events=events, growth=moved), traffic

@@ -19,8 +19,10 @@ from tmanom.engine import Engine
 from tmanom.errors import InputError
 from tmanom.ingest.options import ReadOptions
 from tmanom.monitor import memory
+from tmanom.monitor.answers import TickAnswers
 from tmanom.monitor.clock import resume_at
 from tmanom.monitor.failures import describe
+from tmanom.monitor.gauges import note_bins
 from tmanom.monitor.health import MIN_COVERAGE, coverage
 from tmanom.monitor.inputs import Inputs
 from tmanom.monitor.state.state import State
@@ -37,9 +39,13 @@ _REPLAYED = 2 * DAY  # a lost model is made anew by scoring at most this much ag
 
 class Scoring:
     def __init__(
-        self, state: State, settings: Settings, reading: ReadOptions, triage: Triage
+        self, state: State, settings: Settings, reading: ReadOptions, triage: Triage, places: int
     ) -> None:
-        self._state, self._checkpoint, self._triage = state, state.checkpoint, triage
+        """`places` is how many get gauges."""
+        self._state, self._checkpoint, self._places = state, state.checkpoint, places
+        self.answers = TickAnswers(state, triage.rules, settings.history + _REPLAYED)
+        self._triage = replace(triage, rules=self.answers.rules)
+        settings = replace(settings, unlearned=self.answers.unlearned)
         self._settings, self._inputs = settings, Inputs(state, settings, reading)
         self._loaded: tuple[RollingFit, Engine] | None = None
         self._links: TickLinks | None = None
@@ -91,6 +97,7 @@ class Scoring:
             for track in engine.told():
                 track.id = state.journal.free_id(track.id, track.start)
             events = [self._triage.apply(event, checkpoint.step) for event in engine.events()]
+            events = list(map(self.answers.marked, events))
             memory.save(engine, state)
             state.store.set_cached("detector", pack(rolling))
         except Exception as error:
@@ -133,6 +140,7 @@ class Scoring:
                 if engine is not None:
                     engine.advance(scored, history)
                     self._note_scores(scored, engine)
+                    note_bins(self._state, scored, history, engine, self._places)
             if rolling.model is None:  # learn now, to tell at once whether the history is enough
                 past = traffic.rows(traffic.row_at(until - settings.history), len(traffic))
                 rolling.model, rolling.fitted_at = fit(past, settings).model, until

@@ -2,20 +2,33 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
 import pandas as pd
 
 from tmanom.errors import InputError
+from tmanom.events.answers.mark import Mark, Marks
+from tmanom.events.answers.store import Answers
 from tmanom.events.event import Event
 from tmanom.monitor import health
+from tmanom.monitor.gauges import Readings, readings
 from tmanom.monitor.state.checkpoint import Checkpoint, time_text
 from tmanom.monitor.state.journal import Journal
 from tmanom.monitor.state.notices import Notice
 from tmanom.monitor.state.outbox import Outbox
 from tmanom.monitor.state.store import Store
+
+
+class Standing(NamedTuple):
+    """The monitor's own health, for a page."""
+
+    level: str  # ok, unknown or critical
+    text: str
 
 
 @dataclass(frozen=True)
@@ -24,15 +37,36 @@ class Status:
 
     now: pd.Timestamp
     checkpoint: Checkpoint
-    firing: list[Notice]
+    announced: list[Notice]  # of the open events, as they were written down
     undelivered: dict[str, int]  # notices, by sink
+    folder: Path
+    readings: Readings | None
 
     @classmethod
     def load(cls, store: Store, now: pd.Timestamp) -> Status:
         if (checkpoint := Checkpoint.load(store)) is None:
             raise InputError(f"no tick has finished with {store.path} yet. Run one.")
         outbox = Outbox(store)
-        return cls(now, checkpoint, Journal(store, outbox).firing(), outbox.undelivered())
+        firing, folder = Journal(store, outbox).firing(), store.path.parent.absolute()
+        return cls(now, checkpoint, firing, outbox.undelivered(), folder, readings(store))
+
+    @cached_property
+    def marks(self) -> Marks:
+        """They may be newer than the last tick, which is what names any that cannot be read."""
+        return Marks(Answers(self.folder, Mark).read()[0])
+
+    @cached_property
+    def firing(self) -> list[Notice]:
+        return list(map(self.told, self.announced))
+
+    def shown(self, event: Event) -> Event:
+        """With its present mark, and the address of its page."""
+        site = None if event.id in self.checkpoint.undrawn else self.checkpoint.pages_url
+        return replace(self.marks.show(event), url=site and f"{site}/{page_name(event.id)}")
+
+    def told(self, notice: Notice) -> Notice:
+        command = ["tmanom", "explain", "--state", str(self.folder), "--event", notice.event.id]
+        return notice._replace(event=self.shown(notice.event), explain=shlex.join(command))
 
     @property
     def problems(self) -> list[str]:
@@ -58,6 +92,14 @@ class Status:
         causes = [self.stopped, self.checkpoint.tick_failure, *self.problems[:1], self.not_scoring]
         return list(dict.fromkeys(filter(None, [*causes, *self.problems])))
 
+    @property
+    def standing(self) -> Standing:
+        if causes := self.blindness:
+            return Standing("critical" if self.stopped else "unknown", " ".join(causes))
+        failure = self.checkpoint.refit_failure
+        notes = [failure and f"The last refit failed: {failure}", self.checkpoint.lacking_loads]
+        return Standing("ok", " ".join(["It scores the present traffic.", *filter(None, notes)]))
+
     def record(self, events: Sequence[Event]) -> dict[str, Any]:
         checkpoint = self.checkpoint
         return {
@@ -79,6 +121,10 @@ class Status:
             "undelivered": self.undelivered,
             "events": [event.record() for event in events],
         }
+
+
+def page_name(key: str) -> str:
+    return f"{key}.html"
 
 
 class Sink(Protocol):

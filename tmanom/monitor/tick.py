@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import pandas as pd
 
@@ -44,6 +44,13 @@ class Outcome(NamedTuple):
     news: set[Message]  # those that earlier ticks have not given
 
 
+class Pages(Protocol):
+    url: str | None
+
+    def renew(self, state: State) -> dict[str, str]:
+        """Return why pages could not be drawn, by event."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Monitor:
     sources: Sequence[str]
@@ -52,6 +59,8 @@ class Monitor:
     settings: Settings
     readiness: BinReadiness
     sinks: Sequence[Sink] = ()
+    pages: Pages | None = None
+    gauged_places: int = 1  # the first is the network
     triage: Triage = _NO_TRIAGE
     own_files: Sequence[Path] = ()  # which are not traffic, wherever they lie
     problems: Sequence[str] = ()  # with those files, which the tick does without
@@ -69,7 +78,7 @@ class Monitor:
                 log.warning("Dropped %d notices for %s, which is no longer set.", count, sink)
             state.commit()
 
-            refusals = deliver(state, self.sinks)
+            refusals = [*self._draw(state), *deliver(state, self.sinks)]
             status = Status.load(store, state.now)
             if status.checkpoint.learning or status.checkpoint.ahead_until:
                 log.warning("%s", status.not_scoring)
@@ -89,6 +98,20 @@ class Monitor:
             news = unsaid(store, state.now, messages)
             store.commit()
             return Outcome(status, messages, news)
+
+    def _draw(self, state: State) -> list[str]:
+        """Before the notices that link to the pages. Without those they carry a command."""
+        checkpoint = state.checkpoint
+        had_url = checkpoint.pages_url is not None
+        try:
+            failures = self.pages.renew(state) if self.pages else {}
+            checkpoint.pages_url = self.pages.url if self.pages else None
+            checkpoint.undrawn = tuple(failures)
+        except Exception as error:
+            checkpoint.pages_url, failures = None, {"": describe(error, "drawing the pages")}
+        if self.pages or had_url:
+            state.commit()
+        return [f"{failure} Later ticks try again." for failure in failures.values()][:1]
 
     def _take_in(self, state: State, *, is_live: bool) -> Pulled:
         checkpoint, now, zone = state.checkpoint, state.now, self.settings.zone
@@ -110,7 +133,7 @@ class Monitor:
         checkpoint.ahead_until = clock.ahead_until(state) if is_live else None
         until = self.readiness.finished_until(history, checkpoint, pulled.written)
         until = self.readiness.counted_until(history, checkpoint, until, pulled.awaited)
-        scoring = Scoring(state, self.settings, self.reading, self.triage)
+        scoring = Scoring(state, self.settings, self.reading, self.triage, self.gauged_places)
         scoring.score(until)
         if self.triage.rules.rules and (flows := state.layouts.flows):
             self.triage.rules.warn_of_unmatched(flows, "links" if self.reading.links else "flows")
@@ -120,6 +143,7 @@ class Monitor:
         checkpoint.rejected = sum(each.pieces for each in rejects)
         checkpoint.rejects = [each.message for each in rejects[-_SHOWN_REJECTS:]]
         failures = [*pulled.failed_sources, *pulled.failed_files.values(), *self.problems]
+        failures += scoring.answers.problems
         checkpoint.source_problems = [*failures, *pulled.failed_counts, *scoring.problems]
         checkpoint.frozen = frozen(state, self.settings.history)
         checkpoint.max_lag_seconds = int(self.readiness.max_lag(checkpoint, zone).total_seconds())

@@ -18,7 +18,7 @@ def print_classification(result: Classification, zone: ZoneInfo) -> None:
     """The events come first, so that the verdict on the classifier stays on the screen."""
     screen, method = console(), result.classifier.method
     if result.events:
-        screen.print(events_table(result.events, zone))
+        screen.print(events_table(result.events, zone), "")
     counts = Counter(event.label or "data faults" for event in result.events)
     tally = ", ".join(f"{count} {label}" for label, count in counts.most_common())
     screen.print(printable(f"Events: {tally}." if tally else "No events."))

@@ -1,11 +1,10 @@
-"""Events as a table with a timeline for people, and as CSV rows and score files for programs."""
+"""Events as a table for people, and as CSV rows and score files for programs."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-import numpy as np
 import pandas as pd
 from rich.console import Group, RenderableType
 from rich.text import Text
@@ -15,7 +14,6 @@ from tmanom.events.event import MAX_CULPRITS, Event
 from tmanom.events.location import Location
 from tmanom.files import atomic_path
 from tmanom.output.indented import Indented
-from tmanom.output.plots import ASCII, UNICODE, score_bar
 from tmanom.output.records import csv_text
 from tmanom.output.terminal import console, printable
 from tmanom.traffic.interfaces import in_words
@@ -31,11 +29,12 @@ _LATER_COLUMNS = (
     "severity", "direction", "outcome", "rule", "muted", "scope", "origin", "destination",
     "trigger_level", "trigger_span", "measure", "size", "observed", "expected", "packet_bytes",
     "expected_packet_bytes", "basis", "links", "utilisation", "alternatives", "confirmed",
-    "resumed", "critical_start", "critical_end", "repeats", "flaps",
+    "resumed", "critical_start", "critical_end", "repeats", "flaps", "mark", "note", "url",
 )  # fmt: skip
 SEVERITY_STYLES = {"critical": "bold red", "warning": "yellow", "muted": "dim"}
 _NARROW, _START_WIDTH = 80, 16  # columns
 _TABLE_FLOWS = 2  # fit on one line of a narrow terminal
+_NAMED_REPEATS = 5
 
 
 def events_csv(events: Sequence[Event]) -> str:
@@ -50,12 +49,15 @@ def records_csv(records: Iterable[Mapping[str, Any]], *own_columns: str) -> str:
 def _flat(record: Mapping[str, Any]) -> dict[str, Any]:
     flows = (Flow(each["origin"], each["destination"]) for each in record["flows"])
     links, place, trigger = record["links"], record["location"], record["trigger"] or {}
+    mark = record["mark"] or {}
     return {
         **record,
         **{name: place.get(name) for name in ("scope", "origin", "destination")},
         **{f"trigger_{name}": trigger.get(name) for name in ("level", "span")},
         **{name: record[f"{name}_bps"] for name in ("size", "observed", "expected")},
         **(record["rates"] or {}),
+        "mark": mark.get("verdict"),
+        "note": mark.get("note"),
         "flows": ";".join(map(str, flows)),
         "links": ";".join(str(Flow(link["source"], link["target"])) for link in links),
         "utilisation": max(filter(None, (link["utilisation"] for link in links)), default=None),
@@ -99,22 +101,14 @@ def list_measures(measures: Sequence[Measure]) -> str:
     return " and ".join(filter(None, [", ".join(measures[:-1]), measures[-1]]))
 
 
-def print_detection(found: Detection, zone: ZoneInfo) -> None:
-    screen = console()
-    times = pd.DatetimeIndex(found.scores.index).tz_convert(zone)
-    screen.print(_timeline(found.scores, screen.width, plain=screen.options.ascii_only))
-    first, last = (f"{time:%Y-%m-%d %H:%M}" for time in (times[0], times[-1]))
-    screen.print(first + last.rjust(screen.width - len(first)), style="dim")
-    if found.events:
-        screen.print(events_table(found.events, zone))
-    count, flagged = len(found.events), found.scores["flag"]
-    screen.print(
-        f"{count or 'No'} event{'s' * (count != 1)}; "
-        f"{flagged.sum():,} of {len(flagged):,} bins flagged ({flagged.mean():.1%})."
-    )
+def describe_flags(found: Detection) -> str:
+    flagged = found.scores["flag"]
+    return f"{flagged.sum():,} of {len(flagged):,} bins flagged ({flagged.mean():.1%})"
 
 
-def events_table(events: Sequence[Event], zone: ZoneInfo) -> Group:
+def events_table(
+    events: Sequence[Event], zone: ZoneInfo, repeats: Mapping[str, Sequence[Event]] | None = None
+) -> Group:
     """For each event a line of columns, and under it what happened, across the whole width."""
     heading = [f"Start ({zone.key})", "For", "Severity", "Kind", "Id"]
     if len(heading[0]) > _START_WIDTH and events:
@@ -145,7 +139,15 @@ def events_table(events: Sequence[Event], zone: ZoneInfo) -> Group:
     for event, cells in zip(events, rows, strict=True):
         parts.append(line(cells, "bold", "", SEVERITY_STYLES[standing(event)], "", "dim"))
         parts.append(Indented("  ", _story(event, with_id=is_crowded)))
-    return Group(*parts, Text(""))
+        if repeats and repeats[event.id]:
+            parts.append(Indented("  ", Text(_more_like_it(repeats[event.id]), "dim")))
+    return Group(*parts)
+
+
+def _more_like_it(repeats: Sequence[Event]) -> str:
+    ids = sorted(event.id for event in repeats)
+    latest = ", the latest" * (len(ids) > _NAMED_REPEATS)
+    return f"And {len(ids)} more like it{latest}: {', '.join(ids[-_NAMED_REPEATS:])}"
 
 
 def length(event: Event) -> str:
@@ -158,12 +160,12 @@ def standing(event: Event) -> str:
 
 
 def remarks(event: Event) -> list[str]:
-    """Its score, label and rule, as far as it has them."""
+    """Its score, label, rule and mark, as far as it has them."""
     sureness = f" {event.confidence:.0%}" if event.confidence else ""
     return [
         *[f"score {format_score(event.peak_score)}"] * bool(event.peak_score),
         *[f"label {event.label}{sureness}"] * (event.label is not None),
-        *[f"rule {event.rule!r}"] * (event.rule is not None),
+        *event.answers,
     ]
 
 
@@ -204,13 +206,3 @@ def format_score(score: float) -> str:
     if score >= 1e6:
         return ">999999"
     return f"{score:.{1 if score < 1000 else 0}f}" if score else ""
-
-
-def _timeline(scores: pd.DataFrame, width: int, *, plain: bool) -> Text:
-    """A bar for the top score of each stretch of time: the upper half of the bars is flagged."""
-    elapsed = np.asarray((scores.index - scores.index[0]) / pd.Timedelta(seconds=1))
-    column = np.minimum(elapsed / max(elapsed[-1], 1) * width, width - 1).astype(int)
-    top = scores[["score", "flag"]].groupby(column).max().reindex(range(width))
-    top = top.ffill(limit=max(1, width // len(scores))) if len(scores) < width else top
-    glyphs, pairs = ASCII if plain else UNICODE, zip(top["score"], top["flag"], strict=True)
-    return Text().join(score_bar(score, glyphs, is_flagged=flag) for score, flag in pairs)

@@ -111,15 +111,15 @@ def format_beside(name: str, value: float) -> str:
     return known_rate(value, "bits") if name == "bits" or np.isnan(value) else f"{value:.0f} B"
 
 
-def comparison(event: Event, chart: Chart) -> Cells:
+def comparison(found: Explanation, chart: Chart) -> Cells:
     """Mean rates. Of a long event only the first day, or a day earlier would be the event too."""
-    table, others = chart.table, chart.beside
+    event, table, others = found.event, chart.table, chart.beside
     times = table.index
     rest = "its first day" if event.end - event.start > DAY else "during"
     spans = {
         "before": times < event.start,
         rest: (times >= event.start) & (times < min(event.end, event.start + DAY)),
-        "at its peak": times == event.peak_time,
+        "at its peak": (times == event.peak_time) & found.is_event,
         "after": times >= event.end,
     }
     earlier = list(EARLIER)[: 1 if others else None]  # or the table would pass 80 columns
@@ -176,31 +176,30 @@ def _flow_changes(found: Explanation, most: int) -> Cells:
 
 def print_explanation(found: Explanation, zone: ZoneInfo) -> None:
     screen, event = console(), found.event
-    screen.print(
-        Text.assemble(
-            (standing(event), SEVERITY_STYLES[standing(event)]),
-            (printable(f" {event.kind}  {event.id}"), "bold"),
-        )
-    )
+    if found.is_event:
+        name = printable(f" {event.kind}  {event.id}"), "bold"
+        screen.print(Text.assemble((standing(event), SEVERITY_STYLES[standing(event)]), name))
     _say(screen, event.summary, "")
     _say(screen, "; ".join([describe_time(event, zone), *remarks(event)]) + ".", "")
     for chart in charts(found):
-        _title(screen, chart.title)
+        print_title(screen, chart.title)
         for line in _plot(screen, found, chart, zone):
             line.rstrip()
             screen.print(line, no_wrap=True, overflow="crop")
         screen.print()
-        _print_cells(screen, comparison(event, chart))
+        print_cells(screen, comparison(found, chart))
     for table in tables(found, _TERMINAL_FLOWS, f"{event.peak_time.tz_convert(zone):%H:%M}"):
-        _title(screen, table.title)
-        _print_cells(screen, table.rows)
+        print_title(screen, table.title)
+        print_cells(screen, table.rows)
         if table.note:
             _say(screen, table.note, style="dim")
-    _title(screen, "What tripped the limit")
-    _say(screen, describe_trigger(found, zone))
+    if found.is_event:
+        print_title(screen, "What tripped the limit")
+        _say(screen, describe_trigger(found, zone))
     if found.meanwhile:
         first = found.meanwhile[:_TERMINAL_EVENTS]
-        _print_events(screen, "Other events at that time", first, len(found.meanwhile), zone)
+        title = "Other events at that time" if found.is_event else "Events at that time"
+        _print_events(screen, title, first, len(found.meanwhile), zone)
     last = found.earlier[-_TERMINAL_EVENTS:]
     _print_events(screen, "Earlier events at this place", last, len(found.earlier), zone)
 
@@ -215,9 +214,10 @@ def _plot(screen: Console, found: Explanation, chart: Chart, zone: ZoneInfo) -> 
         "lower": f"{glyphs.band} band of {COVERAGE:.0%}",
     }
     drawn = [key for column, key in keys.items() if table[column].count()]
-    yield Text("  " + "   ".join([*drawn, f"{glyphs.event} the event"]), "dim")
+    marked = "the event" if found.is_event else "the time asked for"
+    yield Text("  " + "   ".join([*drawn, f"{glyphs.event} {marked}"]), "dim")
     yield from plot.curves()
-    yield from plot.time_axis(found.event.start, found.event.end, zone)
+    yield from plot.time_axis([found.event], zone)
     if found.scores.count():
         yield plot.scores(found.scores.to_numpy())
     for column, name in EARLIER.items():
@@ -227,7 +227,7 @@ def _plot(screen: Console, found: Explanation, chart: Chart, zone: ZoneInfo) -> 
         yield from plot.beside(name, series)
 
 
-def _title(screen: Console, text: str) -> None:
+def print_title(screen: Console, text: str) -> None:
     screen.print("\n" + printable(text), style="bold")
 
 
@@ -235,7 +235,7 @@ def _say(screen: Console, text: str, lead: str = "  ", style: str = "") -> None:
     screen.print(Indented(lead, Text(printable(text), style)))
 
 
-def _print_cells(screen: Console, rows: Cells) -> None:
+def print_cells(screen: Console, rows: Cells) -> None:
     """A first cell that is too long gets a line of its own."""
     rows = [[printable(cell) for cell in row] for row in rows]
     widths = [max(Text(cell).cell_len for cell in column) + 2 for column in zip(*rows, strict=True)]
@@ -254,7 +254,7 @@ def _print_cells(screen: Console, rows: Cells) -> None:
 def _print_events(
     screen: Console, title: str, shown: Sequence[Event], count: int, zone: ZoneInfo
 ) -> None:
-    _title(screen, title + f" ({len(shown)} of {count})" * (len(shown) < count))
+    print_title(screen, title + f" ({len(shown)} of {count})" * (len(shown) < count))
     for each in shown:
         heading = (
             f"{each.start.tz_convert(zone):%Y-%m-%d %H:%M}  {length(each):12} {standing(each):9}"

@@ -1,6 +1,6 @@
 """Rates and scores over time, drawn in characters that need no colour."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import pairwise
 from typing import NamedTuple
@@ -11,6 +11,7 @@ import pandas as pd
 from rich.text import Text
 
 from tmanom.arrays import Floats
+from tmanom.events.event import Event
 from tmanom.traffic.measures import UNITS, Measure
 from tmanom.traffic.quantities import format_rate
 
@@ -92,15 +93,19 @@ class Plot:
                 line.append(*next((mark[1:] for mark in marks if mark[0][column]), (" ", "")))
             yield line
 
-    def time_axis(self, start: pd.Timestamp, end: pd.Timestamp, zone: ZoneInfo) -> Iterator[Text]:
-        """Two lines. The event, from `start` to `end`, is marked on the first."""
+    def time_axis(self, events: Sequence[Event], zone: ZoneInfo) -> Iterator[Text]:
+        """Two lines. The events are marked on the first."""
         times, glyphs = pd.DatetimeIndex(self._table.index), self._glyphs
         ticks = self._ticks(times.tz_convert(zone))
-        during = (times >= start) & (times < end)
+        during, critical = np.zeros((2, len(times)), bool)
+        for event in events:
+            rows = slice(*times.searchsorted([event.start, event.end]))
+            during[rows] = True
+            critical[rows] |= event.severity == "critical"
         rule, names = self._lead("event", 1), " " * self._indent
         for column, block in enumerate(self._blocks):
             if during[block].any():
-                rule.append(glyphs.event, "bold red")
+                rule.append(glyphs.event, "bold red" if critical[block].any() else "yellow")
             else:
                 rule.append(glyphs.tick if column in ticks else glyphs.rule, "dim")
             place = self._indent + 1 + column - 2
@@ -142,18 +147,19 @@ class Plot:
         return Text.assemble((label.rjust(self._indent) + " " * gap, "dim"))
 
     def _ticks(self, clock: pd.DatetimeIndex) -> dict[int, str]:
-        """Round times on the local clock, by column."""
-        least = max(len(clock) * self._step * _TICK_ROOM / self._width, self._step)
-        periods = (pd.Timedelta(hours=hours) for hours in _TICK_HOURS)
-        marks = clock.tz_localize(None).floor(
-            next((each for each in periods if each >= least), least)
-        )
-        rows = np.flatnonzero(marks[1:] > marks[:-1]) + 1
+        """By column."""
         stops = [block.stop for block in self._blocks]
-        return {
-            int(np.searchsorted(stops, row, "right")): tick_label(clock[row])
-            for row in rows.tolist()
-        }
+        ticks = time_ticks(clock, self._step, self._width / _TICK_ROOM)
+        return {int(np.searchsorted(stops, row, "right")): label for row, label in ticks.items()}
+
+
+def time_ticks(clock: pd.DatetimeIndex, step: pd.Timedelta, most: float) -> dict[int, str]:
+    """Round times on the local clock, by row."""
+    least = max(len(clock) * step / most, step)
+    periods = (pd.Timedelta(hours=hours) for hours in _TICK_HOURS)
+    marks = clock.tz_localize(None).floor(next((gap for gap in periods if gap >= least), least))
+    rows = np.flatnonzero(marks[1:] > marks[:-1]) + 1
+    return {row: tick_label(clock[row]) for row in rows.tolist()}
 
 
 def tick_label(time: datetime) -> str:

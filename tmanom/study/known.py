@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tmanom.errors import InputError, UsageError
+from tmanom.events.answers.mark import Mark, marks_with
 from tmanom.ingest.context import Context
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.options import ReadOptions
@@ -44,7 +45,12 @@ _CLOCK_ALONE = r"(?i)\d\d?:\d\d(?::\d\d)? ?(?:[AP]M)?"
 
 
 def read_incidents(path: Path, reading: ReadOptions, traffic: TrafficMatrix) -> list[Incident]:
-    """Only a start is needed. A kind that is not given is empty, and such a size is NaN."""
+    """Only a start is needed. A kind that is not given is empty, and such a size is NaN.
+
+    Of a monitor's state, they are the events that are marked real.
+    """
+    if path.is_dir():
+        return [_marked(mark, set(traffic.flows)) for mark in marks_with(path, "real")]
     name, columns = str(path), _columns(path, reading)
     starts, ends = _spans(columns, reading, name)
     blank = pd.Series("", columns.index)
@@ -61,6 +67,12 @@ def read_incidents(path: Path, reading: ReadOptions, traffic: TrafficMatrix) -> 
         Incident, kinds, starts, ends, flows, bps, measures.where(counted, "bits"), sizes
     )
     return sorted(incidents, key=lambda incident: incident.start)
+
+
+def _marked(mark: Mark, known: set[Flow]) -> Incident:
+    start, end = pd.Timestamp(mark.start), pd.Timestamp(mark.end)
+    flows = tuple(Flow(*flow) for flow in mark.flows if flow in known)
+    return Incident(mark.kind, start, end, flows, mark.size_bps, mark.measure, mark.size)
 
 
 def _columns(path: Path, reading: ReadOptions) -> pd.DataFrame:

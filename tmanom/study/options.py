@@ -65,7 +65,10 @@ class EvaluateOptions:
         "NAME",
     )
     incidents: Path | None = option(
-        None, "Known incidents to use instead of injected ones: a table of start and end.", "FILE"
+        None,
+        "Known incidents to use instead of injected ones: a table of start and end, or a "
+        "monitor's state, for the events marked real.",
+        "FILE",
     )
     kinds: list[str] | None = option(
         None, "Kinds to inject in place of the suite's, such as spike,drain, or all.", "NAME,..."

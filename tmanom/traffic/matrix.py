@@ -113,6 +113,10 @@ class TrafficMatrix:
         columns = columns_of(flows, self.flows)
         return self._changed(lambda cells: pick(cells, columns, np.nan), flows=tuple(flows))
 
+    def without(self, cells: Bools) -> TrafficMatrix:
+        """With those cells missing, in every measure."""
+        return self._changed(lambda rates: np.where(cells, np.nan, rates))
+
     def coarser(self, factor: int) -> TrafficMatrix:
         """The mean of what was measured in each `factor` bins; a last part is left out."""
 

@@ -74,7 +74,10 @@ def read_rules(path: Path | None, timezone: str | None = None) -> Rules:
     members = {
         name.casefold(): _patterns(texts, f"{path}: group {name}") for name, texts in groups.items()
     }
-    rules = [_rule(table, number, path, members, zone) for number, table in enumerate(tables, 1)]
+    rules = [
+        _rule(table, f"rule {number}", f"{path}: rule {table.get('name', number)!r}", members, zone)
+        for number, table in enumerate(tables, 1)
+    ]
     names: set[str] = set()
     for rule in rules:
         if rule.name in names:
@@ -83,8 +86,14 @@ def read_rules(path: Path | None, timezone: str | None = None) -> Rules:
     return Rules(tuple(rules), members)
 
 
-def _rule(table: dict[str, Any], number: int, path: Path, groups: Groups, zone: ZoneInfo) -> Rule:
-    place = f"{path}: rule {table.get('name', number)!r}"
+def parse_matchers(table: dict[str, Any], name: str) -> Rule:
+    """A mute for the places, kinds and directions of `table`, as a rule would have them."""
+    return _rule(table | {"mute": True}, name, name, {}, parse_zone(None))
+
+
+def _rule(
+    table: dict[str, Any], default_name: str, place: str, groups: Groups, zone: ZoneInfo
+) -> Rule:
     table = _keyed(table, ("name", *_MATCHES, *_SETTINGS), place)
     if not any(key in table for key in _SETTINGS):
         raise UsageError(f"{place} does nothing. Give it one of {', '.join(_SETTINGS)}.")
@@ -111,7 +120,7 @@ def _rule(table: dict[str, Any], number: int, path: Path, groups: Groups, zone: 
                 given["schedule"] = Schedule.parse(windows, _zone(table, zone, place), name)
             case _ if key in _SETTINGS:
                 given[key.replace("-", "_")] = _setting(key, value, name)
-    title = checked(table.get("name", ""), str, f"{place}: name").strip() or f"rule {number}"
+    title = checked(table.get("name", ""), str, f"{place}: name").strip() or default_name
     places = Places(tuple(patterns), own_groups) if patterns or own_groups else None
     if given.get("watch") and places is None:
         raise UsageError(f'{place} watches nothing. Name its places, as in nodes = ["*"].')

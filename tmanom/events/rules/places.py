@@ -67,14 +67,14 @@ class Places:
             return True
         # A node's event may be made of a few of its flows; that of many places never is.
         is_listed = place.scope != "network" and not place.also and bool(event.flows)
-        return is_listed and all(self._hold_flow(culprit.flow) for culprit in event.flows)
+        return is_listed and all(self.hold_flow(culprit.flow) for culprit in event.flows)
 
     def touch(self, event: Event) -> bool:
         """Whether the event is at one of these nodes, lists such a flow, or is everywhere."""
         parts = event.location.parts
         if event.kind == "network-wide" or any(map(self._hold, parts)) or self.contain(event):
             return True
-        if any(self._hold_flow(link) for part in parts for link in part.links):
+        if any(self.hold_flow(link) for part in parts for link in part.links):
             return True
         # Not by a node's flows: every node has one in the event of any other.
         flows = [*(culprit.flow for culprit in event.flows), *(load.link for load in event.links)]
@@ -84,14 +84,14 @@ class Places:
         sides = (place.parts, place.left, place.went)
         return any(side and all(map(self._hold, side)) for side in sides)
 
-    def _hold_flow(self, flow: Flow) -> bool:
+    def hold_flow(self, flow: Flow) -> bool:
         return any(pattern.holds(*flow) for pattern in self.patterns)
 
     def _hold(self, part: Location) -> bool:
         if part.scope == "group":
             return part.origin in self.groups
         if part.links:  # where both directions of a link are down, either names it
-            named = {link for link in part.links if self._hold_flow(link)}
+            named = {link for link in part.links if self.hold_flow(link)}
             return all(link in named or link[::-1] in named for link in part.links)
         ways = [(part.origin, part.destination)]
         if part.scope == "router":

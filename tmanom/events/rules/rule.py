@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import permutations
 
+import numpy as np
 import pandas as pd
 
 from tmanom.detector.min_size import MinSize
@@ -38,16 +39,20 @@ class Rule:
 
     def matches(self, event: Event, step: pd.Timedelta, *, wholly: bool) -> bool:
         """Whether all of the event, or else any of it, lies in the rule's places and windows."""
-        if event.kind not in (self.kinds or KINDS):
-            return False
-        if self.directions and event.direction not in self.directions:
-            return False
-        if self.places and not (self.places.contain if wholly else self.places.touch)(event):
+        if not self.fits(event, wholly=wholly):
             return False
         if self.schedule is None:
             return True
         inside = self.schedule.bins_inside(event.start, event.end, step)
         return bool(inside.all() if wholly else inside.any())
+
+    def fits(self, event: Event, *, wholly: bool) -> bool:
+        """As `matches`, at whatever time."""
+        if event.kind not in (self.kinds or KINDS):
+            return False
+        if self.directions and event.direction not in self.directions:
+            return False
+        return not self.places or (self.places.contain if wholly else self.places.touch)(event)
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,7 @@ class Rules:
     rules: tuple[Rule, ...] = ()
     groups: Mapping[str, tuple[Pattern, ...]] = field(default_factory=dict)
     alarms_per_key: float = 1.0  # a month, for each watched key
+    silences: tuple[Rule, ...] = ()  # of the monitor
 
     def apply(self, event: Event, step: pd.Timedelta) -> Event:
         """`event` with its `muted`, `severity` and `rule` set. `step` is the length of a bin.
@@ -68,6 +74,27 @@ class Rules:
         stands, so it stops being muted once it reaches a least size or duration, outlasts its
         window or spreads beyond the rule's places.
         """
+        return self._silenced(self._ruled(event, step), step)
+
+    def _silenced(self, event: Event, step: pd.Timedelta) -> Event:
+        """A silence holds an event whose last bin is in it, and mutes one that lay wholly in it.
+
+        Silences that follow one another count as one.
+        """
+        fitting = [silence for silence in self.silences if silence.fits(event, wholly=True)]
+        inside = np.array(
+            [
+                silence.schedule.bins_inside(event.start, event.end, step)
+                for silence in fitting
+                if silence.schedule
+            ]
+        )
+        if not fitting or not inside[:, -1].any():
+            return event
+        name = fitting[int(inside[:, -1].argmax())].name
+        return replace(event, rule=name, muted=event.muted or bool(inside.any(axis=0).all()))
+
+    def _ruled(self, event: Event, step: pd.Timedelta) -> Event:
         muter, sizer, timer, rater = (
             self._first(setting, event, step)
             for setting in ("mute", "min_size", "min_duration", "severity")

@@ -1,7 +1,7 @@
 """Windows that have dates, or that recur each day or week on the wall clock of a time zone."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -18,10 +18,10 @@ _WINDOW = re.compile(rf"([a-z, -]*?) ?(?:{_CLOCK}-([a-z]*) ?{_CLOCK})?")
 _DATED = re.compile(r" *\d{4}-?\d\d")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Schedule:
-    minutes: Bools  # of the week, from Monday 00:00
     zone: ZoneInfo
+    minutes: Bools = field(default_factory=lambda: np.zeros(_WEEK, bool))  # from Monday 00:00
     dates: tuple[tuple[pd.Timestamp, pd.Timestamp], ...] = ()  # starts and ends
 
     @classmethod
@@ -39,7 +39,7 @@ class Schedule:
                 )
             for first, length in spans:
                 minutes[(first + np.arange(length)) % _WEEK] = True
-        return cls(minutes, zone, tuple(dates))
+        return cls(zone=zone, minutes=minutes, dates=tuple(dates))
 
     def bins_inside(self, start: pd.Timestamp, end: pd.Timestamp, step: pd.Timedelta) -> Bools:
         """Whether each bin from `start` to `end` holds any time of a window."""

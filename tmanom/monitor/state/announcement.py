@@ -5,11 +5,10 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass, replace
 
+from tmanom.events.answers.mark import ESCALATION
 from tmanom.events.event import Event
 from tmanom.monitor.state.event_records import event_of
 from tmanom.monitor.state.notices import Change
-
-_GROWTH = 3  # multiple of the largest size told. The daily cycle alone can double a change
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class Announcement:
         # An outage that was played down is always news, and only that can be told twice.
         is_verdict = event.confirmed is not None and event.confirmed not in self.verdicts
         is_verdict |= bool(event.confirmed) and self.verdicts[-1:] == [False]
-        is_larger = event.size > _GROWTH * told.size
+        is_larger = event.size > ESCALATION * told.size
         if not (
             is_verdict or is_larger or form not in self.forms or told.severity != event.severity
         ):

@@ -40,6 +40,8 @@ class Checkpoint(msgspec.Struct):
     source_problems: list[str] = msgspec.field(default_factory=list, name="problems")
     rejected: int = 0  # cells, samples and records that were left out lately
     rejects: list[str] = msgspec.field(default_factory=list)  # the newest messages about those
+    pages_url: str | None = None  # where the last tick has put its pages
+    undrawn: tuple[str, ...] = ()  # events whose page it could not draw
     source_order: tuple[Flow, ...] = ()  # as tables list the flows, for a bare routing matrix
 
     @property

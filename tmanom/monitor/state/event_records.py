@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import pandas as pd
 
-from tmanom.events.event import Culprit, Event, LinkLoad, Rates, Trigger
+from tmanom.events.event import Culprit, Event, LinkLoad, Marked, Rates, Trigger
 
 
 def event_of(record: dict[str, Any]) -> Event:
@@ -16,6 +16,7 @@ def event_of(record: dict[str, Any]) -> Event:
         "links": [_row(link, LinkLoad._fields) for link in record.get("links", ())],
         "rates": record.get("rates") and _row(record["rates"], Rates._fields),
         "trigger": record.get("trigger") and _row(record["trigger"], Trigger._fields),
+        "mark": record.get("mark") and _row(record["mark"], Marked._fields),
     }
     return msgspec.convert(record | rows, Event, dec_hook=lambda _, text: pd.Timestamp(text))
 

@@ -7,6 +7,7 @@ from datetime import datetime
 import pandas as pd
 
 from tmanom.events.event import Event, Side, event_id
+from tmanom.events.rules.rule import with_severity
 from tmanom.monitor.state import records
 from tmanom.monitor.state.announcement import Announcement
 from tmanom.monitor.state.event_records import event_of
@@ -25,6 +26,15 @@ class Journal:
         """All that are kept, muted ones too, or just the `ongoing` ones."""
         query = "SELECT record FROM events WHERE ongoing >= ? ORDER BY start, id"
         return [event_of(json.loads(record)) for (record,) in self._sql(query, [ongoing])]
+
+    def since(self, time: pd.Timestamp) -> list[Event]:
+        """Those that are open, or that lasted beyond `time`."""
+        rows = self._sql(
+            "SELECT record FROM events WHERE ongoing OR json_extract(record, '$.end') > ? "
+            "ORDER BY start, id",
+            [time.tz_convert("UTC").isoformat()],
+        )
+        return [event_of(json.loads(record)) for (record,) in rows]
 
     def event(self, key: str) -> Event | None:
         record = self._store.value("SELECT record FROM events WHERE id = ?", key)
@@ -66,9 +76,11 @@ class Journal:
         if opening is not None or not event.muted:
             event = replace(event, muted=False)  # what was announced stays so until it closes
             told = Announcement.load(announcement) if announcement else None
+            event = _answered(event, told)
             opening = opening or json.dumps({"kind": event.kind, "where": event.where})
             announcement = self._announce(event, json.loads(opening), told).text()
-        record = json.dumps(event.record())
+        record = json.dumps(event.record() | {"total": event.total})
+        self._sql("UPDATE pages SET mark = NULL WHERE id = ?", [event.id])
         self._sql(
             "REPLACE INTO events (id, start, ongoing, record, opening, announcement) "
             "VALUES (?, ?, ?, ?, ?, ?)",
@@ -102,3 +114,19 @@ class Journal:
         if not event.ongoing:
             self._outbox.queue(Notice("closed", event, opening, told.stage))
         return told
+
+
+def _answered(event: Event, told: Announcement | None) -> Event:
+    """What a silence holds or a mark excuses is a warning. The time that it was critical stays."""
+    if event.is_silenced:
+        event = with_severity(event, "warning")
+    elif event.mark is None or event.critical_start is not None:
+        return event
+    if told is None or told.event.critical_start is None:
+        return event
+    return replace(
+        event,
+        severity="warning" if event.ongoing else "critical",
+        critical_start=told.event.critical_start,
+        critical_end=told.event.critical_end or event.end,
+    )

@@ -15,6 +15,7 @@ class Notice(NamedTuple):
     opening: dict[str, str]  # the kind and the place as first announced; a peak may change them
     stage: dict[str, str]  # the labels that an escalation or an easing changes
     replaced: dict[str, str] | None = None  # of either, the stage before it
+    explain: str | None = None  # the command that draws the event
 
     @property
     def labels(self) -> dict[str, str]:
@@ -24,4 +25,4 @@ class Notice(NamedTuple):
         return {"event_id": self.event.id, "category": category, **self.opening, "kind": kind}
 
     def record(self) -> dict[str, Any]:
-        return self.event.record() | {"change": self.change}
+        return self.event.record() | {"change": self.change, "explain": self.explain}

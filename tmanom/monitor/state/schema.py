@@ -55,6 +55,12 @@ VERSIONS = {
         "DROP INDEX event_aliases",
         "UPDATE events SET alias = NULL",  # SQLite before 3.35 cannot drop the column
         "CREATE TABLE sides (id TEXT PRIMARY KEY, until INTEGER NOT NULL, content BLOB NOT NULL)",
+        """CREATE TABLE totals (
+            start INTEGER PRIMARY KEY, observed REAL, expected REAL, lower REAL, upper REAL,
+            score REAL
+        )""",
+        # `mark` is what the event's page shows of that, or NULL if the page is out of date.
+        "CREATE TABLE pages (id TEXT PRIMARY KEY, mark TEXT)",
     ),
 }
 FORMAT_VERSION = max(VERSIONS)

@@ -19,7 +19,7 @@ _MEANING = (
 )  # fmt: skip
 _READ_FROM_SOURCES = (
     "bins", "counts", "layouts", "files", "old_files", "shares", "share_bins", "rejects",
-    "tracker",
+    "tracker", "totals",
 )  # fmt: skip
 
 

@@ -1,5 +1,8 @@
 """Fill a template from `templates/` and write it as one file that needs no network."""
 
+from base64 import b64encode
+from functools import cache
+from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 
@@ -13,6 +16,13 @@ from tmanom.traffic.quantities import format_duration, format_rate
 
 def write_page(path: Path, template: str, **values: object) -> None:
     """Templates extend `base.html`. Every value is escaped, but for the markup of `inline_svg`."""
+    page = _environment().get_template(template).render(**values)
+    with atomic_path(path) as partial:
+        partial.write_text(page, encoding="utf-8", errors="backslashreplace")
+
+
+@cache
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -23,9 +33,14 @@ def write_page(path: Path, template: str, **values: object) -> None:
     )
     environment.filters |= {"rate": format_rate, "duration": format_duration, "percent": _percent}
     environment.filters["sentence"] = _sentence
-    page = environment.get_template(template).render(version=version("tmanom"), **values)
-    with atomic_path(path) as partial:
-        partial.write_text(page, encoding="utf-8", errors="backslashreplace")
+    # By its hash, a page's policy lets this script run and no other.
+    script = (Path(__file__).parent / "templates/page.js").read_text(encoding="utf-8")
+    environment.globals |= {
+        "version": version("tmanom"),
+        "script": Markup(script),
+        "script_hash": b64encode(sha256(script.encode()).digest()).decode(),
+    }
+    return environment
 
 
 def _percent(share: float | None, digits: int = 0) -> str:

@@ -11,7 +11,6 @@ import numpy as np
 
 from tmanom.arrays import Floats
 from tmanom.events.event import Event
-from tmanom.output.report.layout import layout
 from tmanom.study.explanation.links import (
     State,
     change_of,
@@ -81,6 +80,8 @@ class Topology:
         names = sorted({node for pair in ends for node in pair} - {OUTSIDE})
         nodes = {name: number for number, name in enumerate(names)}
         pairs = sorted({(nodes[min(pair)], nodes[max(pair)]) for pair in inside})
+        from tmanom.output.report.layout import layout  # scipy is slow to load
+
         return cls(nodes, pairs, layout(len(nodes), np.array(pairs)), routing)
 
     def drawn(self, event: Event) -> Drawing:

@@ -73,10 +73,13 @@ def _alert(notice: Notice, end: pd.Timestamp, now: pd.Timestamp) -> dict[str, An
         "peak_score": f"{event.peak_score:.1f}",
         "label": event.label,
         "outcome": event.outcome,
+        "answers": "; ".join(event.answers),
+        "url": event.url,
+        "explain": notice.explain,
     }
     return {
         "labels": {"alertname": _NAMES[labels["category"]], "job": "tmanom", **labels},
         "annotations": {name: text for name, text in annotations.items() if text},
         "startsAt": min(event.start, now, end).isoformat(),
         "endsAt": end.isoformat(),
-    }
+    } | ({"generatorURL": event.url} if event.url else {})

@@ -31,29 +31,46 @@ class Nagios:
         if checkpoint.last_bin is not None:
             numbers.append(f"data_age={(now - checkpoint.last_bin).total_seconds():.0f}s")
         numbers.append(f"rejected={checkpoint.rejected}")
-        line = one_line(text, 3 * _MOST_CHARACTERS).replace("|", "/")
+        line = one_line(text, 4 * _MOST_CHARACTERS).replace("|", "/")
         print(f"TMANOM {_STATES[self.state]} - {line} | {' '.join(numbers)}", flush=True)
 
 
 def _verdict(notices: Sequence[Notice], status: Status) -> tuple[int, str]:
     """Blindness leads the line and outranks a warning. It never plays down what is critical."""
-    checkpoint, firing = status.checkpoint, [notice.event for notice in status.firing]
-    missed = [notice.event for notice in notices if notice.change != "closed"]
+    checkpoint = status.checkpoint
+    firing = [notice for notice in status.firing if not notice.event.is_silenced]
+    missed = [
+        notice for notice in notices if notice.change != "closed" and not notice.event.is_silenced
+    ]
     if firing:
         worst = max(firing, key=_gravity)
-        state = CRITICAL if worst.severity == "critical" else WARNING
-        text = f"{len(firing)} open events. " * (len(firing) > 1) + worst.summary
+        state = CRITICAL if _is_critical(worst.event) else WARNING
+        text = f"{len(firing)} open events. " * (len(firing) > 1) + _story(worst)
     elif missed:
-        state, text = WARNING, f"Since the last check: {max(missed, key=_gravity).summary}"
+        state, text = WARNING, f"Since the last check: {_story(max(missed, key=_gravity))}"
     else:
         state, text = OK, ""
     if causes := status.blindness:
         state = CRITICAL if state == CRITICAL or status.stopped else UNKNOWN
         return state, " ".join([*(one_line(cause, _MOST_CHARACTERS) for cause in causes[:2]), text])
+    silenced = len(status.firing) - len(firing)
+    calm = f"No open events but {silenced} under a silence." if silenced else "No open events."
     if state == OK and checkpoint.refit_failure:
-        return OK, f"No open events. The last refit failed: {checkpoint.refit_failure}"
-    return state, text or f"No open events. {checkpoint.lacking_loads or ''}"
+        return OK, f"{calm} The last refit failed: {checkpoint.refit_failure}"
+    return state, text or f"{calm} {checkpoint.lacking_loads or ''}"
 
 
-def _gravity(event: Event) -> tuple[bool, bool, float]:
-    return event.severity == "critical", event.kind == STALE_FEED, event.size_bps
+def _story(notice: Notice) -> str:
+    event = notice.event
+    answers = [f"({one_line(answer, _MOST_CHARACTERS // 2)})" for answer in event.answers]
+    summary = one_line(event.summary, 2 * _MOST_CHARACTERS)
+    return " ".join([summary, *answers, event.url or notice.explain or ""])
+
+
+def _is_critical(event: Event) -> bool:
+    return event.severity == "critical" and not event.acknowledged
+
+
+def _gravity(notice: Notice) -> tuple[bool, bool, bool, float]:
+    event = notice.event
+    return _is_critical(event), not event.acknowledged, event.kind == STALE_FEED, event.size_bps

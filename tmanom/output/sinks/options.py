@@ -16,6 +16,12 @@ WebhookFormat = Literal["json", "slack", "mattermost"]
 class SinkOptions:
     """Sinks."""
 
+    pages: Path | None = option(
+        None, "Keep an index and a page for each event in this folder, for a web server.", "DIR"
+    )
+    pages_url: str | None = option(
+        None, "Where that folder is served. Notices then link to their pages.", "URL"
+    )
     textfile: Path | None = option(
         None,
         "Write metrics for node_exporter's textfile collector.",

@@ -31,7 +31,11 @@ class Stdout:
                 told = latest(notices)
                 for title in dict.fromkeys(word for word, _ in told):
                     print(f"{title}:")
-                    self.list_events([each.event for word, each in told if word == title])
+                    alike = [notice for word, notice in told if word == title]
+                    self.list_events([notice.event for notice in alike])
+                    for notice in alike:
+                        print(printable(notice.event.url or notice.explain))
+                    print()
             else:
                 self._print([notice.record() for notice in notices], "change")
             sys.stdout.flush()
@@ -45,7 +49,7 @@ class Stdout:
         elif events:
             from tmanom.output.events import events_table
 
-            console().print(events_table(events, self._zone))
+            console().print(events_table(events, self._zone), "")
         else:
             print("No events.")
 

@@ -1,5 +1,6 @@
 """Metrics for node_exporter's textfile collector."""
 
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -11,6 +12,12 @@ from tmanom.monitor.status import Status
 from tmanom.output.sinks.options import SinkOptions
 
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+_RATES = {
+    "observed_bps": "A place's traffic in the last scored bin.",
+    "expected_bps": "What its earlier days say that it should be.",
+    "lower_bps": "The lower edge of the band around that.",
+    "upper_bps": "The upper edge.",
+}
 Samples = list[tuple[dict[str, str], float]]
 
 
@@ -95,3 +102,29 @@ def _metrics(status: Status) -> Iterator[tuple[str, str, Samples]]:
         (each.labels | {"severity": each.event.severity}, 1) for each in status.firing
     ]
     yield "event_severity", "1, with the severity of an open event as a label.", severities
+    answered: Samples = [
+        (notice.labels, notice.event.acknowledged or notice.event.is_silenced)
+        for notice in status.firing
+    ]
+    yield "event_acknowledged", "1 while a mark or a silence answers an open event.", answered
+    links: Samples = [
+        (notice.labels | {"url": notice.event.url or "", "explain": notice.explain or ""}, 1)
+        for notice in status.firing
+    ]
+    yield "event_info", "1, with an open event's page and its command as labels.", links
+    yield from _traffic(status)
+
+
+def _traffic(status: Status) -> Iterator[tuple[str, str, Samples]]:
+    """Nothing while no bin is scored: the last one would be drawn as steady traffic."""
+    if status.readings is None or status.not_scoring:
+        return
+    places, rates, left_out = status.readings
+    for (name, meaning), row in zip(_RATES.items(), rates.tolist(), strict=True):
+        samples = [
+            ({"scope": scope, "where": where}, float(f"{rate:.6g}"))
+            for (scope, where), rate in zip(places, row, strict=True)
+            if not math.isnan(rate)
+        ]
+        yield name, meaning, samples
+    yield "places_left_out", "Nodes and watched keys beyond the cap on those.", [({}, left_out)]

@@ -19,7 +19,7 @@ from tmanom.traffic.quantities import format_duration
 
 _VARIABLE = "TMANOM_WEBHOOK_URL"
 _ADDRESS = re.compile(r"(?i)https?://\S+")
-_CHAT_BATCH, _SUMMARY_CHARACTERS = 6, 360  # together under Slack's 3,000
+_CHAT_BATCH, _SUMMARY_CHARACTERS, _ANSWER_CHARACTERS = 3, 360, 160  # together under Slack's 3,000
 MAX_WAIT_SECONDS = 10
 
 
@@ -62,10 +62,21 @@ class Webhook:
         opening = (
             f"{word}: {event.kind} from {event.start:%Y-%m-%d %H:%M} UTC{length}, {event.severity}"
         )
-        # As code, a name can be neither markup, a link nor a mention.
-        text = f"{event.summary}{label}".replace("`", "'").replace("@", "@\u200b")
+        parts = [opening, self._code(f"{event.summary}{label}", _SUMMARY_CHARACTERS)]
+        parts += [self._code(answer, _ANSWER_CHARACTERS) for answer in event.answers]
+        if event.url is None:
+            parts.append(self._code(notice.explain or event.id, _SUMMARY_CHARACTERS))
+        elif self._form == "slack":
+            parts.append(f"<{html.escape(event.url)}|{event.id}>")
+        else:
+            parts.append(f"[{event.id}]({event.url})")
+        return " ".join(parts)
+
+    def _code(self, text: str, most: int) -> str:
+        """As code, a name or a note can be neither markup, a link nor a mention."""
+        text = text.replace("`", "'").replace("@", "@\u200b")
         text = html.escape(text, quote=False) if self._form == "slack" else text
-        return f"{opening} `{one_line(text, _SUMMARY_CHARACTERS)}` ({event.id})"
+        return f"`{one_line(text, most)}`"
 
 
 def configured(options: SinkOptions) -> list[Webhook]:

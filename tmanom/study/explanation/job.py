@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from tmanom.arrays import pick
-from tmanom.events.detection import Detection
 from tmanom.events.event import Culprit, Event, expected_by_flow
 from tmanom.events.history import local_days
 from tmanom.events.location import Location
@@ -49,10 +48,15 @@ class Explanation:
     links: tuple[Flow, ...] = ()  # all that are measured
     routing: Routing | None = None
 
+    @property
+    def is_event(self) -> bool:
+        """If not, `event` only holds the place and the time that were asked for."""
+        return bool(self.event.id)
+
     def record(self) -> dict[str, Any]:
         """The JSON form."""
         return {
-            "event": self.event.record(),
+            "event": self.event.record() if self.is_event else None,
             "places": [{"name": name, "bins": _rows(self._bins(name))} for name in self.places],
             "loads": [each.record(name, self.scores) for name, each in self.loads.items()],
             "earlier": [event.record() for event in self.earlier],
@@ -70,11 +74,11 @@ def explain_event(
     event: Event,
     events: Sequence[Event],
     traffic: TrafficMatrix | None,
-    found: Detection | None,
+    scores: pd.Series | None,
     zone: ZoneInfo,
     routing: Routing | None = None,
 ) -> Explanation:
-    """`found` holds the scores of `traffic`. Either is None if it is gone."""
+    """`scores` are those of `traffic`. Either is None if it is gone."""
     others = [each for each in events if each.id != event.id]
     here = [each for each in others if _share_a_place(event, each)]
     earlier = [each for each in here if each.start < event.start and each.end <= event.start]
@@ -93,12 +97,11 @@ def explain_event(
             places[place.name], bits[place.name] = table, in_bits
             if measure != "bits" and "packets" in traffic.measures:
                 sizes[place.name] = _packet_bytes(shown, place)
-    scores = pd.Series(np.nan, shown.times) if found is None else found.scores["score"]
     return Explanation(
         event=event,
         step=traffic.step,
         places=places,
-        scores=scores.reindex(shown.times),
+        scores=pd.Series(scores, shown.times, float),
         earlier=earlier,
         meanwhile=meanwhile,
         measure=measure,

@@ -10,27 +10,28 @@ from tmanom.events.event import Event
 from tmanom.traffic.quantities import parse_time
 
 _LISTED = 5
+_LEAST_TAIL = 4  # characters: fewer would fit some event by chance
 
 
 def find_event(text: str, events: Sequence[Event], zone: ZoneInfo, hint: str) -> Event:
     """By its id, the start of its id, or a time within it. `hint` says why it may be missing."""
     wanted = text.strip().lower()
     if not wanted:
-        raise UsageError("--event is empty. Give an id as `detect` or `monitor` prints it.")
+        raise UsageError("the event's id is empty. Give one as `detect` or `monitor` prints it.")
     # An id begins with its start in UTC, and any other time is on the user's clock.
     stamp, is_id = wanted.partition("-")[0], wanted[:8].isdigit()
     try:
         time = parse_time(stamp, ZoneInfo("UTC"), "") if is_id else parse_time(text, zone, "")
     except UsageError:
         time = None
-    found = [each for each in events if each.id.lower().startswith(wanted)]
+    found = [each for each in events if is_named(each.id, wanted)]
     found = [each for each in found if each.id.lower() == wanted] or found
     if not found and time is not None and not is_id:
         found = [each for each in events if each.start <= time < each.end]
     if len(found) == 1:
         return found[0]
     if found:
-        raise UsageError(f"--event {text} fits {len(found)} events. Choose one:{_list(found)}")
+        raise UsageError(f"{text} fits {len(found)} events. Choose one:{_list(found)}")
     if not events:
         raise InputError(f"there is no event {text}, nor any other. {hint}")
 
@@ -42,6 +43,13 @@ def find_event(text: str, events: Sequence[Event], zone: ZoneInfo, hint: str) ->
     raise InputError(
         f"there is no event {text}. {hint} The {'nearest' if time else 'latest'} are:{nearest}"
     )
+
+
+def is_named(key: str, text: str) -> bool:
+    """By its first characters, or by those after the time, which events may share."""
+    wanted = text.strip().lower()
+    is_by_tail = len(wanted) >= _LEAST_TAIL and key.partition("-")[2].startswith(wanted)
+    return bool(wanted) and (key.lower().startswith(wanted) or is_by_tail)
 
 
 def _list(events: Sequence[Event]) -> str:

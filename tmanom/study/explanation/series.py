@@ -17,14 +17,13 @@ from tmanom.events.event import Event, Side, expected_by_flow
 from tmanom.events.history import known_sum, local_days
 from tmanom.events.location import Location, listed
 from tmanom.events.parameters import EventParameters
-from tmanom.study.band import TAILS
+from tmanom.study.outlook import band, band_edges
 from tmanom.traffic.matrix import Flow, TrafficMatrix, columns_of
 from tmanom.traffic.measures import Measure
 
 PAST = pd.Timedelta(days=7)  # before what is shown: gives the band and the earlier days
 _MARGIN, _SLOW_MARGIN = pd.Timedelta(hours=4), pd.Timedelta(hours=14)  # a slow change is found late
 _MIN_MARGIN_BINS = 16
-_MIN_ERRORS = 24  # for a band
 
 
 class Place(NamedTuple):
@@ -141,16 +140,11 @@ class Surroundings:
         return past.baseline(level, 1).at(self._clock)
 
     def _band(self, observed: Floats, expected: Floats, others: Sequence[Event]) -> Floats:
-        """Errors are taken of the roots, which keeps them about as large by day as by night."""
-        errors = np.sqrt(observed) - np.sqrt(expected)
-        errors[self._row(self.event.start) :] = np.nan
+        calm = observed.copy()
+        calm[self._row(self.event.start) :] = np.nan
         for other in others:
-            errors[self._row(other.start) : self._row(other.end)] = np.nan
-        errors = errors[~np.isnan(errors)]
-        low, high = np.quantile(errors, TAILS) if len(errors) >= _MIN_ERRORS else (np.nan, np.nan)
-        edges = np.array([[np.minimum(low, 0)], [np.maximum(high, 0)]])
-        band: Floats = np.maximum(np.sqrt(expected) + edges, 0) ** 2
-        return band
+            calm[self._row(other.start) : self._row(other.end)] = np.nan
+        return band(expected, band_edges(calm, expected))
 
     def _earlier(self, observed: Floats, days: int) -> Floats:
         """The same time on the local clock, that many days before."""

@@ -1,0 +1,1 @@
+"""What the people on call have answered: silences and marks."""
