@@ -102,15 +102,13 @@ class Monitor:
     def _draw(self, state: State) -> list[str]:
         """Before the notices that link to the pages. Without those they carry a command."""
         checkpoint = state.checkpoint
-        had_url = checkpoint.pages_url is not None
         try:
             failures = self.pages.renew(state) if self.pages else {}
             checkpoint.pages_url = self.pages.url if self.pages else None
             checkpoint.undrawn = tuple(failures)
         except Exception as error:
             checkpoint.pages_url, failures = None, {"": describe(error, "drawing the pages")}
-        if self.pages or had_url:
-            state.commit()
+        checkpoint.save(state.store)
         return [f"{failure} Later ticks try again." for failure in failures.values()][:1]
 
     def _take_in(self, state: State, *, is_live: bool) -> Pulled:
