@@ -39,14 +39,17 @@ Report = Annotated[
         help="Also write a self-contained page.",
     ),
 ]
+State = Annotated[
+    Path, typer.Option("--state", metavar="DIR", help="The folder that ticks keep their state in.")
+]
 Seed = Annotated[int, typer.Option("--seed", metavar="N", min=0, help="Seed of the random draws.")]
 Since = Annotated[
     str | None,
     typer.Option(
         "--since",
         metavar="TIME",
-        help="Score only bins from TIME on, each from earlier data alone. "
-        "Without it, the whole file is reviewed.",
+        help="Score only bins from TIME on, such as 2026-03-08 or 7d, each from earlier data "
+        "alone. Without it, the whole file is reviewed.",
     ),
 ]
 Until = Annotated[

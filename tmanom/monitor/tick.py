@@ -6,7 +6,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import pandas as pd
 
@@ -45,6 +45,13 @@ class Outcome(NamedTuple):
     news: set[Message]  # those that earlier ticks have not given
 
 
+class Pages(Protocol):
+    url: str | None
+
+    def renew(self, state: State) -> dict[str, str]:
+        """Return why pages could not be drawn, by event."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Monitor:
     sources: Sequence[str]
@@ -53,6 +60,8 @@ class Monitor:
     settings: Settings
     readiness: BinReadiness
     sinks: Sequence[Sink] = ()
+    pages: Pages | None = None
+    gauged_places: int = 1  # the first is the network
     triage: Triage = _NO_TRIAGE
     own_files: Sequence[Path] = ()  # which are not traffic, wherever they lie
     problems: Sequence[str] = ()  # with those files, which the tick does without
@@ -73,7 +82,7 @@ class Monitor:
                 log.warning("Dropped %d notices for %s, which is no longer set.", count, sink)
             state.commit()
 
-            refusals = deliver(state, self.sinks)
+            refusals = [*self._draw(state), *deliver(state, self.sinks)]
             status = Status.load(store, state.now)
             if status.checkpoint.learning or status.checkpoint.ahead_until:
                 log.warning("%s", status.not_scoring)
@@ -93,6 +102,18 @@ class Monitor:
             news = unsaid(store, state.now, messages)
             store.commit()
             return Outcome(status, messages, news)
+
+    def _draw(self, state: State) -> list[str]:
+        """Before the notices that link to the pages. Without those they carry a command."""
+        checkpoint = state.checkpoint
+        try:
+            failures = self.pages.renew(state) if self.pages else {}
+            checkpoint.pages_url = self.pages.url if self.pages else None
+            checkpoint.undrawn = tuple(failures)
+        except Exception as error:
+            checkpoint.pages_url, failures = None, {"": describe(error, "drawing the pages")}
+        checkpoint.save(state.store)
+        return [f"{failure} Later ticks try again." for failure in failures.values()][:1]
 
     def _take_in(self, state: State, *, is_live: bool) -> Pulled:
         checkpoint, now, zone = state.checkpoint, state.now, self.settings.zone
@@ -114,7 +135,7 @@ class Monitor:
         checkpoint.ahead_until = clock.ahead_until(state) if is_live else None
         until = self.readiness.finished_until(history, checkpoint, pulled.written)
         until = self.readiness.counted_until(history, checkpoint, until, pulled.awaited)
-        scoring = Scoring(state, self.settings, self.reading, self.triage)
+        scoring = Scoring(state, self.settings, self.reading, self.triage, self.gauged_places)
         scoring.score(until)
         if self.triage.rules.rules and (flows := state.layouts.flows):
             self.triage.rules.warn_of_unmatched(flows, "links" if self.reading.links else "flows")
@@ -124,6 +145,7 @@ class Monitor:
         checkpoint.rejected = sum(each.pieces for each in rejects)
         checkpoint.rejects = [each.message for each in rejects[-_SHOWN_REJECTS:]]
         failures = [*pulled.failed_sources, *pulled.failed_files.values(), *self.problems]
+        failures += scoring.answers.problems
         checkpoint.max_lag_seconds = int(self.readiness.max_lag(checkpoint, zone).total_seconds())
         uncounted = pulled.failed_counts or _overdue_counts(state, pulled.awaited)
         checkpoint.source_problems = [*failures, *uncounted, *scoring.problems]
