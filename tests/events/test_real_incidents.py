@@ -190,13 +190,13 @@ def test_no_summary_has_an_exponent(geant):
 
 
 @pytest.mark.parametrize("since", [None, "2004-03-13"])
-def test_a_move_of_egress_names_all_three_nodes_and_hides_no_outage(abilene, since):
+def test_lasting_changes_of_egress_stay_open_and_hide_no_outage(abilene, since):
     events = overlapping(detect(abilene, since=since).events, "2004-03-14", "2004-03-15")
-    (move,) = (each for each in events if "HSTNng" in each.location.nodes)
-    assert (move.kind, move.start) == ("shift", at("2004-03-14"))
-    assert move.where == "from egress LOSAng and CHINng to egress HSTNng"
+    for node in ("HSTNng", "LOSAng", "ATLAM5"):
+        told = [event for event in events if node in event.location.nodes and event.ongoing]
+        assert at("2004-03-14") in [event.start for event in told]
     (stop,) = placed(events, "to ATLAM5")
-    assert (stop.kind, stop.ongoing) == ("drop", True)
+    assert (stop.kind, stop.severity) == ("drop", "critical")
 
 
 def test_the_end_of_an_opening_burst_is_no_drop(shared):

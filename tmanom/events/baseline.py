@@ -25,6 +25,7 @@ from tmanom.events.usual import (
     usual_low,
 )
 
+_BUSY_QUANTILE = 0.85
 _MOST_SHRUNK = 1 / 3  # of its size by day: the least that a rise is expected to keep at night
 
 
@@ -37,6 +38,11 @@ class Baseline:
     usual: float  # what the usual week had then
     margin: float  # how far it usually departs, as `departure` measures that
     rare: float  # how far it seldom does
+
+    @cached_property
+    def busy(self) -> float:
+        """The rate of its busy hours."""
+        return float(np.quantile(self.week, _BUSY_QUANTILE))
 
     def is_bursty(self, limits: EventParameters) -> bool:
         return self.margin > limits.bursty_rest * self.level

@@ -88,7 +88,7 @@ class EventParameters:
     # Quantile of a place's usual departures from its baseline, within which it is back.
     usual_quantile: float = 0.9
     # Shares of the change: what may be left of it on calm traffic, and at most on bursty traffic.
-    calm_rest: float = 0.2
+    calm_rest: float = 0.25
     bursty_rest: float = 0.5
     # Share of its usual traffic that the network keeps on its quietest day, such as a holiday.
     quiet_day: float = 0.5
@@ -102,6 +102,8 @@ class EventParameters:
     stay_share: float = 1 / 6
     least_stay: timedelta = HOUR
     most_stay: timedelta = 3 * HOUR
+    # Share of that time in which the change must be gone. In the rest it may be noise.
+    back_share: float = 2 / 3
     # The least for a fall of bursty traffic, where one transfer can pass for a return.
     bursty_stay: timedelta = 2 * HOUR
     # A warning this old is most of the last day, and so the level that later changes start from.

@@ -162,7 +162,7 @@ class Reading:
         # The baseline may sink to meet traffic that stays down, so that must have risen.
         due = reading.expected[row]
         if baseline.is_bursty(limits):  # its nights are too thin to show a return
-            due = max(due, float(baseline.week.mean()))
+            due = max(due, baseline.busy)
         lost = size / (baseline.level or math.inf) * due
         return "faint" if reading.observed[row] < extent.rate + limits.real_share * lost else "gone"
 
@@ -187,7 +187,7 @@ class Reading:
         track.bins += 1
         for index, reading in enumerate(self.sides):
             departure, (size, rate) = reading.departure[row], track.extents[index]
-            if self._limits.calm_rest * size < departure < math.inf and not reading.is_covered:
+            if self._limits.bursty_rest * size < departure < math.inf and not reading.is_covered:
                 if departure >= self._limits.relapse_share * size:
                     rate += (reading.observed[row] - rate) / min(track.bins, _LAST_BINS)
                 size += (min(departure, self._limits.much_worse * size) - size) / track.bins

@@ -169,7 +169,7 @@ class Track:
             self.faint_for += step
         if self.gone_for + self.faint_for < self.stay(limits, step):
             return
-        if self.faint_for >= self.gone_for:
+        if self.gone_for < limits.back_share * (self.gone_for + self.faint_for):
             self._go_on(end)
         elif seen.presence == "gone":
             self._close("recovered")

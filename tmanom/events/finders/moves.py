@@ -94,7 +94,7 @@ class _Search:
 
     def _is_unusual(self, columns: Ints, sign: int) -> bool:
         """Whether the detector named these flows, or they have seldom taken such a step."""
-        now, at_node = self.seen.now, np.flatnonzero(self.nodes == self.nodes[columns[0]])
+        at_node = np.flatnonzero(self.nodes == self.nodes[columns[0]])
         lead = columns[[(sign * self.seen.gap[columns]).argmax()]]
         # The detector pairs a fall with the best rise that it finds, so its shift is no witness.
         own = [
@@ -104,6 +104,15 @@ class _Search:
         ]
         if is_named(own, at_node, sign) or is_named(own, lead, sign):
             return True
+        # Among the flows of many peers, one that plainly stepped may be lost in the others' noise.
+        has_peers = len(set(self.peers[columns].tolist())) > 1
+        leads = self.seen.size(lead, sign) > self.limits.named_share * self.seen.size(columns, sign)
+        return self._is_rare_step(columns, sign) or (
+            has_peers and leads and self._is_rare_step(lead, sign)
+        )
+
+    def _is_rare_step(self, columns: Ints, sign: int) -> bool:
+        now = self.seen.now
         rates = now.history.learned_by(now.start).sum(columns, self.seen.measure)
         lag = now.history.bins_in(now.limits.together)
         usual = quantile(sign * (rates[lag:] - rates[:-lag]), self.limits.move_quantile)
