@@ -212,6 +212,27 @@ def test_local_times_that_lie_ahead_are_not_ok_until_their_zone_is_given(noc, fr
     assert ("closed", "stale-feed") in told(json.loads(mended.out)["events"])
 
 
+@pytest.mark.parametrize(
+    ("ahead", "statuses"),
+    [(slice(8, 9), [OK] * 7), (slice(0, 18), [UNKNOWN] + [CRITICAL] * 5 + [OK])],
+    ids=["a stray row", "a zone that was put right"],
+)
+def test_rows_ahead_that_the_feed_has_left_behind_are_no_blindness(
+    noc, frame, monkeypatch, ahead, statuses
+):
+    noc.save(frame[: START - 2 * STEP], "past.parquet")
+    noc.run(START - STEP)
+    os.utime(noc.save(frame[START:].iloc[ahead], "ahead.parquet"), (START.timestamp(),) * 2)
+    (noc.folder / "past.parquet").unlink()
+    seen = []
+    for now in pd.date_range(START, periods=7, freq=STEP):
+        path = noc.save(frame[now - STEP : now - STEP], f"{now:%H%M}.parquet")
+        os.utime(path, (now.timestamp(),) * 2)
+        monkeypatch.setattr("tmanom.monitor.clock.wall_clock", lambda now=now: now)
+        seen.append(noc.cli("monitor", noc.source, "--state", noc.state, *noc.flags, "--nagios"))
+    assert [run.status for run in seen] == statuses
+
+
 def test_packets_that_have_stopped_are_not_ok(noc, frame, tmp_path):
     noc.save(frame)
     (frame[:START] / 6000).to_parquet(packets := tmp_path / "packets.parquet")

@@ -23,6 +23,7 @@ from tmanom.detector.options import DetectOptions
 from tmanom.detector.settings import Settings
 from tmanom.errors import InputError
 from tmanom.ingest.options import ReadOptions
+from tmanom.monitor import clock
 from tmanom.monitor.acceptance import accept_event
 from tmanom.monitor.feed import listing
 from tmanom.monitor.feed.readiness import BinReadiness
@@ -31,11 +32,14 @@ from tmanom.monitor.state import state
 from tmanom.monitor.state.store import Store
 from tmanom.monitor.tick import Monitor
 from tmanom.study.synth import synthesize
+from tmanom.traffic.matrix import Flow
 
 pytestmark = pytest.mark.slow
 
 STEP, DAY = pd.Timedelta(minutes=30), pd.Timedelta(days=1)
 START, HISTORY = pd.Timestamp("2025-01-08", tz="UTC"), 2 * DAY
+DARK, NOTICED_AFTER = "pop02", 7 * STEP  # a stale feed takes longest
+VEILS = (None, "missing", "frozen", "unread", "ahead")
 RUNS = int(os.environ.get("TMANOM_MACHINE_RUNS", "0"))
 
 
@@ -80,9 +84,12 @@ class Mishaps(RuleBasedStateMachine):
         self.unread = {}  # the bins in each file that no tick has seen
         self.owed, self.scored, self.uncommitted = set(), set(), set()
         self.seen, self.position, self.since = set(), START, START
-        self.commits_left = self.status = None
+        self.commits_left = self.status = self.ticked = None
+        self.outage = self.veil = None  # since when DARK has been down, and what hides that
+        self.has_been_dark = self.is_accepted = False
         self.patch = pytest.MonkeyPatch()
         self.patch.setattr(state, "COMMIT_SECONDS", 0)
+        self.patch.setattr(clock, "wall_clock", lambda: self.now)
         self.patch.setattr(listing, "WATCHED", 6)
         self._watch_scoring_and_commits()
 
@@ -117,9 +124,13 @@ class Mishaps(RuleBasedStateMachine):
         rows = week.iloc[(times - week.index[0]) // STEP % len(week)].set_axis(times)
         rows *= 1 + (self.time - START) // STEP % 97 / 10_000  # no two measurements are alike
         rows.iloc[:, 1] += surge
+        if self.outage is not None:
+            is_dark = rows.columns.str.endswith(DARK)
+            shown = {"missing": float("nan"), "frozen": week.iloc[0, is_dark].to_numpy()}
+            rows.loc[:, is_dark] = shown.get(self.veil, 0)
         rows = rows.rename_axis(index="time", columns="flow")
         if self.is_records:
-            rows = (rows * STEP.seconds / 8).stack().rename("octets").reset_index("flow")
+            rows = (rows * STEP.seconds / 8).stack().dropna().rename("octets").reset_index("flow")
             rows[["origin", "destination"]] = rows.pop("flow").str.split("->", expand=True)
         return rows.to_csv(float_format="%.0f").splitlines(keepends=True), set(times)
 
@@ -137,7 +148,7 @@ class Mishaps(RuleBasedStateMachine):
         self.commits_left, self.uncommitted, taken = commits, set(), len(self.inbox.taken)
         position, since = self.position, self.since
         try:
-            outcome = self.monitor.tick(self.now)
+            outcome = self.monitor.tick()
         except Killed:
             self.inbox.may_repeat.update(self.inbox.taken[taken:])
             self.owed.clear()  # what that tick had to say is lost with it
@@ -145,7 +156,7 @@ class Mishaps(RuleBasedStateMachine):
             self.unread.clear()
             self.status, self.position = None, max(self.position, self.now)
             return
-        self.status = outcome.status
+        self.status, self.ticked = outcome.status, self.time
         self.position = self.status.checkpoint.position or self.now
         self.since = max(self.status.checkpoint.scored_since or self.position, self.now - HISTORY)
         self.said = " ".join(each.text for each in outcome.messages)
@@ -162,8 +173,11 @@ class Mishaps(RuleBasedStateMachine):
         if "clock went back" in self.said or "came late" in self.said:
             self.owed.clear()
 
-    @initialize(is_records=st.sampled_from([False, False, True]), is_flooded=st.booleans())
-    def start(self, is_records, is_flooded):
+    @initialize(
+        is_records=st.sampled_from([False, False, True]),
+        opening=st.sampled_from(["calm", "flood", "flood", *VEILS]),
+    )
+    def start(self, is_records, opening):
         self.is_records, self.growing = is_records, None
         self.monitor = Monitor(
             sources=[str(self.folder)],
@@ -175,7 +189,10 @@ class Mishaps(RuleBasedStateMachine):
         )
         self._write(self._text(HISTORY // STEP)[0], ())
         self._tick()
-        if is_flooded:  # so that the mishaps befall an event that has escalated
+        if opening in VEILS:
+            self.collect(3, 0, "new", then_tick=True)
+            self.go_dark(opening)
+        elif opening == "flood":  # so that the mishaps befall an event that has escalated
             self.flood_that_grows(None)
 
     @rule(
@@ -187,7 +204,9 @@ class Mishaps(RuleBasedStateMachine):
     def collect(self, bins, surge, how, then_tick):
         self.time += bins * STEP
         lines, times = self._text(bins, surge)
-        if how == "late":
+        if self.veil == "unread":
+            (self.folder / f".{self.time:%j%H%M}.csv").write_text("".join(lines))
+        elif how == "late":
             self.held.append((lines, times))
         elif how == "growing" and self.growing in self.files:
             self._write(lines[1:], times, self.growing)
@@ -203,6 +222,34 @@ class Mishaps(RuleBasedStateMachine):
         self.collect(1, 1e10, "new", then_tick=True)
         self.collect(1, 2e11, "new", then_tick=False)
         self._tick(commits)
+
+    @precondition(lambda self: self.outage is None and self._sees_the_present())
+    @rule(veil=st.sampled_from(VEILS))
+    def go_dark(self, veil):
+        self.outage, self.veil = self.time, veil
+        if veil == "ahead":
+            self.collector_skew = 18 * STEP
+        for _ in range(2):
+            self.collect(4, 0, "new", then_tick=True)
+
+    def _sees_the_present(self):
+        """On a history of sound traffic, since one that is mostly an outage makes that usual."""
+        is_current = self.status and self.ticked == self.time and not self.status.blindness
+        are_clocks_right = not (self.monitor_skew or self.collector_skew)
+        return is_current and are_clocks_right and not self.has_been_dark
+
+    @precondition(lambda self: self.outage is not None)
+    @rule()
+    def mend(self):
+        self.outage = self.veil = None
+        self.has_been_dark = True
+
+    @precondition(lambda self: self.status and self.outage is not None)
+    @invariant()
+    def an_outage_is_announced_or_the_status_is_not_ok(self):
+        if self.ticked - self.outage >= NOTICED_AFTER and not self.is_accepted:
+            places = [notice.event.location for notice in self.status.firing]
+            assert self.status.blindness or any(place.holds(Flow(DARK, DARK)) for place in places)
 
     @rule(commits=st.none() | st.integers(0, 4))
     def tick_or_be_killed(self, commits):
@@ -256,6 +303,7 @@ class Mishaps(RuleBasedStateMachine):
     @rule()
     def accept(self):
         self.commits_left = None
+        self.is_accepted |= self.outage is not None
         accept_event(self.monitor.state, self.status.firing[0].event.id, self.now, [self.inbox])
         self._tick()
 
@@ -336,13 +384,14 @@ class Mishaps(RuleBasedStateMachine):
         try:
             if self.files or self.held:
                 self.monitor_skew = self.collector_skew = pd.Timedelta(0)
-                self.inbox.is_dead = False
+                self.inbox.is_dead, self.outage, self.veil = False, None, None
                 self._tick()
                 for bins in (3, DAY // STEP + 3, 3):
                     self.collect(bins, 0, "new", then_tick=True)
                     if self.status.not_scoring is None:
                         break
-                    assert self.status.checkpoint.learning or bins > 3, self.status.not_scoring
+                    checkpoint = self.status.checkpoint
+                    assert checkpoint.learning or checkpoint.ahead_until or bins > 3
                 assert self.status.not_scoring is None and not self.status.undelivered
                 self.every_opened_event_is_closed_once()
         finally:

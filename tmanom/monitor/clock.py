@@ -17,15 +17,26 @@ def wall_clock() -> pd.Timestamp:
     return pd.Timestamp.now("UTC").floor("s")
 
 
-def ahead_until(state: State) -> pd.Timestamp | None:
-    """The end of the data, if it runs ahead of the clock as local times read as UTC do.
+def ahead_until(state: State, written: float, *, is_stale: bool) -> pd.Timestamp | None:
+    """The end of the data, if the feed runs ahead of the clock as local times read as UTC do.
 
-    A file that leaps further is no sign of that: the feed either goes on without it, or is stale.
+    Stray rows are no sign of that, nor is what a feed has left there before it was put right.
+    The newest file was `written` at that Unix time.
     """
     history, now = state.history, state.now
     # A bin that is stamped by its end may begin up to a step ahead.
-    first = history.next_start(now + history.step + pd.Timedelta(minutes=1))
-    return history.end(before=FAR_FUTURE) if first and first < now + _MOST_OFFSET else None
+    first = history.next_start(soon := now + history.step + pd.Timedelta(minutes=1))
+    end = history.end(before=now + _MOST_OFFSET + history.step)
+    if first is None or end is None or end <= first:
+        return None
+    if end == first + history.step and history.end(before=first) != first:
+        return None  # a stray row
+    grown = state.store.fact("ahead")
+    if grown.get("end") != end.timestamp():
+        state.store.set_fact("ahead", grown := {"end": end.timestamp(), "written": written})
+    is_left_behind = written - grown["written"] > state.checkpoint.max_lag.total_seconds()
+    is_the_feed = is_stale or first < soon + MAX_BINS_AHEAD * history.step
+    return end if is_the_feed and not is_left_behind else None
 
 
 def follow_clock(state: State) -> None:

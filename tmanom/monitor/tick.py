@@ -111,14 +111,17 @@ class Monitor:
             raise InputError(pulled.failed_sources[0])
         history = state.history
         checkpoint.last_bin = history.end(before=now)
-        checkpoint.ahead_until = clock.ahead_until(state) if is_live else None
+        is_stale = self.readiness.is_stale(checkpoint, zone)
+        checkpoint.ahead_until = None
+        if is_live:  # a replay has its future at hand
+            checkpoint.ahead_until = clock.ahead_until(state, pulled.written, is_stale=is_stale)
         until = self.readiness.finished_until(history, checkpoint, pulled.written)
         until = self.readiness.counted_until(history, checkpoint, until, pulled.awaited)
         scoring = Scoring(state, self.settings, self.reading, self.triage)
         scoring.score(until)
         if self.triage.rules.rules and (flows := state.layouts.flows):
             self.triage.rules.warn_of_unmatched(flows, "links" if self.reading.links else "flows")
-        watch_stopped(state, is_stale=self.readiness.is_stale(checkpoint, zone))
+        watch_stopped(state, is_stale=is_stale)
 
         rejects = state.rejects.recent()
         checkpoint.rejected = sum(each.pieces for each in rejects)
