@@ -1,7 +1,6 @@
 import json
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 import pytest
 from scenes import at, during, flows_to, network, total
@@ -75,6 +74,11 @@ def test_a_rule_mutes_only_what_lies_within_it(rules, match, place, flows, muted
         ("01:00-04:00", "2026-01-06 01:00+01:00", "195min", False),
         ("01:00-04:00", "2026-01-06 00:45+01:00", "1h", False),
         ("01:00-04:00", "2026-01-06 01:00+01:00", "25h", False),
+        ("2026-01-06T01:00/3h", "2026-01-06 01:00+01:00", "3h", True),
+        ("2026-01-06 01:00/04:00", "2026-01-06 01:00+01:00", "195min", False),
+        ("2026-01-06T01:00/3h", "2026-01-07 01:00+01:00", "1h", False),
+        ("2026-01-06/2026-01-27", "2026-01-06 01:00+01:00", "20D", True),
+        ("2026-01-06/2026-01-27", "2026-01-06 01:00+01:00", "21D", False),
         ("1:10 to 1:50", "2026-01-06 01:00+01:00", "1h", True),
         ("01:00-04:00", "2026-07-06 01:00+02:00", "3h", True),
         ("01:00-04:00", "2026-03-29 01:00+01:00", "2h", True),
