@@ -17,7 +17,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: tmanom cannot read a source. `tmanom monitor --status` names it.
+          summary: tmanom cannot use a source, or a part of one. `tmanom monitor --status` names it.
       - alert: TmanomCannotDeliver
         expr: tmanom_undelivered_notices > 0
         for: 30m
@@ -31,7 +31,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: tmanom has scored no recent bin. `tmanom monitor --status` says why.
+          summary: tmanom does not see the present traffic. `tmanom monitor --status` says why.
       - alert: TmanomCannotRefit
         expr: tmanom_refit_failed == 1
         for: 2d

@@ -163,7 +163,8 @@ def test_systemd_accepts_the_units(cli, tmp_path):
     assert run.returncode == 0 and "tmanom" not in run.stderr, run.stderr
 
 
-def test_the_settings_of_the_guide_hide_no_outage(cli, tmp_path):
+@pytest.mark.parametrize("flags", [[], ["--min-size", "1%"]])
+def test_the_settings_of_the_guide_hide_no_outage(cli, tmp_path, flags):
     host = Host(cli, tmp_path)
     frame = host.frame.copy()
     is_site = frame.columns.str.endswith("pop04")
@@ -173,5 +174,5 @@ def test_the_settings_of_the_guide_hide_no_outage(cli, tmp_path):
         path.unlink()
     for last in (-8, None):
         frame[:last].to_csv(tmp_path / "traffic/all.csv")
-        run = cli("monitor", "--config", tmp_path / "tmanom.toml")
+        run = cli("monitor", "--config", tmp_path / "tmanom.toml", *flags)
     assert "to pop04" in run.out and "critical" in run.out

@@ -114,6 +114,14 @@ def test_a_state_goes_on_from_its_own_history(monitor, tmp_path):
     assert tick["events"][0]["end"] == "2026-01-11T13:00:00+00:00"
 
 
+def test_a_first_tick_that_fails_leaves_the_migrated_state_whole(monitor, tmp_path, monkeypatch):
+    before = monitor("--events")["events"]
+    monkeypatch.setattr("tmanom.monitor.tick.pull", lambda *_, **__: 1 / 0)
+    tick = monitor(V1 / "traffic.parquet", "--min-size", "20%", "--now", "2026-01-11T13:00Z")
+    assert told(tick["events"]) == [("opened", "stale-feed")]
+    assert monitor("--events")["events"][:-1] == before
+
+
 def test_a_state_adds_new_flow_records_to_its_unfinished_bins(monitor, cli, tmp_path):
     shutil.copy(V1 / "records.sqlite", tmp_path / "monitor.sqlite")
     header = "PEER_SRC_IP,PEER_DST_IP,TIMESTAMP_START,PACKETS,BYTES"

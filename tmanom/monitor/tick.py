@@ -69,6 +69,7 @@ class Monitor:
     def tick(self, now: pd.Timestamp | None = None, *, accept_changes: bool = False) -> Outcome:
         """Notices are committed with the bins behind them, and removed once a sink has them."""
         with open_store(self.state, write=True) as store, held_back() as logged:
+            store.commit()  # a migration, which a tick that fails must not take back
             check_link_flags(self.reading)
             check_settings(store, self.settings.options, self.reading, accept=accept_changes)
             queues = [sink.name for sink in self.sinks if sink.batch]
