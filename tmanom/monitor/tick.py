@@ -69,6 +69,7 @@ class Monitor:
     def tick(self, now: pd.Timestamp | None = None, *, accept_changes: bool = False) -> Outcome:
         """Notices are committed with the bins behind them, and removed once a sink has them."""
         with open_store(self.state, write=True) as store, held_back() as logged:
+            store.commit()  # a migration, which a tick that fails must not take back
             check_link_flags(self.reading)
             check_settings(store, self.settings.options, self.reading, accept=accept_changes)
             queues = [sink.name for sink in self.sinks if sink.batch]
@@ -132,14 +133,17 @@ class Monitor:
             raise InputError(pulled.failed_sources[0])
         history = state.history
         checkpoint.last_bin = history.end(before=now)
-        checkpoint.ahead_until = clock.ahead_until(state) if is_live else None
+        is_stale = self.readiness.is_stale(checkpoint, zone)
+        checkpoint.ahead_until = None
+        if is_live:  # a replay has its future at hand
+            checkpoint.ahead_until = clock.ahead_until(state, pulled.written, is_stale=is_stale)
         until = self.readiness.finished_until(history, checkpoint, pulled.written)
         until = self.readiness.counted_until(history, checkpoint, until, pulled.awaited)
         scoring = Scoring(state, self.settings, self.reading, self.triage, self.gauged_places)
         scoring.score(until)
         if self.triage.rules.rules and (flows := state.layouts.flows):
             self.triage.rules.warn_of_unmatched(flows, "links" if self.reading.links else "flows")
-        watch_stopped(state, is_stale=self.readiness.is_stale(checkpoint, zone))
+        watch_stopped(state, is_stale=is_stale)
 
         rejects = state.rejects.recent()
         checkpoint.rejected = sum(each.pieces for each in rejects)
