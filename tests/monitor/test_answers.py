@@ -182,6 +182,15 @@ def test_an_outage_that_outlasts_its_silences_is_announced_and_others_are_watche
     assert night.news(4.5 + 1 / 6) == [("opened", "critical")]
 
 
+def test_a_series_is_silenced_and_gauged_by_its_name(night, tmp_path):
+    night.outage("P1", 1, 3)
+    night.frame = night.frame.T.groupby(lambda flow: f"site {flow[-1]}").sum().T
+    night.begin("--series", "--textfile", tmp_path / "noc.prom")
+    night.silence(0, "4h", "--series", "Site 1")
+    assert night.news(2) == [] and night.event(1)["where"] == "site 1"
+    assert 'scope="series",where="site 1"} 0' in (tmp_path / "noc.prom").read_text()
+
+
 def test_a_silence_eases_what_was_announced_until_it_is_ended(night):
     night.outage("P1", 1, 6)
     night.begin()

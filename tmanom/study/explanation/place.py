@@ -51,7 +51,14 @@ def explain_place(
         )
     start, end, places = asked.start, asked.end, _places(text.strip(), traffic)
     subject = Event(
-        id="", start=start, end=end, kind="", location=NETWORK, where=text, peak_time=start
+        id="",
+        start=start,
+        end=end,
+        kind="",
+        location=NETWORK,
+        where=text,
+        peak_time=start,
+        muted=True,
     )
     flows = {flow for place in places for flow in place.flows}
     here = [event for event in events if _touches(event, flows)]
