@@ -28,7 +28,8 @@ def test_cutting_off_the_end_changes_no_earlier_score(frame, method):
 def test_the_same_days_in_a_longer_file_get_the_same_scores(frame):
     long = detect(frame, since=at(9), history="5d").scores
     short = detect(frame[at(5) :], since=at(10), history="5d").scores
-    pd.testing.assert_frame_equal(short, long[at(10) :], check_freq=False)
+    scores = ["q", "q_limit", "score"]  # a flag also rests on the events that are open
+    pd.testing.assert_frame_equal(short[scores], long[at(10) :][scores], check_freq=False)
 
 
 @pytest.mark.parametrize("method", ["cca", "pca"])  # training magnifies rounding in deep-cca

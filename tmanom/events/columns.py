@@ -10,6 +10,7 @@ import numpy as np
 
 from tmanom.arrays import Bools, Ints
 from tmanom.events.location import NETWORK, Location
+from tmanom.traffic.interfaces import Interface
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.nodes import NodeGroups
 from tmanom.traffic.routing import OUTSIDE
@@ -34,9 +35,10 @@ class Columns:
 
     @cached_property
     def hubs(self) -> set[str]:
-        """Nodes at one end of most flows. That two places share one says nothing."""
+        """Nodes at one end of most flows, or of bare ports. That places share one says nothing."""
         is_hub = (2 * self.groups.sizes > len(self)).reshape(2, -1).any(axis=0)
-        return {OUTSIDE, *compress(self.nodes, is_hub)}
+        ports = filter(None, map(Interface.of, self.flows)) if self.network == "links" else ()
+        return {OUTSIDE, *(port.router for port in ports), *compress(self.nodes, is_hub)}
 
     def of(self, flows: Iterable[Flow]) -> Ints:
         """-1 for a flow that the traffic lacks."""

@@ -156,10 +156,11 @@ def _of_failure(event: Event) -> str:
 def _of_links(event: Event) -> str:
     sign = 1 if (event.observed_bps or 0) > (event.expected_bps or 0) else -1
     way, other_way = ("rose", "fell") if sign > 0 else ("fell", "rose")
-    observed, expected = (
-        format_rate(rate or 0) for rate in (event.observed_bps, event.expected_bps)
-    )
     named = event.links[: len(event.location.links)]
+    stated = named[0] if named else event
+    observed, expected = (
+        format_rate(rate or 0) for rate in (stated.observed_bps, stated.expected_bps)
+    )
     subject = f"Load {_on(named[:1])}" if named else "Load on all links together"
     text = f"{subject} {way} to {observed}, expected {expected}"
     if along := [link for link in named[1:] if sign * link.change > 0]:
