@@ -171,7 +171,11 @@ def _shares(
 def _along_path(seen: Comparison, lead: int) -> Change:
     """The links that changed plainly, or by as much as `lead`, and that join on to it."""
     now, limits, sizes = seen.now, seen.now.limits, np.abs(seen.gap)
-    is_alike = (sizes > (1 - limits.named_share) * sizes[lead]) & (sizes > seen.noise)
+    # Of a router's many bursty ports some always fit, and nothing says where they lead.
+    is_port = Interface.of(now.columns.flows[lead]) is not None
+    is_alike = (
+        (not is_port) & (sizes > (1 - limits.named_share) * sizes[lead]) & (sizes > seen.noise)
+    )
     is_touched = connected(
         now, np.array([lead]), is_alike | (sizes > limits.significant * seen.noise)
     )
@@ -190,10 +194,7 @@ def _along_path(seen: Comparison, lead: int) -> Change:
         touched=link_loads(now, named[gaps[named] >= 0], seen.reference),
     )
     is_fit = limits.move_fit * gaps[lead] < -gaps[against] < gaps[lead] / limits.move_fit
-    # Of a router's many bursty ports some always fit, and nothing says where they lead.
-    if Interface.of(now.columns.flows[lead]):
-        return change
-    if not is_fit or -gaps[against] < limits.significant * seen.noise[against]:
+    if is_port or not is_fit or -gaps[against] < limits.significant * seen.noise[against]:
         return change
     return replace(
         change,
