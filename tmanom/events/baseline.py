@@ -11,6 +11,7 @@ import numpy as np
 from tmanom.arrays import Floats
 from tmanom.events.parameters import EventParameters
 from tmanom.events.usual import (
+    QUIET_RANK,
     WEEK_DAYS,
     Days,
     around,
@@ -38,6 +39,7 @@ class Baseline:
     usual: float  # what the usual week had then
     margin: float  # how far it usually departs, as `departure` measures that
     rare: float  # how far it seldom does
+    idle: float = 0.0  # while it is no higher, a loss cannot be seen
 
     @cached_property
     def busy(self) -> float:
@@ -111,7 +113,7 @@ class Past:
         beyond = np.count_nonzero(sign * (same_time - rate) >= 0)
         return bool(beyond > max(1, self.limits.odd_days * np.count_nonzero(~np.isnan(same_time))))
 
-    def baseline(self, level: float, sign: int) -> Baseline:
+    def baseline(self, level: float, sign: int, *, is_watched: bool = False) -> Baseline:
         limits = self.limits
         scale = min(level / self.usual, limits.most_growth) if self.usual else 1.0
         week = scale * self._week + max(level - scale * self.usual, 0)
@@ -123,7 +125,8 @@ class Past:
             max(float(np.nan_to_num(quantile(departures, share))), 0)
             for share in (limits.usual_quantile, seldom)
         )
-        return Baseline(week, level, self.usual, margin=margin, rare=rare)
+        idle = limits.idle_share * float(np.quantile(week, QUIET_RANK if is_watched else 1))
+        return Baseline(week, level, self.usual, margin=margin, rare=rare, idle=idle)
 
     @cached_property
     def _lows(self) -> Floats:

@@ -23,6 +23,7 @@ class Part(NamedTuple):
     columns: Ints
     is_pooled: bool = False  # they are unrelated, and each changed by itself
     threshold: float | None = None  # of the rule that they passed
+    pause: int = 1  # as in `Side`
 
 
 class FlowShare(NamedTuple):

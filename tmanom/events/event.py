@@ -142,6 +142,7 @@ class Side:
     baseline: Baseline
     is_whole: bool = False  # flows that appear at its place later are part of it too
     is_pooled: bool = False  # its flows failed together, and each of them must come back
+    pause: int = 1  # bins without traffic that are usual there; the highest of so many counts
     threshold: float | None = None  # of a rule, which then decides whether the change is there
     critical_size: float | None = None  # the departure that is critical, if any is
 

@@ -64,6 +64,11 @@ def _is_fuller(change: Change, follower: Follower, masks: dict[int, Bools]) -> b
         return track.kind != "link-failure" and is_with_it and bool(is_touched)
     if track.kind == "link-failure" and change.location.scope != "network":
         return False
+    if change.location.scope == "network" and track.direction == change.direction == "up":
+        # A flood of one place is no part of a far milder rise of all.
+        before = change.seen.reference.sum()
+        if _growth(track) * before > limits.much_worse * change.size:
+            return False
     if change.inference and track.inference:
         has_grown = change.size > track.inference.size / (1 - limits.named_share)
         return has_grown and follower.share_in(masks) > limits.named_share
@@ -79,6 +84,12 @@ def _is_fuller(change: Change, follower: Follower, masks: dict[int, Bools]) -> b
             follower.share_of(part.columns, part.sign, change.seen.gap) > limits.explained_share
         )
     return is_wider and not is_same and follower.share_in(masks) > MOST
+
+
+def _growth(track: Track) -> float:
+    """Its change, as a multiple of what its place carried before."""
+    level = track.sides[0].baseline.level
+    return track.extents[0].size / level if level else np.inf
 
 
 def host(change: Change, followers: Sequence[Follower]) -> Follower | None:
@@ -115,6 +126,9 @@ def _stands_apart(change: Change, follower: Follower) -> bool:
         if track.kind == "link-failure":
             return not np.isin(change.parts[0].columns, follower.columns).all()
         return track.location.scope != "network" or not change.began.is_soon_after(track.start)
+    if track.location.scope == "network" and change.is_watched and change.direction == "up":
+        before = change.seen.reference[change.parts[0].columns].sum()
+        return bool(change.size > limits.much_worse * _growth(track) * before)
     if not change.seen.is_sudden:
         return False
     is_corner = follower.share_in(_masks(change)) < MOST

@@ -98,7 +98,7 @@ def _side(
     level = reference = float(seen.reference[columns].sum())
     if not change.is_given:
         level = past.level(sign, reference if seen.is_sudden else None)
-    baseline = past.baseline(level, sign)
+    baseline = past.baseline(level, sign, is_watched=change.is_watched)
     is_real = change.is_given or _is_real(change, past, baseline, columns, sign)
     if change.is_move and seen.is_sudden:  # what ran just before was no passing burst or dip
         baseline = past.baseline(level := reference, sign)
@@ -128,6 +128,7 @@ def _side(
         baseline=baseline,
         is_whole=part.place.scope in _WHOLE and not (change.is_move or is_silent),
         is_pooled=part.is_pooled,
+        pause=part.pause,
         threshold=part.threshold,
         critical_size=critical,
     )
@@ -152,7 +153,7 @@ def _is_real(change: Change, past: Past, baseline: Baseline, columns: Ints, sign
     expected = float(baseline.at(np.array(now.clock)))
     least = max(limits.real_share * seen.size(columns, sign), limits.least_change * expected)
     if sign < 0:
-        if min(baseline.level, expected) <= limits.idle_share * baseline.week.max():
+        if min(baseline.level, expected) <= baseline.idle:
             return False  # it is idle by habit at this hour
         least = min(least, limits.deep_loss * expected)  # an outage may cut a burst short
 

@@ -29,6 +29,8 @@ class EventParameters:
     missed_poll: timedelta = 15 * MINUTE
     # Watched keys are small and bursty, so they must be out of bounds for longer.
     watched_for: timedelta = 30 * MINUTE
+    # One that pauses by habit must be down for twice its pauses, but never for longer than this.
+    watched_longest: timedelta = 2 * HOUR
     # Least multiple of a watched key's own highest rate that is a flood.
     watched_rise: float = 3.0
     # A change that came slowly must show in the median of this long, and not in one bin alone.

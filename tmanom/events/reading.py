@@ -10,8 +10,8 @@ import numpy as np
 from tmanom.arrays import Bools, Floats, Ints, pick
 from tmanom.events.bins import Bin, Bins
 from tmanom.events.event import SILENT_KINDS, Side
-from tmanom.events.parameters import EventParameters
 from tmanom.events.track import Extent, Sighting, Track
+from tmanom.events.usual import held
 from tmanom.traffic.measures import Measure
 
 _MOST = 0.5
@@ -38,6 +38,16 @@ class SideColumns:
     def observed(self, rows: slice | int, measure: Measure) -> Floats:
         return pick(self._bins.stretch.cells(measure)[rows], self.columns, np.nan)
 
+    def held(self) -> Floats:
+        """In the side's measure. A usual pause does not show, as the highest of its bins counts."""
+        bins, side = self._bins, self.side
+        if side.pause == 1:
+            return self.observed(slice(None), side.measure)
+        stretch = bins.history.between(bins.start - side.pause * bins.step, bins.stretch.traffic.end)
+        cells = pick(stretch.cells(side.measure), self.columns, np.nan)
+        highest = held(np.nan_to_num(cells), side.pause, -1)
+        return np.where(np.isnan(cells), np.nan, np.fmax(highest, cells))[-len(bins) :]
+
     def expected(self, row: int, measure: Measure) -> Floats:
         return self._padded(self.side.expected(self._bins.stretch.clock[row], measure))
 
@@ -48,7 +58,7 @@ class SideReading:
     def __init__(self, own: SideColumns, bins: Bins, taken: Bools, kind: str | None) -> None:
         """Flows that are `taken` by newer events count only if the rest have little of it."""
         side, baseline, limits = own.side, own.side.baseline, bins.limits
-        cells, whole = own.observed(slice(None), side.measure), baseline.at(bins.stretch.clock)
+        cells, whole = own.held(), baseline.at(bins.stretch.clock)
         is_free = ~taken[own.columns]
         self.is_covered = bool(own.parts[is_free].sum() < limits.named_share)
         is_free |= self.is_covered
@@ -63,7 +73,7 @@ class SideReading:
             departure, left = np.where(is_missing, math.inf, 0), np.ones(len(cells))
         else:
             quiet = _quietness(side, observed, expected, bins)
-            departure = _departure(side, observed, expected * quiet, whole, limits)
+            departure = _departure(side, observed, expected * quiet, whole)
             if side.is_pooled and side.sign < 0:
                 is_dark = cells < (1 - limits.dark_loss) * np.outer(whole, own.shares)
                 if kind == "link-failure":  # a link that carries anything to speak of is up
@@ -97,13 +107,13 @@ def _quietness(side: Side, observed: Floats, expected: Floats, bins: Bins) -> Fl
 
 
 def _departure(
-    side: Side, observed: Floats, expected: Floats, whole: Floats, limits: EventParameters
+    side: Side, observed: Floats, expected: Floats, whole: Floats
 ) -> Floats:
     if side.threshold is not None:
         return np.where(side.sign * (observed - side.threshold) > 0, math.inf, 0)
     departure = side.baseline.departure(observed, expected, side.sign)
     if side.sign < 0:  # a loss cannot be seen while its place is idle by habit
-        departure[whole <= limits.idle_share * side.baseline.week.max()] = np.nan
+        departure[whole <= side.baseline.idle] = np.nan
     return departure
 
 

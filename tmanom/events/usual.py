@@ -11,6 +11,9 @@ from tmanom.arrays import Floats, Ints
 from tmanom.events.parameters import EventParameters
 
 WEEK_DAYS = 7
+# Quantiles of a usual week. A place is idle under a small share of its busy hours, but a watched
+# one may differ a thousandfold between its hours, and is idle only far under its median.
+BUSY_RANK, QUIET_RANK = 0.9, 0.5
 _WEEKEND, _LONG_IDLE = 2.5, 4  # days; the second is longer than a long weekend
 _MOST_SLOTS = 48  # a day; habits keep to the half hour at best
 
@@ -110,14 +113,14 @@ def week_slot(clock: Floats, slots: int) -> Ints:
     return (clock % WEEK_DAYS * slots).astype(np.intp)
 
 
-def least_busy(week: Floats, idle_share: float) -> Floats:
+def least_busy(week: Floats, idle_share: float, rank: float = BUSY_RANK) -> Floats:
     """The week's slots in a row, each as low as its neighbours; NaN where it is idle by habit.
 
     A habit begins and ends a little earlier or later each day.
     """
     nearby = around(week)
     least = nearby.min(axis=0)
-    return np.where(least > idle_share * quantile(nearby[1], 0.9), least, np.nan)
+    return np.where(least > idle_share * quantile(nearby[1], rank), least, np.nan)
 
 
 def daily_lows(cells: Floats, clock: Floats, least: Floats, bins: int) -> Floats:

@@ -115,7 +115,7 @@ def on_own_scale(
     """A change for each key; or one for all, if many single flows or series have it."""
     bounds, threshold = crossing.bounds, crossing.bounds.threshold
     parts = [
-        Part(keys.place(key), bounds.sign, keys.members(key), threshold=threshold)
+        Part(keys.place(key), bounds.sign, keys.members(key), threshold=threshold, pause=bounds.pause)
         for key in crossing.keys.tolist()
     ]
     singles = [part for part in parts if len(part.columns) == 1]
@@ -134,9 +134,8 @@ def on_own_scale(
         own = [lead]
         if others:
             place = replace(others[0].place, also=location.also[1:])
-            own.append(
-                Part(place, bounds.sign, columns[columns != lead.columns[0]], True, threshold)
-            )
+            rest = columns[columns != lead.columns[0]]
+            own.append(lead._replace(place=place, columns=rest, is_pooled=True))
         yield Change(
             location=location,
             parts=tuple(own),

@@ -19,6 +19,8 @@ from tmanom.events.history import History, Stretch
 from tmanom.events.parameters import EventParameters
 from tmanom.events.rules.rule import Rule, Rules
 from tmanom.events.usual import (
+    BUSY_RANK,
+    QUIET_RANK,
     WEEK_DAYS,
     Days,
     around,
@@ -37,8 +39,9 @@ from tmanom.traffic.measures import Measure
 
 _SAMPLE_BINS = 200  # enough to tell which nodes are too small to matter
 _FIRST_HOURS = timedelta(hours=6)  # a node that is idle for these, in a review, is not there yet
-_MOST_FACTOR = 100  # so that no aim hides a key that is at zero
+_MOST_FACTOR = 10  # by which an aim may move a bound, so that it hides no outage or flood
 _CHANCE_ALARMS = 3  # in a history, beyond the aim: a few real incidents must not blunt few keys
+_HINDSIGHT = 2  # a new day passes a bound this much more often than those that have shaped it
 _MONTH_DAYS = 30
 
 
@@ -51,6 +54,7 @@ class Bounds:
     bins: int  # for which a key must be beyond it
     rule: int | None = None  # the position of the rule that asks for them
     is_fixed: bool = False
+    pause: int = 1  # bins for which the history's keys stayed over the lows that set it
 
     @property
     def threshold(self) -> float | None:
@@ -152,11 +156,11 @@ class _Learner:
         rates = np.where(usual > least, usual * share, np.nan)
         return Bounds(measure="bits", sign=-1, keys=keys, rates=rates, bins=bins)
 
-    def _lows(self, keys: Ints, bins: int) -> tuple[Floats, Floats]:
+    def _lows(self, keys: Ints, bins: int, rank: float = BUSY_RANK) -> tuple[Floats, Floats]:
         """Today's least usual rates, and each past day's lowest share of such."""
         usual, lows = [], []
         for rates, week in self._weeks(keys, "bits"):
-            least = least_busy(week, self.limits.idle_share)
+            least = least_busy(week, self.limits.idle_share, rank)
             usual.append(least[self.today])
             lows.append(daily_lows(rates, self.past.clock, least, bins))
         return np.hstack(usual), np.hstack(lows)
@@ -168,22 +172,32 @@ class _Learner:
             if not rule.watch or not len(keys := self.keys.of_places(rule.places)):
                 continue
             if _is_for(rule, "down"):
-                rates = self._floors(keys, bins, aim)
-                yield Bounds(
-                    measure="bits", sign=-1, keys=keys, rates=rates, bins=bins, rule=position
-                )
+                yield from self._floors(keys, bins, aim, position)
             for measure in self.history.measures if _is_for(rule, "up") else ():
                 rates = self._ceilings(keys, measure, bins, aim)
                 yield Bounds(
                     measure=measure, sign=1, keys=keys, rates=rates, bins=bins, rule=position
                 )
 
-    def _floors(self, keys: Ints, bins: int, aim: float) -> Floats:
-        limits, (usual, lows) = self.limits, self._lows(keys, bins)
-        low = usual_low(lows, limits.watched_odd_days, limits)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            factor = _factor(low / lows, 1 / limits.under_lows, aim)
-        return np.asarray(usual * np.minimum(1 - limits.outage_loss, low / factor))
+    def _floors(self, keys: Ints, bins: int, aim: float, rule: int) -> Iterator[Bounds]:
+        """Each is a share of what a key stays over for half its time. Longer ones are higher.
+
+        The first is for its busy hours. The others also see a loss in its quiet ones.
+        """
+        limits, highest, rank = self.limits, 1 - self.limits.outage_loss, BUSY_RANK
+        longest = self.history.bins_in(limits.watched_longest, least=2 * bins)
+        while len(keys) and bins <= longest:
+            pause = -(-bins // 2)
+            usual, lows = self._lows(keys, pause, rank)
+            low = usual_low(lows, limits.watched_odd_days, limits)
+            with np.errstate(divide="ignore", invalid="ignore"):
+                share = low / _factor(low / lows, 1 / limits.under_lows, aim)
+            rates = usual * np.minimum(share, highest)
+            yield Bounds(
+                measure="bits", sign=-1, keys=keys, rates=rates, bins=bins, rule=rule, pause=pause
+            )
+            keys = keys[(share < highest) | np.isnan(usual).any(axis=0)]
+            bins, rank = 2 * bins, QUIET_RANK
 
     def _ceilings(self, keys: Ints, measure: Measure, bins: int, aim: float) -> Floats:
         """A multiple of the usual rate at that time, plus the most that a day brings on top."""
@@ -206,7 +220,10 @@ def _is_for(rule: Rule, direction: str) -> bool:
 
 
 def _factor(ratios: Floats, least: float, aim: float) -> float:
-    """The least factor that the history's days by keys pass at most `aim` times a key and day."""
-    passed = np.sort(ratios[ratios > least])[::-1]
-    allowed = int(aim * ratios.size) + _CHANCE_ALARMS
-    return min(float(passed[allowed]), _MOST_FACTOR) if len(passed) > allowed else least
+    """The least factor that the history's days by keys pass at most `aim` times a key and day.
+
+    Those that pass any factor were incidents, and do not count.
+    """
+    passed = np.sort(ratios[(ratios > least) & (ratios < _MOST_FACTOR * least)])[::-1]
+    allowed = int(aim * ratios.size / _HINDSIGHT) + _CHANCE_ALARMS
+    return float(passed[allowed]) if len(passed) > allowed else least

@@ -45,6 +45,7 @@ class Baseline(Record):
     usual: float
     margin: float
     rare: float
+    idle: float
 
 
 class Side(Record):
@@ -57,6 +58,7 @@ class Side(Record):
     baseline: Baseline
     is_whole: bool
     is_pooled: bool
+    pause: int
     threshold: float | None
     critical_size: float | None
 
