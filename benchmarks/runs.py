@@ -14,11 +14,11 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 from stories import story
+from tmanom.detector.multiview.levels import LONG, SHORT
+from tmanom.detector.multiview.scorer import q_statistic
 from weeks import Week
 
 from tmanom.detector import tuning
-from tmanom.detector.multiview.levels import LONG, SHORT
-from tmanom.detector.multiview.scorer import q_statistic
 from tmanom.detector.multiview.subspace import Subspace
 from tmanom.study.evaluation.detectors import Rolling, Run, detector_named, overwritten
 from tmanom.study.evaluation.judge import Judge

@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 from scenes import at
 
-from tmanom.detector import tuning
 from tmanom.detector.fit import fit
-from tmanom.detector.multiview.matched_filters import MatchedFilters
+from tmanom.detector.multiview.signatures import MatchedFilters
 from tmanom.detector.options import DetectOptions
 from tmanom.detector.packing import pack, unpack
+from tmanom.detector.parameters import DetectorParameters
 from tmanom.detector.rolling import RollingFit
 from tmanom.detector.routes import Routes
 from tmanom.detector.settings import Settings
@@ -58,7 +58,9 @@ def test_the_estimates_are_those_of_generalised_least_squares(missing):
     _, loads, routing = network()
     rng, count = np.random.default_rng(0), len(routing.links)
     change = rng.standard_normal((500, len(routing.flows))) @ routing.shares.T
-    filters = MatchedFilters.fit(Routes.fit(loads, routing), change, np.full_like(change, 9), 250)
+    parameters = DetectorParameters()
+    routes = Routes.fit(loads, routing, parameters)
+    filters = MatchedFilters.fit(routes, change, np.full_like(change, 9), 250, parameters)
     covariance, known = np.linalg.inv(filters.precision), np.setdiff1d(range(count), missing)
     bin_ = change[:1].copy()
     bin_[0, missing] = np.nan
@@ -68,7 +70,7 @@ def test_the_estimates_are_those_of_generalised_least_squares(missing):
     filled = covariance[:, known] @ np.linalg.solve(covariance[known][:, known], bin_[0, known])
     root = np.linalg.cholesky(covariance)
     for signature, size, deviation in zip(
-        filters.signatures.matrix.toarray(), sizes, deviations - tuning.RISE_FLOOR, strict=True
+        filters.signatures.toarray(), sizes, deviations - parameters.rise_floor, strict=True
     ):
         white = np.linalg.solve(root, np.column_stack([signature, filled]))
         assert size == pytest.approx(np.linalg.lstsq(white[:, :1], white[:, 1])[0][0], abs=1e-3)

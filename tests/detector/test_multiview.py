@@ -9,20 +9,22 @@ import pytest
 from scenes import at, during, flows_to, network, total
 
 from tmanom.api import detect
-from tmanom.detector import tuning
 from tmanom.detector.fit import fit
-from tmanom.detector.multiview import stretches
-from tmanom.detector.multiview.flatness import Flatness
-from tmanom.detector.multiview.levels import LONG, SHORT, Levels
-from tmanom.detector.multiview.standard import Standardiser
-from tmanom.detector.multiview.tails import daily_peaks
+from tmanom.detector.multiview import run
+from tmanom.detector.multiview.spans import LONG, SHORT, Gains, Levels, flatness
+from tmanom.detector.multiview.statistic import Tail
+from tmanom.detector.multiview.views import Standardiser
 from tmanom.detector.options import DetectOptions
+from tmanom.detector.parameters import DetectorParameters
 from tmanom.detector.settings import Settings
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import read_traffic
 from tmanom.study.synth import synthesize
 from tmanom.views.clock import ClockView
 from tmanom.views.registry import VIEWS
+
+PARAMETERS = DetectorParameters()
+HALF_HOUR = Gains.of(0.5, PARAMETERS)
 
 
 def newly_flagged(frame, changed, since, **options):
@@ -33,10 +35,10 @@ def newly_flagged(frame, changed, since, **options):
     return found & ~clean
 
 
-def ceilings_found(traffic, jitter=0.0):
+def ceilings_found(traffic, jitter=0.0, **parameters):
     """Hold each node's ingress or egress at its morning low, on each of three days."""
     rng = np.random.default_rng(0)
-    settings = Settings.parse(DetectOptions())
+    settings = replace(Settings.parse(DetectOptions()), parameters=DetectorParameters(**parameters))
     model = fit(traffic.rows(0, 7 * 288), settings).model
     days, found = traffic.rows(7 * 288, 10 * 288).with_flows(model.flows), []
     calm = model.score(days, settings.zone).q <= model.limit
@@ -61,24 +63,17 @@ def test_noise_as_the_second_view_loses_incidents(shared):
 
 def test_a_ceiling_that_jitters_is_still_found_by_its_flatness(shared):
     traffic = read_traffic([shared / "data/abilene-2004.parquet"], ReadOptions())
-    run = Flatness.run
-
-    def never_flat(*arguments):
-        ratios, state = run(*arguments)
-        return np.ones_like(ratios), state
-
-    with patch.object(Flatness, "run", never_flat):
-        without = ceilings_found(traffic, jitter=0.01)
-    assert ceilings_found(traffic, jitter=0.01) >= without + 0.2
+    flat, jittery = (ceilings_found(traffic, jitter) for jitter in (0, 0.02))
+    assert jittery >= 0.8 * flat
+    assert jittery >= ceilings_found(traffic, 0.02, flat_floor=1e3) + 0.15
 
 
 def test_flatness_is_the_usual_step_over_the_recent_one():
-    zigzag = np.resize(np.float32([0, 0.09]), 2000)
-    totals = np.column_stack([zigzag, np.r_[zigzag[:-24], [0] * 24], zigzag])
-    totals[-50, 2] = -6  # one bin of outage
-    ratios, _ = Flatness.unknown(3).run(totals, 2, 2, 0.5)
-    hours = 5.5  # the last period is judged by those before it
-    usual, recent = (0.09 * np.exp(-hours / each) + tuning.MIN_NOISE for each in (20, 1.5))
+    zigzag = np.resize(np.float32([0, 0.09]), 1000)
+    totals = np.column_stack([zigzag, np.r_[zigzag[:-12], [0.09] * 12], zigzag])
+    totals[-25, 2] = -6  # half an hour of outage
+    ratios, _ = flatness(totals[:, None], np.zeros((2, 3)), HALF_HOUR, PARAMETERS)
+    usual, recent = (0.09 * np.exp(-6 / memory) + PARAMETERS.flat_floor for memory in (20, 1.5))
     np.testing.assert_allclose(ratios[-1, :2], [1, usual / recent], rtol=0.01)
     assert ratios[:, 2].max() < 1.15
 
@@ -135,8 +130,8 @@ def test_a_run_that_is_held_in_stretches_gives_the_same_scores_and_events(monkey
     frame = synthesize(nodes=5, days=6, incidents=8, seed=3)[0].to_frame()
     frame.iloc[:400, 3] = frame.iloc[900:950] = np.nan
     whole = detect(frame)
-    monkeypatch.setattr(stretches, "_WHOLE_CELLS", 0)
-    monkeypatch.setattr(stretches, "_STRETCH_CELLS", 1500)
+    monkeypatch.setattr(run, "_WHOLE_CELLS", 0)
+    monkeypatch.setattr(run, "_STRETCH_CELLS", 1500)
     parts = detect(frame)
     np.testing.assert_allclose(parts.scores["score"], whole.scores["score"], rtol=1e-4)
     assert [each.summary for each in parts.events] == [each.summary for each in whole.events] != []
@@ -153,18 +148,27 @@ def test_the_number_of_cores_changes_no_score():
 def test_inside_its_gate_a_level_is_a_plain_moving_average():
     logs = np.random.default_rng(0).uniform(-0.05, 0.05, (200, 2, 3)).astype(np.float32)
     zeros = np.zeros((2, 3), np.float32)
-    levels = Levels(zeros, zeros + tuning.MIN_NOISE, zeros, zeros).run(logs, 0.5)[0]
+    levels = Levels(zeros, zeros + 0.03, zeros, zeros).follow(logs, HALF_HOUR, PARAMETERS)[0]
     means = pd.DataFrame(np.vstack([zeros[:1], logs.mean(axis=1)]))
-    for span, memory in ((SHORT, tuning.SHORT_MEMORY), (LONG, tuning.LONG_MEMORY)):
+    for span, memory in ((SHORT, PARAMETERS.short_memory), (LONG, PARAMETERS.long_memory)):
         average = means.ewm(alpha=1 - np.exp(-0.5 / memory), adjust=False).mean()
         np.testing.assert_allclose(levels[:, span], average, atol=1e-6)
 
 
-@pytest.mark.parametrize("hours_a_bin", [0.5, 2, 6])
-def test_a_day_of_peaks_is_a_day_for_any_step(hours_a_bin):
-    hours = np.arange(0, 14 * 24, hours_a_bin).astype(int)
-    table = daily_peaks(hours[:, None].astype(np.float32) // 24, hours)
-    assert np.nanmax(table, axis=1).ravel().tolist() == list(range(14))
+@pytest.mark.parametrize("hours", [0.5, 2, 6])
+def test_two_bad_days_raise_no_tail_for_any_step(hours):
+    clock = np.arange(0, 14 * 24, hours).astype(int)
+    peaks = np.full((len(clock), 1), 2, np.float32)
+    peaks[np.isin(clock, (100, 102, 200, 204))] = 90
+    tail = Tail.fit(peaks, clock, hours, PARAMETERS)
+    np.testing.assert_allclose(tail.at(clock), 2 + 2)
+
+
+def test_an_hour_that_is_rough_every_day_has_a_higher_tail_than_the_others():
+    clock = np.arange(0, 14 * 24, 0.5).astype(int)
+    peaks = np.where(clock % 24 == 4, 6, 2).astype(np.float32)[:, None]
+    tails = Tail.fit(peaks, clock, 0.5, PARAMETERS).at(np.array([4, 14]))
+    np.testing.assert_allclose(tails.ravel(), [12, 4])
 
 
 def test_too_many_components_are_cut_with_a_warning(caplog):
@@ -208,13 +212,9 @@ def test_the_end_of_a_window_takes_the_offset_of_its_start(window):
     assert settings.excluded == ((at(3, 7), at(3, 9)),)
 
 
-def test_there_are_few_tuned_numbers():
-    assert len([name for name in vars(tuning) if name.isupper()]) <= 25
-
-
 def test_the_centres_take_no_step_at_the_start_of_a_day():
     traffic, _ = synthesize(nodes=2, days=8, incidents=0)
     growing = np.tile(np.linspace(0, 8, len(traffic), dtype=np.float32)[:, None], (1, 4))
-    centres = Standardiser.fit(growing, traffic).centres_at(traffic)
+    centres = Standardiser.fit(growing, traffic, PARAMETERS).centres_at(traffic)
     assert np.ptp(centres) > 4
     assert np.abs(np.diff(centres, axis=0)).max() < 1.1 * 8 / len(traffic)

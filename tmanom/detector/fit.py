@@ -8,8 +8,7 @@ import numpy as np
 
 from tmanom.arrays import known_median
 from tmanom.detector.learnable import learnable_part
-from tmanom.detector.method import Fit
-from tmanom.detector.methods import METHODS
+from tmanom.detector.method import Fit, method_named
 from tmanom.detector.model import Model, Scored, Usual
 from tmanom.detector.routes import Routes
 from tmanom.detector.settings import Settings
@@ -47,7 +46,7 @@ def fit_each(
         )
     routes = None
     if learned.network == "links" and settings.routing:
-        routes = Routes.fit(learned, settings.routing)
+        routes = Routes.fit(learned, settings.routing, settings.parameters)
 
     @cache
     def usual_in(measure: Measure) -> Usual:
@@ -59,7 +58,6 @@ def fit_each(
         limit = each.limit(settings.options)
         model = Model(
             method=settings.options.method,
-            nodes=learned.nodes,
             flows=learned.flows,
             usual=usual,
             scorer=each.scorer,
@@ -68,7 +66,7 @@ def fit_each(
         )
         return Fitted(model, each, history, learned)
 
-    method = METHODS[settings.options.method]
+    method = method_named(settings.options.method)
     return [partial(fitted, each) for each in method.fit(learned, settings, counts, routes)]
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, cast
 from zoneinfo import ZoneInfo
 
 from tmanom.arrays import Floats
 from tmanom.detector.cause import Cause
+from tmanom.detector.methods import METHODS
 from tmanom.detector.options import DetectOptions
 from tmanom.detector.routes import Routes
 from tmanom.detector.settings import Settings
@@ -46,7 +47,7 @@ class Scorer(Protocol):
         """Those that it scores, bits first."""
 
     def with_flows(self, known: tuple[Flow, ...], wider: tuple[Flow, ...]) -> Scorer:
-        """The same for more flows between the same nodes; the new ones are expected idle."""
+        """The same for more flows; the new ones are expected idle."""
 
     def score(self, traffic: TrafficMatrix, zone: ZoneInfo) -> tuple[Scores, Scorer]:
         """Judge the next bins, and return the scorer that has seen them."""
@@ -89,3 +90,7 @@ class Method(Protocol):
 
     def loadings(self, history: TrafficMatrix, settings: Settings, count: int) -> Floats:
         """Components by flows: a basis of the normal subspace."""
+
+
+def method_named(name: str) -> Method:
+    return cast(Method, METHODS[name])

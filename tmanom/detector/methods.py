@@ -1,15 +1,8 @@
-"""The detection methods, by name."""
-
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+"""Where each detection method is, by name. `method.method_named` gives the method itself."""
 
 from tmanom.registry import Registry
 
-if TYPE_CHECKING:
-    from tmanom.detector.method import Method
-
-METHODS: Registry[Method] = Registry(
+METHODS: Registry[object] = Registry(
     {
         "cca": "tmanom.detector.cca:CCA",
         "pca": "tmanom.detector.pca:PCA",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -30,7 +31,6 @@ class Model:
     """Plain numbers and arrays."""
 
     method: str  # its key in `METHODS`; the scorer names the one that really ran
-    nodes: tuple[str, ...]  # those that have been learned
     flows: tuple[Flow, ...]
     usual: dict[Measure, Usual]
     scorer: Scorer
@@ -47,17 +47,22 @@ class Model:
         return self.usual[self.measure].day
 
     @cached_property
+    def nodes(self) -> tuple[str, ...]:
+        return tuple(sorted({node for flow in self.flows for node in flow}))
+
+    @cached_property
     def groups(self) -> NodeGroups:
         return NodeGroups(self.flows, self.nodes)
 
-    def covering(self, traffic: TrafficMatrix) -> Model:
-        """The model with those flows added that join learned nodes; they are expected idle."""
-        nodes, known = set(self.nodes), set(self.flows)
-        added = [flow for flow in traffic.flows if flow not in known and nodes.issuperset(flow)]
+    def _covering(self, bins: TrafficMatrix) -> Model:
+        """The model with the new flows of these bins. They are expected idle, and count at once."""
         # A new link changes routes, so it waits for the next fit.
-        if not added or traffic.network == "links":
+        if bins.flows == self.flows or bins.network == "links":
             return self
-        wider = tuple(sorted([*known, *added]))
+        measured = compress(bins.flows, ~np.isnan(bins.values).all(axis=0))
+        if not (added := set(measured).difference(self.flows)):
+            return self
+        wider = tuple(sorted([*self.flows, *added]))
         columns = columns_of(wider, self.flows)
         return replace(
             self,
@@ -71,16 +76,17 @@ class Model:
 
     def score(self, traffic: TrafficMatrix, zone: ZoneInfo) -> Scored:
         """Score the next bins. The result's model is the one that has seen them."""
-        observed = traffic.with_flows(self.flows)
-        scores, scorer = self.scorer.score(observed, zone)
-        return Scored.of(traffic, replace(self, scorer=scorer), observed, scores)
+        model = self._covering(traffic)
+        observed = traffic.with_flows(model.flows)
+        scores, scorer = model.scorer.score(observed, zone)
+        return Scored.of(traffic, replace(model, scorer=scorer), observed, scores)
 
 
 @dataclass(frozen=True, eq=False)
 class Scored:
     """Consecutive bins under one model. Rates are in the model's measure."""
 
-    traffic: TrafficMatrix  # all flows, also those of nodes that are still being learned
+    traffic: TrafficMatrix  # all columns, also links that wait for the next fit
     model: Model
     modelled: TrafficMatrix  # the model's flows alone
     q: Floats  # NaN where nothing was measured

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tmanom.detector.methods import METHODS
+from tmanom.detector.method import method_named
 from tmanom.detector.options import DetectOptions
 from tmanom.detector.settings import Settings
 from tmanom.traffic.matrix import TrafficMatrix
@@ -21,7 +21,7 @@ def option_warnings(
         yield "--alarms-per-day applies only with --limit calibrated."
     if 0 < (least := settings.min_size.rates.get("bits", 0)) < _MIN_RATE:
         yield f"--min-size is only {format_rate(least)}. Did you leave out M, G or %?"
-    method = METHODS[options.method]
+    method = method_named(options.method)
     if not method.has_views and options.views != usual.views:
         yield f"--views does not apply to {options.method}, which has one view."
     yield from method.warnings(traffic)

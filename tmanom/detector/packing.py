@@ -10,6 +10,7 @@ import msgspec
 import pandas as pd
 
 from tmanom.array_records import array_of, to_record
+from tmanom.detector.method import method_named
 from tmanom.detector.methods import METHODS
 from tmanom.detector.model import Model, Usual
 from tmanom.detector.rolling import RollingFit
@@ -18,13 +19,12 @@ from tmanom.traffic.matrix import Flow
 from tmanom.traffic.measures import Measure
 
 # Raise it when a stored number changes its meaning. A model of another version is fitted anew.
-VERSION = 3
+VERSION = 4
 _CHECKSUM_BYTES = 4
 
 
 class _Model(msgspec.Struct):
     method: str
-    nodes: tuple[str, ...]
     flows: tuple[Flow, ...]
     usual: dict[Measure, Usual]
     limit: float
@@ -45,7 +45,6 @@ def pack(rolling: RollingFit) -> bytes:
     if model := rolling.model:
         stored = _Model(
             method=model.method,
-            nodes=model.nodes,
             flows=model.flows,
             usual=model.usual,
             limit=model.limit,
@@ -73,10 +72,9 @@ def unpack(packed: bytes | None) -> RollingFit | None:
 
 
 def _restored(stored: _Model) -> Model:
-    scorer_type = METHODS[stored.method].scorer_type
+    scorer_type = method_named(stored.method).scorer_type
     return Model(
         method=stored.method,
-        nodes=stored.nodes,
         flows=stored.flows,
         usual=stored.usual,
         limit=stored.limit,

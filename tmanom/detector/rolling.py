@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tmanom.detector.fit import fit
-from tmanom.detector.methods import METHODS
+from tmanom.detector.method import method_named
 from tmanom.detector.model import Model, Scored
 from tmanom.detector.settings import Settings
 from tmanom.errors import TooLittleHistoryError
@@ -47,7 +47,7 @@ class RollingFit:
                     bins = bins.rows(0, bins.row_at(bins.start.floor(RETRY_AFTER) + RETRY_AFTER))
                 self.position, first = bins.end, first + len(bins)
                 if self.model is not None:
-                    scored = self.model.covering(traffic).score(bins, settings.zone)
+                    scored = self.model.score(bins, settings.zone)
                     self.model = scored.model
                     yield scored
 
@@ -84,7 +84,7 @@ def review_windows(traffic: TrafficMatrix, settings: Settings) -> list[tuple[Tra
     """Windows of `history` that cover the traffic, each with its first row that is new."""
     measured = np.flatnonzero(traffic.present)
     size = traffic.bins_in(settings.history)
-    at_once = not (METHODS[settings.options.method].follows_time or settings.options.history)
+    at_once = not (method_named(settings.options.method).follows_time or settings.options.history)
     if len(measured) <= size or at_once:
         return [(traffic, 0)]
     # Windows overlap by a few hours at least, in which the filter settles.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -12,6 +12,7 @@ import pandas as pd
 
 from tmanom.detector.min_size import MinSize
 from tmanom.detector.options import DetectOptions
+from tmanom.detector.parameters import DetectorParameters
 from tmanom.errors import UsageError
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.quantities import parse_duration, parse_window, parse_zone
@@ -31,6 +32,7 @@ class Settings:
     min_size: MinSize
     routing: Routing | None  # if the traffic's columns are links, it has every flow
     unlearned: Callable[[TrafficMatrix], TrafficMatrix] | None = None  # hides what is only scored
+    parameters: DetectorParameters = field(default_factory=DetectorParameters)
 
     @classmethod
     def parse(

@@ -3,11 +3,11 @@
 import numpy as np
 
 from tmanom.arrays import Floats
-from tmanom.detector import tuning
 from tmanom.detector.options import DetectOptions
 from tmanom.subspace.limits import FORMULAS, PowerSums
 
 QUIET_GAP = "30min"  # flagged bins no further apart than this belong to one alarm
+_FLAGGED_AN_ALARM = 0.02  # share of the bins that one alarm a day may flag
 
 
 def nominal_limit(sums: PowerSums, options: DetectOptions) -> float:
@@ -38,5 +38,5 @@ def limit_for_alarms(q: Floats, alarms: float, gap: int, most_flagged: float) ->
 def limit_for_rate(q: Floats, alarms_a_day: float, bins_a_day: float, gap: int) -> float:
     """The limit at which `q` would have raised that many alarms a day."""
     days = np.count_nonzero(~np.isnan(q)) / bins_a_day
-    most_flagged = min(0.5, tuning.FLAGGED_AN_ALARM * alarms_a_day)
+    most_flagged = min(0.5, _FLAGGED_AN_ALARM * alarms_a_day)
     return limit_for_alarms(q, alarms_a_day * days, gap, most_flagged)

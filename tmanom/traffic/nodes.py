@@ -9,14 +9,14 @@ from tmanom.traffic.matrix import Flow
 
 
 class Ends:
-    """The flows' origins, or their destinations, as positions in a list of nodes."""
+    """The flows' origins, or their destinations, as positions in a list of nodes, or -1."""
 
     def __init__(self, names: Sequence[str], nodes: Sequence[str]) -> None:
         position = {node: index for index, node in enumerate(nodes)}
-        self.node: Ints = np.array([position[name] for name in names], dtype=np.intp)
+        self.node: Ints = np.array([position.get(name, -1) for name in names], dtype=np.intp)
         self._count = len(nodes)
-        order = np.argsort(self.node, kind="stable")
-        self._order = None if (np.diff(self.node) >= 0).all() else order
+        order = np.argsort(self.node, kind="stable")[np.count_nonzero(self.node < 0) :]
+        self._order = None if np.array_equal(order, np.arange(len(names))) else order
         self._used, self._starts, self._sizes = np.unique(
             self.node[order], return_index=True, return_counts=True
         )
@@ -37,7 +37,10 @@ class Ends:
 
 
 class NodeGroups:
-    """Two groups of flows a node: first those from each node, then those to each node."""
+    """Two groups of flows a node: first those from each node, then those to each node.
+
+    A flow counts at each of its ends that is among the nodes.
+    """
 
     def __init__(self, flows: Sequence[Flow], nodes: Sequence[str]) -> None:
         self.nodes = nodes
@@ -45,7 +48,8 @@ class NodeGroups:
         self.destinations = Ends([flow.destination for flow in flows], nodes)
         places = self.origins.node * len(nodes) + self.destinations.node
         self._square: Bools | None = None  # the flows' cells among origins by destinations
-        if 2 * len(flows) > len(nodes) ** 2 and (np.diff(places) > 0).all():
+        is_closed = (self.origins.node >= 0).all() and (self.destinations.node >= 0).all()
+        if is_closed and 2 * len(flows) > len(nodes) ** 2 and (np.diff(places) > 0).all():
             self._square = np.zeros(len(nodes) ** 2, bool)
             self._square[places] = True
         self.sizes = self.sum(np.ones(len(flows), np.float32))

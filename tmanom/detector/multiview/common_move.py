@@ -1,100 +1,99 @@
-"""Take out of each series the move that it shares with the others."""
+"""Step 2: take out of each series the move that it shares with the others.
+
+The second view puts a bin at the factors f = r ∘ v, where r are the canonical correlations. The
+bin's own nodes correct that by δ, in a vote in which no one node counts for much. What is left of
+a series is d = z - (f + δ)L.
+"""
 
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from tmanom.arrays import Floats, Ints, cached_rows, has_unknown, known_median, or_zero
-from tmanom.detector import tuning
-from tmanom.detector.multiview.second_view import ByClock
+from tmanom.arrays import Floats, has_unknown, known_median, or_zero
 from tmanom.detector.multiview.series import Series
-from tmanom.detector.multiview.subspace import Subspace, node_moves, trust
-from tmanom.parallel import in_parallel, runs
+from tmanom.detector.multiview.subspace import Subspace, node_moves
 from tmanom.traffic.matrix import TrafficMatrix
 
-_VOTES_AT_ONCE = 1024  # bins
-_MAX_WITNESSES = 512
+_VOTING_ROUNDS = 3
+_CAUCHY_WIDTH = 2.385  # the textbook value, 95% efficient on normal errors
 
 
-class CommonMove:
-    """Of consecutive bins. It holds nothing for each flow and bin."""
-
-    def __init__(
-        self, traffic: TrafficMatrix, zone: ZoneInfo, series: Series, subspace: Subspace
-    ) -> None:
-        self.traffic, self._series = traffic, series
-        self.present = np.empty(len(traffic), bool)  # in the series' measure
-        self.loadings = loadings = subspace.loadings.astype(np.float32)
-        groups, standardiser, nodes = series.groups, subspace.standardiser, series.node_columns
-        blocks, prior = cached_rows(*traffic.values.shape), subspace.prior(traffic, zone)
-        moves, totals = np.empty((2, len(traffic), len(groups.sizes)), np.float32)
-        witnesses = _witnesses(subspace.weights)
-        witnessed = np.empty((len(traffic), len(witnesses)), np.float32)
-
-        # Threads gain only on large arrays, so the work on flows is kept apart from that on nodes.
-        def measure(rows: slice) -> None:
-            bins = self._watched(rows)
-            logs = series.logs(bins.values)
-            departures, witnessed[rows] = standardiser.departures(logs, bins), logs[:, witnesses]
-            forecast = prior[rows].astype(np.float32) @ loadings[:, series.flow_columns]
-            weights = subspace.weights * trust(departures - forecast, subspace.flow_noise)
-            moves[rows] = node_moves(departures, weights, series)
-            totals[rows], self.present[rows] = groups.sum(bins.values), bins.present
-
-        def vote(rows: slice) -> Floats:
-            return subspace.correction(moves[rows], prior[rows])
-
-        def fill_gaps(rows: slice) -> None:
-            bins = self._watched(rows)
-            usual = series.rates(standardiser.centres_at(bins) + self._of_flows(rows))
-            totals[rows] = _totals_with_gaps(bins.values, usual, series)
-
-        in_parallel(measure, blocks)
-        votes = in_parallel(vote, runs(len(prior), _VOTES_AT_ONCE))
-        self.factors: Floats = prior + np.vstack(votes)
-        in_parallel(fill_gaps, [rows for rows in blocks if has_unknown(totals[rows])])
-
-        self.totals = sums = series.logs(totals)
-        left = sums - self.factors @ loadings[:, nodes]
-        # The common move holds any change of the whole network, so only the clock may excuse one.
-        self.by_clock = prior if isinstance(subspace.second, ByClock) else np.zeros_like(prior)
-        # The median flow, as one router's outage lowers every node's total.
-        witnessed -= standardiser.centres[-1, witnesses] + self.by_clock @ loadings[:, witnesses]
-        self.network_centre = series.logs(groups.sum(series.rates(standardiser.centres[-1]))).max()
-        network = self.network_centre + known_median(witnessed.T)
-        network[np.isnan(witnessed).all(axis=1)] = np.nan
-        self._sums = np.column_stack([left, network]).astype(np.float32)
-
-    def remove(self, first: int, out: Floats) -> None:
-        """Fill `out` with each series' logs less the move, in the bins from `first` on."""
-        flows = self._series.flow_columns
-
-        def fill(own: slice) -> None:
-            rows = slice(first + own.start, first + own.stop)
-            logs = self._series.logs(self._watched(rows).values)
-            np.subtract(logs, self._of_flows(rows), out=out[own, flows])
-
-        in_parallel(fill, cached_rows(*out.shape))
-        out[:, flows.stop :] = self._sums[first : first + len(out)]
-
-    def _watched(self, rows: slice) -> TrafficMatrix:
-        return self._series.watched(self.traffic.rows(rows.start, rows.stop))
-
-    def _of_flows(self, rows: slice) -> Floats:
-        return self.factors[rows].astype(np.float32) @ self.loadings[:, self._series.flow_columns]
+def prior_factors(
+    traffic: TrafficMatrix, zone: ZoneInfo, series: Series, subspace: Subspace
+) -> Floats:
+    """Bins by components: f."""
+    count = len(subspace.correlations)
+    is_trusted = np.arange(count) < series.parameters.components
+    variates = subspace.second.variates(traffic, zone)[:, :count]
+    return (variates * subspace.correlations * is_trusted).astype(np.float32)
 
 
-def _witnesses(weights: Floats) -> Ints:
-    """The flows that speak for the whole network: all but the idle and the very bursty."""
-    steadiest = np.argsort(-weights, kind="stable")[:_MAX_WITNESSES]
-    witnesses: Ints = steadiest[weights[steadiest] >= weights[steadiest].mean() / 4]
-    return witnesses
+def trusted_moves(bins: TrafficMatrix, prior: Floats, series: Series, subspace: Subspace) -> Floats:
+    """The nodes' moves, in which a flow x deviations from fL counts 1 / (1 + (x / half_trust)⁴).
+
+    One router's outage lowers a flow of every node, and must not pass for a move of them all.
+    """
+    departures = subspace.standardiser.departures(series.logs(bins.values), bins)
+    errors = departures - prior @ subspace.loadings[:, series.flow_columns]
+    errors /= series.parameters.half_trust * subspace.flow_noise
+    return node_moves(departures, subspace.weights / (1 + np.square(np.square(errors))), series)
+
+
+def vote(moves: Floats, prior: Floats, subspace: Subspace) -> Floats:
+    """f + δ, where δ = argmin Σ log(1 + (residual / 2.385 noise)²) + Σ j² δⱼ² / rⱼ⁴.
+
+    So a late or weakly correlated component j is held near its prior.
+    """
+    count, loadings = subspace.components, subspace.move_loadings / subspace.move_noise
+    left, loadings = moves / subspace.move_noise - prior @ loadings, loadings[:count]
+    known, left = ~np.isnan(left), np.nan_to_num(left)
+    penalty = np.diag(np.arange(1, count + 1) ** 2 / (subspace.correlations[:count] ** 4 + 1e-9))
+    products = (loadings[:, None] * loadings).reshape(count**2, loadings.shape[1]).T
+    weights, factors = known.astype(float), prior.copy()
+    for _ in range(_VOTING_ROUNDS):
+        gram = (weights @ products).reshape(len(left), count, count) + penalty
+        correction = np.linalg.solve(gram, ((weights * left) @ loadings.T)[..., None])[..., 0]
+        weights = known / (1 + np.square(left - correction @ loadings) / _CAUCHY_WIDTH**2)
+    factors[:, :count] += correction
+    return factors
+
+
+def remainders(
+    bins: TrafficMatrix, factors: Floats, by_clock: Floats, series: Series, subspace: Subspace
+) -> Floats:
+    """Bins by series: d. `by_clock` is the part of the factors that was known ahead."""
+    common, flows = factors @ subspace.loadings, series.flow_columns
+    totals = series.groups.sum(bins.values)
+    if has_unknown(totals):
+        usual = series.rates(subspace.standardiser.centres_at(bins) + common[:, flows])
+        totals = _totals_with_gaps(bins.values, usual, series)
+    logs = series.logs(bins.values)
+    network = _network(logs, by_clock, series, subspace)
+    return np.column_stack([logs, series.logs(totals), network]) - common
+
+
+def network_centre(series: Series, subspace: Subspace) -> float:
+    """The network's usual z: that of its largest ingress or egress."""
+    usual = series.rates(subspace.standardiser.centres[-1])
+    return float(series.logs(series.voting_groups.sum(usual)).max())
+
+
+def _network(logs: Floats, by_clock: Floats, series: Series, subspace: Subspace) -> Floats:
+    """The median flow, as one router's outage lowers every node's total.
+
+    The vote follows any change of the whole network, so only the clock may excuse one.
+    """
+    flows = subspace.witnesses
+    expected = subspace.standardiser.centres[-1, flows] + by_clock @ subspace.loadings[:, flows]
+    errors = logs[:, flows] - expected
+    network = network_centre(series, subspace) + known_median(errors.T)
+    return np.where(np.isnan(errors).all(axis=1), np.nan, network)
 
 
 def _totals_with_gaps(rates: Floats, usual: Floats, series: Series) -> Floats:
     """A missing flow counts as usual, unless that would be more of a total than its noise hides."""
-    missing = np.isnan(rates)
-    guessed = series.groups.sum(usual * missing)
-    trusted = guessed <= tuning.GATE * tuning.MIN_NOISE * series.groups.sum(usual)
-    trusted &= series.groups.sum((~missing).astype(np.float32)) > 0
-    return np.where(trusted, series.groups.sum(or_zero(rates)) + guessed, np.nan)
+    missing, groups = np.isnan(rates), series.groups
+    guessed = groups.sum(usual * missing)
+    is_known = guessed <= series.parameters.max_guessed * groups.sum(usual)
+    is_known &= groups.sum((~missing).astype(np.float32)) > 0
+    return np.where(is_known, groups.sum(or_zero(rates)) + guessed, np.nan)

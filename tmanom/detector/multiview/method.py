@@ -1,29 +1,102 @@
-"""Fit the multi-view detector, around a given way to correlate two views."""
+"""Fit the multi-view detector around a given way to correlate two views, and score with it."""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Floats
-from tmanom.detector import tuning
+from tmanom.arrays import Floats, Ints, pick
 from tmanom.detector.method import Fit
-from tmanom.detector.multiview.measure import MeasureFit, fit_measure
-from tmanom.detector.multiview.scorer import MultiViewScorer, MultiViewScores, q_statistic
+from tmanom.detector.multiview import statistic
+from tmanom.detector.multiview.run import Memory, Run
+from tmanom.detector.multiview.scores import MeasureScores, MultiViewScores
 from tmanom.detector.multiview.series import Series
+from tmanom.detector.multiview.signatures import MatchedFilters
+from tmanom.detector.multiview.spans import SHORT
+from tmanom.detector.multiview.statistic import Tail
 from tmanom.detector.multiview.subspace import Correlate, Decomposition, Subspace
+from tmanom.detector.multiview.terms import Term, link_changes
 from tmanom.detector.options import DetectOptions
 from tmanom.detector.routes import Routes
 from tmanom.detector.settings import Settings
-from tmanom.detector.thresholds import limit_for_rate, matching_sums, nominal_limit
-from tmanom.traffic.matrix import TrafficMatrix
+from tmanom.detector.thresholds import matching_sums, nominal_limit
+from tmanom.parallel import in_parallel
+from tmanom.traffic.matrix import Flow, TrafficMatrix, columns_of
 from tmanom.traffic.measures import MEASURES, Measure
 from tmanom.traffic.quantities import format_duration
 
 _MAX_STEP = pd.Timedelta(hours=3)
+
+
+@dataclass(frozen=True, eq=False)
+class MeasureScorer:
+    """One measure's part of the detector: bits, packets or flows."""
+
+    series: Series
+    subspace: Subspace
+    tails: dict[Term, Tail]
+    memory: Memory
+
+    def with_flows(self, wider: tuple[Flow, ...], flows: Ints) -> MeasureScorer:
+        columns = np.append(flows, np.arange(len(self.series.flows), self.series.count))
+        tails = dict(self.tails)
+        for term, (by_series, by_hour) in self.tails.items():
+            if term.level == "flow":
+                tails[term] = Tail(pick(by_series, flows, float(by_series.min())), by_hour)
+        return MeasureScorer(
+            self.series.with_flows(wider, flows),
+            self.subspace.with_columns(flows, columns, self.series.idle),
+            tails,
+            self.memory.with_columns(flows, columns, self.series),
+        )
+
+    def score(self, traffic: TrafficMatrix, zone: ZoneInfo) -> tuple[MeasureScores, MeasureScorer]:
+        """Bins that do not come after the last ones seen are followed afresh, as a history is."""
+        memory = self.memory if traffic.start >= self.memory.end else None
+        run = Run(traffic, zone, self.series, self.subspace, memory)
+        rests = run.rests(run.peaks())
+        return MeasureScores(run, self.tails, rests), replace(self, memory=run.memory(rests))
+
+
+@dataclass(frozen=True, eq=False)
+class MultiViewScorer:
+    parts: dict[Measure, MeasureScorer]
+
+    @property
+    def method(self) -> str:
+        return self.parts["bits"].subspace.method
+
+    @property
+    def view(self) -> str:
+        return self.parts["bits"].subspace.second.name
+
+    @property
+    def components(self) -> int:
+        return self.parts["bits"].subspace.components
+
+    @property
+    def measures(self) -> tuple[Measure, ...]:
+        return tuple(self.parts)
+
+    def with_flows(self, known: tuple[Flow, ...], wider: tuple[Flow, ...]) -> MultiViewScorer:
+        columns = columns_of(wider, known)
+        return MultiViewScorer(
+            {name: part.with_flows(wider, columns) for name, part in self.parts.items()}
+        )
+
+    def score(
+        self, traffic: TrafficMatrix, zone: ZoneInfo
+    ) -> tuple[MultiViewScores, MultiViewScorer]:
+        scores, parts = {}, {}
+        for name, part in self.parts.items():
+            scores[name], parts[name] = part.score(traffic, zone)
+        return MultiViewScores(scores, traffic.values), MultiViewScorer(parts)
 
 
 @dataclass(frozen=True)
@@ -40,29 +113,28 @@ class MultiView:
         counts: Sequence[int | None],
         routes: Routes | None,
     ) -> Iterator[Callable[[], Fit]]:
-        sizes: dict[Measure, list[Subspace]] = {}
-        series = {name: Series.fit(history, name) for name in _measures_to_learn(history)}
-        for name, each in series.items():
-            found = self._decomposed(history, each, settings)
-            sizes[name] = [found.subspace(count or found.chosen_components()) for count in counts]
+        learned: dict[Measure, tuple[Series, list[Subspace]]] = {}
+        for name in _measures_to_learn(history):
+            series, found = self._decomposed(history, name, settings)
+            learned[name] = series, [found.subspace(n or found.chosen_components()) for n in counts]
             del found  # it holds arrays as large as the history
 
         def finish(place: int) -> Fit:
             parts = {
-                name: fit_measure(history, settings.zone, each, sizes[name][place], routes)
-                for name, each in series.items()
+                name: _fit_measure(Run(history, settings.zone, series, own[place], None), routes)
+                for name, (series, own) in learned.items()
             }
             return _fit(history, parts)
 
         return (partial(finish, place) for place in range(len(counts)))
 
     def _decomposed(
-        self, history: TrafficMatrix, series: Series, settings: Settings
-    ) -> Decomposition:
-        if series.measure != "bits":  # it may be younger than the bits, and has no link loads
-            options = replace(settings.options, views="auto")
-            settings = replace(settings, options=options)
-        return Decomposition(series.watched(history), series, settings, self.correlate)
+        self, history: TrafficMatrix, measure: Measure, settings: Settings
+    ) -> tuple[Series, Decomposition]:
+        if measure != "bits":  # it may be younger than the bits, and has no link loads
+            settings = replace(settings, options=replace(settings.options, views="auto"))
+        series = Series.fit(history, measure, settings.zone, settings.parameters)
+        return series, Decomposition(history, series, settings, self.correlate)
 
     def warnings(self, traffic: TrafficMatrix) -> Iterator[str]:
         if traffic.step > _MAX_STEP:
@@ -74,13 +146,13 @@ class MultiView:
     def spectrum(
         self, history: TrafficMatrix, settings: Settings, length: int
     ) -> dict[str, Floats]:
-        found = self._decomposed(history, Series.fit(history, "bits"), settings)
+        _, found = self._decomposed(history, "bits", settings)
         chance = np.full(len(found.correlations), found.chance())
         return {"correlation": found.correlations, "chance": chance}
 
     def loadings(self, history: TrafficMatrix, settings: Settings, count: int) -> Floats:
-        found = self._decomposed(history, Series.fit(history, "bits"), settings)
-        return found.subspace(count).loadings[:count, : len(history.flows)]
+        series, found = self._decomposed(history, "bits", settings)
+        return found.subspace(count).loadings[:count, series.flow_columns].astype(float)
 
 
 def _measures_to_learn(history: TrafficMatrix) -> Iterator[Measure]:
@@ -93,33 +165,67 @@ def _measures_to_learn(history: TrafficMatrix) -> Iterator[Measure]:
                 yield name
 
 
-def _fit(history: TrafficMatrix, parts: dict[Measure, MeasureFit]) -> Fit:
+class _MeasureFit(NamedTuple):
+    scorer: MeasureScorer
+    run: Run
+    rests: dict[Term, Floats]
+    strongest: dict[Term, Floats]  # each term's highest series in each period of the run
+
+
+def _fit_measure(run: Run, routes: Routes | None) -> _MeasureFit:
+    """Follow the history, each bin forecast from earlier ones, and learn the tails from that."""
+    if routes is not None:
+        run.series = replace(run.series, filters=_matched_filters(run, routes))
+    peaks = run.peaks()
+    rests = run.rests(peaks)
+
+    def learn(term: Term) -> tuple[Tail, Floats]:
+        own = peaks.pop(term)
+        own[own == 0] = np.nan
+        if term in rests:
+            own *= own > rests[term][: run.periods]
+        tail = Tail.fit(own, run.clock, run.gains.hours, run.series.parameters)
+        own /= tail.at(run.clock)
+        return tail, np.nan_to_num(np.fmax.reduce(own, axis=1))
+
+    terms = list(peaks)
+    learned = dict(zip(terms, in_parallel(learn, terms), strict=True))
+    tails = {term: tail for term, (tail, _) in learned.items()}
+    scorer = MeasureScorer(run.series, run.subspace, tails, run.memory(rests))
+    return _MeasureFit(scorer, run, rests, {term: top for term, (_, top) in learned.items()})
+
+
+def _matched_filters(run: Run, routes: Routes) -> MatchedFilters:
+    shorts = (run.residuals(stretch)[SHORT] for stretch in run.stretches(1, run.periods))
+    changes, spreads = zip(*(link_changes(short, run.series) for short in shorts), strict=True)
+    periods = int(run.traffic.in_measure(run.series.measure).present.sum()) // run.width
+    return MatchedFilters.fit(
+        routes, np.concatenate(changes), np.concatenate(spreads), periods, run.series.parameters
+    )
+
+
+def _fit(history: TrafficMatrix, parts: dict[Measure, _MeasureFit]) -> Fit:
     run = parts["bits"].run
+    parameters = run.series.parameters
     measured = np.unique((run.lead + np.flatnonzero(history.present)) // run.width)
     # By half hours, which is enough to place a limit.
-    q = q_statistic(each for part in parts.values() for each in part.strongest.items())[measured]
+    strongest = (item for part in parts.values() for item in part.strongest.items())
+    q = statistic.q_statistic(strongest, parameters)[measured]
 
     @cache
     def scores(first: int) -> MultiViewScores:
-        own = {name: part.scores(first) for name, part in parts.items()}
+        own = {
+            name: MeasureScores(part.run, part.scorer.tails, part.rests, first)
+            for name, part in parts.items()
+        }
         return MultiViewScores(own, history.values[first:])
 
     def limit(options: DetectOptions) -> float:
-        if options.limit != "calibrated":
-            found = nominal_limit(matching_sums(scores(0).q[history.present]), options)
+        if options.limit == "calibrated":
+            aim = options.alarms_per_day
+            found = statistic.calibrated_limit(q, aim, run.gains.hours, parameters)
         else:
-            found = _calibrated(q, options.alarms_per_day, 24 / run.hours_a_period)
-        # On noiseless traffic Q is rounding error. A lone burst within its tail is no alarm.
-        return max(found, tuning.BURST_WEIGHT**2)
+            found = nominal_limit(matching_sums(scores(0).q[history.present]), options)
+        return max(found, parameters.min_limit)
 
     return Fit(MultiViewScorer({name: part.scorer for name, part in parts.items()}), limit, scores)
-
-
-def _calibrated(q: Floats, aim: float, periods_a_day: float) -> float:
-    """A standing limit follows the median Q, which grows with the terms and ignores incidents.
-
-    It rises only where it would pass the aim threefold: one bad week must not blind the next.
-    """
-    lowest, highest = (limit_for_rate(q, rate, periods_a_day, 1) for rate in (3 * aim, 2 * aim / 3))
-    standing = tuning.STANDING_LIMIT * (np.median(q) / aim) ** 0.5
-    return float(np.clip(standing, lowest, max(highest, lowest)))

@@ -1,91 +1,71 @@
-"""The normal subspace: the moves of the nodes on which two views agree.
+"""Step 1, the normal subspace: the moves of the nodes on which two views agree.
 
-The second view says where in it a bin should lie. The bin's own nodes then correct that, by a
-vote in which no one node counts for much.
+The first view is each node's move, Σ w · departure / Σ w over its flows, with w their precision.
+Ridge CCA maximises u'C₁₂v under u'(C₁₁ + r₁I)u = v'(C₂₂ + r₂I)v = 1. Regression on the first
+view's variates then gives every series its loadings L.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from tmanom.arrays import Floats, Ints, by_rows, has_unknown, known_median, or_zero, pick
-from tmanom.detector import tuning
-from tmanom.detector.multiview.second_view import SecondView, Variates, fit_second_view
+from tmanom.arrays import Floats, Ints, has_unknown, known_median, or_zero, pick
 from tmanom.detector.multiview.series import PERIOD, Series
-from tmanom.detector.multiview.standard import Standardiser, principal_axes, robust_deviation
+from tmanom.detector.multiview.views import (
+    SecondView,
+    Standardiser,
+    Variates,
+    fit_second_view,
+    principal_axes,
+    robust_deviation,
+)
 from tmanom.detector.settings import Settings
 from tmanom.subspace.cca import fit_cca
 from tmanom.traffic.matrix import TrafficMatrix
 
-Correlate = Callable[[Floats, Floats, int], tuple[str, Variates]]
-_VOTING_ROUNDS = 3
-_CAUCHY_WIDTH = 2.385  # the textbook value, 95% efficient on normal errors
+# From two views, the wanted components and the ridge, to the name of what ran and its result.
+Correlate = Callable[[Floats, Floats, int, float], tuple[str, Variates]]
+_MOVES_A_COMPONENT = 3  # with fewer, the vote could follow one incident
+_PRIOR_ROWS = 24  # half hours: how much a series that is mostly unknown leans on the typical one
+_MIN_WITNESS_WEIGHT = 0.25  # of the mean: it leaves out the idle and the very bursty
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Subspace:
     method: str
     components: int  # those in which the nodes vote
     second: SecondView
+    correlations: Floats
     standardiser: Standardiser  # of the flows
     weights: Floats  # of each flow in its nodes' moves
-    flow_noise: Floats  # of each flow about the common move
-    correlations: Floats
-    node_loadings: Floats  # components by node groups
-    node_noise: Floats
+    witnesses: Ints  # the flows that speak for the whole network
     loadings: Floats  # components by series, in logs
+    flow_noise: Floats  # of each flow about the common move
+    move_loadings: Floats  # components by the voters' ingress and egress
+    move_noise: Floats
 
-    def with_columns(self, flows: Ints, series: Ints) -> Subspace:
+    def with_columns(self, flows: Ints, series: Ints, idle: float) -> Subspace:
+        """A new flow, marked -1, has no say in the common move and no part in it."""
         return replace(
             self,
-            standardiser=self.standardiser.with_columns(flows),
+            standardiser=self.standardiser.with_columns(flows, idle),
             weights=pick(self.weights, flows, 0),
-            flow_noise=pick(self.flow_noise, flows, 1),
+            witnesses=np.flatnonzero(flows >= 0)[self.witnesses],
             loadings=pick(self.loadings, series, 0),
+            flow_noise=pick(self.flow_noise, flows, 1),
         )
-
-    def prior(self, traffic: TrafficMatrix, zone: ZoneInfo) -> Floats:
-        """Bins by components: where the second view puts each bin."""
-        count = len(self.correlations)
-        trusted = np.arange(count) < tuning.COMPONENTS
-        return self.second.variates(traffic, zone)[:, :count] * self.correlations * trusted
-
-    def correction(self, moves: Floats, prior: Floats) -> Floats:
-        """Robust ridge regression of the nodes' `moves` on the loadings, with Cauchy weights.
-
-        A late or weakly correlated component is held near its prior.
-        """
-        count, loadings = self.components, self.node_loadings / self.node_noise
-        left, loadings = moves / self.node_noise - prior @ loadings, loadings[:count]
-        known, left = ~np.isnan(left), np.nan_to_num(left)
-        penalty = np.diag(np.arange(1, count + 1) ** 2 / (self.correlations[:count] ** 4 + 1e-9))
-        products = (loadings[:, None] * loadings).reshape(count**2, loadings.shape[1]).T
-        correction, weights = np.zeros((len(prior), count)), known.astype(float)
-        for _ in range(_VOTING_ROUNDS):
-            gram = (weights @ products).reshape(len(left), count, count) + penalty
-            correction = np.linalg.solve(gram, ((weights * left) @ loadings.T)[..., None])[..., 0]
-            weights = known / (1 + np.square(left - correction @ loadings) / _CAUCHY_WIDTH**2)
-        return np.pad(correction, ((0, 0), (0, prior.shape[1] - count)))
-
-
-def trust(residuals: Floats, noise: Floats) -> Floats:
-    """From 1 for a flow that is where it was expected, towards 0 for one that is far off."""
-    weights: Floats = 1 / (1 + np.square(np.square(residuals / (tuning.SIGNIFICANT * noise))))
-    return weights
 
 
 def node_moves(departures: Floats, weights: Floats, series: Series) -> Floats:
-    """Bins by node groups: the weighted mean of the flows' clipped logs, less their centres."""
+    """Bins by the voters' ingress and egress; NaN where no flow with a weight was measured."""
     if has_unknown(departures):
         known = ~np.isnan(departures)
         departures, weights = np.where(known, departures, 0), np.where(known, weights, 0)
     with np.errstate(invalid="ignore"):
-        return series.groups.sum(departures * weights) / series.groups.sum(weights)
+        return series.voting_groups.sum(departures * weights) / series.voting_groups.sum(weights)
 
 
 class Decomposition:
@@ -94,41 +74,38 @@ class Decomposition:
     def __init__(
         self, history: TrafficMatrix, series: Series, settings: Settings, correlate: Correlate
     ) -> None:
+        self._parameters = parameters = series.parameters
         # Half-hour means hold the cycles that views share, and little of their noise.
-        coarse = history.coarser(history.bins_in(PERIOD))
-        logs = series.logs(coarse.values)
-        self.standardiser = Standardiser.fit(logs, coarse)
-        departures = self.standardiser.departures(logs, coarse)
-        # A flow below the offset is steady in logs, but says nothing.
-        level = known_median(logs)
-        share = 1 - tuning.LOG_OFFSET / np.exp(level)
-        deviation = self.standardiser.deviation
-        self.weights = np.square(
-            share / (deviation + tuning.SIGNIFICANT * tuning.MIN_NOISE), dtype=np.float32
-        )
-        moves = node_moves(departures, self.weights, series)
-        usual = series.rates(level)
+        coarse = series.unexplained(history).coarser(history.bins_in(PERIOD))
+        coarse = _since_first_use(series.habits.removed(coarse, settings.zone))
+        logs, rows = series.logs(coarse.values), coarse.present
+        self._standardiser = Standardiser.fit(logs, coarse, parameters)
+        departures, level = self._standardiser.departures(logs, coarse), known_median(logs)
         del logs  # to save memory
-        totals = series.logs(by_rows(partial(_totals, series, usual), coarse.values))
-        totals[np.isnan(moves)] = np.nan
-        totals = Standardiser.fit(totals, coarse).departures(totals, coarse)
+        # A flow below the offset is steady in logs, but says nothing.
+        self._shares = 1 - parameters.log_offset / np.exp(level)
+        self._shares[np.isnan(departures).all(axis=0)] = 0
+        precision = self._shares / (self._standardiser.deviation + parameters.weight_floor)
+        self._weights = np.square(precision, dtype=np.float32)
+        moves = node_moves(departures, self._weights, series)
+        self._voting = int(np.count_nonzero(~np.isnan(moves).all(axis=0)))
 
-        standard = np.nan_to_num(moves / robust_deviation(moves))
-        first = standard @ principal_axes(standard[coarse.present])
-        first[~coarse.present] = np.nan
+        standard = np.nan_to_num(moves / robust_deviation(moves, parameters))
+        first = standard @ principal_axes(standard[rows])
+        first[~rows] = np.nan
         second, finish = fit_second_view(first, coarse, series, settings)
-        paired = coarse.present & ~np.isnan(second).any(axis=1)
+        paired = rows & ~np.isnan(second).any(axis=1)
         self._pair, self._run = (first[paired], second[paired]), coarse.bins_in("3h")
-        wanted = max(settings.options.components or 0, tuning.COMPONENTS)
-        self.method, fitted = correlate(*self._pair, wanted)
-        self.correlations, self.second = fitted.correlations, finish(fitted)
-        rows = coarse.present
+        wanted = max(settings.options.components or 0, parameters.components)
+        self._method, fitted = correlate(*self._pair, wanted, parameters.ridge)
+        self.correlations, self._second = fitted.correlations, finish(fitted)
+
+        totals = _total_departures(coarse, series.rates(level), series)
         self._variates = fitted.transform(first[rows]).astype(float)
-        self._moves, self._departures = moves[rows], (departures[rows], totals[rows])
+        self._moves, self._flows, self._totals = moves[rows], departures[rows], totals[rows]
 
     def chosen_components(self) -> int:
-        """With fewer than three nodes' moves a component, the vote could follow one incident."""
-        return max(1, min(tuning.COMPONENTS, self._moves.shape[1] // 3))
+        return max(1, min(self._parameters.components, self._voting // _MOVES_A_COMPONENT))
 
     def chance(self) -> float:
         """The top correlation that unrelated views of this shape reach.
@@ -138,38 +115,81 @@ class Decomposition:
         first, second = self._pair
         runs = np.array_split(second, max(2, len(second) // self._run))
         order = np.random.default_rng(0).permutation(len(runs))
-        shuffled = np.vstack([runs[each] for each in order])
-        return float(fit_cca(first, shuffled, ridge=tuning.RIDGE).correlations.max(initial=0))
+        shuffled = np.vstack([runs[place] for place in order])
+        correlations = fit_cca(first, shuffled, ridge=self._parameters.ridge).correlations
+        return float(correlations.max(initial=0))
 
     def subspace(self, count: int) -> Subspace:
         count, kept = min(count, len(self.correlations)), self.chosen_components()
-        variates = self._variates[:, : max(count, kept)]
-        correlations = self.correlations[: variates.shape[1]]
-        node_loadings = _regress(self._moves, variates)
-        node_noise = robust_deviation(self._moves - variates[:, :kept] @ node_loadings[:kept])
-        # The network's series is made from the nodes', after their loadings have been applied.
-        loadings = np.hstack([_regress(each, variates) for each in self._departures])
-        flows, own = self._departures[0][::4], loadings[:kept, : len(self.weights)]
-        flow_noise = robust_deviation(flows - (variates[::4, :kept] @ own).astype(np.float32))
-        loadings = np.pad(loadings, ((0, 0), (0, 1)))
+        variates, parameters = self._variates[:, : max(count, kept)], self._parameters
+        moves = _regress(self._moves, variates, np.zeros((variates.shape[1], 1)))
+        typical = moves.sum(axis=1, keepdims=True) / max(self._voting, 1)
+        flows = _regress(self._flows, variates, typical * self._shares)
+        totals = _regress(self._totals, variates, typical)
+        # The network's series is made from the flows', after their loadings have been applied.
+        loadings = np.hstack([flows, totals, np.zeros((len(flows), 1))]).astype(np.float32)
+        sample = slice(None, None, 4)  # enough for a median
+        fitted_flows = (variates[sample, :kept] @ flows[:kept]).astype(np.float32)
+        fitted_moves = variates[:, :kept] @ moves[:kept]
+        flow_noise = robust_deviation(self._flows[sample] - fitted_flows, parameters)
+        # A deep daily cycle makes a flow no worse a witness, as long as it keeps to it.
+        steadiness = np.square(self._shares / (flow_noise + parameters.weight_floor))
         return Subspace(
-            self.method, count, self.second, self.standardiser, self.weights, flow_noise,
-            correlations, node_loadings, node_noise, loadings,
-        )  # fmt: skip
+            method=self._method,
+            components=count,
+            second=self._second,
+            correlations=self.correlations[: variates.shape[1]],
+            standardiser=self._standardiser,
+            weights=self._weights,
+            witnesses=_witnesses(steadiness, parameters.max_voters),
+            loadings=loadings,
+            flow_noise=flow_noise,
+            move_loadings=moves,
+            move_noise=robust_deviation(self._moves - fitted_moves, parameters),
+        )
 
 
-def _totals(series: Series, usual: Floats, rates: Floats) -> Floats:
-    return series.groups.sum(np.where(np.isnan(rates), usual, rates))
+def _since_first_use(history: TrafficMatrix) -> TrafficMatrix:
+    """The idle days before a flow began say nothing of its cycle."""
+    rows, day = np.flatnonzero(history.present), history.bins_in("1D")
+    late = np.flatnonzero(~(history.values[rows[:day]] > 0).any(axis=0))
+    has_begun = np.logical_or.accumulate(history.values[:, late] > 0)
+    if not (is_unused := ~has_begun & has_begun[-1]).any():
+        return history
+    values = history.values.copy()
+    values[:, late] = np.where(is_unused, np.nan, values[:, late])
+    return replace(history, values=values)
 
 
-def _regress(cells: Floats, variates: Floats) -> Floats:
-    """Components by columns. Each column is fitted on its own known rows, with an intercept."""
+def _total_departures(history: TrafficMatrix, usual: Floats, series: Series) -> Floats:
+    """Of each ingress and egress. A missing flow counts as usual, unless all are missing."""
+    missing = np.isnan(history.values)
+    totals = series.logs(series.groups.sum(np.where(missing, usual, history.values)))
+    totals[series.groups.sum((~missing).astype(np.float32)) == 0] = np.nan
+    return Standardiser.fit(totals, history, series.parameters).departures(totals, history)
+
+
+def _witnesses(weights: Floats, most: int) -> Ints:
+    steadiest = np.argsort(-weights, kind="stable")[: min(most, max(np.count_nonzero(weights), 1))]
+    is_steady = weights[steadiest] >= _MIN_WITNESS_WEIGHT * weights[steadiest].mean()
+    witnesses: Ints = steadiest[is_steady]
+    return witnesses
+
+
+def _regress(cells: Floats, variates: Floats, typical: Floats) -> Floats:
+    """Components by columns. Each column is fitted on its own known rows, with an intercept.
+
+    One that lacks many rows, as a young flow does, is drawn towards the `typical` loadings.
+    """
     design = np.column_stack([variates, np.ones(len(variates))])
     size, known = design.shape[1], ~np.isnan(cells)
     moments = design.T.astype(np.float32) @ or_zero(cells)
     fitted = np.linalg.solve(design.T @ design + np.eye(size), moments)
     if len(gappy := np.flatnonzero(~known.all(axis=0))):
+        pull = _PRIOR_ROWS * (1 - known.mean(axis=0)) * known.any(axis=0)
+        moments[:-1] += pull * typical
         products = (design[:, :, None] * design[:, None]).reshape(len(design), -1)
         grams = (known[:, gappy].T @ products).reshape(-1, size, size) + np.eye(size)
+        grams[:, :-1, :-1] += pull[gappy, None, None] * np.eye(size - 1)
         fitted[:, gappy] = np.linalg.solve(grams, moments[:, gappy].T[..., None])[..., 0].T
     return fitted[:-1]

@@ -1,16 +1,24 @@
-"""The terms of Q: each series' residual in its own noise, by level, direction and span."""
+"""Step 4, the terms of Q: each series' residual as evidence, by level, direction and span.
+
+With e the residual in logs, x̂ the expected rate, s its noise, and the change r = x̂ (exp(e) - 1):
+
+    rise       r / (s x̂ + rise_floor)
+    fall       -e x̂ / (s x̂ + log_offset)
+    consensus  Σ clip(vote, ± max_vote) / √n, over a node's n flows
+    shift      √(an origin's top fall · the rise that matches it best)
+"""
+
+from __future__ import annotations
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from tmanom.arrays import Floats, Ints
-from tmanom.detector import tuning
-from tmanom.detector.multiview.levels import LONG, SHORT
-from tmanom.detector.multiview.residuals import Residuals
+from tmanom.arrays import Floats, Ints, or_zero
 from tmanom.detector.multiview.series import Series
-from tmanom.traffic.nodes import Ends
+from tmanom.detector.multiview.spans import LONG, SHORT, Residuals
+from tmanom.detector.parameters import DetectorParameters
 
 _TINY = 1e-9
 
@@ -43,106 +51,112 @@ _LINK_TERMS = (
 _FLOOD_LEVELS = ("flow", "node", "route", "routes-evenly")
 
 
-def terms_in(series: Series) -> tuple[Term, ...]:
-    terms = TERMS if series.filters is None else _LINK_TERMS
-    if series.measure == "bits":
-        return terms
-    return tuple(term for term in terms if term.rose and term.level in _FLOOD_LEVELS)
+def terms_in(series: Series) -> dict[Term, int]:
+    """The terms that apply, and how many series each has."""
+    nodes, terms = len(series.nodes), TERMS
+    widths = {"flow": len(series.flows), "node": 2 * nodes, "consensus": 2 * nodes, "network": 1}
+    widths["shift"] = nodes if (series.sizes[:nodes] > 1).any() else 0
+    if series.filters:
+        terms = _LINK_TERMS
+        widths |= {kind: own.stop - own.start for kind, own in series.filters.kinds.items()}
+    if series.measure != "bits":
+        terms = tuple(term for term in terms if term.rose and term.level in _FLOOD_LEVELS)
+    return {term: widths[term.level] for term in terms if widths[term.level]}
 
 
-def width_of(term: Term, series: Series) -> int:
-    """How many series a term has."""
-    if series.filters and (own := series.filters.signatures.kinds.get(term.level)):
-        return int(own.stop - own.start)
-    nodes = len(series.nodes)
-    return {"flow": len(series.flows), "shift": nodes, "network": 1}.get(term.level, 2 * nodes)
+class Evidence(NamedTuple):
+    """Of one span, as periods by bins by series. A cell that was not measured has 0."""
 
+    change: Floats  # in noise units
+    rise: Floats  # a small series must also gain enough to matter
+    relative: Floats  # the rise on the series' own scale
+    fall: Floats  # in logs, so that a series' last tenth counts as its first nine do
 
-def weight(term: Term) -> float:
-    """Harmful rises are sudden, and harmful falls stay below the day's level.
-
-    Healthy traffic often does the rest: it grows over a day, and dips as a transfer ends.
-    """
-    if term.level in ("route", "routes-by-rate"):  # one healthy flow's burst can look like these
-        return tuning.DRIFT_WEIGHT
-    if term.level == "network":
-        return 1.0 if term.span == SHORT else tuning.DRIFT_WEIGHT
-    if term.level == "flow" and term.span == SHORT:
-        return tuning.BURST_WEIGHT
-    if term.rose != (term.span == SHORT):
-        return tuning.DRIFT_WEIGHT
-    # Several flows stand behind these, so each counts in Q as two terms do.
-    is_shared = term.level == "consensus" or (term.level in ("node", "shift") and term.rose)
-    return float(2 ** (1 / tuning.Q_POWER)) if is_shared else 1.0
-
-
-def weighted(strongest: Iterable[tuple[Term, Floats]]) -> Floats:
-    """Terms by bins: each term's highest series, as it counts in Q."""
-    return np.array([weight(term) * each.clip(0).astype(float) for term, each in strongest])
+    @classmethod
+    def of(cls, residuals: Residuals, parameters: DetectorParameters) -> Evidence:
+        error, expected = or_zero(residuals.error), residuals.expected
+        spread = residuals.noise * expected
+        change = (np.exp(error) - 1) * expected
+        return cls(
+            change,
+            rise=change / (spread + parameters.rise_floor),
+            relative=change / (spread + parameters.log_offset),
+            fall=error * (-expected / (spread + parameters.log_offset)),
+        )
 
 
 def terms_of(
-    spans: list[Residuals], flatness: Floats, series: Series, terms: Iterable[Term]
+    residuals: list[Residuals], flatness: Floats, series: Series, terms: Iterable[Term]
 ) -> dict[Term, Floats]:
-    """Each term by its own series: flows, node groups, origins, or the one network."""
-    flows, groups = series.flow_columns, series.groups
-    # A node with one flow is that flow, and must not count again at a node's weight.
-    several = (groups.sizes > 1).astype(np.float32)
-    filters, matched = series.filters, {}
+    """Each term as periods by bins by its own series. `flatness` is periods by node totals."""
+    evidence = [Evidence.of(span, series.parameters) for span in residuals]
+    flows, nodes, filters = series.flow_columns, series.node_columns, series.filters
+    # The total of one flow is that flow, and must not count again at a node's weight.
+    has_several = (series.sizes > 1).astype(np.float32)
+    along_routes: dict[int, Floats] = {}
 
     def values_of(term: Term) -> Floats:
-        span = spans[term.span]
-        if filters and (kind := filters.signatures.kinds.get(term.level)):
-            if term.span not in matched:
-                matched[term.span] = filters.rises(*span.measured(flows))
-            rises = matched[term.span][..., kind]
+        span = evidence[term.span]
+        if filters and term.level in filters.kinds:
+            if term.span not in along_routes:
+                changes = link_changes(residuals[term.span], series)
+                along_routes[term.span] = filters.rises(*changes)
+            rises = along_routes[term.span][..., filters.kinds[term.level]]
             return rises if term.rose else -rises
-        match term.level:
-            case "consensus":
-                votes = (span.relative if term.rose else span.fall)[..., flows]
-                summed = groups.sum(votes.clip(-tuning.SIGNIFICANT, tuning.SIGNIFICANT))
-                summed *= several / np.sqrt(groups.sizes.clip(1))
-                if term.span == LONG and not term.rose:
-                    # A node's flows often sag together. A drain is deep, and a ceiling flat.
-                    summed *= span.lost(series.node_columns) * flatness
-                return summed
-            case "shift":
-                return _shift(span, flows, groups.origins)
+        if term.level == "shift":
+            return _shift(span, series)
+        if term.level == "consensus":
+            agreed = has_several * _consensus(span.relative if term.rose else span.fall, series)
+            if term.span == LONG and not term.rose:
+                # A node's flows often sag together. A drain is deep, and a ceiling flat.
+                lost = -span.change[..., nodes] / residuals[LONG].expected[..., nodes]
+                agreed *= lost.clip(0) * flatness[:, None]
+            return agreed
         own = span.rise if term.rose else span.fall
         if term.level == "node":
-            return own[..., series.node_columns] * several
-        return own[..., flows if term.level == "flow" else slice(-1, None)]
+            return has_several * own[..., nodes]
+        return own[..., flows] if term.level == "flow" else own[..., -1:]
 
     return {term: values_of(term) for term in terms}
 
 
-def _shift(short: Residuals, flows: slice, origins: Ends) -> Floats:
-    """At each origin, the most unusual fall, with the rise that matches it best."""
+def link_changes(residuals: Residuals, series: Series) -> tuple[Floats, Floats]:
+    """In noise units: each link's change, NaN where not measured, and each period's spread."""
+    error, expected, noise = (cells[..., series.flow_columns] for cells in residuals)
+    return (np.exp(error) - 1) * expected, noise * expected
+
+
+def _consensus(votes: Floats, series: Series) -> Floats:
+    most = series.parameters.max_vote
+    summed: Floats = series.groups.sum(votes[..., series.flow_columns].clip(-most, most))
+    summed /= np.sqrt(series.sizes.clip(1))
+    return summed
+
+
+def _shift(short: Evidence, series: Series) -> Floats:
+    flows, origins = series.flow_columns, series.groups.origins
     fall, change = short.fall[..., flows], short.change[..., flows]
     top = origins.reduce(np.maximum, fall)
-    *bins, columns = np.unravel_index(np.flatnonzero(fall == origins.of_flows(top)), fall.shape)
+    is_top = (fall == origins.of_flows(top)) & (origins.node >= 0)
+    *bins, columns = np.unravel_index(np.flatnonzero(is_top), fall.shape)
     lost = np.zeros_like(top)
     np.maximum.at(lost, (*bins, origins.node[columns]), -change[*bins, columns])
     matches = _matches(short.relative[..., flows], change, origins.of_flows(lost + _TINY))
     best = origins.reduce(np.maximum, matches).clip(0)
     # However deep the fall, another flow's usual noise does not make it a shift.
-    shift: Floats = np.sqrt(top.clip(0, tuning.SIGNIFICANT * best) * best)
+    shift: Floats = np.sqrt(top.clip(0, series.parameters.max_shift_fall * best) * best)
     return shift
 
 
 def _matches(rise: Floats, gained: Floats, lost: Floats) -> Floats:
     """Each flow's rise, as far as it is of the size that was lost."""
     gained = np.abs(gained)  # a flow that fell has a negative rise
-    matches: Floats = np.minimum(gained, lost)
-    matches /= np.maximum(gained, lost, out=gained)
-    matches *= rise
+    matches: Floats = rise * np.minimum(gained, lost) / np.maximum(gained, lost)
     return matches
 
 
-def shift_ends(short: Residuals, place: int, members: Ints) -> Ints:
+def shift_ends(short: Evidence, place: int, members: Ints) -> Ints:
     """Of one origin's flows in one bin of a period, the one that fell and the one that rose."""
-    fall, rise, change = (
-        each[0, place, members] for each in (short.fall, short.relative, short.change)
-    )
+    change, _, rise, fall = (cells[0, place, members] for cells in short)
     old = fall.argmax()
     return members[[old, _matches(rise, change, abs(change[old]) + _TINY).argmax()]]

@@ -63,6 +63,6 @@ def _scored(model: Model, bins: TrafficMatrix, settings: Settings) -> Iterator[S
     """A day at a time, which bounds the memory."""
     day = bins.bins_in("1D")
     for first in range(0, len(bins), day):
-        scored = model.covering(bins).score(bins.rows(first, first + day), settings.zone)
+        scored = model.score(bins.rows(first, first + day), settings.zone)
         model = scored.model
         yield scored

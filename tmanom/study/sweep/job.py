@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Bools
-from tmanom.detector.methods import METHODS
+from tmanom.detector.method import method_named
 from tmanom.detector.options import Method, View
 from tmanom.detector.rolling import review_windows
 from tmanom.detector.settings import MAX_COMPONENTS, Settings
@@ -66,7 +66,7 @@ def plan_sweep(options: SweepOptions) -> tuple[list[tuple[str, str]], list[int]]
     pairs = [
         (name, view)
         for name in methods
-        for view in (views if METHODS[name].has_views else ["auto"])
+        for view in (views if method_named(name).has_views else ["auto"])
     ]
     return pairs, parse_counts(options.components, MAX_COMPONENTS)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tmanom.arrays import Floats, known_mean
-from tmanom.detector.methods import METHODS
+from tmanom.detector.method import method_named
 from tmanom.detector.settings import Settings
 from tmanom.traffic.matrix import TrafficMatrix
 
@@ -17,7 +17,7 @@ PLANTED_SPAN = "1h"
 
 def curve(learned: TrafficMatrix, settings: Settings, length: int) -> Iterator[dict[str, Any]]:
     """Each component's share of the variance under pca, and its correlation otherwise."""
-    columns = METHODS[settings.options.method].spectrum(learned, settings, length)
+    columns = method_named(settings.options.method).spectrum(learned, settings, length)
     for place, values in enumerate(np.column_stack(list(columns.values()))[:length].tolist(), 1):
         blank = dict.fromkeys(("variance_share", "correlation", "chance"))
         yield {"component": place, **blank, **dict(zip(columns, values, strict=True))}
@@ -55,5 +55,5 @@ def largest_angle(one: Floats, other: Floats) -> float:
 
 def _basis(learned: TrafficMatrix, settings: Settings, count: int) -> Floats:
     """Flows by components, orthonormal."""
-    loadings = METHODS[settings.options.method].loadings(learned, settings, count)
+    loadings = method_named(settings.options.method).loadings(learned, settings, count)
     return np.linalg.qr(loadings.T.astype(float)).Q
