@@ -14,12 +14,12 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 from stories import story
-from tmanom.detector.multiview.levels import LONG, SHORT
-from tmanom.detector.multiview.scorer import q_statistic
 from weeks import Week
 
-from tmanom.detector import tuning
-from tmanom.detector.multiview.subspace import Subspace
+from tmanom.detector.multiview import common_move
+from tmanom.detector.multiview.spans import LONG, SHORT
+from tmanom.detector.multiview.statistic import q_statistic
+from tmanom.detector.parameters import DetectorParameters
 from tmanom.study.evaluation.detectors import Rolling, Run, detector_named, overwritten
 from tmanom.study.evaluation.judge import Judge
 from tmanom.study.evaluation.suites import GROUP_OF, GROUPS
@@ -32,8 +32,7 @@ _NOISE = ClockView(lambda days: np.random.default_rng(0).standard_normal(days.sh
 # Changes that no flag makes.
 PATCHES = {
     "noise": lambda: patch.dict(VIEWS, day=_NOISE, week=_NOISE, synthetic=_NOISE),
-    "no vote": lambda: patch.object(Subspace, "correction", lambda self, moves, prior: 0 * prior),
-    "apart": lambda: patch.object(tuning, "SMALL_PACKET", np.inf),  # bits then explain no packet
+    "no vote": lambda: patch.object(common_move, "vote", lambda moves, prior, subspace: prior),
 }
 SPANS = {"short": SHORT, "long": LONG}
 
@@ -89,9 +88,9 @@ def _judge(week, trial_suite, variant, cases, with_events, seeds):
     with ExitStack() as changes:
         if variant.patch:
             changes.enter_context(PATCHES[variant.patch]())
-        for name, value in variant.tuned:
-            changes.enter_context(patch.object(tuning, name, value))
         trial = week.trial(trial_suite, views=variant.views, refit=variant.refit)
+        parameters = DetectorParameters(**dict(variant.tuned))
+        trial = replace(trial, settings=replace(trial.settings, parameters=parameters))
         detector = detector_named(variant.method, trial)
         untouched = _runs(detector, Round(trial.traffic, []), cases, ())
         untouched |= {case: detector.untouched for case in cases if not case.without}
@@ -136,7 +135,8 @@ def _without(parts, name):
     for part in parts:
         if name:
             terms = part.scores.strongest
-            q = q_statistic(x for x in terms if name != x[0].level and SPANS.get(name) != x[0].span)
+            left = (x for x in terms if name != x[0].level and SPANS.get(name) != x[0].span)
+            q = q_statistic(left, DetectorParameters())
             part = replace(part, q=np.where(np.isnan(part.q), np.nan, q))
         yield part
 

@@ -4,13 +4,14 @@ A cell is its text, a job that gives its text, or a list of figures yet to be me
 """
 
 from functools import partial
-from math import isnan
+from math import inf, isnan
 from typing import NamedTuple
 
 import band_coverage
 import classify_accuracy
 import collector_faults
 import estimated_flows
+import labelled
 import link_events
 import steadiness
 from runs import Case, Variant
@@ -23,6 +24,7 @@ _OF_UNTOUCHED = {"events_per_day": ".1f", "default_flagged_share": ".1%"}
 _FORMS = {"count": "d", "size_error": ".1%"} | _OF_UNTOUCHED
 _OF_SCORES = ("count", "recall", "cover", *_OF_UNTOUCHED)
 CCA, NOISE, ONE_FIT = Variant(), Variant(patch="noise"), Variant(refit="never")
+UNPAIRED = Variant(tuned=(("small_packet", inf),))  # bits then explain no packet
 BANDS = {"Moving-average band": Variant("ewma-band"), "Seasonal band": Variant("seasonal-band")}
 
 
@@ -143,7 +145,7 @@ def measures():
     yield "`cca`", "Weeks not tuned on", "Tuning weeks"
     yield from (row(label, field) for label, field in (_OVERALL | _AT_DEFAULT).items())
     yield from (row(f"Recall of `{kind}`", kind=kind) for kind in GROUPS["floods"])
-    apart = {"variant": Variant(patch="apart"), "splits": [HELD_OUT]}
+    apart = {"variant": UNPAIRED, "splits": [HELD_OUT]}
     yield row("Recall, with packets not paired with bits", **apart)
     yield row("The same, of `packet-flood`", kind="packet-flood", **apart)
     yield row("Recall of a moving-average band", variant=BANDS["Moving-average band"])
@@ -195,6 +197,7 @@ TABLES = {
     "links": links,
     "steadiness": steady,
     "stories": stories,
+    "labelled": labelled.table,
     "bands": band_coverage.table,
     "collector-faults": collector_faults.table,
     "link-events": link_events.table,

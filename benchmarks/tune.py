@@ -3,7 +3,7 @@
     python benchmarks/tune.py [NAME ...]
 
 Each number is moved up and down in turn, and a move is kept if it gains more than chance would.
-Copy what it prints into tmanom/detector/tuning.py. To be quick, it fits once a week.
+Copy what it prints into tmanom/detector/parameters.py. To be quick, it fits once a week.
 """
 
 import sys
@@ -12,12 +12,12 @@ import pandas as pd
 from runs import Case, Results, Variant
 from weeks import BACKBONES, HELD_OUT, SEEDS, TUNING, TUNING_SEEDS, weeks_of
 
-from tmanom.detector import tuning
+from tmanom.detector.parameters import DetectorParameters
 
 NAMES = [
-    "LOG_OFFSET", "RISE_FLOOR", "MIN_NOISE", "GATE", "SIGNIFICANT", "SHORT_MEMORY", "LONG_MEMORY",
-    "NOISE_MEMORY", "CENTRE_DAYS", "RIDGE", "COMPONENTS", "TAIL_SHARE", "BURST_WEIGHT",
-    "DRIFT_WEIGHT", "Q_POWER",
+    "log_offset", "rise_floor", "min_noise", "gate", "max_vote", "short_memory", "long_memory",
+    "noise_memory", "centre_days", "ridge", "components", "tail_share", "burst_weight",
+    "drift_weight", "dip_weight", "q_power",
 ]  # fmt: skip
 IMPORTANCE = pd.Series({"abrupt": 1, "cover": 0.5, "shift": 0.25, "subtle": 0.7, "worst": 0.2})
 BUDGETS = (1.5, 2, 2.6)  # alarms a day; a mean over three is steadier than one
@@ -54,7 +54,7 @@ def merit(table):
 
 
 def refit(names):
-    numbers = {name: getattr(tuning, name) for name in names}
+    numbers = {name: getattr(DetectorParameters(), name) for name in names}
     best = figures(numbers)
     for name in names:
         for factor in (STEP, 1 / STEP):

@@ -20,6 +20,7 @@ from tmanom.detector.settings import Settings
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import read_traffic
 from tmanom.study.synth import synthesize
+from tmanom.traffic.nodes import NodeGroups
 from tmanom.views.clock import ClockView
 from tmanom.views.registry import VIEWS
 
@@ -42,8 +43,9 @@ def ceilings_found(traffic, jitter=0.0, **parameters):
     model = fit(traffic.rows(0, 7 * 288), settings).model
     days, found = traffic.rows(7 * 288, 10 * 288).with_flows(model.flows), []
     calm = model.score(days, settings.zone).q <= model.limit
-    for group in range(2 * len(model.nodes)):
-        values, flows = days.values.copy(), model.groups.members(group)
+    groups = NodeGroups(days.flows, days.nodes)
+    for group in range(len(groups.sizes)):
+        values, flows = days.values.copy(), groups.members(group)
         spans = [slice(day * 288 + 132, day * 288 + 252) for day in range(3)]
         for rows in spans:
             sums = values[rows, flows].sum(axis=1, keepdims=True)

@@ -14,6 +14,7 @@ import pytest
 from tmanom import detect
 from tmanom.detector.fit import fit
 from tmanom.detector.options import DetectOptions
+from tmanom.detector.parameters import DetectorParameters
 from tmanom.detector.routes import Routes
 from tmanom.detector.settings import Settings
 from tmanom.engine import Engine
@@ -150,7 +151,7 @@ def test_a_flood_an_outage_and_a_shift_name_their_places():
 def test_a_link_that_never_changes_leaves_the_covariance_invertible():
     loads = rates() @ shares().T
     loads[:, 0] = 1e9
-    routes = Routes.fit(matrix(loads), Routing(LINKS, FLOWS, shares()))
+    routes = Routes.fit(matrix(loads), Routing(LINKS, FLOWS, shares()), DetectorParameters())
     assert np.linalg.cond(routes.covariance) < 1e9
 
 

@@ -2,19 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 
-import numpy as np
-
-from tmanom.arrays import known_median
 from tmanom.detector.learnable import learnable_part
 from tmanom.detector.method import Fit, method_named
-from tmanom.detector.model import Model, Scored, Usual
+from tmanom.detector.model import Model, Scored
 from tmanom.detector.routes import Routes
 from tmanom.detector.settings import Settings
 from tmanom.errors import UsageError
 from tmanom.traffic.matrix import TrafficMatrix
-from tmanom.traffic.measures import Measure
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +22,7 @@ class Fitted:
 
     def scored(self, first: int = 0) -> Scored:
         """The history from row `first` on, scored by the model that was fitted on it."""
-        history, learned = (each.rows(first, len(each)) for each in (self.history, self.learned))
+        history, learned = (bins.rows(first, len(bins)) for bins in (self.history, self.learned))
         return Scored.of(history, self.model, learned, self.fit.scores(first))
 
 
@@ -48,32 +44,17 @@ def fit_each(
     if learned.network == "links" and settings.routing:
         routes = Routes.fit(learned, settings.routing, settings.parameters)
 
-    @cache
-    def usual_in(measure: Measure) -> Usual:
-        return _usual(learned.in_measure(measure), settings)
-
     def fitted(finish: Callable[[], Fit]) -> Fitted:
-        each = finish()
-        usual = {name: usual_in(name) for name in each.scorer.measures}
-        limit = each.limit(settings.options)
+        found = finish()
         model = Model(
             method=settings.options.method,
             flows=learned.flows,
-            usual=usual,
-            scorer=each.scorer,
-            limit=limit,
+            totals={name: learned.in_measure(name).usual_total for name in found.scorer.measures},
+            scorer=found.scorer,
+            limit=found.limit(settings.options),
             routes=routes,
         )
-        return Fitted(model, each, history, learned)
+        return Fitted(model, found, history, learned)
 
     method = method_named(settings.options.method)
-    return [partial(fitted, each) for each in method.fit(learned, settings, counts, routes)]
-
-
-def _usual(history: TrafficMatrix, settings: Settings) -> Usual:
-    """An hour that has no bin of its own takes the nearest earlier one that has."""
-    rows = np.flatnonzero(history.present)[:: history.bins_in("30min")]
-    hours = np.asarray(history.clock(settings.zone).hour)[rows]
-    seen = np.unique(hours)
-    medians = np.stack([known_median(history.values[rows[hours == hour]]) for hour in seen])
-    return Usual(history.usual_total, medians[np.searchsorted(seen, np.arange(24), "right") - 1])
+    return [partial(fitted, finish) for finish in method.fit(learned, settings, counts, routes)]

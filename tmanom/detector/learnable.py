@@ -54,11 +54,10 @@ def _idle_at_first(history: TrafficMatrix, bins: int) -> TrafficMatrix:
     if not len(late := np.flatnonzero(np.isnan(history.values[first]).all(axis=0))):
         return history
     is_before = np.logical_and.accumulate(np.isnan(history.values[:, late]))
-    is_idle = is_before & history.present[:, None]
 
     def filled(cells: Floats) -> Floats:
-        cells = cells.copy()
-        cells[:, late] = np.where(is_idle, 0, cells[:, late])
+        cells, is_present = cells.copy(), ~np.isnan(np.fmax.reduce(cells, axis=1, keepdims=True))
+        cells[:, late] = np.where(is_before & is_present, 0, cells[:, late])
         return cells
 
     measures = {name: filled(cells) for name, cells in history.measures.items()}

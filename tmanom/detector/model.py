@@ -3,27 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import compress
-from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from tmanom.arrays import Floats, pick
+from tmanom.arrays import Floats
 from tmanom.detector.cause import Cause
 from tmanom.detector.method import Scorer, Scores
 from tmanom.detector.routes import Routes
-from tmanom.traffic.matrix import Flow, TrafficMatrix, columns_of
+from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.measures import Measure
-from tmanom.traffic.nodes import NodeGroups
-
-
-class Usual(NamedTuple):
-    """The history's medians in one measure."""
-
-    total: float  # of the network
-    day: Floats  # hours of the local clock by flows
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,27 +22,15 @@ class Model:
 
     method: str  # its key in `METHODS`; the scorer names the one that really ran
     flows: tuple[Flow, ...]
-    usual: dict[Measure, Usual]
+    totals: dict[Measure, float]  # the history's usual traffic
     scorer: Scorer
     limit: float
-    measure: Measure = "bits"  # which `total` and `usual_day` are in
+    measure: Measure = "bits"  # which `total` is in
     routes: Routes | None = None  # of the flows behind the columns, if those are links
 
     @property
     def total(self) -> float:
-        return self.usual[self.measure].total
-
-    @property
-    def usual_day(self) -> Floats:
-        return self.usual[self.measure].day
-
-    @cached_property
-    def nodes(self) -> tuple[str, ...]:
-        return tuple(sorted({node for flow in self.flows for node in flow}))
-
-    @cached_property
-    def groups(self) -> NodeGroups:
-        return NodeGroups(self.flows, self.nodes)
+        return self.totals[self.measure]
 
     def _covering(self, bins: TrafficMatrix) -> Model:
         """The model with the new flows of these bins. They are expected idle, and count at once."""
@@ -63,16 +41,7 @@ class Model:
         if not (added := set(measured).difference(self.flows)):
             return self
         wider = tuple(sorted([*self.flows, *added]))
-        columns = columns_of(wider, self.flows)
-        return replace(
-            self,
-            flows=wider,
-            usual={
-                name: Usual(total, pick(day, columns, 0))
-                for name, (total, day) in self.usual.items()
-            },
-            scorer=self.scorer.with_flows(self.flows, wider),
-        )
+        return replace(self, flows=wider, scorer=self.scorer.with_flows(self.flows, wider))
 
     def score(self, traffic: TrafficMatrix, zone: ZoneInfo) -> Scored:
         """Score the next bins. The result's model is the one that has seen them."""

@@ -12,7 +12,7 @@ import pandas as pd
 from tmanom.array_records import array_of, to_record
 from tmanom.detector.method import method_named
 from tmanom.detector.methods import METHODS
-from tmanom.detector.model import Model, Usual
+from tmanom.detector.model import Model
 from tmanom.detector.rolling import RollingFit
 from tmanom.detector.routes import Routes
 from tmanom.traffic.matrix import Flow
@@ -26,7 +26,7 @@ _CHECKSUM_BYTES = 4
 class _Model(msgspec.Struct):
     method: str
     flows: tuple[Flow, ...]
-    usual: dict[Measure, Usual]
+    totals: dict[Measure, float]
     limit: float
     routes: Routes | None
     scorer: msgspec.Raw  # of the method's `scorer_type`
@@ -46,7 +46,7 @@ def pack(rolling: RollingFit) -> bytes:
         stored = _Model(
             method=model.method,
             flows=model.flows,
-            usual=model.usual,
+            totals=model.totals,
             limit=model.limit,
             routes=model.routes,
             scorer=msgspec.Raw(_encoded(model.scorer)),
@@ -76,7 +76,7 @@ def _restored(stored: _Model) -> Model:
     return Model(
         method=stored.method,
         flows=stored.flows,
-        usual=stored.usual,
+        totals=stored.totals,
         limit=stored.limit,
         routes=stored.routes,
         scorer=msgspec.msgpack.decode(stored.scorer, type=scorer_type, dec_hook=_from_plain),

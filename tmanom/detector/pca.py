@@ -128,7 +128,7 @@ class PcaScores:
 
     def causes(self, row: int, limit: float) -> list[Cause]:
         """This Q has no parts but the flows, so the cause is the largest residual."""
-        expected, spread = (each[0] for each in self.expected(slice(row, row + 1)))
+        expected, spread = (cells[0] for cells in self.expected(slice(row, row + 1)))
         change = np.nan_to_num(self.observed[row] - expected)
         lead, score = np.abs(change).argmax(keepdims=True), float(self.q[row] / limit)
         return [Cause("flow", lead, bool(change[lead[0]] > 0), "short", score, expected, spread)]

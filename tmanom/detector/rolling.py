@@ -54,8 +54,8 @@ class RollingFit:
     def _spans(self, traffic: TrafficMatrix, settings: Settings) -> list[tuple[int, int]]:
         first = max(traffic.row_at(self.position), 0)
         times = traffic.times[first:]
-        periods = [times.floor(each) for each in (_MAX_AT_ONCE, settings.refit) if each]
-        changes = np.any([each[1:] != each[:-1] for each in periods], axis=0)
+        periods = [times.floor(span) for span in (_MAX_AT_ONCE, settings.refit) if span]
+        changes = np.any([starts[1:] != starts[:-1] for starts in periods], axis=0)
         edges = [first, *(first + 1 + np.flatnonzero(changes)).tolist(), len(traffic)]
         return [(start, stop) for start, stop in pairwise(edges) if start < stop]
 

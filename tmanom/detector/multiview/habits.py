@@ -38,6 +38,9 @@ class Habits:
     ) -> Habits:
         """`offset` is the rate that is added before a log."""
         hours = _local_hours(history, zone)
+        # Whole weeks that end with the history, so that a weekend lies in a week with weekdays.
+        start = hours.max() + 1 - -(-(np.ptp(hours) + 1) // _WEEK) * _WEEK
+        hours = hours - start
         rows = np.flatnonzero(history.present)[:: history.bins_in("6h")]
         largest = np.argsort(-known_median(history.values[rows]), kind="stable")[:_SAMPLE_FLOWS]
         sample = _hourly(np.fmax, history.values[:, largest], hours, offset)
@@ -48,7 +51,7 @@ class Habits:
             lows, highs = (_hourly(extreme, rates, hours, offset) for extreme in (np.fmin, np.fmax))
             low, high = _ranges(lows, highs, shapes, parameters)
             found = np.flatnonzero(~np.isnan(low).all(axis=0))
-            low, high = (np.exp(bound[:, found]) - offset for bound in (low, high))
+            low, high = (np.roll(np.exp(logs[:, found]) - offset, start, 0) for logs in (low, high))
             return columns.start + found, low, high
 
         blocks = in_parallel(of_block, column_blocks(len(sample), len(history.flows)))
@@ -78,9 +81,8 @@ def _local_hours(traffic: TrafficMatrix, zone: ZoneInfo) -> Ints:
 
 
 def _hourly(extreme: np.ufunc, rates: Floats, hours: Ints, offset: float) -> Floats:
-    """The log of each hour's extreme. Whole weeks are filled out with NaN."""
-    hours = hours - hours.min() // _WEEK * _WEEK
-    table = np.full(((hours.max() // _WEEK + 1) * _WEEK, rates.shape[1]), np.nan, np.float32)
+    """The log of each hour's extreme, or NaN."""
+    table = np.full((hours.max() + 1, rates.shape[1]), np.nan, np.float32)
     starts = np.flatnonzero(np.diff(hours, prepend=-1))
     for first, stop in zip(starts, [*starts[1:], len(hours)], strict=True):
         table[hours[first]] = extreme.reduce(rates[first:stop])
@@ -97,10 +99,16 @@ def _recurring(table: Floats, cycle: int) -> tuple[Floats, Floats]:
     return np.where(count >= _MIN_INSTANCES[cycle], most, np.nan), second
 
 
+def _busy(table: Floats, cycle: int) -> Floats:
+    """The level of the busy hours in each hour's own day or week, so growth is no habit."""
+    instances = table.reshape(-1, cycle, table.shape[1])
+    busy = np.stack([known_quantiles(instance, _BUSY)[0] for instance in instances])
+    return busy.repeat(cycle, axis=0)
+
+
 def _network_shape(highs: Floats, cycle: int, parameters: DetectorParameters) -> Floats:
     """The median flow's usual cycle, about its busy hours."""
-    usual = _recurring(highs, cycle)[0]
-    shape = known_median((usual - known_quantiles(usual, _BUSY)).T)
+    shape = known_median(_recurring(highs - _busy(highs, cycle), cycle)[0].T)
     return shape.clip(-np.log(parameters.deepest_night), 0)[:, None].astype(np.float32)
 
 
@@ -117,13 +125,13 @@ def _ranges(
     bumps = [table - _lasting(table, parameters) for table in (highs, -lows)]
     chances = [known_quantiles(bump, *_CHANCE.values()) for bump in bumps]
     for place, (cycle, shape) in enumerate(shapes.items()):
-        (usual_high, top), (usual_fall, bottom) = _recurring(highs, cycle), _recurring(-lows, cycle)
-        above = _recurring(lows, cycle)[0] - known_quantiles(usual_high, _BUSY)
-        below = _recurring(-highs, cycle)[0] + known_quantiles(-usual_fall, _BUSY) + shape
+        above = _recurring(lows - _busy(highs, cycle), cycle)[0]
+        below = _recurring(_busy(lows, cycle) - highs, cycle)[0] + shape
         is_habit = (_lasting(above, parameters) > far) | (_lasting(below, parameters) > far)
         for bump, chance in zip(bumps, chances, strict=True):
             least = np.maximum(parameters.brief_ratio * chance[place], parameters.brief_size)
             is_habit |= _recurring(bump, cycle)[0] > least
+        top, bottom = _recurring(highs, cycle)[1], _recurring(-lows, cycle)[1]
         is_near, repeats = _nearby(np.logical_or, is_habit, -1, 1), (_WEEK // cycle, 1)
         top = np.where(is_near, _nearby(np.fmax, top, -1, 1) + margin, np.nan)
         bottom = np.where(is_near, _nearby(np.fmax, bottom, -1, 1) + margin, np.nan)

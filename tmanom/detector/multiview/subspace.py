@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tmanom.arrays import Floats, Ints, has_unknown, known_median, or_zero, pick
+from tmanom.arrays import Floats, Ints, has_unknown, known_mean, known_median, or_zero, pick
 from tmanom.detector.multiview.series import PERIOD, Series
 from tmanom.detector.multiview.views import (
     SecondView,
@@ -90,7 +90,7 @@ class Decomposition:
         moves = node_moves(departures, self._weights, series)
         self._voting = int(np.count_nonzero(~np.isnan(moves).all(axis=0)))
 
-        standard = np.nan_to_num(moves / robust_deviation(moves, parameters))
+        standard = _filled(moves / robust_deviation(moves, parameters))
         first = standard @ principal_axes(standard[rows])
         first[~rows] = np.nan
         second, finish = fit_second_view(first, coarse, series, settings)
@@ -159,6 +159,13 @@ def _since_first_use(history: TrafficMatrix) -> TrafficMatrix:
     values = history.values.copy()
     values[:, late] = np.where(is_unused, np.nan, values[:, late])
     return replace(history, values=values)
+
+
+def _filled(moves: Floats) -> Floats:
+    """A node that is unknown for a while moves as the others do. At 0 it would bend the axes."""
+    is_unknown = np.isnan(moves)
+    others = known_mean(moves, axis=1)[:, None] * ~is_unknown.all(axis=0)
+    return np.nan_to_num(np.where(is_unknown, others, moves))
 
 
 def _total_departures(history: TrafficMatrix, usual: Floats, series: Series) -> Floats:
