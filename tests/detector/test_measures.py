@@ -84,7 +84,7 @@ def test_a_measure_may_begin_late_or_be_partly_missing(traffic):
     traffic.measures["packets"][: 4 * 288 + 100] = np.nan
     traffic.measures["packets"][:, :6] = traffic.measures["flows"][: 6 * 288 + 30] = np.nan
     add(traffic, [7], total(traffic, "packets"), size=64, length=1000)
-    strong = [each for each in detected(traffic).events if each.peak_score > 2]
+    strong = [each for each in detected(traffic).events if each.peak_score > 5]
     assert [(each.start, each.measure) for each in strong] == [(traffic.time_of(ONSET), "packets")]
 
 

@@ -37,7 +37,7 @@ class Model:
         # A new link changes routes, so it waits for the next fit.
         if bins.flows == self.flows or bins.network == "links":
             return self
-        measured = compress(bins.flows, ~np.isnan(bins.values).all(axis=0))
+        measured = compress(bins.flows, ~np.isnan(np.fmax.reduce(bins.values)))
         if not (added := set(measured).difference(self.flows)):
             return self
         wider = tuple(sorted([*self.flows, *added]))

@@ -128,9 +128,11 @@ class Decomposition:
         totals = _regress(self._totals, variates, typical)
         # The network's series is made from the flows', after their loadings have been applied.
         loadings = np.hstack([flows, totals, np.zeros((len(flows), 1))]).astype(np.float32)
+        flow_bias = _bias(self._flows, variates, flows)
+        centres = self._standardiser.centres - flow_bias
         sample = slice(None, None, 4)  # enough for a median
-        fitted_flows = (variates[sample, :kept] @ flows[:kept]).astype(np.float32)
-        fitted_moves = variates[:, :kept] @ moves[:kept]
+        fitted_flows = (variates[sample, :kept] @ flows[:kept]).astype(np.float32) - flow_bias
+        fitted_moves = variates[:, :kept] @ moves[:kept] - _bias(self._moves, variates, moves)
         flow_noise = robust_deviation(self._flows[sample] - fitted_flows, parameters)
         # A deep daily cycle makes a flow no worse a witness, as long as it keeps to it.
         steadiness = np.square(self._shares / (flow_noise + parameters.weight_floor))
@@ -139,7 +141,7 @@ class Decomposition:
             components=count,
             second=self._second,
             correlations=self.correlations[: variates.shape[1]],
-            standardiser=self._standardiser,
+            standardiser=replace(self._standardiser, centres=centres),
             weights=self._weights,
             witnesses=_witnesses(steadiness, parameters.max_voters),
             loadings=loadings,
@@ -181,6 +183,14 @@ def _witnesses(weights: Floats, most: int) -> Ints:
     is_steady = weights[steadiest] >= _MIN_WITNESS_WEIGHT * weights[steadiest].mean()
     witnesses: Ints = steadiest[is_steady]
     return witnesses
+
+
+def _bias(cells: Floats, variates: Floats, loadings: Floats) -> Floats:
+    """Each column's mean common move in its known rows: one closed at night is centred high."""
+    known = ~np.isnan(cells)
+    means = (variates - variates.mean(axis=0)).T.astype(np.float32) @ known
+    bias: Floats = (means * loadings).sum(axis=0) / known.sum(axis=0).clip(1)
+    return bias.astype(np.float32)
 
 
 def _regress(cells: Floats, variates: Floats, typical: Floats) -> Floats:
