@@ -6,6 +6,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Literal, Union, get_args, get_origin
 
+from tmanom.causes.options import CauseOptions
 from tmanom.classifier.options import LabelOptions
 from tmanom.detector.methods import METHODS
 from tmanom.detector.options import DetectOptions
@@ -28,7 +29,7 @@ Source: TypeAlias = pd.DataFrame | str | Path | Sequence[pd.DataFrame | str | Pa
 '''
 # The groups of options beside those of reading, and the names that the function itself declares.
 KEYWORDS = {
-    "DetectKeywords": ([DetectOptions, LabelOptions, RuleOptions], []),
+    "DetectKeywords": ([DetectOptions, LabelOptions, RuleOptions, CauseOptions], []),
     "SweepKeywords": ([SweepOptions, SweepDetector], ["components"]),
     "EvaluateKeywords": ([EvaluateOptions, EvaluateDetector], []),
     "ClassifyKeywords": ([DetectOptions], ["method"]),

@@ -8,6 +8,7 @@ from tmanom.errors import InputError, NotFittedError, TmanomError, UsageError
 if TYPE_CHECKING:
     from tmanom.api import (
         Classification,
+        Contributor,
         Culprit,
         Detection,
         Evaluation,
@@ -30,6 +31,7 @@ __all__ = [
     "LDA",
     "PCA",
     "Classification",
+    "Contributor",
     "Culprit",
     "DeepCCA",
     "Detection",

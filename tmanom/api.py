@@ -2,19 +2,22 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, TypeVar, Unpack, get_args
 
 import pandas as pd
 
+from tmanom.causes.events import open_causes
+from tmanom.causes.options import CauseOptions
 from tmanom.classifier.job import Classification, train_classifier
 from tmanom.classifier.label_file import read_labels
 from tmanom.classifier.options import Discriminant, LabelOptions
 from tmanom.classifier.triage import Triage
 from tmanom.detector.options import DetectOptions
 from tmanom.errors import UsageError
+from tmanom.events.contributor import Contributor
 from tmanom.events.detection import Detection
 from tmanom.events.event import Culprit, Event
 from tmanom.events.rules.options import RuleOptions
@@ -50,7 +53,7 @@ from tmanom.study.synth import synthesize
 from tmanom.traffic.quantities import parse_duration
 
 __all__ = [
-    "Classification", "Culprit", "Detection", "Evaluation", "Event", "Sweep",
+    "Classification", "Contributor", "Culprit", "Detection", "Evaluation", "Event", "Sweep",
     "classify", "detect", "evaluate", "read", "sweep_pcs", "synth",
 ]  # fmt: skip
 
@@ -94,8 +97,8 @@ def detect(
 
     `expected` names a file to write each flow's or link's observed and expected rate and band to.
     """
-    reading, detector, labels, rules = _grouped(
-        options, ReadOptions, DetectOptions, LabelOptions, RuleOptions
+    reading, detector, labels, rules, cause_options = _grouped(
+        options, ReadOptions, DetectOptions, LabelOptions, RuleOptions, CauseOptions
     )
     sources, path = (
         _listed(source),
@@ -105,10 +108,13 @@ def detect(
         {"expected": path}, [*sources, labels.model, rules.rules, *vars(reading).values()]
     )
     triage = Triage.load(labels, rules, reading.timezone)
-    traffic, settings, start = load(sources, reading, detector, _text(since), _text(until))
-    with writing_expected(path, traffic) as write:
-        found = detect_events(traffic, settings, start, rules=triage.rules, on_scored=write)
-    return triage.applied_to(found, traffic, show_muted=rules.show_muted)
+    with open_causes(cause_options, reading) as causes:
+        span = _text(since), _text(until)
+        traffic, settings, start = load(sources, reading, detector, *span, causes.report)
+        with writing_expected(path, traffic) as write:
+            found = detect_events(traffic, settings, start, rules=triage.rules, on_scored=write)
+        found = triage.applied_to(found, traffic, show_muted=rules.show_muted)
+        return replace(found, events=causes.added_to(found.events, traffic, settings.zone))
 
 
 @_listing_keywords

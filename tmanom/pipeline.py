@@ -20,6 +20,7 @@ from tmanom.errors import InputError, UsageError
 from tmanom.events.detection import Detection
 from tmanom.events.history import History
 from tmanom.events.rules.rule import NO_RULES, Rules
+from tmanom.ingest.context import Report
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import read_traffic
 from tmanom.traffic.matrix import TrafficMatrix, columns_of
@@ -35,6 +36,7 @@ def load(
     options: DetectOptions,
     since: str | None = None,
     until: str | None = None,
+    report: Report | None = None,
 ) -> tuple[TrafficMatrix, Settings, pd.Timestamp | None]:
     """Options are checked before anything is read, so that a typo fails at once."""
     settings = Settings.parse(options, reading.timezone)
@@ -43,7 +45,9 @@ def load(
     if start and end and end <= start:
         raise UsageError("--until must be later than --since.")
     earliest = None if start is None else start - settings.history
-    traffic = read_traffic(sources, reading, since=earliest, until=end, whole_bins=True)
+    traffic = read_traffic(
+        sources, reading, since=earliest, until=end, whole_bins=True, report=report
+    )
     for text in option_warnings(traffic, settings, is_review=start is None):
         log.warning("%s", text)
     return *with_routing(traffic, settings, reading), start

@@ -1,11 +1,13 @@
 """`tmanom detect`."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from tmanom.causes.options import CauseOptions
 from tmanom.classifier.options import LabelOptions
 from tmanom.cli.shared import OUTPUT, Format, Report, Since, Sources, Until
 from tmanom.detector.options import DetectOptions
@@ -39,6 +41,7 @@ def command(
     rules: RuleOptions,
     labels: LabelOptions,
     reading: ReadOptions,
+    cause_options: CauseOptions,
     since: Since = None,
     until: Until = None,
     output_format: Format = "table",
@@ -55,6 +58,7 @@ def command(
     tmanom detect traffic.parquet --model labels.json --mute backup
     tmanom detect traffic.parquet --rules rules.toml --expected expected.parquet
     """
+    from tmanom.causes.events import open_causes
     from tmanom.classifier.triage import Triage
     from tmanom.output.events import describe_fit, events_csv, print_detection, write_scores
     from tmanom.output.expected import writing_expected
@@ -64,19 +68,21 @@ def command(
     inputs = [*sources, labels.model, rules.rules, *vars(reading).values()]
     check_outputs({"--scores": scores, "--expected": expected, "--report": report}, inputs)
     triage = Triage.load(labels, rules, reading.timezone)
-    traffic, settings, start = load(sources, reading, options, since, until)
-    with writing_expected(expected, traffic) as write:
-        found = detect_events(
-            traffic,
-            settings,
-            start,
-            rules=triage.rules,
-            keep_expected=report is not None,
-            on_scored=write,
-        )
-    logging.getLogger(__name__).info("Scored by %s.", describe_fit(found))
-    detected = len(found.events)
-    found = triage.applied_to(found, traffic, show_muted=rules.show_muted)
+    with open_causes(cause_options, reading) as causes:
+        traffic, settings, start = load(sources, reading, options, since, until, causes.report)
+        with writing_expected(expected, traffic) as write:
+            found = detect_events(
+                traffic,
+                settings,
+                start,
+                rules=triage.rules,
+                keep_expected=report is not None,
+                on_scored=write,
+            )
+        logging.getLogger(__name__).info("Scored by %s.", describe_fit(found))
+        detected = len(found.events)
+        found = triage.applied_to(found, traffic, show_muted=rules.show_muted)
+        found = replace(found, events=causes.added_to(found.events, traffic, settings.zone))
     if report is not None:
         from tmanom.output.report.detection import write_detection_page
 

@@ -2,14 +2,17 @@
 
 import logging
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tmanom.cli.shared import Seed
 from tmanom.errors import UsageError
 from tmanom.files import atomic_path, check_outputs
-from tmanom.study.options import KINDS_HELP, parse_kinds, parse_measures
+from tmanom.study.options import KINDS_HELP, parse_kinds, parse_measures, parse_names
+
+if TYPE_CHECKING:
+    from tmanom.traffic.matrix import TrafficMatrix
 
 log = logging.getLogger(__name__)
 
@@ -19,11 +22,17 @@ def command(
         Path, typer.Option("--output", "-o", metavar="FILE", help="Parquet or CSV file to write.")
     ],
     nodes: Annotated[
-        int, typer.Option(metavar="N", help="Nodes; every pair of them is a flow.")
-    ] = 12,
+        int | None,
+        typer.Option(
+            metavar="N", help="Nodes; every pair of them is a flow. Default: 12, or 4 for records."
+        ),
+    ] = None,
     days: Annotated[
-        int, typer.Option(metavar="N", min=1, max=3660, help="Length of the traffic.")
-    ] = 21,
+        int | None,
+        typer.Option(
+            metavar="N", min=1, max=3660, help="Its length. Default: 21, or 7 for records."
+        ),
+    ] = None,
     step: Annotated[str, typer.Option(metavar="DURATION", help="Length of a bin.")] = "5min",
     seed: Seed = 0,
     incidents: Annotated[
@@ -46,6 +55,15 @@ def command(
         Path | None,
         typer.Option(metavar="FILE.csv", help="Also list that backbone's links, for --routing."),
     ] = None,
+    records: Annotated[
+        bool,
+        typer.Option(
+            "--records",
+            metavar="",
+            help="Write flow records as nfdump's CSV. Their --kinds are reflection, syn-flood, "
+            "transfer, carpet-bombing, lost-network and scan; by default, one of each.",
+        ),
+    ] = False,
 ) -> None:
     """Write realistic synthetic traffic with known incidents.
 
@@ -54,6 +72,7 @@ def command(
     tmanom synth -o slow.parquet --kinds creep,drain --truth incidents.csv
     tmanom synth -o floods.parquet --measures all --kinds floods
     tmanom synth -o flows.parquet --link-loads loads.parquet --topology links.csv
+    tmanom synth -o records.csv --records
     tmanom synth -o carrier.parquet --nodes 100 --days 21 --incidents 0
     """
     from tmanom.output.canonical import check_target, write_traffic
@@ -73,6 +92,18 @@ def command(
     check_outputs(
         {"-o": output, "--truth": truth, "--link-loads": link_loads, "--topology": topology}
     )
+    if records:
+        if output.suffix.lower() != ".csv" or link_loads or topology or measures:
+            raise UsageError(
+                "--records writes a .csv file, without --measures, --link-loads or --topology."
+            )
+        length = parse_duration(step, "--step")
+        matrix, _ = synthesize(
+            nodes=4 if nodes is None else nodes, days=days or 7, step=length, seed=seed, incidents=0
+        )
+        _write_records(matrix, output, truth, kinds, incidents, seed)
+        return
+    nodes, days = 12 if nodes is None else nodes, days or 21
     if (link_loads or topology) and nodes > MAX_BACKBONE_NODES:
         raise UsageError(f"a backbone has at most {MAX_BACKBONE_NODES} nodes. Lower --nodes.")
     counted = parse_measures(measures)
@@ -105,3 +136,24 @@ def command(
     )
     if incidents and len(planted) < incidents:
         log.warning("Some kinds of incident need more flows or more time. Raise --nodes or --days.")
+
+
+def _write_records(
+    traffic: "TrafficMatrix",
+    output: Path,
+    truth: Path | None,
+    kinds: list[str] | None,
+    count: int | None,
+    seed: int,
+) -> None:
+    from tmanom.output.records import csv_text
+    from tmanom.study.synth_records import KINDS, TRUTH_COLUMNS, plan, write_records
+
+    planted = plan(traffic, parse_names(kinds or ["all"], KINDS, "--kinds"), count, seed)
+    with atomic_path(output) as partial:
+        write_records(traffic, planted, partial, seed)
+    if truth:
+        with atomic_path(truth) as partial:
+            rows = (incident.record(traffic) for incident in planted)
+            partial.write_text(csv_text(TRUTH_COLUMNS, rows), encoding="utf-8")
+    log.info(f"Wrote {output}: synthetic flow records; incidents planted: {len(planted)}.")

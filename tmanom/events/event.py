@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 from zlib import crc32
@@ -14,6 +14,7 @@ import pandas as pd
 from tmanom.arrays import Floats
 from tmanom.detector.cause import Level, Span
 from tmanom.events.baseline import Baseline
+from tmanom.events.contributor import Contributor
 from tmanom.events.location import Location
 from tmanom.traffic.matrix import Flow, columns_of
 from tmanom.traffic.measures import Measure
@@ -179,6 +180,10 @@ class Event:
     links: tuple[LinkLoad, ...] = ()  # that it touched, where loads are measured
     alternatives: tuple[Location, ...] = ()  # other places that explain the loads about as well
 
+    # From the flow records, if there are any
+    contributors: tuple[Contributor, ...] = ()  # largest first
+    cause: str | None = None  # those in words, or why there are none. The summary ends with it
+
     # Its life
     outcome: Outcome | None = None  # None while it is open
     ongoing: bool = False
@@ -212,6 +217,12 @@ class Event:
     def is_fault(self) -> bool:
         """Whether it tells of broken data, and not of traffic."""
         return self.kind in (*FAULT_KINDS, STALE_FEED)
+
+    def with_cause(self, text: str | None, contributors: tuple[Contributor, ...] = ()) -> Event:
+        """In place of any that it had."""
+        own = self.summary.removesuffix(f" {self.cause}") if self.cause else self.summary
+        summary = f"{own} {text}" if text else own
+        return replace(self, summary=summary, cause=text, contributors=contributors)
 
     def record(self) -> dict[str, Any]:
         """The event's JSON form."""
@@ -250,6 +261,8 @@ class Event:
             "critical_end": self.critical_end and self.critical_end.isoformat(),
             "repeats": self.repeats,
             "flaps": self.flaps,
+            "cause": self.cause,
+            "contributors": [asdict(contributor) for contributor in self.contributors],
         }
 
 

@@ -5,19 +5,23 @@ from __future__ import annotations
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from tmanom.errors import InputError
+from tmanom.ingest.files.documents import Document
 from tmanom.ingest.options import SPELLING_FLAGS, ReadOptions
 from tmanom.options import flag_name
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.measures import Measure
 
 log = logging.getLogger(__name__)
+
+
+Span = tuple[int, int]  # from one Unix time to another
 
 
 class Reject(NamedTuple):
@@ -39,6 +43,10 @@ class Report:
     record_lengths: Counter[int] = field(default_factory=Counter)  # bytes, by a record's minutes
     # For the measures whose numbers do not say that they are rates, the rate that 1 is read as.
     bare_units: dict[Measure, float] = field(default_factory=dict)
+    # Where the flow records are, so that they can be asked for the causes of events.
+    record_files: dict[Document, Span] = field(default_factory=dict)
+    record_servers: list[str] = field(default_factory=list)
+    scratch: ExitStack | None = None  # if given, it holds the copies of pipes beyond the read
     logged: set[str] = field(default_factory=set)
     headings: dict[object, Any] = field(default_factory=dict)  # many files may share one header
 

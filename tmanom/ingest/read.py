@@ -3,7 +3,7 @@
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -130,7 +130,9 @@ def _with_network(
 def _readings(sources: Sequence[Source], context: Context) -> list[Readings]:
     names = [str(source) for source in sources if not isinstance(source, pd.DataFrame)]
     paths = [name for name in names if not is_server(name)]
-    with TemporaryDirectory(prefix="tmanom-") as scratch:
+    with ExitStack() as own:
+        holder = context.report.scratch or own
+        scratch = holder.enter_context(TemporaryDirectory(prefix="tmanom-"))
         documents = list(_documents(paths, context, Path(scratch)))
         parts, nothing = read_documents(documents, context)
     for source in sources:

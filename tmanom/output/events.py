@@ -31,7 +31,7 @@ _LATER_COLUMNS = (
     "severity", "direction", "outcome", "rule", "muted", "scope", "origin", "destination",
     "trigger_level", "trigger_span", "measure", "size", "observed", "expected", "packet_bytes",
     "expected_packet_bytes", "basis", "links", "utilisation", "alternatives", "confirmed",
-    "resumed", "critical_start", "critical_end", "repeats", "flaps",
+    "resumed", "critical_start", "critical_end", "repeats", "flaps", "cause", "filter",
 )  # fmt: skip
 SEVERITY_STYLES = {"critical": "bold red", "warning": "yellow", "muted": "dim"}
 _NARROW, _START_WIDTH = 80, 16  # columns
@@ -57,6 +57,7 @@ def _flat(record: Mapping[str, Any]) -> dict[str, Any]:
         **{name: record[f"{name}_bps"] for name in ("size", "observed", "expected")},
         **(record["rates"] or {}),
         "flows": ";".join(map(str, flows)),
+        "filter": " or ".join(f"({own['filter']})" for own in record["contributors"]),
         "links": ";".join(str(Flow(link["source"], link["target"])) for link in links),
         "utilisation": max(filter(None, (link["utilisation"] for link in links)), default=None),
         "alternatives": ";".join(str(_alternative(place)) for place in record["alternatives"]),

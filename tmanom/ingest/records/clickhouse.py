@@ -3,15 +3,16 @@
 import glob
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import duckdb
 import pandas as pd
 
 from tmanom.errors import UsageError
-from tmanom.ingest.context import Context
+from tmanom.ingest.context import Context, Span
 from tmanom.ingest.records.bins import whole_bins
 from tmanom.ingest.records.columns import columns_of, conditions
 from tmanom.ingest.records.matrix import to_matrices
@@ -45,6 +46,8 @@ _NOT_SUMS = "it did not answer with sums. Give the address of its HTTP interface
 def read_clickhouse(address: str, context: Context) -> TrafficMatrix:
     with _summed(address, context) as (sums, table):
         [traffic] = to_matrices(sums).values()
+    if context.measure == "bits":
+        context.report.record_servers.append(address)
     if context.whole_bins and (table.columns.end or table.columns.duration):
         traffic = whole_bins(traffic, context.report.record_lengths)
     span = (
@@ -53,12 +56,25 @@ def read_clickhouse(address: str, context: Context) -> TrafficMatrix:
     return traffic.between(*span)
 
 
-def counted_records(address: str, context: Context) -> tuple["Table", str]:
-    """The table, and a query of the records behind the bins of the context's span.
+def raw_table(address: str, context: Context, spans: Sequence[Span]) -> "Table":
+    """The records of `spans`. Akvorado's roll-ups lack the addresses and ports of its raw table."""
+    options = _with_preset(context).options if context.options.preset else context.options
+    if options.preset:
+        options = replace(options, table=_ROLL_UP.sub("", str(options.table)))
+    since, until = (pd.Timestamp(end(map(end, spans)), unit="s", tz="UTC") for end in (min, max))
+    server = Server("ClickHouse", address, context)
+    context = replace(context, options=options, source=server.name, since=since, until=until)
+    return Table(server, context, spans)
 
-    The query has the columns that `files.counted_records` gives. Only sums have travelled for it.
+
+def counted_records(table: "Table") -> str:
+    """A query of the table's records that count, as in `files.counted_records`.
+
+    It has the table's own columns too. Only sums have travelled for it.
     """
-    with _summed(address, context) as (sums, table):
+    with open_sums([table.context.source], table.context) as sums:
+        sums.choose_step(0)
+        sums.fill(lambda: table.insert(sums), [table.columns])
         sums.name_nodes()
 
         def lookup(key: str, value: str, absent: str) -> str:
@@ -72,15 +88,12 @@ def counted_records(address: str, context: Context) -> tuple["Table", str]:
         kept = sums.rows(f"SELECT DISTINCT {route.format('')} FROM named WHERE is_egress")
         routes = ", ".join(table.literal(key) for (key,) in [("",), *kept])
         rate = lookup("exporter", "(max(factor) OVER (PARTITION BY exporter))", "1")
-        return (
-            table,
-            f"""
+        return f"""
             SELECT *, {lookup("origin", "from_node", "")} AS tm_from_node,
                 {lookup("destination", "to_node", "")} AS tm_to_node,
                 if(tm_states_rate, 1, toFloat64({rate})) AS tm_factor
             FROM ({table.records(sums.step_seconds)})
-            WHERE tm_fault = '' AND (NOT tm_is_egress OR {route.format("tm_")} IN ({routes}))""",
-        )
+            WHERE tm_fault = '' AND (NOT tm_is_egress OR {route.format("tm_")} IN ({routes}))"""
 
 
 @contextmanager
@@ -115,8 +128,9 @@ def _with_preset(context: Context) -> Context:
 class Table(Select):
     unnest = "arrayJoin"
 
-    def __init__(self, server: Server, context: Context) -> None:
-        self._server, self._context, self.starts = server, context, range(0)
+    def __init__(self, server: Server, context: Context, spans: Sequence[Span] = ()) -> None:
+        """Without `spans`, it holds all of the context's span."""
+        self._server, self.context, self._spans, self.starts = server, context, spans, range(0)
         self._name = ".".join(
             _quoted(part, "`") for part in str(context.options.table).split(".", 1)
         )
@@ -137,10 +151,10 @@ class Table(Select):
             and name not in flags
             and not kind.search(self.types[name])
         }
-        super().__init__(columns._replace(**unfit))
+        super().__init__(columns._replace(**unfit), list(self.types))
 
     def insert(self, sums: Sums) -> None:
-        self.starts = span_to_ask(self._context, sums.step_seconds)
+        self.starts = span_to_ask(self.context, sums.step_seconds)
         if self.columns.received and self.is_replay():
             self.columns = self.columns._replace(received=None)
         reply = sums.folder / "reply.csv"
@@ -153,11 +167,11 @@ class Table(Select):
                 [glob.escape(str(reply)), SUMS],
             )
         except (duckdb.InvalidInputException, duckdb.ConversionException):
-            raise self._context.error(_NOT_SUMS) from None
+            raise self.context.error(_NOT_SUMS) from None
         is_sum = f"first_bin <= last_bin AND bytes BETWEEN 0 AND {MAX_BYTES * MAX_SAMPLING_RATE}"
         is_row = f"file = 0 AND records BETWEEN 1 AND {MAX_BYTES} AND (fault != '' OR {is_sum})"
         if sums.rows(f"FROM sums WHERE ({is_row}) IS NOT TRUE LIMIT 1"):
-            raise self._context.error(_NOT_SUMS)
+            raise self.context.error(_NOT_SUMS)
 
     def frame(self, query: str, names: list[str]) -> pd.DataFrame:
         return pd.read_csv(io.BytesIO(self._server.get("/", _request(query)).content), names=names)
@@ -165,15 +179,18 @@ class Table(Select):
     def literal(self, text: str) -> str:
         return _quoted(text, "'")
 
+    def cell(self, column: str) -> str:
+        return _quoted(column, "`")
+
     def text(self, column: str) -> str:
-        return f"coalesce(toString({_quoted(column, '`')}), '')"
+        return f"coalesce(toString({self.cell(column)}), '')"
 
     def number(self, column: str) -> str:
-        number = f"toFloat64({_quoted(column, '`')})"
+        number = f"toFloat64({self.cell(column)})"
         return f"coalesce({number}, 0)" if column == self.columns.size else number
 
     def seconds(self, column: str | None) -> str:
-        return f"coalesce(toFloat64(toDateTime({_quoted(str(column), '`')})), 0)"
+        return f"coalesce(toFloat64(toDateTime({self.cell(str(column))})), 0)"
 
     def fault(self) -> str:
         return f"if({IS_SIZE} AND {IS_SAMPLING}, '', '{IMPOSSIBLE}')"
@@ -181,16 +198,19 @@ class Table(Select):
     def source(self) -> str:
         """The span is tested on the bare columns, so that the table's index serves."""
         columns = self.columns
-        first, stop = (f"toDateTime({time})" for time in (self.starts.start, self.starts.stop))
-        start = end = _quoted(str(columns.start), "`")
+        start = end = self.cell(str(columns.start))
         if columns.end:
-            end = f"greatest({start}, coalesce({_quoted(columns.end, '`')}, {start}))"
+            end = f"greatest({start}, coalesce({self.cell(columns.end)}, {start}))"
         elif columns.duration:
             end = f"{start} + {MAX_RECORD_SECONDS}"
-        span = f"{end} >= {first} AND {start} < {stop}"
-        if columns.received:
-            span += f" OR {_quoted(columns.received, '`')} BETWEEN {first} AND {stop} + 3600"
-        return f"{self._name} WHERE {' AND '.join([f'({span})', *self.conditions()])}"
+        tests = []
+        for span in self._spans or [(self.starts.start, self.starts.stop)]:
+            first, stop = (f"toDateTime({time})" for time in span)
+            tests.append(f"{end} >= {first} AND {start} < {stop}")
+            if columns.received:
+                tests.append(f"{self.cell(columns.received)} BETWEEN {first} AND {stop} + 3600")
+        in_span = f"({' OR '.join(tests)})"
+        return f"{self._name} WHERE {' AND '.join([in_span, *self.conditions()])}"
 
 
 def _request(query: str) -> dict[str, object]:

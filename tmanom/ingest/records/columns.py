@@ -94,7 +94,10 @@ _FLAGS = {
 }
 # nfdump's JSON has only the keys that a record has, so the first records may not show these.
 _NFDUMP_ADDRESSES = ("ip4_router", "bgp4_next_hop", "ip4_next_hop", "src4_addr", "dst4_addr")
-_NFDUMP_RARE = ("aggr_flows", "out_bytes", "out_packets", "direction", "input_snmp")
+_NFDUMP_RARE = (
+    *("aggr_flows", "out_bytes", "out_packets", "direction", "input_snmp", "output_snmp"),
+    *("src_port", "dst_port", "tcp_flags", "src_as", "dst_as"),
+)
 # A record that does not set the first column may set the second. goflow2 v1 has no milliseconds
 # for sFlow.
 _FALLBACKS = {

@@ -6,12 +6,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Protocol
 
 import duckdb
+import numpy as np
 import pandas as pd
 
 from tmanom.errors import InputError
-from tmanom.ingest.context import Context
+from tmanom.ingest.context import Context, Span
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.readings import and_more
 from tmanom.ingest.records.bins import blank_repeated_hour, whole_bins
@@ -23,8 +25,7 @@ from tmanom.ingest.records.formats import (
     write_tidy_copy,
 )
 from tmanom.ingest.records.matrix import to_matrices
-from tmanom.ingest.records.query import IS_SAMPLING, IS_SIZE, KEYS, Select
-from tmanom.ingest.records.strays import MAX_TIME
+from tmanom.ingest.records.query import COUNTS, IS_SAMPLING, IS_SIZE, KEYS, Select
 from tmanom.ingest.records.sums import CUT_SHORT, NO_RECORD, Sums, open_sums
 from tmanom.progress import track
 from tmanom.traffic.matrix import Flow, TrafficMatrix
@@ -33,6 +34,18 @@ from tmanom.traffic.quantities import parse_zone
 
 class UnreadableError(InputError):
     """DuckDB gave up on one of the files."""
+
+
+class Wanted(Protocol):
+    """The records that `counted_records` keeps, and what it keeps of them."""
+
+    spans: Sequence[Span]
+
+    def prepare(self, database: duckdb.DuckDBPyConnection, selects: Sequence[Select]) -> None:
+        """Called before any record is read."""
+
+    def selected(self, select: Select) -> dict[str, str]:
+        """The SQL of further columns, by their names."""
 
 
 def read_records(documents: Sequence[Document], context: Context) -> TrafficMatrix:
@@ -50,28 +63,33 @@ def read_each_file(
 
 
 @contextmanager
-def counted_records(documents: Sequence[Document], context: Context) -> Iterator[Sums]:
-    """A database whose view `counted` has the records behind the bins of the context's span.
+def counted_records(
+    documents: Sequence[Document], context: Context, wanted: Wanted
+) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A database whose view `counted` has the records behind the wanted bins.
 
-    Its columns are those of `Select.records`, and tm_from_node, tm_to_node and tm_factor. The
-    factor is the --sampling-rate by which tm_bytes and tm_packets are yet to be multiplied.
+    It has the `COUNTS` of `Select.records`, the wanted columns, tm_from_node, tm_to_node, and
+    tm_factor: the --sampling-rate by which tm_bytes and tm_packets are yet to be multiplied.
     """
-    with _summed(documents, context, keep_records=True) as (sums, _):
+    with _summed(documents, context, wanted) as (sums, _):
         sums.name_nodes()
-        same = (f"tm_{key} = named.{key}" for key in KEYS if key != "exporter")
+        same = (f"tm_{key} = named.{key}" for key in KEYS)
         sums.database.execute(f"""
             CREATE VIEW counted AS
             SELECT records.*, from_node AS tm_from_node, to_node AS tm_to_node, factor AS tm_factor
             FROM records JOIN named ON {" AND ".join(same)}
-                AND named.exporter IN (tm_exporter, tm_origin)
         """)
-        yield sums
+        yield sums.database
 
 
 def _read(
     documents: Sequence[Document], context: Context, *, by_file: bool, known: Sequence[Flow] = ()
 ) -> dict[int, TrafficMatrix]:
     with _summed(documents, context) as (sums, formats):
+        step = sums.step_seconds
+        query = "SELECT file, min(first_bin)::BIGINT, max(last_bin)::BIGINT FROM sums GROUP BY file"
+        for number, first, last in sums.rows(query) if context.measure == "bits" else ():
+            context.report.record_files[documents[number]] = first * step, (last + 1) * step
         matrices = to_matrices(sums, by_file=by_file, known=known)
     if any("local" in found.clocks for found in formats):
         for traffic in matrices.values():
@@ -81,7 +99,7 @@ def _read(
 
 @contextmanager
 def _summed(
-    documents: Sequence[Document], context: Context, *, keep_records: bool = False
+    documents: Sequence[Document], context: Context, wanted: Wanted | None = None
 ) -> Iterator[tuple[Sums, list[FileFormat]]]:
     names = [document.name for document in documents]
     context = replace(context, source=and_more(names[0], len(names)), measure="bits")
@@ -92,10 +110,12 @@ def _summed(
         selects = [_Files(found, files, sums) for found, files in groups.items()]
         lengths = {length for select in selects for _, length in select.stamps}
         sums.choose_step(max(lengths, default=0))
+        if wanted:
+            wanted.prepare(sums.database, selects)
 
         def insert() -> None:
             for select in selects:
-                select.insert(documents, keep_records=keep_records)
+                select.insert(documents, wanted)
 
         sums.fill(insert, [found.columns for found in groups])
         yield sums, list(groups)
@@ -140,18 +160,18 @@ class _Files(Select):
     unnest = "unnest"
 
     def __init__(self, found: FileFormat, files: dict[int, Path], sums: Sums) -> None:
-        super().__init__(found.columns)
+        super().__init__(found.columns, found.header)
         self._format, self._files, self._sums = found, files, sums
         self._clocks = dict(zip(found.columns.times, found.clocks, strict=True))
         names = [sums.sources[number] for number in files]
         self._name = and_more(names[0], len(names))
         self.stamps = [] if self.columns.start else [time_in_name(n, sums.context) for n in names]
 
-    def insert(self, documents: Sequence[Document], *, keep_records: bool) -> None:
+    def insert(self, documents: Sequence[Document], wanted: Wanted | None) -> None:
         """Add to the table `sums`, from tidy copies if DuckDB cannot read the files as they are."""
         sums, kind = self._sums, self._format.kind
         try:
-            self._insert(keep_records=keep_records)
+            self._insert(wanted)
             # A line of JSON that is not one record may be several, or a part of one.
             query = f"SELECT DISTINCT file FROM sums WHERE fault = '{CUT_SHORT}'"
             untidy = (
@@ -170,25 +190,16 @@ class _Files(Select):
             )
         sums.database.execute("DELETE FROM sums WHERE file IN ?", [list(copies)])
         sums.database.execute("DELETE FROM records WHERE tm_file IN ?", [list(copies)])
-        _Files(self._format._replace(is_gzip=False), copies, sums)._insert(
-            keep_records=keep_records
-        )
+        _Files(self._format._replace(is_gzip=False), copies, sums)._insert(wanted)
 
-    def _insert(self, *, keep_records: bool) -> None:
+    def _insert(self, wanted: Wanted | None) -> None:
         sums, step = self._sums, self._sums.step_seconds
-        since, until = sums.context.since, sums.context.until
         try:
             if self.columns.received and self.is_replay():
                 self.columns = self.columns._replace(received=None)
             records = self.records(step)
-            if keep_records:
-                first = since.timestamp() if since else 0
-                stop = until.timestamp() if until else MAX_TIME
-                span = f"tm_ended >= {first} AND tm_began < {stop}"
-                sums.database.execute(f"""
-                    CREATE OR REPLACE TABLE records AS
-                    FROM records UNION ALL BY NAME (FROM ({records}) WHERE {span})
-                """)
+            if wanted:
+                self._keep(records, wanted)
                 records = f"FROM records WHERE tm_file IN {list(self._files)}"
             sums.database.execute(f"INSERT INTO sums {self.sums(step, records)}")
         except duckdb.OutOfMemoryException:
@@ -196,6 +207,25 @@ class _Files(Select):
         except (duckdb.Error, UnicodeError) as error:
             summary = " ".join(str(error).split("Possible")[0].split())[:400]
             raise UnreadableError(f"{self._name}: it cannot be read: {summary}") from None
+
+    def _keep(self, records: str, wanted: Wanted) -> None:
+        """Add to the table `records`."""
+        database, step = self._sums.database, self._sums.step_seconds
+        bins = np.unique([at for span in wanted.spans for at in range(*span, step)]) // step
+        # A list of the next wanted bin from each, since a test of every span would be slow.
+        following = bins[np.searchsorted(bins, np.arange(bins[0], bins[-1] + 1))]
+        database.execute("SET VARIABLE following = ?", [following.tolist()])
+        position = f"(least(greatest(tm_first_bin - {bins[0]}, 0), {len(following)}) + 1)::INTEGER"
+        test = f"getvariable('following')[{position}] <= tm_last_bin"
+        if self._format.kind == "json":  # these show that it needs a tidy copy
+            test += f" OR tm_fault = '{CUT_SHORT}'"
+        columns = [f"tm_{name}" for name in (*KEYS, *COUNTS)]
+        columns += [f"{sql} AS {name}" for name, sql in wanted.selected(self).items()]
+        query = f"SELECT {', '.join(columns)} FROM ({records}) WHERE {test}"
+        is_first = not self._sums.rows("FROM records LIMIT 1")
+        database.execute(
+            f"{'CREATE OR REPLACE TABLE records AS' if is_first else 'INSERT INTO records'} {query}"
+        )
 
     def frame(self, query: str, names: list[str]) -> pd.DataFrame:
         return pd.DataFrame(self._sums.rows(query), columns=names)
@@ -207,13 +237,13 @@ class _Files(Select):
         return "'" + text.replace("'", "''") + "'"
 
     def text(self, column: str) -> str:
-        cells = (f"{self._cell(name)}::VARCHAR" for name in self.columns.with_fallback(column))
+        cells = (f"{self.cell(name)}::VARCHAR" for name in self.columns.with_fallback(column))
         return f"coalesce({', '.join(cells)}, '')"
 
     def number(self, column: str) -> str:
-        number = f"TRY_CAST({self._cell(column)} AS DOUBLE)"
+        number = f"TRY_CAST({self.cell(column)} AS DOUBLE)"
         if column == self.columns.duration:  # which may be written as 00:01:30
-            return f"coalesce({number}, epoch(TRY_CAST({self._cell(column)}::VARCHAR AS INTERVAL)))"
+            return f"coalesce({number}, epoch(TRY_CAST({self.cell(column)}::VARCHAR AS INTERVAL)))"
         return number
 
     def seconds(self, column: str | None) -> str:
@@ -221,7 +251,7 @@ class _Files(Select):
             return self._of_file([stamp for stamp, _ in self.stamps])
 
         def seconds(name: str) -> str:
-            clock, cell = self._clocks[name], self._cell(name)
+            clock, cell = self._clocks[name], self.cell(name)
             if isinstance(clock, int):
                 return f"TRY_CAST({cell} AS DOUBLE) / {clock}"
             kind = "TIMESTAMP" if clock == "utc" else "TIMESTAMPTZ"
@@ -307,7 +337,7 @@ class _Files(Select):
             f", compression = '{'gzip' if found.is_gzip else 'none'}', columns = {{{types}}}"
         )
         if found.kind == "json":
-            wanted = f"{self._cell(self.columns.size)} IS NULL OR ({wanted})"
+            wanted = f"{self.cell(self.columns.size)} IS NULL OR ({wanted})"
             return f"read_ndjson([{paths}], {settings}, ignore_errors = true) WHERE {wanted}"
         if found.separator != ",":
             settings += ", nullstr = ['', '-']"
@@ -320,5 +350,5 @@ class _Files(Select):
     def _of_file(self, values: Sequence[float]) -> str:
         return f"{list(values)}[file_index::INTEGER + 1]" if values[1:] else str(values[0])
 
-    def _cell(self, column: str) -> str:
+    def cell(self, column: str) -> str:
         return '"' + column.replace('"', '""') + '"'

@@ -7,6 +7,7 @@ the same name.
 import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from ipaddress import IPv6Address
 
@@ -33,6 +34,7 @@ KEYS = {
     **dict.fromkeys(("is_egress", "is_misdated", "states_rate"), "BOOLEAN"),
     **dict.fromkeys(("first_bin", "last_bin"), "DOUBLE"),
 }
+COUNTS = ("began", "ended", "bytes", "packets", "flows")  # of one record: see `Select.records`
 # A record is spread evenly over its duration, yet never cut into a row a bin. Those with the same
 # first and last bin have a total, a pace a second, and an opening: their share of the first bin.
 _SPREAD = [f"{name}{part}" for name in ("bytes", "packets") for part in ("", "_pace", "_opening")]
@@ -44,8 +46,11 @@ class Select(ABC):
 
     unnest: str  # the function that gives a row for each item of a list
 
-    def __init__(self, columns: Columns) -> None:
-        self.columns = columns
+    def __init__(self, columns: Columns, header: Sequence[str]) -> None:
+        self.columns, self.header = columns, tuple(header)
+
+    @abstractmethod
+    def cell(self, column: str) -> str: ...
 
     @abstractmethod
     def text(self, column: str) -> str:

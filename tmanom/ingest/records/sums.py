@@ -137,7 +137,8 @@ class Sums:
             ) GROUP BY key ORDER BY key IS NULL, 2 DESC, key LIMIT 3
         """)
         *_, unmapped, total = largest[0]
-        report_unmapped(unmapped, total, [key for key, *_ in largest if key])
+        if not self.context.is_quiet:
+            report_unmapped(unmapped, total, [key for key, *_ in largest if key])
 
     def _follow_interval(self) -> None:
         """Records without a length may be the totals of a collector's own intervals."""

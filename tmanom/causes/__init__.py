@@ -1,0 +1,1 @@
+"""Who and what is behind an event: its contributors, from flow records."""
