@@ -81,39 +81,42 @@ def selected(select: Select, dialect: Dialect) -> dict[str, str]:
     An interface's field is a hash, so it also has a `label`. The `detail` is 2 for records with
     addresses, 1 for those with only other fields, and else 0.
     """
-    columns, sql = columns_in(select.header), dict.fromkeys(NUMBERS, "0")
-    protocol = None
+    columns, sql = columns_in(select.header), dict.fromkeys(("proto", "tcp_flags", "size"), "0")
+    protocol = str(PROTOCOLS["tcp"])  # where none is told, ports and flags are trusted
     if column := columns.get("proto"):
         protocol = dialect.whole(select, column, _protocol_named(select.text(column)))
         sql["proto"] = _plus_one(protocol, 255)
     if column := columns.get("tcp_flags"):
         flags = dialect.whole(select, column, _flags_lettered(select.text(column)))
-        sql["tcp_flags"] = f"if({protocol or 6} = 6 AND {flags} % 64 > 0, {flags} % 64 + 1, 0)"
+        sql["tcp_flags"] = f"if({protocol} = 6 AND {flags} % 64 > 0, {flags} % 64 + 1, 0)"
     if select.columns.packets:
         larger = (f"if(tm_bytes >= {least} * tm_packets, 1, 0)" for least in SIZE_CLASSES[:-1])
         sql["size"] = f"if(tm_packets BETWEEN 1 AND 1e30, {' + '.join(larger)}, 0)"
-    for side in SIDES:
-        sql[f"{side}_label"] = "''"
-        if column := columns.get(f"{side}_addr"):
-            sql[f"{side}_net"], sql[f"{side}_host"] = dialect.address(select, column)
-        if column := columns.get(f"{side}_port"):
-            port = _plus_one(dialect.whole(select, column), 65_535)
-            sql[f"{side}_port"] = f"if({protocol or 6} IN {_WITH_PORTS}, {port}, 0)"
-        if column := columns.get(f"{side}_as"):
-            number = dialect.whole(select, column)
-            sql[f"{side}_as"] = f"if({number} BETWEEN 1 AND {_IPV4_END - 2}, {number}, 0)"
-        if column := columns.get(f"{side}_if"):  # each exporter numbers its own
-            sql[f"{side}_label"] = label = f"concat(tm_exporter, ' ', {select.text(column)})"
-            is_known = f"{select.text(column)} NOT IN ('', '0')"
-            sql[f"{side}_if"] = f"if({is_known}, {dialect.hash}({label}), 0)"
-    sql |= {name: dialect.unsigned.format(sql[name]) for name in NUMBERS}
+    sql = {name: dialect.unsigned.format(number) for name, number in sql.items()}
+    source, target = (_of_side(side, select, dialect, protocol) for side in SIDES)
+    for side, own, other in (("src", source, target), ("dst", target, source)):
+        for part in own:
+            turned = f"if(tm_is_reply = 1, {other[part]}, {own[part]})"
+            sql[f"{side}_{part}"] = turned if select.columns.reply_size else own[part]
     sql["detail"] = str(bool(columns) + bool(columns.keys() & {"src_addr", "dst_addr"}))
-    if select.columns.reply_size:
-        for part in ("net", "host", "port", "as", "if", "label"):
-            source, target = sql[f"src_{part}"], sql[f"dst_{part}"]
-            sql[f"src_{part}"] = f"if(tm_is_reply = 1, {target}, {source})"
-            sql[f"dst_{part}"] = f"if(tm_is_reply = 1, {source}, {target})"
     return {f"tm_{name}_key": expression for name, expression in sql.items()}
+
+
+def _of_side(side: str, select: Select, dialect: Dialect, protocol: str) -> dict[str, str]:
+    columns, label = columns_in(select.header), "''"
+    sql = dict.fromkeys(("net", "host", "port", "as", "if"), "0")
+    if column := columns.get(f"{side}_addr"):
+        sql["net"], sql["host"] = dialect.address(select, column)
+    if column := columns.get(f"{side}_port"):
+        port = _plus_one(dialect.whole(select, column), 65_535)
+        sql["port"] = f"if({protocol} IN {_WITH_PORTS}, {port}, 0)"
+    if column := columns.get(f"{side}_as"):
+        number = dialect.whole(select, column)
+        sql["as"] = f"if({number} BETWEEN 1 AND {_IPV4_END - 2}, {number}, 0)"
+    if column := columns.get(f"{side}_if"):  # each exporter numbers its own
+        label = f"concat(tm_exporter, ' ', {select.text(column)})"
+        sql["if"] = f"if({select.text(column)} NOT IN ('', '0'), {dialect.hash}({label}), 0)"
+    return {part: dialect.unsigned.format(sql[part]) for part in sql} | {"label": label}
 
 
 def to_match(values: Slice, labels: Mapping[str, str]) -> Match:

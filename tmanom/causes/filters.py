@@ -2,13 +2,14 @@
 
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
-from typing import Literal
 
 from tmanom.causes.fields import SIDES, TCP_FLAGS
+from tmanom.causes.options import Speaker
+from tmanom.errors import InputError
 from tmanom.events.contributor import Contributor, Match
+from tmanom.events.event import Event
 from tmanom.traffic.quantities import format_rate
 
-Speaker = Literal["exabgp", "gobgp"]
 _FLAG_NAMES = {"U": "urgent", "A": "ack", "P": "push", "R": "rst", "S": "syn", "F": "fin"}
 _NOT_IN_FLOWSPEC = ("src_as", "dst_as", "in_if", "out_if")
 
@@ -17,7 +18,7 @@ def nfdump_filter(match: Match) -> str:
     """nfdump knows an interface only by its exporter's address and its number."""
     terms = [f"proto {match['proto']}"] if "proto" in match else []
     if flags := str(match.get("tcp_flags", "")):
-        terms += [f"{'' if letter in flags else 'not '}flags {letter}" for letter in TCP_FLAGS]
+        terms += [f"{'' if letter in flags else 'not '}flags {letter}" for letter in _tested(flags)]
     for side in SIDES:
         if address := match.get(f"{side}_addr"):
             terms.append(f"{side} {'net' if '/' in str(address) else 'ip'} {address}")
@@ -37,12 +38,19 @@ def nfdump_filter(match: Match) -> str:
     return " and ".join(terms) or "any"
 
 
-def flowspec(contributor: Contributor, speaker: Speaker) -> str:
+def flowspec_rules(event: Event, speaker: Speaker) -> str:
+    if not event.contributors:
+        reason = event.cause or "They are found in flow records alone."
+        raise InputError(f"the event has no contributors, so there is no rule. {reason}")
+    if event.direction != "up":
+        raise InputError("the event is no rise, so there is no traffic to discard.")
+    return "\n\n".join(_rule(contributor, speaker) for contributor in event.contributors)
+
+
+def _rule(contributor: Contributor, speaker: Speaker) -> str:
     """Comments that say what it would cost, and the command that would discard its traffic."""
     match = contributor.match
     lines = [f"# {contributor.description}"]
-    if contributor.during <= contributor.before:
-        return f"{lines[0]}\n# No rule: this traffic fell."
     if not match.keys() & {"src_addr", "dst_addr"}:
         return f"{lines[0]}\n# No rule: without an address, it would discard this for everyone."
     lines.append(
@@ -96,6 +104,7 @@ def _components(match: Match) -> dict[str, str]:
 
 
 def _tested(flags: str) -> list[str]:
+    """All flags, of which those that must be set come first."""
     return sorted(TCP_FLAGS, key=lambda letter: letter not in flags)
 
 

@@ -1,8 +1,11 @@
-"""The option that turns the search for causes off."""
+"""The options about causes."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from tmanom.options import option
+
+Speaker = Literal["exabgp", "gobgp"]  # the BGP programs for which a Flowspec rule is written
 
 
 @dataclass(frozen=True, kw_only=True)

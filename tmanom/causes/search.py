@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tmanom.causes.comparison import Comparison, Totals
-from tmanom.causes.fields import SIDES, Slice, Value
+from tmanom.causes.fields import SIDES, TCP_FLAGS, Slice, Value
 from tmanom.causes.question import Rates
 
 MAX_CONTRIBUTORS = 3  # what one sentence can hold, and one person can act on
 _MIN_SHARE = 0.1  # of the change, for a contributor
 _MIN_GAIN = 1.1  # the factor by which a value must raise the score; less may be noise
-# A router's own numbers and a size say nothing of who it is, so they must do much better.
-_LAST_RESORTS, _MIN_LAST_RESORT_GAIN = ("src_if", "dst_if", "size"), 1.3
+_MIN_LAST_RESORT_GAIN = 1.3  # the further factor for a value that says little of who or what
+_MAX_HOSTS_SHARE = 0.8  # of a prefix's excess; if a few addresses have more, they are the cause
 _MAX_LOST_SHARE = 0.05  # of a slice's excess, for the sake of narrowing it
 _MAX_TELLING_SHARE = 0.8  # of the usual traffic; a value that has more singles out nothing
 _VECTOR_FIELDS = ("src_port", "tcp_flags", "proto", "dst_net")  # of addresses, only single ones
@@ -40,9 +40,8 @@ def search(comparison: Comparison) -> list[Found]:
         own = _Growth(comparison, earlier, rest).run()
         if not own or comparison.excess(own.totals.here) < _MIN_SHARE * change:
             break
-        if _unevenness(comparison, own.totals.here, rest) * comparison.excess(rest) < (
-            _MIN_SHARE * change
-        ):
+        uneven = _unevenness(comparison, own.totals.here, rest) * comparison.excess(rest)
+        if uneven < _MIN_SHARE * change:
             break
         found.append(own)
         rest = Rates(rest.before - own.totals.here.before, rest.during - own.totals.here.during)
@@ -105,12 +104,26 @@ class _Growth:
         """The value that raises the score most."""
 
         def score(value: Value) -> float:
-            handicap = _MIN_LAST_RESORT_GAIN if value.field in _LAST_RESORTS else 1
+            handicap = _MIN_LAST_RESORT_GAIN if _is_last_resort(value) else 1
             return _score(self._comparison, options[value]) / handicap
 
-        best = max(options, key=score, default=None)
+        likely = (value for value in options if not self._is_few_hosts(value, options))
+        best = max(likely, key=score, default=None)
         is_gain = best and score(best) > _MIN_GAIN * _score(self._comparison, self._rates)
         return [best] if best and is_gain else []
+
+    def _is_few_hosts(self, prefix: Value, options: dict[Value, Rates]) -> bool:
+        """Any few addresses lie in some prefix."""
+        if not prefix.shift:
+            return False
+        hosts = [
+            self._comparison.excess(rates)
+            for host, rates in options.items()
+            if (host.field, host.shift) == (prefix.field, 0)
+            and host.number >> prefix.shift == prefix.number
+        ]
+        largest = sum(sorted(hosts)[-MAX_CONTRIBUTORS:])
+        return largest > _MAX_HOSTS_SHARE * self._comparison.excess(options[prefix])
 
     def _shared(self, options: dict[Value, Rates]) -> list[Value]:
         """The values that nearly all of the excess has. Without them a filter would harm others."""
@@ -134,7 +147,7 @@ class _Growth:
         shares = {
             value: comparison.excess(rates) / whole
             for value, rates in options.items()
-            if value.field in _VECTOR_FIELDS and not value.shift
+            if value.field in _VECTOR_FIELDS and not (value.shift or _is_last_resort(value))
         }
         parts = [
             value
@@ -164,6 +177,13 @@ class _Growth:
         return self._usual
 
 
+def _is_last_resort(value: Value) -> bool:
+    """An interface, a size, or the flags of any connection that carries data."""
+    if value.field == "tcp_flags":
+        return all((value.number - 1) & TCP_FLAGS[letter] for letter in "AP")
+    return value.field in ("src_if", "dst_if", "size")
+
+
 def _is_network(value: Value) -> bool:
     return value.field.endswith("_as") or value.shift > 0
 
@@ -182,7 +202,7 @@ def _finest_shared(
     least = (1 - _MAX_LOST_SHARE) * max([comparison.excess(whole), *pure])
     finest: dict[str, Value] = {}
     for value in sorted(options, key=lambda value: (value.shift, -excesses[value])):
-        if excesses[value] >= least and value.field not in _LAST_RESORTS:
+        if excesses[value] >= least and not _is_last_resort(value):
             finest.setdefault(value.field, value)
     return list(finest.values())
 

@@ -21,7 +21,7 @@ class Files:
     def __init__(
         self, spans: Mapping[Document, Span], questions: Sequence[Question], context: Context
     ) -> None:
-        self.spans = [span for question in questions for span in question.spans]
+        self.spans: Sequence[Span] = [span for question in questions for span in question.spans]
         self._documents = [file for file, own in spans.items() if overlaps(own, self.spans)]
         self._context, self._stack = context, ExitStack()
         self._database: duckdb.DuckDBPyConnection | None = None

@@ -105,11 +105,11 @@ def sentences(contributors: Sequence[Contributor], change: str) -> str:
     """`change` is a noun, such as `rise`."""
     if not contributors:
         return f"Nothing stands out: the {change} is spread over the usual traffic."
-    told = []
+    told: list[str] = []
     for contributor in contributors:
         of_what = "" if told else f" of the {change}"
         text = f"{contributor.share:.0%}{of_what} is {contributor.description}"
-        if change == "rise" and (details := _details(contributor)):
+        if change == "rise" and not told and (details := _details(contributor)):
             text += f", {details}"
         told.append(f"{text}: likely {contributor.pattern}." if contributor.pattern else f"{text}.")
     return " ".join(told)

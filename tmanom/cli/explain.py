@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tmanom.causes.options import CauseOptions, Speaker
 from tmanom.classifier.options import LabelOptions
-from tmanom.cli.shared import Report, Since, Sources, TableOrJson, Until
+from tmanom.cli.shared import OUTPUT, Report, Since, Sources, TableOrJson, Until
 from tmanom.detector.options import DetectOptions
 from tmanom.errors import UsageError
 from tmanom.events.rules.options import RuleOptions
@@ -29,6 +30,16 @@ State = Annotated[
     Path | None,
     typer.Option("--state", metavar="DIR", help="Read a monitor's state in place of a source."),
 ]
+Flowspec = Annotated[
+    Speaker | None,
+    typer.Option(
+        "--flowspec",
+        metavar="exabgp|gobgp",
+        case_sensitive=False,
+        rich_help_panel=OUTPUT,
+        help="Print only its contributors, as BGP Flowspec rules to review. None is announced.",
+    ),
+]
 
 
 def command(
@@ -40,10 +51,12 @@ def command(
     rules: RuleOptions,
     labels: LabelOptions,
     reading: ReadOptions,
+    cause_options: CauseOptions,
     since: Since = None,
     until: Until = None,
     output_format: TableOrJson = "table",
     report: Report = None,
+    flowspec: Flowspec = None,
 ) -> None:
     """Show one event in depth. With a source, give the options under which `detect` found it.
 
@@ -60,7 +73,9 @@ def command(
         check_outputs(
             {"--report": report}, [*sources, labels.model, rules.rules, *vars(reading).values()]
         )
-        found, zone = _from_sources(sources, event, options, reading, labels, rules, since, until)
+        found, zone = _from_sources(
+            sources, event, options, reading, cause_options, labels, rules, since, until
+        )
     else:
         from tmanom.monitor.recall import explain_from_state
         from tmanom.monitor.state.store import FILE_NAME
@@ -79,7 +94,11 @@ def command(
         from tmanom.output.report.explanation import write_explanation_page
 
         write_explanation_page(report, found, zone)
-    if output_format == "json":
+    if flowspec:
+        from tmanom.causes.filters import flowspec_rules
+
+        print(flowspec_rules(found.event, flowspec))
+    elif output_format == "json":
         print(json_text(found.record()), end="")
     else:
         from tmanom.output.explanation import print_explanation
@@ -92,22 +111,26 @@ def _from_sources(
     wanted: str,
     options: DetectOptions,
     reading: ReadOptions,
+    cause_options: CauseOptions,
     labels: LabelOptions,
     rules: RuleOptions,
     since: str | None,
     until: str | None,
 ) -> tuple["Explanation", "ZoneInfo"]:
+    from tmanom.causes.events import open_causes
     from tmanom.classifier.triage import Triage
     from tmanom.pipeline import detect_events, load
     from tmanom.study.explanation.job import explain_event
     from tmanom.study.explanation.lookup import find_event
 
     triage = Triage.load(labels, rules, reading.timezone)
-    traffic, settings, start = load(sources, reading, options, since, until)
-    found = detect_events(traffic, settings, start, rules=triage.rules)
-    events = triage.applied_to(found, traffic, show_muted=True).events
-    hint = "Give the same options, and the same --since, as to `detect`."
-    event = find_event(wanted, events, settings.zone, hint)
+    with open_causes(cause_options, reading) as causes:
+        traffic, settings, start = load(sources, reading, options, since, until, causes.report)
+        found = detect_events(traffic, settings, start, rules=triage.rules)
+        events = triage.applied_to(found, traffic, show_muted=True).events
+        hint = "Give the same options, and the same --since, as to `detect`."
+        event = find_event(wanted, events, settings.zone, hint)
+        [event] = causes.added_to([event], traffic, settings.zone)
     listed = [each for each in events if rules.show_muted or not each.muted]
     zone = settings.zone
     return explain_event(event, listed, traffic, found, zone, settings.routing), zone

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tmanom.causes.options import CauseOptions
 from tmanom.classifier.options import LabelOptions
 from tmanom.cli.shared import OUTPUT, Format, OutputFormat, Sources
 from tmanom.detector.options import DetectOptions
@@ -30,6 +31,7 @@ def _take_defaults(context: typer.Context, path: Path | None) -> Path | None:
         from tmanom.monitor.config import read_config
 
         groups = [DetectOptions, ReadOptions, FeedOptions, SinkOptions, LabelOptions, RuleOptions]
+        groups.append(CauseOptions)
         others = {"sources": list[str], "state": Path, "format": OutputFormat}
         context.default_map = values = read_config(path, groups, others)
         values["output_format"] = values.pop("format", "table")
@@ -99,6 +101,7 @@ def command(
     rules: RuleOptions,
     labels: LabelOptions,
     reading: ReadOptions,
+    causes: CauseOptions,
     config: Config = None,
     now: Now = None,
     output_format: Format = "table",
@@ -163,6 +166,7 @@ def command(
         readiness=BinReadiness.parse(feed),
         sinks=[*chosen_sinks(sinks), check] if nagios else chosen_sinks(sinks, screen),
         triage=triage,
+        names_causes=not causes.no_contributors,
         problems=problems,
         own_files=[each for each in own_files if each],
     )

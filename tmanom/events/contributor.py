@@ -1,5 +1,6 @@
 """A kind of traffic that explains a part of an event."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -29,8 +30,13 @@ class Cause(NamedTuple):
 
     text: str  # for people
     contributors: tuple[Contributor, ...] = ()  # largest first
-    is_known: bool = True
 
     @classmethod
     def unknown(cls, reason: str) -> "Cause":
-        return cls(f"No cause is named: {reason}.", is_known=False)
+        return cls(f"No cause is named: {reason}.")
+
+
+def any_filter(contributors: Sequence[Contributor]) -> str:
+    """The nfdump filter for the records of any of them."""
+    filters = [contributor.filter for contributor in contributors]
+    return " or ".join(f"({text})" for text in filters) if filters[1:] else "".join(filters)

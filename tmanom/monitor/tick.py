@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
@@ -15,6 +15,7 @@ from tmanom.classifier.triage import Triage
 from tmanom.detector.settings import Settings
 from tmanom.errors import InputError
 from tmanom.events.rules.rule import Rules
+from tmanom.ingest.files.paths import is_server
 from tmanom.ingest.options import ReadOptions
 from tmanom.monitor import clock
 from tmanom.monitor.delivery import deliver
@@ -23,6 +24,7 @@ from tmanom.monitor.feed.frozen import frozen
 from tmanom.monitor.feed.pull import Pulled, pull
 from tmanom.monitor.feed.readiness import BinReadiness
 from tmanom.monitor.feed.stale import watch_feed
+from tmanom.monitor.inputs import Inputs
 from tmanom.monitor.scoring import Scoring
 from tmanom.monitor.state.checkpoint import Checkpoint
 from tmanom.monitor.state.settings import check_settings
@@ -32,9 +34,13 @@ from tmanom.monitor.status import Sink, Status
 from tmanom.monitor.warnings import Message, held_back, unsaid
 from tmanom.pipeline import check_link_flags
 
+if TYPE_CHECKING:
+    from tmanom.monitor.causes import Search
+
 log = logging.getLogger(__name__)
 
 _SHOWN_REJECTS = 10
+_PRINTING_SINKS = ("stdout", "nagios")
 _NO_TRIAGE = Triage(None, Rules())
 
 
@@ -53,6 +59,7 @@ class Monitor:
     readiness: BinReadiness
     sinks: Sequence[Sink] = ()
     triage: Triage = _NO_TRIAGE
+    names_causes: bool = True
     own_files: Sequence[Path] = ()  # which are not traffic, wherever they lie
     problems: Sequence[str] = ()  # with those files, which the tick does without
 
@@ -69,7 +76,11 @@ class Monitor:
                 log.warning("Dropped %d notices for %s, which is no longer set.", count, sink)
             state.commit()
 
+            search = self._search(state)
             refusals = deliver(state, self.sinks)
+            if search and search.finish():
+                # Standard output is one document or one line a tick, so it hears in the next.
+                deliver(state, [sink for sink in self.sinks if sink.name not in _PRINTING_SINKS])
             status = Status.load(store, state.now)
             if status.checkpoint.learning or status.checkpoint.ahead_until:
                 log.warning("%s", status.not_scoring)
@@ -89,6 +100,24 @@ class Monitor:
             news = unsaid(store, state.now, messages)
             store.commit()
             return Outcome(status, messages, news)
+
+    def _search(self, state: State) -> Search | None:
+        """Look for the causes of the events that this tick has noted, if there are any."""
+        is_table = bool(self.reading.table or self.reading.preset)
+        servers = [source for source in self.sources if is_table and is_server(source)]
+        events = list(state.journal.unexplained.values())
+        if not (self.names_causes and events and (servers or state.shares.has_files())):
+            return None
+        try:
+            from tmanom.monitor.causes import Search
+
+            search = Search(events, Inputs(state, self.settings, self.reading), servers)
+            search.hold()
+        except Exception as error:
+            state.store.rollback()
+            log.warning("%s", describe(error, "the search for contributors"))
+            return None
+        return search
 
     def _take_in(self, state: State, *, is_live: bool) -> Pulled:
         checkpoint, now, zone = state.checkpoint, state.now, self.settings.zone

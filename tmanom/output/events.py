@@ -10,6 +10,7 @@ import pandas as pd
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from tmanom.events.contributor import Contributor, any_filter
 from tmanom.events.detection import Detection
 from tmanom.events.event import MAX_CULPRITS, Event
 from tmanom.events.location import Location
@@ -57,7 +58,7 @@ def _flat(record: Mapping[str, Any]) -> dict[str, Any]:
         **{name: record[f"{name}_bps"] for name in ("size", "observed", "expected")},
         **(record["rates"] or {}),
         "flows": ";".join(map(str, flows)),
-        "filter": " or ".join(f"({own['filter']})" for own in record["contributors"]),
+        "filter": any_filter([Contributor(**own) for own in record["contributors"]]),
         "links": ";".join(str(Flow(link["source"], link["target"])) for link in links),
         "utilisation": max(filter(None, (link["utilisation"] for link in links)), default=None),
         "alternatives": ";".join(str(_alternative(place)) for place in record["alternatives"]),

@@ -11,6 +11,7 @@ from rich.text import Text
 
 from tmanom.events.event import Event
 from tmanom.events.location import Location, listed
+from tmanom.output.contributors import contributor_tables
 from tmanom.output.events import SEVERITY_STYLES, format_score, length, remarks, standing
 from tmanom.output.indented import Indented
 from tmanom.output.link_tables import (
@@ -140,13 +141,13 @@ def comparison(event: Event, chart: Chart) -> Cells:
 
 
 def tables(found: Explanation, most: int, peak: str) -> list[Table]:
-    """Of its flows and of its links. `peak` is the time of that."""
+    """Of its contributors, flows and links. `peak` is the time of that."""
     event, flows = found.event, inferred_flows(found.event, most)
     if event.basis == "flows" and event.flows:
         flows = Table(f"Flows that make up the change, at {peak}", _flow_changes(found, most))
     links = link_table(event if event.links else found.restated or event, found.routing, most)
     measured_first = (flows, links) if event.basis == "flows" else (links, flows)
-    return [each for each in measured_first if each]
+    return [*contributor_tables(event), *filter(None, measured_first)]
 
 
 def _flow_changes(found: Explanation, most: int) -> Cells:

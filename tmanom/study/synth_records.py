@@ -37,6 +37,7 @@ _SERVICES = pd.DataFrame(
     columns=["share", "proto", "src_port", "dst_port", "flags", "size"],
 )
 _INCIDENT_RECORDS = 200  # in each bin
+_FLOW_PACKETS = 50  # a record stands for many flows, as if nfdump had aggregated them
 _BATCH_RECORDS = 500_000
 
 
@@ -151,6 +152,7 @@ def _usual(
         src=_SOURCES + _HOSTS * network + _zipf(rng, _HOSTS - 2, len(row)) + 1,
         dst=_CUSTOMERS + _HOSTS * destination + _zipf(rng, _HOSTS - 2, len(row)) + 1,
         bps=cells[row, flow] * parts,
+        flow_packets=_FLOW_PACKETS,
     )
     return records[records["bps"] > 0]
 
@@ -168,6 +170,7 @@ def _added(incident: Incident, rows: range, nodes: int, rng: np.random.Generator
             "dst_port": match.get("dst_port", _ANY_PORT),
             "flags": _SYN if "tcp_flags" in match else "...AP..." if count == 2 else _NO_FLAGS,
             "size": {"reflection": 468, "syn-flood": 60, "scan": 44}.get(incident.kind, 1400),
+            "flow_packets": {"syn-flood": 200, "scan": 100}.get(incident.kind, 100_000),
             "src": incident.source if "src_addr" in match else anyone,
             "dst": neighbours if incident.kind in ("carpet-bombing", "scan") else incident.victim,
             "bps": incident.bps / count * rng.uniform(0.5, 1.5, size),
@@ -182,11 +185,12 @@ def _as_nfdump(records: pd.DataFrame, traffic: TrafficMatrix, rng: np.random.Gen
     length = step // 5
     first = int(traffic.start.timestamp()) + row * step + rng.integers(step - length, size=len(row))
     size = np.ceil(records["bps"].to_numpy() * step / 8).astype(np.int64)
+    packets = -(-size // records["size"].to_numpy())
 
     def port(name: str) -> Ints:
         return np.where(records[name], records[name], rng.integers(1024, 65_536, len(row)))
 
-    return pa.table(
+    return pa.Table.from_pydict(
         {
             "firstSeen": pa.array(first, pa.timestamp("s")),
             "lastSeen": pa.array(first + length, pa.timestamp("s")),
@@ -200,8 +204,9 @@ def _as_nfdump(records: pd.DataFrame, traffic: TrafficMatrix, rng: np.random.Gen
             "dstAddr": _dotted(target),
             "dstPort": port("dst_port"),
             "flags": pa.array(records["flags"]),
-            "packets": -(-size // records["size"].to_numpy()),
+            "packets": packets,
             "bytes": size,
+            "flows": -(-packets // records["flow_packets"].to_numpy()),
         }
     )
 

@@ -10,6 +10,8 @@ from tmanom.monitor.state.event_records import event_of
 from tmanom.monitor.state.notices import Change
 
 _GROWTH = 3  # multiple of the largest size told. The daily cycle alone can double a change
+_NEWS_SHARE = 0.25  # of the change, for a further contributor to be worth a notice
+_MAX_CAUSES = 6  # that are told of one event. Later ones only change its record
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class Announcement:
     stage: dict[str, str]  # the labels by which its alert differs from those that it replaced
     forms: list[list[str]]  # each kind and place that has been told
     verdicts: list[bool]  # likewise of the link loads
+    causes: tuple[str, ...] = ()  # likewise each pattern and its victim
 
     @classmethod
     def first(cls, event: Event) -> Announcement:
@@ -27,7 +30,24 @@ class Announcement:
     @classmethod
     def load(cls, text: str) -> Announcement:
         stored = json.loads(text)
-        return cls(event_of(stored["event"]), stored["stage"], stored["forms"], stored["verdicts"])
+        parts = (
+            stored["stage"],
+            stored["forms"],
+            stored["verdicts"],
+            tuple(stored.get("causes", ())),
+        )
+        return cls(event_of(stored["event"]), *parts)
+
+    def with_causes(self, event: Event) -> Announcement | None:
+        """If its contributors are news: the first that are named, or another attack among them."""
+        named = [
+            f"{own.pattern} {own.match.get('dst_addr')}"
+            for own in event.contributors
+            if not self.causes or (own.pattern and own.share >= _NEWS_SHARE)
+        ]
+        new = [cause for cause in named if cause not in self.causes]
+        is_news = new and len(self.causes) < _MAX_CAUSES
+        return replace(self, causes=(*self.causes, *new)) if is_news else None
 
     def text(self) -> str:
         return json.dumps(vars(self) | {"event": self.event.record()})
@@ -55,4 +75,5 @@ class Announcement:
         worst = replace(event, size_bps=largest.size_bps, rates=largest.rates)
         forms = self.forms if form in self.forms else [*self.forms, form]
         has_eased = (told.severity, event.severity) == ("critical", "warning")
-        return "eased" if has_eased else "escalated", Announcement(worst, stage, forms, verdicts)
+        now_told = replace(self, event=worst, stage=stage, forms=forms, verdicts=verdicts)
+        return "eased" if has_eased else "escalated", now_told

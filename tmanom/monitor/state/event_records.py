@@ -22,15 +22,16 @@ def event_of(record: dict[str, Any]) -> Event:
 
 def closed_as(event: Event, reason: str, *, is_accepted: bool = True) -> Event:
     """An open event, closed for a reason that is not in the traffic."""
+    plain = event.with_cause(None)
     return replace(
-        event,
+        plain,
         ongoing=False,
         lasting=is_accepted,
         outcome="accepted" if is_accepted else None,
         severity="critical" if event.critical_start else event.severity,
         critical_end=event.critical_start and (event.critical_end or event.end),
-        summary=f"{event.summary.removesuffix('.')}; {reason}.",
-    )
+        summary=f"{plain.summary.removesuffix('.')}; {reason}.",
+    ).with_cause(event.cause, event.contributors)
 
 
 def _row(named: dict[str, Any], names: tuple[str, ...]) -> list[Any]:

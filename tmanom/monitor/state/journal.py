@@ -6,6 +6,7 @@ from datetime import datetime
 
 import pandas as pd
 
+from tmanom.events.contributor import Cause
 from tmanom.events.event import Event, Side, event_id
 from tmanom.monitor.state import records
 from tmanom.monitor.state.announcement import Announcement
@@ -15,11 +16,13 @@ from tmanom.monitor.state.outbox import Outbox
 from tmanom.monitor.state.store import Store, seconds
 
 MAX_EVENTS = 10_000
+_SEARCH_PERIOD = pd.Timedelta(minutes=30)  # for an event older than twice this; before, each bin
 
 
 class Journal:
     def __init__(self, store: Store, outbox: Outbox) -> None:
         self._store, self._sql, self._outbox = store, store.sql, outbox
+        self.unexplained: dict[str, Event] = {}  # those of this tick whose cause is worth a search
 
     def events(self, *, ongoing: bool = False) -> list[Event]:
         """All that are kept, muted ones too, or just the `ongoing` ones."""
@@ -60,6 +63,8 @@ class Journal:
 
     def note(self, event: Event) -> None:
         """Write down how `event` stands, and queue what is news of it."""
+        if (stored := self.event(event.id)) and stored.cause:
+            event = event.with_cause(stored.cause, stored.contributors)
         query = "SELECT opening, announcement FROM events WHERE id = ?"
         known = self._sql(query, [event.id]).fetchone()
         opening, announcement = known or (None, None)
@@ -68,6 +73,8 @@ class Journal:
             told = None if opening is None else Announcement.load(announcement)
             opening = opening or json.dumps({"kind": event.kind, "where": event.where})
             announcement = self._announce(event, json.loads(opening), told).text()
+            if event.sides and (event.id in self.unexplained or _needs_search(event, stored)):
+                self.unexplained[event.id] = event
         record = json.dumps(event.record())
         self._sql(
             "REPLACE INTO events (id, start, ongoing, record, opening, announcement) "
@@ -82,6 +89,24 @@ class Journal:
                 "SELECT id FROM events WHERE ongoing = 0 ORDER BY start DESC LIMIT -1 OFFSET ?"
             )
             self._sql(f"DELETE FROM events WHERE id IN ({surplus})", [MAX_EVENTS])
+
+    def note_cause(self, key: str, cause: Cause) -> None:
+        """Contributors give way only to others. News of them joins a notice, or else is one."""
+        query = "SELECT record, opening, announcement FROM events WHERE id = ?"
+        if (row := self._sql(query, [key]).fetchone()) is None:
+            return
+        record, told = json.loads(row[0]), Announcement.load(row[2])
+        event = event_of(record)
+        if event.contributors and not cause.contributors:
+            return
+        event = event.with_cause(cause.text, cause.contributors)
+        is_on_its_way, now_told = self._outbox.amend(event), told.with_causes(event)
+        if now_told and event.ongoing and not is_on_its_way:
+            self._outbox.queue(Notice("updated", event, json.loads(row[1]), told.stage))
+        self._sql(
+            "UPDATE events SET record = ?, announcement = ? WHERE id = ?",
+            [json.dumps(record | event.record()), (now_told or told).text(), key],
+        )
 
     def forget_sides(self, before: pd.Timestamp) -> None:
         self._sql("DELETE FROM sides WHERE until < ?", [seconds(before)])
@@ -102,3 +127,11 @@ class Journal:
         if not event.ongoing:
             self._outbox.queue(Notice("closed", event, opening, told.stage))
         return told
+
+
+def _needs_search(event: Event, stored: Event | None) -> bool:
+    if stored is None:
+        return True
+    if event.end - event.start <= 2 * _SEARCH_PERIOD:
+        return event.end > stored.end
+    return event.end.floor(_SEARCH_PERIOD) > stored.end.floor(_SEARCH_PERIOD)

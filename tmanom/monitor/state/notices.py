@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from tmanom.events.event import FAULT_KINDS, STALE_FEED, Event
 
-Change = Literal["opened", "escalated", "eased", "closed"]
+Change = Literal["opened", "escalated", "eased", "updated", "closed"]
 
 
 class Notice(NamedTuple):

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
+from tmanom.events.event import Event
 from tmanom.monitor.state.event_records import event_of
 from tmanom.monitor.state.notices import Notice
 from tmanom.monitor.state.store import Store
@@ -31,6 +32,17 @@ class Outbox:
                     "Over %d notices wait for %s, so the oldest are dropped. --events lists them.",
                     *(MAX_WAITING, sink),
                 )
+
+    def amend(self, event: Event) -> bool:
+        """Give its cause to its waiting notices. Return whether every sink has one of them."""
+        query = "SELECT id, sink, notice FROM outbox WHERE json_extract(notice, '$.event.id') = ?"
+        rows = self._sql(query, [event.id]).fetchall()
+        for key, _, text in rows:
+            stored = json.loads(text)
+            told = event_of(stored["event"]).with_cause(event.cause, event.contributors)
+            text = json.dumps(stored | {"event": told.record()})
+            self._sql("UPDATE outbox SET notice = ? WHERE id = ?", [text, key])
+        return {sink for _, sink, _ in rows} >= set(self._sinks)
 
     def waiting(self, sink: str) -> list[tuple[int, Notice]]:
         rows = self._sql("SELECT id, notice FROM outbox WHERE sink = ? ORDER BY id", [sink])

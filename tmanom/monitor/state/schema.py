@@ -54,6 +54,8 @@ VERSIONS = {
     3: (
         "DROP INDEX event_aliases",
         "UPDATE events SET alias = NULL",  # SQLite before 3.35 cannot drop the column
+        "CREATE TABLE record_files (path BLOB PRIMARY KEY, start INTEGER, until INTEGER)",
+        "CREATE INDEX record_files_by_end ON record_files (until)",
         "CREATE TABLE sides (id TEXT PRIMARY KEY, until INTEGER NOT NULL, content BLOB NOT NULL)",
     ),
 }

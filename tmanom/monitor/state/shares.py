@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from tmanom.ingest.context import Span
 from tmanom.ingest.records.bins import add_cells
 from tmanom.monitor.state.layouts import Layouts
 from tmanom.monitor.state.store import Store, seconds, timestamp
@@ -55,6 +57,20 @@ class Shares:
             ),
         )
         self._mark_unsummed(key)
+        self._sql(
+            "INSERT INTO record_files VALUES (?, ?, ?) ON CONFLICT (path) DO UPDATE "
+            "SET start = min(start, excluded.start), until = max(until, excluded.until)",
+            [os.fsencode(share.files[0]), seconds(traffic.start), seconds(traffic.end)],
+        )
+
+    def files_of(self, spans: Sequence[Span]) -> dict[str, Span]:
+        """The files that have had records in any of `spans`, with the span of each."""
+        query = "SELECT path, start, until FROM record_files WHERE until > ? AND start < ?"
+        rows = (row for span in spans for row in self._sql(query, list(span)))
+        return {os.fsdecode(path): (start, until) for path, start, until in rows}
+
+    def has_files(self) -> bool:
+        return bool(self._sql("SELECT 1 FROM record_files LIMIT 1").fetchone())
 
     def remove(self, key: int) -> None:
         self._mark_unsummed(key)
@@ -81,6 +97,7 @@ class Shares:
             [position and seconds(position)],
         )
         self._sql("DELETE FROM shares WHERE id NOT IN (SELECT share FROM share_bins)")
+        self._sql("DELETE FROM record_files WHERE until <= (SELECT min(start) FROM bins)")
 
     def _sum(self, starts: list[int], step: pd.Timedelta) -> TrafficMatrix:
         flows, length = self._layouts.flows, int(step.total_seconds())

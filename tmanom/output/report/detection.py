@@ -17,6 +17,7 @@ from tmanom.arrays import Floats
 from tmanom.events.detection import Detection
 from tmanom.events.event import Event, expected_by_flow
 from tmanom.events.history import local_days
+from tmanom.output.contributors import contributor_tables
 from tmanom.output.events import describe_fit
 from tmanom.output.link_tables import Table, inferred_flows, link_table
 from tmanom.output.plots import tick_label
@@ -72,7 +73,7 @@ def write_detection_page(
             own,
             curves(event, traffic, zone),
             changes,
-            [each for each in tables if each],
+            [*contributor_tables(event), *filter(None, tables)],
             topology.drawn(own) if topology else None,
         )
     strongest = [each for each in ranked if each[1].peak_score][:_MAX_NUMBERED]

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from tmanom.errors import UsageError
+from tmanom.events.contributor import any_filter
 from tmanom.monitor.state.notices import Notice
 from tmanom.monitor.state.outbox import MAX_WAITING
 from tmanom.monitor.status import Status
@@ -42,6 +43,8 @@ class Alertmanager:
                 end = now + _PERIOD if key in unseen else min(notice.event.end, now)
                 alerts.append(_alert(notice, end, now))
                 continue
+            if notice.change == "updated":  # the alert that is firing has the new annotations
+                continue
             if notice.replaced is not None and key not in unseen:
                 # Other labels make another alert, so the one before it has to be ended.
                 earlier = _alert(notice._replace(stage=notice.replaced), now, now)
@@ -71,6 +74,7 @@ def _alert(notice: Notice, end: pd.Timestamp, now: pd.Timestamp) -> dict[str, An
         "flows": largest_flows(event),
         "size": format_rate(event.size, event.measure),
         "peak_score": f"{event.peak_score:.1f}",
+        "filter": any_filter(event.contributors),
         "label": event.label,
         "outcome": event.outcome,
     }

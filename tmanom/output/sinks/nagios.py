@@ -38,7 +38,7 @@ class Nagios:
 def _verdict(notices: Sequence[Notice], status: Status) -> tuple[int, str]:
     """Blindness leads the line and outranks a warning. It never plays down what is critical."""
     checkpoint, firing = status.checkpoint, [notice.event for notice in status.firing]
-    missed = [notice.event for notice in notices if notice.change != "closed"]
+    missed = [notice.event for notice in notices if notice.change not in ("updated", "closed")]
     if firing:
         worst = max(firing, key=_gravity)
         state = CRITICAL if worst.severity == "critical" else WARNING

@@ -20,7 +20,7 @@ def _title(changes: list[Change]) -> str:
     words = [change for change in ("opened", "escalated") if change in changes][:1]
     if changes[-1] in ("eased", "closed"):
         words.append(changes[-1])
-    return " and ".join(words).capitalize()
+    return " and ".join(words or ["updated"]).capitalize()
 
 
 def one_line(text: str, most: int) -> str:
