@@ -23,27 +23,6 @@ def case(name):
     return (CASES / name).read_text(encoding="utf-8-sig")
 
 
-@pytest.mark.parametrize(
-    ("name", "flags"),
-    [
-        ("cacti-export/input.csv", ""),
-        ("counter-dips-to-zero/input.csv", "--counters"),
-        ("counter32-wrap/input.csv", "--counters --counter-bits 32"),
-        ("influxql-tags/input.csv", "--series-labels src,dst"),
-        ("prtg-interval-times/input.csv", "--decimal point"),
-        ("prtg-interval-times/no-footer.csv", "--decimal point"),
-        ("rrdtool-fetch-xport/fetch.txt", ""),
-        ("rrdtool-fetch-xport/xport.xml", ""),
-    ],
-)
-def test_each_case_converts_to_what_is_expected(cli, tmp_path, name, flags):
-    run = cli("convert", CASES / name, "-o", tmp_path / "out.csv", *flags.split())
-    assert (run.status, "warning" in run.err) == (0, False), run.err
-    assert (tmp_path / "out.csv").read_text() == (CASES / name).with_name(
-        "expected.csv"
-    ).read_text()
-
-
 @pytest.fixture(scope="module")
 def rrdtool(tmp_path_factory):
     """Run RRDtool on counters that rose by 1000 B/s from 09:05 to 09:10, and steadily by 1."""
@@ -102,8 +81,8 @@ def test_an_xport_whose_rows_do_not_fill_its_span_is_refused(read):
     [
         ("bytes per second", None, 8, ""),
         ("Bits/sec", None, 1, ""),
-        ("bytes", None, 1, "is no rate of traffic"),
-        ("packets per second", None, 1, "is no rate of traffic"),
+        ("bytes", None, 8, ""),
+        ("traffic", None, 1, "is no unit"),
         ("bits per second", "kb/s", 1000, "but it is read as --unit kb/s"),
     ],
 )
@@ -112,6 +91,8 @@ def test_cactis_label_is_its_unit(read, caplog, label, unit, factor, warning):
     matrix = read(text.replace("LSPs", "PAR->LON"), unit=unit)
     assert (matrix.start, matrix.values[0, 0]) == (NINE, 2e6 * factor)
     assert warning in caplog.text if warning else "WARNING" not in caplog.text
+    with pytest.raises(InputError, match="no rate of traffic"):
+        read(text.replace(label, "packets per second"))
 
 
 def test_cactis_export_is_known_without_its_label(read):

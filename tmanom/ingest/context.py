@@ -47,6 +47,8 @@ class Report:
     record_files: dict[Document, Span] = field(default_factory=dict)
     record_servers: list[str] = field(default_factory=list)
     scratch: ExitStack | None = None  # if given, it holds the copies of pipes beyond the read
+    partial_bins: set[int] = field(default_factory=set)  # Unix times of bins covered in part
+    is_reordered: bool = False  # a canonical file has sorted the flows of its source
     logged: set[str] = field(default_factory=set)
     headings: dict[object, Any] = field(default_factory=dict)  # many files may share one header
 

@@ -13,7 +13,7 @@ import pandas as pd
 
 from tmanom.errors import UsageError
 from tmanom.ingest.context import Context, Span
-from tmanom.ingest.records.bins import whole_bins
+from tmanom.ingest.records.bins import note_partial_bins
 from tmanom.ingest.records.columns import columns_of, conditions
 from tmanom.ingest.records.matrix import to_matrices
 from tmanom.ingest.records.query import (
@@ -48,8 +48,8 @@ def read_clickhouse(address: str, context: Context) -> TrafficMatrix:
         [traffic] = to_matrices(sums).values()
     if context.measure == "bits":
         context.report.record_servers.append(address)
-    if context.whole_bins and (table.columns.end or table.columns.duration):
-        traffic = whole_bins(traffic, context.report.record_lengths)
+    if table.columns.end or table.columns.duration:
+        note_partial_bins(traffic, context)
     span = (
         pd.Timestamp(time, unit="s", tz="UTC") for time in (table.starts.start, table.starts.stop)
     )
