@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from tmanom.causes.dialects import Dialect
-from tmanom.causes.fields import NUMBERS, SIDES, Slice, Value
+from tmanom.causes.fields import NUMBERS, SIDES, Slice, Value, keys
 from tmanom.causes.question import Question, Rates
 from tmanom.ingest.context import Span
 
@@ -20,6 +20,11 @@ _SAMPLE_RECORDS = 10_000
 _MAX_VALUES = 2000  # in one answer, largest change first
 _SHIFTS = (0, *range(2, 17), 20, 24, 28, 32)  # IPv4 from /32 to /8, and IPv6 from /64 to /32
 _WIDEST_IPV4_SHIFT = 24
+_SIZES = {
+    "bits": "8 * tm_bytes * tm_factor",
+    "packets": "tm_packets * tm_factor",
+    "flows": "tm_flows",
+}
 
 
 class NoCauseError(Exception):
@@ -27,7 +32,7 @@ class NoCauseError(Exception):
 
 
 class Records(NamedTuple):
-    """Rows as `counted_records` gives them, with the fields of `fields.selected`."""
+    """Rows as `counted_records` gives them, with `fields.cells`."""
 
     query: str
     dialect: Dialect
@@ -50,28 +55,9 @@ class Totals(NamedTuple):
 class Comparison:
     def __init__(self, records: Records, question: Question) -> None:
         self.question, self._records = question, records
-        size = {"bits": "8 * tm_bytes * tm_factor", "packets": "tm_packets * tm_factor"}.get(
-            question.measure, "tm_flows"
-        )
-        before, during = (
-            _known(f"{size} * {_pace(spans, is_spread=question.measure != 'flows')}")
-            for spans in (question.before, question.during)
-        )
-        near = " OR ".join(
-            f"tm_ended >= {start} AND tm_began < {stop}" for start, stop in question.spans
-        )
-        kept = [f"tm_{field}_key" for field in (*NUMBERS, "src_label", "dst_label", "detail")]
-        usual = f"8 * tm_bytes * tm_factor * {_pace(question.before, is_spread=True)}"
-        self._rows = records.keep(
-            f"""SELECT {", ".join(kept)}, tm_began, tm_bytes, tm_packets, tm_factor,
-                {before} AS tm_before, {during} AS tm_during, {usual} AS tm_usual_bps,
-                {self._is_here()} AS tm_is_here
-            FROM ({records.query}) WHERE tm_ended >= {question.before[0][0]}
-                AND tm_began < {question.during[-1][1]} AND ({near})""",
-            "compared",
-        )
+        self._rows = records.keep(self._compared(), "compared")
         query = f"""SELECT sum(if(tm_is_here, tm_before, 0)), sum(if(tm_is_here, tm_during, 0)),
-            sum(tm_usual_bps), min(tm_detail_key), max(tm_detail_key) FROM {self._rows}"""
+            sum(tm_usual_bps), min(tm_detail_cell), max(tm_detail_cell) FROM {self._rows}"""
         *rates, self.network_bps, least_detail, most_detail = self._row(query, 5)
         self.place = Rates(*rates)
         if any(
@@ -142,7 +128,7 @@ class Comparison:
             sums[side] = dialect.distinct.format(
                 f"if({ran} AND tm_{side}_net_key > 0, {address}, NULL)"
             )
-            sums[f"{side}_label"] = f"max(tm_{side}_label_key)"
+            sums[f"{side}_label"] = f"max(tm_{side}_label_cell)"
         named = ", ".join(f"{sql} AS tm_sum{at}" for at, sql in enumerate(sums.values()))
         query = f"SELECT {named} FROM {self._rows} WHERE {_condition(values, [])}"
         row = self._records.frame(query, list(sums)).reindex([0]).astype(object).fillna(0).iloc[0]
@@ -158,6 +144,24 @@ class Comparison:
     def _row(self, query: str, width: int) -> list[float]:
         frame = self._records.frame(query, [str(at) for at in range(width)])
         return [float(cell) for cell in frame.reindex([0]).astype(float).fillna(0).iloc[0]]
+
+    def _compared(self) -> str:
+        """The records of both times, each with its part of the mean rate before and during."""
+        question, records = self.question, self._records
+        size = _known(_SIZES[question.measure])
+        is_spread = question.measure != "flows"
+        near = (f"tm_ended >= {start} AND tm_began < {stop}" for start, stop in question.spans)
+        kept = [f"{sql} AS {name}" for name, sql in keys(records.dialect).items()]
+        kept += [f"tm_{part}_cell" for part in ("src_label", "dst_label", "detail")]
+        return f"""
+            SELECT {", ".join(kept)}, tm_began, tm_bytes, tm_packets, tm_factor,
+                {self._is_here()} AS tm_is_here,
+                {size} * ({_pace(question.before, is_spread=is_spread)}) AS tm_before,
+                {size} * ({_pace(question.during, is_spread=is_spread)}) AS tm_during,
+                {_SIZES["bits"]} * ({_pace(question.before, is_spread=True)}) AS tm_usual_bps
+            FROM ({records.query})
+            WHERE tm_ended >= {question.before[0][0]} AND tm_began < {question.during[-1][1]}
+                AND ({" OR ".join(near)})"""
 
     def _is_here(self) -> str:
         literal, place = self._records.literal, self.question.place
@@ -176,11 +180,11 @@ class Comparison:
     def _sampled(self) -> str:
         before, during = (_SAMPLE_RECORDS / rate if rate else 0.0 for rate in self.place)
         chance = f"least(tm_before * {before!r} + tm_during * {during!r}, 1)"
-        keys = ", ".join(f"tm_{field}_key" for field in NUMBERS)
-        draw = f"{self._records.dialect.hash}(tm_began, tm_bytes, {keys}) % {1 << 32} / {1 << 32}"
+        names = ", ".join(keys(self._records.dialect))
+        draw = f"{self._records.dialect.hash}(tm_began, tm_bytes, {names}) % {1 << 32} / {1 << 32}"
         return f"""
-            SELECT {keys}, tm_drawn_before AS tm_before, tm_drawn_during AS tm_during FROM (
-                SELECT {keys}, tm_before / {chance} AS tm_drawn_before,
+            SELECT {names}, tm_drawn_before AS tm_before, tm_drawn_during AS tm_during FROM (
+                SELECT {names}, tm_before / {chance} AS tm_drawn_before,
                     tm_during / {chance} AS tm_drawn_during
                 FROM {self._rows} WHERE tm_is_here AND {draw} < {chance}
             )"""
@@ -204,8 +208,9 @@ def _pace(spans: Sequence[Span], *, is_spread: bool) -> str:
     return f"if(tm_ended > tm_began, ({overlap}) / (tm_ended - tm_began), {begins}) / {seconds}"
 
 
-def _known(rate: str) -> str:
-    return f"if({rate} BETWEEN 0 AND 1e30, {rate}, 0)"
+def _known(count: str) -> str:
+    """0 in place of NaN."""
+    return f"if({count} BETWEEN 0 AND 1e30, {count}, 0)"
 
 
 def _condition(values: Slice, earlier: Sequence[Slice]) -> str:

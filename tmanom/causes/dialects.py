@@ -35,11 +35,11 @@ class DuckDB(Dialect):
         return f"coalesce(TRY_CAST({select.text(column)} AS BIGINT), {otherwise})"
 
     def address(self, select: Select, column: str) -> tuple[str, str]:
-        text = f"trim({select.text(column)})"
-        is_ipv6 = f"contains({text}, ':') AND NOT contains({text}, '.')"
+        text = select.text(column)
+        is_ipv6 = f"NOT contains({text}, '.') AND contains({text}, ':')"
         return (
-            f"coalesce(if({is_ipv6}, ipv6_half({text}, 1), ipv4_number({text})), 0)",
-            f"coalesce(if({is_ipv6}, ipv6_half({text}, 17), 0), 0)",
+            f"coalesce(if({is_ipv6}, ipv6_half(trim({text}), 1), ipv4_number({text})), 0)",
+            f"coalesce(if({is_ipv6}, ipv6_half(trim({text}), 17), 0), 0)",
         )
 
     def one_row_each(self, rows: str, values: Sequence[str]) -> str:
@@ -53,7 +53,7 @@ class DuckDB(Dialect):
 DUCKDB_MACROS = """
     CREATE MACRO from_octets(o) AS ((o[1]::UBIGINT * 256 + o[2]) * 256 + o[3]) * 256 + o[4];
     CREATE MACRO ipv4_number(address) AS coalesce(
-        from_octets(TRY_CAST(string_split(split_part(address, ':', -1), '.') AS UTINYINT[])),
+        from_octets(TRY_CAST(string_split(replace(address, '::ffff:', ''), '.') AS UTINYINT[])),
         TRY_CAST(address AS UINTEGER)
     );
     CREATE MACRO hex_digits(groups) AS

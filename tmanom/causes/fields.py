@@ -2,6 +2,7 @@
 
 An address is two fields. Its `net` is an IPv4 address, or the first 64 bits of an IPv6 one, so
 that a prefix of either kind is a range. Its `host` is the other 64 bits of an IPv6 address.
+A protocol and a port are raised by one, since 0 is a value of theirs.
 """
 
 from collections.abc import Mapping
@@ -22,7 +23,7 @@ _PROTOCOL_SPELLINGS = PROTOCOLS | {
     **{"igmp": 2, "ipip": 4, "ipv6": 41, "esp": 50, "ah": 51, "ospf": 89, "sctp": 132},
     **dict.fromkeys(("icmp6", "icmpv6", "ipv6-icmp"), 58),
 }
-_WITH_PORTS = (6, 17, 132)  # others keep something else there, such as ICMP's type
+_WITH_PORTS = (-1, 6, 17, 132)  # -1 is untold. Others use those columns otherwise, as ICMP does
 _IPV4_END = 1 << 32
 # As nfdump, pmacct, goflow2, Akvorado, Zeek, AWS and IPFIX name them, best first.
 _HEADINGS = {
@@ -75,48 +76,59 @@ def columns_in(header: tuple[str, ...]) -> dict[str, str]:
     return {part: heading for part, heading in found.items() if heading}
 
 
-def selected(select: Select, dialect: Dialect) -> dict[str, str]:
-    """The SQL of each field over `Select.records`, by its name in a query.
+def cells(select: Select, dialect: Dialect) -> dict[str, str]:
+    """The SQL that reads each part of a record as a number, by its name in a query.
 
-    An interface's field is a hash, so it also has a `label`. The `detail` is 2 for records with
-    addresses, 1 for those with only other fields, and else 0.
+    An interface is a `label`. The `detail` is 2 for records with addresses, 1 for those with only
+    other parts, and else 0.
     """
-    columns, sql = columns_in(select.header), dict.fromkeys(("proto", "tcp_flags", "size"), "0")
-    protocol = str(PROTOCOLS["tcp"])  # where none is told, ports and flags are trusted
-    if column := columns.get("proto"):
-        protocol = dialect.whole(select, column, _protocol_named(select.text(column)))
-        sql["proto"] = _plus_one(protocol, 255)
-    if column := columns.get("tcp_flags"):
-        flags = dialect.whole(select, column, _flags_lettered(select.text(column)))
-        sql["tcp_flags"] = f"if({protocol} = 6 AND {flags} % 64 > 0, {flags} % 64 + 1, 0)"
-    if select.columns.packets:
-        larger = (f"if(tm_bytes >= {least} * tm_packets, 1, 0)" for least in SIZE_CLASSES[:-1])
-        sql["size"] = f"if(tm_packets BETWEEN 1 AND 1e30, {' + '.join(larger)}, 0)"
-    sql = {name: dialect.unsigned.format(number) for name, number in sql.items()}
-    source, target = (_of_side(side, select, dialect, protocol) for side in SIDES)
+    columns = columns_in(select.header)
+    sql = {"detail": str(bool(columns) + bool(columns.keys() & {"src_addr", "dst_addr"}))}
+    for part, spelled in (("proto", _protocol_named), ("tcp_flags", _flags_lettered)):
+        column = columns.get(part)
+        sql[part] = dialect.whole(select, column, spelled(select.text(column))) if column else "-1"
+    source, target = (_of_side(side, select, dialect) for side in SIDES)
     for side, own, other in (("src", source, target), ("dst", target, source)):
         for part in own:
             turned = f"if(tm_is_reply = 1, {other[part]}, {own[part]})"
             sql[f"{side}_{part}"] = turned if select.columns.reply_size else own[part]
-    sql["detail"] = str(bool(columns) + bool(columns.keys() & {"src_addr", "dst_addr"}))
-    return {f"tm_{name}_key": expression for name, expression in sql.items()}
+    return {f"tm_{name}_cell": expression for name, expression in sql.items()}
 
 
-def _of_side(side: str, select: Select, dialect: Dialect, protocol: str) -> dict[str, str]:
-    columns, label = columns_in(select.header), "''"
-    sql = dict.fromkeys(("net", "host", "port", "as", "if"), "0")
-    if column := columns.get(f"{side}_addr"):
-        sql["net"], sql["host"] = dialect.address(select, column)
-    if column := columns.get(f"{side}_port"):
-        port = _plus_one(dialect.whole(select, column), 65_535)
-        sql["port"] = f"if({protocol} IN {_WITH_PORTS}, {port}, 0)"
-    if column := columns.get(f"{side}_as"):
-        number = dialect.whole(select, column)
-        sql["as"] = f"if({number} BETWEEN 1 AND {_IPV4_END - 2}, {number}, 0)"
+def _of_side(side: str, select: Select, dialect: Dialect) -> dict[str, str]:
+    columns = columns_in(select.header)
+    address = columns.get(f"{side}_addr")
+    net, host = dialect.address(select, address) if address else ("0", "0")
+    sql = {"net": dialect.unsigned.format(net), "host": dialect.unsigned.format(host), "label": "''"}
+    for part in ("port", "as"):
+        column = columns.get(f"{side}_{part}")
+        sql[part] = dialect.whole(select, column) if column else "-1"
     if column := columns.get(f"{side}_if"):  # each exporter numbers its own
-        label = f"concat(tm_exporter, ' ', {select.text(column)})"
-        sql["if"] = f"if({select.text(column)} NOT IN ('', '0'), {dialect.hash}({label}), 0)"
-    return {part: dialect.unsigned.format(sql[part]) for part in sql} | {"label": label}
+        name = select.text(column)
+        sql["label"] = f"if({name} IN ('', '0'), '', concat(tm_exporter, ' ', {name}))"
+    return sql
+
+
+def keys(dialect: Dialect) -> dict[str, str]:
+    """The SQL of each of `NUMBERS` over the `cells`, by its name in a query."""
+    larger = (f"if(tm_bytes >= {least} * tm_packets, 1, 0)" for least in SIZE_CLASSES[:-1])
+    has_flags = "tm_proto_cell IN (-1, 6) AND tm_tcp_flags_cell % 64 > 0"
+    sql = {
+        "proto": "if(tm_proto_cell BETWEEN 0 AND 255, tm_proto_cell + 1, 0)",
+        "tcp_flags": f"if({has_flags}, tm_tcp_flags_cell % 64, 0)",
+        "size": f"if(tm_packets BETWEEN 1 AND 1e30, {' + '.join(larger)}, 0)",
+    }
+    for side in SIDES:
+        port, number, label = (f"tm_{side}_{part}_cell" for part in ("port", "as", "label"))
+        has_port = f"tm_proto_cell IN {_WITH_PORTS} AND {port} BETWEEN 0 AND 65535"
+        sql |= {
+            f"{side}_net": f"tm_{side}_net_cell",
+            f"{side}_host": f"tm_{side}_host_cell",
+            f"{side}_port": f"if({has_port}, {port} + 1, 0)",
+            f"{side}_as": f"if({number} BETWEEN 1 AND {_IPV4_END - 2}, {number}, 0)",
+            f"{side}_if": f"if({label} != '', {dialect.hash}({label}), 0)",
+        }
+    return {f"tm_{field}_key": dialect.unsigned.format(sql[field]) for field in NUMBERS}
 
 
 def to_match(values: Slice, labels: Mapping[str, str]) -> Match:
@@ -126,8 +138,7 @@ def to_match(values: Slice, labels: Mapping[str, str]) -> Match:
         names = {number: name for name, number in PROTOCOLS.items()}
         match["proto"] = names.get(value.number - 1, value.number - 1)
     if value := values.get("tcp_flags"):
-        bits = value.number - 1
-        match["tcp_flags"] = "".join(letter for letter, bit in TCP_FLAGS.items() if bits & bit)
+        match["tcp_flags"] = "".join(letter for letter, bit in TCP_FLAGS.items() if value.number & bit)
     for side, way in zip(SIDES, ("in", "out"), strict=True):
         if value := values.get(f"{side}_net"):
             prefix, host = value.prefix, values.get(f"{side}_host")
@@ -149,16 +160,11 @@ def to_match(values: Slice, labels: Mapping[str, str]) -> Match:
     return match
 
 
-def _plus_one(number: str, most: int) -> str:
-    """For a field whose 0 is a value too."""
-    return f"if({number} BETWEEN 0 AND {most}, {number} + 1, 0)"
-
-
 def _protocol_named(text: str) -> str:
     cases = (f"WHEN '{name}' THEN {number}" for name, number in _PROTOCOL_SPELLINGS.items())
     return f"CASE lower({text}) {' '.join(cases)} ELSE -1 END"
 
 
 def _flags_lettered(text: str) -> str:
-    bits = (f"if(upper({text}) LIKE '%{letter}%', {bit}, 0)" for letter, bit in TCP_FLAGS.items())
+    bits = (f"if({text} LIKE '%{letter}%', {bit}, 0)" for letter, bit in TCP_FLAGS.items())
     return " + ".join(bits)

@@ -180,7 +180,7 @@ class _Growth:
 def _is_last_resort(value: Value) -> bool:
     """An interface, a size, or the flags of any connection that carries data."""
     if value.field == "tcp_flags":
-        return all((value.number - 1) & TCP_FLAGS[letter] for letter in "AP")
+        return all(value.number & TCP_FLAGS[letter] for letter in "AP")
     return value.field in ("src_if", "dst_if", "size")
 
 

@@ -44,7 +44,7 @@ class Files:
         database.execute(DUCKDB_MACROS)
 
     def selected(self, select: Select) -> dict[str, str]:
-        return fields.selected(select, DuckDB())
+        return fields.cells(select, DuckDB())
 
     def records(self) -> Records:
         """The first call reads the files. If that fails, so does each later call."""
@@ -75,7 +75,7 @@ def on_server(address: str, question: Question, context: Context) -> Records:
     if not fields.columns_in(table.header):
         raise NoCauseError(NO_FIELDS)
     dialect = ClickHouse(table.types)
-    own = ", ".join(f"{sql} AS {name}" for name, sql in fields.selected(table, dialect).items())
+    own = ", ".join(f"{sql} AS {name}" for name, sql in fields.cells(table, dialect).items())
     query = f"SELECT *, {own} FROM ({clickhouse.counted_records(table)})"
     return Records(query, dialect, table.frame, table.literal, lambda query, _: f"({query})")
 

@@ -198,9 +198,9 @@ class _Files(Select):
         try:
             if self.columns.received and self.is_replay():
                 self.columns = self.columns._replace(received=None)
-            records = self.records(step)
+            records = None
             if wanted:
-                self._keep(records, wanted)
+                self._keep(wanted)
                 records = f"FROM records WHERE tm_file IN {list(self._files)}"
             sums.database.execute(f"INSERT INTO sums {self.sums(step, records)}")
         except duckdb.OutOfMemoryException:
@@ -209,24 +209,30 @@ class _Files(Select):
             summary = " ".join(str(error).split("Possible")[0].split())[:400]
             raise UnreadableError(f"{self._name}: it cannot be read: {summary}") from None
 
-    def _keep(self, records: str, wanted: Wanted) -> None:
+    def _keep(self, wanted: Wanted) -> None:
         """Add to the table `records`."""
         database, step = self._sums.database, self._sums.step_seconds
-        bins = np.unique([at for span in wanted.spans for at in range(*span, step)]) // step
-        # A list of the next wanted bin from each, since a test of every span would be slow.
-        following = bins[np.searchsorted(bins, np.arange(bins[0], bins[-1] + 1))]
+        starts = np.unique([start for span in wanted.spans for start in range(*span, step)])
+        # From each bin, the start of the next that is wanted. A test of every span would be slow.
+        following = starts[np.searchsorted(starts, np.arange(starts[0], starts[-1] + 1, step))]
         database.execute("SET VARIABLE following = ?", [following.tolist()])
-        position = f"(least(greatest(tm_first_bin - {bins[0]}, 0), {len(following)}) + 1)::INTEGER"
-        test = f"getvariable('following')[{position}] <= tm_last_bin"
-        if self._format.kind == "json":  # these show that it needs a tidy copy
-            test += f" OR tm_fault = '{CUT_SHORT}'"
+
+        def is_wanted(began: str, ended: str) -> str:
+            row = f"least(greatest(floor(({began} - {starts[0]}) / {step}), 0), {len(following)})"
+            test = f"getvariable('following')[{row}::INTEGER + 1] <= {ended}"
+            # A line of JSON that has no size may show that the file needs a tidy copy.
+            is_json = self._format.kind == "json"
+            return f"{test} OR {self.cell(self.columns.size)} IS NULL" if is_json else test
+
+        if parse_zone(self._sums.context.options.timezone).key == "UTC":  # a fifth quicker
+            self._clocks |= {name: "utc" for name, own in self._clocks.items() if own == "local"}
         columns = [f"tm_{name}" for name in (*KEYS, *COUNTS)]
         columns += [f"{sql} AS {name}" for name, sql in wanted.selected(self).items()]
-        query = f"SELECT {', '.join(columns)} FROM ({records}) WHERE {test}"
-        is_first = not self._sums.rows("FROM records LIMIT 1")
-        database.execute(
-            f"{'CREATE OR REPLACE TABLE records AS' if is_first else 'INSERT INTO records'} {query}"
-        )
+        query = f"SELECT {', '.join(columns)} FROM ({self.records(step, is_wanted)})"
+        if self._sums.rows("FROM records LIMIT 1"):
+            database.execute(f"INSERT INTO records {query}")
+        else:
+            database.execute(f"CREATE OR REPLACE TABLE records AS {query}")
 
     def frame(self, query: str, names: list[str]) -> pd.DataFrame:
         return pd.DataFrame(self._sums.rows(query), columns=names)

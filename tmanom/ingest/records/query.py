@@ -7,7 +7,7 @@ the same name.
 import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from ipaddress import IPv6Address
 
@@ -43,6 +43,8 @@ _SPREAD = [f"{name}{part}" for name in ("bytes", "packets") for part in ("", "_p
 SUMS = KEYS | dict.fromkeys(
     ("records", "earliest", "longest", "stated_rate", *_SPREAD, "flows"), "DOUBLE"
 )
+
+Timely = Callable[[str, str], str]  # a test of a record, from the SQL of its start and its end
 
 
 class Select(ABC):
@@ -94,7 +96,7 @@ class Select(ABC):
             for (column, test), listed in values.items()
         ]
 
-    def records(self, step_seconds: int) -> str:
+    def records(self, step_seconds: int, only: Timely | None = None) -> str:
         """A row for each record and each reply, with its own columns and these others.
 
         tm_began and tm_ended are Unix times. tm_bytes and tm_packets are scaled by the record's
@@ -128,7 +130,7 @@ class Select(ABC):
                 SELECT *, {fault} AS tm_fault, {is_misdated} AS tm_is_misdated,
                     {began} AS tm_began, {ended} AS tm_ended,
                     {f"{self.unnest}([0, 1])" if turns else "0"} AS tm_is_reply
-                FROM ({self._parts()})
+                FROM ({self._parts(only and only(began, ended))})
             ) {"WHERE tm_is_reply = 0 OR tm_reply_size > 0 AND tm_fault = ''" if turns else ""}"""
 
     def sums(self, step_seconds: int, records: str | None = None) -> str:
@@ -199,7 +201,7 @@ class Select(ABC):
             is_misdated,
         )
 
-    def _parts(self) -> str:
+    def _parts(self, test: str | None = None) -> str:
         columns = self.columns
 
         def text(column: str | None) -> str:
@@ -221,7 +223,6 @@ class Select(ABC):
             stop = f"{start} + {number(columns.duration, '0')} / {ticks}"
         one = f"if({text(columns.protocol)} IN ('SFLOW_5', '1'), {UNKNOWN}, 1)"
         parts = {
-            "file": self.file(),
             "exporter": text(columns.exporter or columns.origin),
             "from": name(columns.origin),
             "to": text(columns.destination),
@@ -235,14 +236,14 @@ class Select(ABC):
             "count": number(columns.packets, UNKNOWN),
             "reply_count": number(columns.reply_packets, UNKNOWN),
             "stated_flows": number(columns.flows, one if columns.are_flows else UNKNOWN),
-            "start": start,
-            "stop": stop,
-            "received": f"coalesce({self.seconds(columns.received)}, 0)"
-            if columns.received
-            else "0",
         }
-        added = ", ".join(f"{sql} AS tm_{key}" for key, sql in parts.items())
-        return f"SELECT *, {added} FROM {self.source()}"
+        received = f"coalesce({self.seconds(columns.received)}, 0)" if columns.received else "0"
+        return f"""
+            SELECT *, {", ".join(f"{sql} AS tm_{key}" for key, sql in parts.items())} FROM (
+                SELECT *, {self.file()} AS tm_file, {start} AS tm_start, {stop} AS tm_stop,
+                    {received} AS tm_received
+                FROM {self.source()}
+            ) {f"WHERE {test}" if test else ""}"""
 
 
 def _spellings(value: str) -> list[str]:
