@@ -99,7 +99,11 @@ def _of_side(side: str, select: Select, dialect: Dialect) -> dict[str, str]:
     columns = columns_in(select.header)
     address = columns.get(f"{side}_addr")
     net, host = dialect.address(select, address) if address else ("0", "0")
-    sql = {"net": dialect.unsigned.format(net), "host": dialect.unsigned.format(host), "label": "''"}
+    sql = {
+        "net": dialect.unsigned.format(net),
+        "host": dialect.unsigned.format(host),
+        "label": "''",
+    }
     for part in ("port", "as"):
         column = columns.get(f"{side}_{part}")
         sql[part] = dialect.whole(select, column) if column else "-1"
@@ -138,7 +142,9 @@ def to_match(values: Slice, labels: Mapping[str, str]) -> Match:
         names = {number: name for name, number in PROTOCOLS.items()}
         match["proto"] = names.get(value.number - 1, value.number - 1)
     if value := values.get("tcp_flags"):
-        match["tcp_flags"] = "".join(letter for letter, bit in TCP_FLAGS.items() if value.number & bit)
+        match["tcp_flags"] = "".join(
+            letter for letter, bit in TCP_FLAGS.items() if value.number & bit
+        )
     for side, way in zip(SIDES, ("in", "out"), strict=True):
         if value := values.get(f"{side}_net"):
             prefix, host = value.prefix, values.get(f"{side}_host")

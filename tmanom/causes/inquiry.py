@@ -92,6 +92,7 @@ def cause_of(comparison: Comparison) -> Cause:
 def _contributor(found: Found, comparison: Comparison) -> Contributor:
     question, totals = comparison.question, found.totals
     match = to_match(found.values, totals.labels)
+    sources, targets = totals.addresses["src"], totals.addresses["dst"]
     is_rise = question.sign > 0 and not question.is_move
     return Contributor(
         match=match,
@@ -102,8 +103,10 @@ def _contributor(found: Found, comparison: Comparison) -> Contributor:
         filter=nfdump_filter(match),
         usual_bps=totals.usual_bps,
         usual_share=totals.usual_bps / (comparison.network_bps or 1),
-        pattern=wording.pattern_of(match, totals) if is_rise else None,
+        pattern=wording.pattern_of(match, sources, targets, totals.packet_bytes)
+        if is_rise
+        else None,
         packet_bytes=totals.packet_bytes,
-        sources=totals.addresses["src"] or None,
-        destinations=totals.addresses["dst"] or None,
+        sources=sources or None,
+        destinations=targets or None,
     )

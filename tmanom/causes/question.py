@@ -55,24 +55,23 @@ def question_of(
     sides = [side for side in event.sides if side.sign == sign]
     if event.is_fault or event.basis != "flows" or not sides:
         return None
-    sides = [side for side in sides if side.measure == sides[0].measure]
+    # An event has a side for each measure that shows it. Those of one measure pick the bins.
+    lead = max(sides, key=lambda side: (len(side.flows), side.measure == event.measure))
+    followed = [side for side in sides if side.measure == lead.measure]
     since = max(event.start, event.end - _LOOK_BACK) if latest else event.start
     earlier, later = bins(event.start - _LOOK_BACK, event.start), bins(since, event.end)
     if not (earlier and later):
         return None
-    past, own = (_Place(traffic, sides, event.measure, zone) for traffic in (earlier, later))
+    past, own = (_Place(traffic, followed, event.measure, zone) for traffic in (earlier, later))
     departures = sign * (own.observed - own.expected)
-    if not (departures > 0).any() or np.isnan(past.observed).all():
+    during = np.flatnonzero(departures > 0)[-_LATEST_BINS if latest else 0 :]
+    if not len(during) or np.isnan(past.observed).all():
         return None
 
-    size = float(np.quantile(departures[departures > 0], 0.75))
-    during = np.flatnonzero(departures >= _PRESENT_SHARE * size)
-    if latest:
-        during = during[-_LATEST_BINS:]
-    else:
-        during = np.unique(
-            during[np.linspace(0, len(during) - 1, _SPREAD_BINS).round().astype(int)]
-        )
+    changes = departures[during]
+    size = float(np.quantile(changes, 0.5, weights=changes, method="inverted_cdf"))
+    during = during[changes >= _PRESENT_SHARE * size]
+    during = np.unique(during[np.linspace(0, len(during) - 1, _SPREAD_BINS).round().astype(int)])
     # The nearest bins that are calm, or else the calmest. The last may hold the onset.
     unrest = np.maximum(np.abs(past.observed - past.expected), _CALM_SHARE * size)
     order = np.lexsort((-np.roll(np.arange(len(unrest)), -1), unrest))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from tmanom.causes.comparison import Totals
 from tmanom.events.contributor import Contributor, Match
 from tmanom.ingest.parsing.nodes import printable_name
 
@@ -34,52 +33,49 @@ _MIN_BULK_BYTES = 500
 _QUIC = 443
 
 
-def pattern_of(match: Match, totals: Totals) -> str | None:
-    """Of a rise."""
-    sources, targets, size = totals.addresses["src"], totals.addresses["dst"], totals.packet_bytes
+def pattern_of(match: Match, sources: int, targets: int, size: float | None) -> str | None:
+    """Of a rise between so many addresses, in packets of that mean size."""
     has_source, has_target = (
         "/" not in str(match.get(key, "/")) for key in ("src_addr", "dst_addr")
     )
     is_bare = match.get("tcp_flags") == "S" or (size is not None and size <= _MAX_BARE_BYTES)
     if is_bare and not has_target and targets >= _MANY * max(sources, 1):
-        return "a scan"
+        return "scan"
     if has_source and has_target and is_bare and "dst_port" not in match:
-        return "a port scan" if match.get("proto") == "tcp" else None
+        return "port scan" if match.get("proto") == "tcp" else None
     if has_source and has_target and not is_bare:
         is_bulk = size is None or size >= _MIN_BULK_BYTES
-        return "a single transfer" if is_bulk and match.get("proto") != "icmp" else None
+        return "single transfer" if is_bulk and match.get("proto") != "icmp" else None
     flood = _flood(match, sources, is_bare=is_bare)
     if flood and not has_target and targets >= _MANY:
-        return f"carpet bombing by {flood}"
+        return f"carpet bombing ({flood})"
     return flood
 
 
 def _flood(match: Match, sources: int, *, is_bare: bool) -> str | None:
     protocol, port = match.get("proto"), match.get("src_port")
     if match.get("tcp_flags") == "S":
-        return "a SYN flood"
+        return "SYN flood"
     if sources < _MANY:
         return None
     if protocol == "udp" and isinstance(port, int) and port in _REFLECTORS:
         return f"{_REFLECTORS[port]} reflection"
     if protocol == "udp" and port == 0:
-        return "a flood of fragments"
+        return "fragment flood"
     if "dst_addr" not in match or "src_as" in match:  # as when one network serves a new release
         return None
     if protocol == "tcp":
         flags = _FLAG_NAMES.get(str(match.get("tcp_flags")), "TCP")
-        return f"a flood of {flags} packets" if is_bare else None
+        return f"{flags} flood" if is_bare else None
     if protocol in ("udp", "icmp", "gre") and port != _QUIC:
-        return f"a flood of {str(protocol).upper()} packets"
+        return f"{str(protocol).upper()} flood"
     return None
 
 
 def description(match: Match) -> str:
     """Such as `UDP from port 123 to 203.0.113.7`."""
-    protocol = match.get("proto", "traffic")
-    words = [f"protocol {protocol}" if isinstance(protocol, int) else protocol]
-    if isinstance(match.get("proto"), str):
-        words = [words[0].upper()]
+    protocol = match.get("proto", "")
+    words = [f"protocol {protocol}" if isinstance(protocol, int) else protocol.upper() or "traffic"]
     if flags := match.get("tcp_flags"):
         words.append(_FLAG_NAMES.get(str(flags), f"with flags {flags}"))
     for side, word in (("src", "from"), ("dst", "to")):
@@ -111,8 +107,16 @@ def sentences(contributors: Sequence[Contributor], change: str) -> str:
         text = f"{contributor.share:.0%}{of_what} is {contributor.description}"
         if change == "rise" and not told and (details := _details(contributor)):
             text += f", {details}"
-        told.append(f"{text}: likely {contributor.pattern}." if contributor.pattern else f"{text}.")
+        told.append(
+            f"{text}: {likely(contributor.pattern)}." if contributor.pattern else f"{text}."
+        )
     return " ".join(told)
+
+
+def likely(pattern: str) -> str:
+    if pattern.endswith(("reflection", ")")):
+        return f"likely {pattern}"
+    return f"likely {'an' if pattern.startswith(('ACK', 'ICMP', 'RST')) else 'a'} {pattern}"
 
 
 def _details(contributor: Contributor) -> str:
