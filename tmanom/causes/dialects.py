@@ -86,12 +86,14 @@ class ClickHouse(Dialect):
         kind, cell = self._types[column], f"assumeNotNull({select.cell(column)})"
         if "IPv4" in kind or "UInt32" in kind:
             return f"toUInt32({cell})", "0"
-        if "IPv6" not in kind and "FixedString(16)" not in kind:
+        if "IPv6" in kind:
+            cell = f"toFixedString(reinterpretAsString({cell}), 16)"
+        elif "FixedString(16)" not in kind:
             text = select.text(column)
             as_ipv6 = f"concat(if({text} LIKE '%:%', '', '::ffff:'), {text})"
             cell = f"IPv6StringToNum(if(match({text}, '^[0-9a-fA-F]*[.:]'), {as_ipv6}, '::'))"
         first, last = (
-            f"reinterpretAsUInt64(reverse(substring(CAST({cell} AS FixedString(16)), {at}, 8)))"
+            f"reinterpretAsUInt64(reverse(substring({cell}, {at}, 8)))"
             for at in (1, 9)
         )
         # Akvorado writes IPv4 as ::ffff:a.b.c.d, and goflow2 as the first four of 16 bytes.

@@ -54,10 +54,10 @@ def search(comparison: Comparison) -> list[Found]:
 def _unevenness(comparison: Comparison, part: Rates, whole: Rates) -> float:
     """The share of the whole's change that is left to `part`, once it has changed like the rest."""
     usual = part.before / whole.before if whole.before > 0 else 0.0
-    share = comparison.excess(part) / comparison.excess(whole)
-    if usual <= _MAX_TELLING_SHARE:
-        return (share - usual) / (1 - usual)
-    return 0.0
+    if usual > _MAX_TELLING_SHARE:
+        return 0.0
+    share = comparison.excess(part) / change if (change := comparison.excess(whole)) > 0 else 1.0
+    return (share - usual) / (1 - usual)
 
 
 def _purity(comparison: Comparison, rates: Rates) -> float:
@@ -128,9 +128,10 @@ class _Growth:
     def _shared(self, options: dict[Value, Rates]) -> list[Value]:
         """The values that nearly all of the excess has. Without them a filter would harm others."""
         shared = _finest_shared(self._comparison, self._rates, options)
-        networks = [value for value in shared if _is_network(value)]
-        usual = self._usual_shares(networks)
-        return [value for value in shared if usual.get(value, 0) <= _MAX_TELLING_SHARE]
+        is_fall = self._comparison.question.sign < 0  # which nobody filters
+        doubtful = [value for value in shared if is_fall or _is_network(value)]
+        usual = self._usual_shares(doubtful)
+        return [v for v in shared if v not in doubtful or usual[v] <= _MAX_TELLING_SHARE]
 
     def _vector(self, options: dict[Value, Rates]) -> list[Value]:
         """Of a rise that is several attacks or has several victims, the largest.
@@ -209,13 +210,15 @@ def _finest_shared(
 
 def _gone_everywhere(comparison: Comparison) -> list[Found]:
     """A place that has lost all alike may have carried only one network, which has gone."""
+    if _purity(comparison, comparison.place) < _MIN_WHOLE_PURITY:
+        return []
     least = _MIN_SHARE * comparison.excess(comparison.place)
     shared = _finest_shared(comparison, comparison.place, comparison.values({}, [], least))
+    network = comparison.totals({}, []).everywhere
     for side in reversed(SIDES):
-        values = {v.field: v for v in shared if v.field in (f"{side}_net", f"{side}_as")}
-        if values and _purity(comparison, comparison.place) >= _MIN_WHOLE_PURITY:
+        if values := {v.field: v for v in shared if v.field in (f"{side}_net", f"{side}_as")}:
             totals = comparison.totals(values, [])
-            is_telling = totals.usual_bps <= _MAX_TELLING_SHARE * comparison.network_bps
-            if is_telling and _purity(comparison, totals.everywhere) >= _MIN_WHOLE_PURITY:
+            is_gone = _purity(comparison, totals.everywhere) >= _MIN_WHOLE_PURITY
+            if is_gone and _unevenness(comparison, totals.everywhere, network) >= _MIN_UNEVEN_SHARE:
                 return [Found(values, totals)]
     return []

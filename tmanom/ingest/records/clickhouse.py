@@ -82,10 +82,12 @@ def counted_records(table: "Table") -> str:
             keys, values = (
                 ", ".join(map(table.literal, side)) for side in zip(*pairs, strict=True)
             )
-            return f"transform(tm_{key}, [{keys}], [{values}], '{absent}')"
+            return f"transform({table.key(key)}, [{keys}], [{values}], '{absent}')"
 
-        route = "concat({0}exporter, ' ', {0}inlet, ' ', {0}origin, ' ', {0}destination)"
-        kept = sums.rows(f"SELECT DISTINCT {route.format('')} FROM named WHERE is_egress")
+        route = "concat({}, ' ', {}, ' ', {}, ' ', {})"
+        parts = ("exporter", "inlet", "origin", "destination")
+        own = route.format(*map(table.key, parts))
+        kept = sums.rows(f"SELECT DISTINCT {route.format(*parts)} FROM named WHERE is_egress")
         routes = ", ".join(table.literal(key) for (key,) in [("",), *kept])
         rate = lookup("exporter", "(max(factor) OVER (PARTITION BY exporter))", "1")
         return f"""
@@ -93,7 +95,7 @@ def counted_records(table: "Table") -> str:
                 {lookup("destination", "to_node", "")} AS tm_to_node,
                 if(tm_states_rate, 1, toFloat64({rate})) AS tm_factor
             FROM ({table.records(sums.step_seconds)})
-            WHERE tm_fault = '' AND (NOT tm_is_egress OR {route.format("tm_")} IN ({routes}))"""
+            WHERE tm_fault = '' AND (NOT tm_is_egress OR {own} IN ({routes}))"""
 
 
 @contextmanager
@@ -183,7 +185,8 @@ class Table(Select):
         return _quoted(column, "`")
 
     def text(self, column: str) -> str:
-        return f"coalesce(toString({self.cell(column)}), '')"
+        spell = "IPv6NumToString" if "FixedString(16)" in self.types[column] else "toString"
+        return f"coalesce({spell}({self.cell(column)}), '')"
 
     def number(self, column: str) -> str:
         number = f"toFloat64({self.cell(column)})"

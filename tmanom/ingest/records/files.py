@@ -228,7 +228,7 @@ class _Files(Select):
 
         if parse_zone(self._sums.context.options.timezone).key == "UTC":  # a fifth quicker
             self._clocks |= {name: "utc" for name, own in self._clocks.items() if own == "local"}
-        columns = [f"tm_{name}" for name in (*KEYS, *COUNTS)]
+        columns = [f"{self.key(name)} AS tm_{name}" for name in (*KEYS, *COUNTS)]
         columns += [f"{sql} AS {name}" for name, sql in wanted.selected(self).items()]
         query = f"SELECT {', '.join(columns)} FROM ({self.records(step, is_wanted)})"
         if self._sums.rows("FROM records LIMIT 1"):

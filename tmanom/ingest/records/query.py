@@ -85,6 +85,11 @@ class Select(ABC):
     def file(self) -> str:
         return "0"
 
+    def key(self, name: str) -> str:
+        """The column of `records` that holds this one of `KEYS`, as the sums have it."""
+        is_origin = name == "exporter" and self.columns.exporter in (None, self.columns.origin)
+        return "tm_origin" if is_origin else f"tm_{name}"
+
     def conditions(self, fold: str = "({})") -> list[str]:
         """The tests of --where. Several wanted values of one column are alternatives."""
         values: dict[tuple[str, str], list[str]] = defaultdict(list)
@@ -136,11 +141,10 @@ class Select(ABC):
     def sums(self, step_seconds: int, records: str | None = None) -> str:
         """The columns of `SUMS`. Flows are not scaled: a sampled one stands for no known number."""
         columns, step = self.columns, step_seconds
-        has_exporter = columns.exporter not in (None, columns.origin)
         # Each key slows the grouping, so those that cannot vary are left out.
         fixed = {
             "file": self.file() if self.file().isdigit() else None,
-            "exporter": None if has_exporter else "tm_origin",
+            "exporter": None if self.key("exporter") == "tm_exporter" else "tm_origin",
             "inlet": None if columns.direction and columns.inlet else "''",
             "is_egress": None if columns.direction else "0",
             "is_misdated": None if columns.received else "0",
