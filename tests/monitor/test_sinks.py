@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import requests
 import services
-from ticking import FIRST, SPIKE, STEP, told, traffic
+from ticking import CLOSED, FIRST, SPIKE, STEP, told, traffic
 
 HOUR = pd.Timedelta(hours=1)
 RULES = Path(__file__).parents[2] / "docs/alert-rules.yml"
@@ -58,7 +58,7 @@ def test_an_alert_fires_keeps_firing_and_resolves(started, tmp_path):
         assert pd.Timestamp(alert["startsAt"]) == SPIKE
         assert pd.Timestamp(alert["endsAt"]) > pd.Timestamp.now("UTC") + 3 * STEP
         assert alert["labels"]["where"] == "pop01->pop02"
-        assert told(started.tick(SPIKE + HOUR)) == [("closed", "spike")]
+        assert told(started.tick(CLOSED)) == [("closed", "spike")]
         assert _alerts(url) == []
     # The member that was down hears of it late, and as firing, or it would tell nobody.
     assert pd.Timestamp(taken[0][0]["endsAt"]) > pd.Timestamp.now("UTC")
@@ -72,29 +72,66 @@ def test_the_metrics_are_scraped(noc, tmp_path):
     with services.node_exporter(noc.folder) as url:
         page = requests.get(f"{url}/metrics", timeout=5).text
     samples = dict(line.rsplit(" ", 1) for line in page.splitlines() if line[0] != "#")
-    assert samples["node_textfile_scrape_error"] == "0" and samples["tmanom_open_events"] == "1"
-    assert float(samples["tmanom_last_bin_timestamp_seconds"]) == (SPIKE + STEP).timestamp()
+    assert samples["node_textfile_scrape_error"] == "0"
+    assert samples['tmanom_open_events{monitor="tmanom"}'] == "1"
+    last_bin = samples['tmanom_last_bin_timestamp_seconds{monitor="tmanom"}']
+    assert float(last_bin) == (SPIKE + STEP).timestamp()
     assert r'where="pop01->a\"\\b"' in page
     used = re.findall(r"tmanom_\w+", RULES.read_text())
     assert used and all(f"TYPE {name} " in page for name in used)
 
 
-def test_promtool_accepts_the_rules_and_they_notice_a_stop(tmp_path):
-    promtool = services.program("promtool")
-    subprocess.run([promtool, "check", "rules", RULES], check=True, capture_output=True)
-    stopped = 'count(ALERTS{alertname="TmanomStopped", alertstate="firing"}) or vector(0)'
+def test_two_monitors_on_one_host_keep_their_series_apart(started, tmp_path):
+    for name in ("flows", "links"):
+        started.tick(SPIKE + STEP, "--textfile", tmp_path / f"{name}.prom")
+    with services.node_exporter(tmp_path) as url:
+        page = requests.get(f"{url}/metrics", timeout=5).text
+    assert "node_textfile_scrape_error 0" in page
+    for name in ("flows", "links"):
+        assert f'tmanom_last_success_timestamp_seconds{{monitor="{name}"}}' in page
+
+
+@pytest.mark.parametrize(("minutes", "noticed_after"), [(5, 40), (60, 190)])
+def test_promtool_accepts_the_rules_and_they_notice_a_stop(noc, tmp_path, minutes, noticed_after):
+    """One monitor ticks once a bin for four hours, and then stops. Another goes on."""
+    noc.save(traffic().resample(f"{minutes}min").mean())
+    noc.run(FIRST, "--textfile", tmp_path / "a.prom")
+    [limit] = re.findall(r"(?m)^tmanom_max_idle_seconds\S* (.*)", (tmp_path / "a.prom").read_text())
+    ticks = " ".join(str(60 * min(minute // minutes * minutes, 240)) for minute in range(500))
+    series = {
+        'tmanom_last_success_timestamp_seconds{monitor="a"}': ticks,
+        'tmanom_last_success_timestamp_seconds{monitor="b"}': "0+60x500",
+        'tmanom_max_idle_seconds{monitor="a"}': f"{limit}x500",
+        'tmanom_max_idle_seconds{monitor="b"}': f"{limit}x500",
+    }
+    fired = 'count_over_time(ALERTS{alertname="TmanomStopped", alertstate="firing"}[9h])'
+    counts = {240 + minutes: 0, 240 + noticed_after: 1}
     test = {
         "interval": "1m",
-        "input_series": [
-            {"series": "tmanom_last_success_timestamp_seconds", "values": "0+60x30 1800x60"}
-        ],
+        "input_series": [{"series": name, "values": values} for name, values in series.items()],
         "promql_expr_test": [
-            {"expr": stopped, "eval_time": time, "exp_samples": [{"labels": "{}", "value": count}]}
-            for time, count in (("30m", 0), ("70m", 1), ("150m", 1))
+            {
+                "expr": f"count({fired}) or vector(0)",
+                "eval_time": f"{minute}m",
+                "exp_samples": [{"labels": "{}", "value": count}],
+            }
+            for minute, count in counts.items()
         ],
     }
     (tmp_path / "test.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": [test]}))
+    promtool = services.program("promtool")
+    subprocess.run([promtool, "check", "rules", RULES], check=True, capture_output=True)
     subprocess.run([promtool, "test", "rules", tmp_path / "test.yml"], check=True)
+
+
+def test_sinks_that_fail_stop_no_other(started, tmp_path):
+    (tmp_path / "hook").write_bytes(b"\xff\xfe\0")
+    with _hook(400) as (refusing, _), _hook() as (working, taken):
+        flags = ["--alertmanager", refusing, "--alertmanager", working]
+        flags += ["--webhook-file", tmp_path / "hook", "--textfile", tmp_path / "hook/t.prom"]
+        run = started.run(SPIKE + STEP, *flags)
+    assert (run.status, run.err.count("warning:"), len(taken)) == (0, 3, 1)
+    assert "pop01->pop02" in run.out
 
 
 def test_a_dead_webhook_is_named_once_and_gets_everything_later(started, monkeypatch):
@@ -104,7 +141,7 @@ def test_a_dead_webhook_is_named_once_and_gets_everything_later(started, monkeyp
         assert run.status == 0 and "HTTP 500" in run.err and "s3cret" not in run.err
         assert started.run(SPIKE + 2 * STEP) == (0, "", "")
         assert started.listed("--status")["undelivered"] == {"webhook": 1}
-        started.ticks(SPIKE + HOUR, SPIKE + HOUR + STEP)
+        started.ticks(CLOSED, CLOSED + STEP)
     assert [told(each["events"]) for each in taken] == [[("opened", "spike"), ("closed", "spike")]]
     assert b"s3cret" not in (started.state / "monitor.sqlite").read_bytes()
 
@@ -141,10 +178,10 @@ def test_nagios(started):
         return run.status, run.out.split()[1]
 
     assert check(SPIKE) == (0, "OK")
-    assert check(SPIKE + STEP) == check(SPIKE + STEP, "--status") == (2, "CRITICAL")
+    assert check(SPIKE + STEP) == check(SPIKE + STEP, "--status") == (1, "WARNING")
     assert "| open_events=1 undelivered=0 score=" in started.run(SPIKE + STEP, "--nagios").out
-    assert check(SPIKE + HOUR) == (0, "OK")
-    assert "has stopped" in started.run(SPIKE + 2 * HOUR, "--nagios", "--status").out
+    assert check(CLOSED) == (0, "OK")
+    assert "has stopped" in started.run(CLOSED + HOUR, "--nagios", "--status").out
     for flags in (
         ["--no-such"],
         ["--history", "soon"],
@@ -155,4 +192,4 @@ def test_nagios(started):
 
 
 def test_nagios_shows_an_event_between_two_checks_once(started):
-    assert [started.run(SPIKE + HOUR, "--nagios").status for _ in range(2)] == [1, 0]
+    assert [started.run(CLOSED, "--nagios").status for _ in range(2)] == [1, 0]

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from tmanom.arrays import Floats
-from tmanom.events.parameters import DAY, EventParameters
+from tmanom.events.parameters import EventParameters
 from tmanom.events.usual import (
     WEEK_DAYS,
     Days,
@@ -20,6 +20,7 @@ from tmanom.events.usual import (
     least_busy,
     median,
     quantile,
+    since_birth,
     slots_a_day,
     usual_low,
 )
@@ -36,6 +37,9 @@ class Baseline:
     usual: float  # what the usual week had then
     margin: float  # how far it usually departs, as `departure` measures that
     rare: float  # how far it seldom does
+
+    def is_bursty(self, limits: EventParameters) -> bool:
+        return self.margin > limits.bursty_rest * self.level
 
     def at(self, clock: Floats) -> Floats:
         """`clock` is in local days from 1970."""
@@ -59,6 +63,7 @@ class Past:
         self, rates: Floats, clock: Floats, now: float, step: timedelta, limits: EventParameters
     ) -> None:
         """`rates` are NaN where they are no guide. `now` is the change's start, as in `clock`."""
+        rates = since_birth(rates[:, None], clock)[:, 0]
         self.rates, self.clock, self.now, self.limits = rates, clock, now, limits
         self._slots, self._step = slots_a_day(step), step
         self._held_bins = max(2, round(limits.missed_poll / step))
@@ -94,9 +99,9 @@ class Past:
             return high if sign > 0 else low
         return max(recent, low) if sign > 0 else min(recent, high)
 
-    def is_ordinary(self, rate: float, sign: int) -> bool:
-        """Whether the place has gone as far at this time of day, on more than an odd day."""
-        same_time = self._days.rates[:, int(self.now % 1 * self._slots), 0]
+    def is_ordinary(self, rate: float, sign: int, clock: float) -> bool:
+        """Whether the place has gone as far at that time of day, on more than an odd day."""
+        same_time = self._days.rates[:, int(clock % 1 * self._slots), 0]
         beyond = np.count_nonzero(sign * (same_time - rate) >= 0)
         return bool(beyond > max(1, self.limits.odd_days * np.count_nonzero(~np.isnan(same_time))))
 
@@ -104,14 +109,14 @@ class Past:
         limits = self.limits
         scale = min(level / self.usual, limits.most_growth) if self.usual else 1.0
         week = scale * self._week + max(level - scale * self.usual, 0)
-        expected = rate_at(week, self.clock)
-        unfinished = Baseline(week, level, self.usual, margin=0, rare=0)
-        departures = unfinished.departure(self.rates, expected, sign)
-        shares = (
-            limits.usual_quantile,
-            max(1 - self._step / limits.noise_span, limits.usual_quantile),
+        usual = Baseline(self._week, self.usual, self.usual, margin=0, rare=0)
+        departures = usual.departure(self.rates, self.usual_at(self.clock), sign)
+        departures *= level / self.usual if sign < 0 and self.usual else scale
+        seldom = max(1 - self._step / limits.noise_span, limits.usual_quantile)
+        margin, rare = (
+            max(float(np.nan_to_num(quantile(departures, share))), 0)
+            for share in (limits.usual_quantile, seldom)
         )
-        margin, rare = (float(np.nan_to_num(quantile(departures, share))) for share in shares)
         return Baseline(week, level, self.usual, margin=margin, rare=rare)
 
     @cached_property
@@ -130,22 +135,16 @@ class Past:
         """
         limits, rates = self.limits, self.rates[:, None]
         share = float(np.nan_to_num(usual_low(self._lows, limits.odd_days, limits))[0])
-        if is_sudden and share >= limits.calm_low:
+        if is_sudden and self.is_steady:
             return share * self.usual
         # Where outages are all that is odd, they are no rest.
         rank = 0.5 if self.is_steady else limits.odd_days
-        at_rest = quantile(by_day(np.fmin, held(rates, self._held_bins, -1), self.clock), rank)
+        rests = by_day(np.fmin, held(rates, self._held_bins, -1), self.clock)
+        at_rest = quantile(np.where(np.isnan(self._lows), np.nan, rests), rank)
         return min(share * self.usual, float(np.nan_to_num(at_rest)[0]) / limits.under_lows)
 
     def median(self) -> float:
         return float(np.median(self._week))
-
-    def lately(self, rate: float) -> float:
-        """The median of `rate` and of the bins just before it."""
-        recent = self.rates[
-            (self.clock < self.now) & (self.clock > self.now - self.limits.slow_span / DAY)
-        ]
-        return float(np.nanmedian([*recent, rate]))
 
 
 def rate_at(week: Floats, clock: Floats) -> Floats:

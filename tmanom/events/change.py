@@ -54,6 +54,7 @@ class Comparison:
     gap: Floats  # observed less the reference
     noise: Floats
     is_sudden: bool  # the reference is what ran just before
+    is_doubtful: bool = False  # it may only be the detector's echo of a larger change elsewhere
 
     @classmethod
     def of(
@@ -118,4 +119,4 @@ def largest(sizes: Floats) -> Ints:
     """Their order, until the rest could not fill one more place in a full list of culprits."""
     order = np.argsort(-sizes, kind="stable")[:MAX_CULPRITS]
     rest = sizes.sum() - np.cumsum(sizes[order]) + sizes[order]
-    return order[MAX_CULPRITS * rest > sizes.sum()]
+    return order[np.flatnonzero(MAX_CULPRITS * rest > sizes.sum())]

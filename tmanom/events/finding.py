@@ -10,7 +10,7 @@ import numpy as np
 from tmanom.arrays import Bools, Ints
 from tmanom.detector.cause import Cause
 from tmanom.events.bins import Bin
-from tmanom.events.change import Change, Comparison, Part
+from tmanom.events.change import Change, Comparison
 from tmanom.events.event import Trigger
 from tmanom.events.finders import crossings, failures, flows, links, moves
 from tmanom.events.finders.crossings import Crossing
@@ -25,13 +25,16 @@ from tmanom.traffic.matrix import Flow
 class Suspect:
     """A series that the detector named, against its forecast and against the rates just before."""
 
-    def __init__(self, now: Bin, cause: Cause) -> None:
+    def __init__(self, now: Bin, cause: Cause, *, is_beside_event: bool) -> None:
         self.cause = cause
         self.slow = Comparison.of(now, cause.measure, cause.expected, cause.spread, is_sudden=False)
         self.sign = 1 if cause.rose and cause.level != "shift" else -1
         self.columns = cause.columns
         if cause.level == "shift":  # it is told from its fall, whose rise may be chance
+            fall, rise = self.slow.gap[cause.columns[[0, -1]]]
             self.columns = cause.columns[:1]
+            if rise > now.limits.much_worse * -fall:  # then the fall is chance
+                self.sign, self.columns = 1, cause.columns[-1:]
         elif now.columns.network == "links":  # a node's routes may cross nearly all links
             votes = self.sign * (self.slow.gap / self.slow.noise)[cause.columns]
             self.columns = cause.columns[2 * votes > max(votes.max(), 0)]
@@ -40,11 +43,16 @@ class Suspect:
         reference = np.where(np.isnan(recent), cause.expected, recent)
         self.step = Comparison.of(now, cause.measure, reference, cause.spread, is_sudden=True)
         step, whole = (seen.size(self.columns, self.sign) for seen in (self.step, self.slow))
-        self.seen = self.step if step > now.limits.sudden_share * whole else self.slow
+        seen = self.step if step > now.limits.sudden_share * whole else self.slow
+        is_doubtful = is_beside_event and cause.score < now.limits.sure_score
+        self.seen = replace(seen, is_doubtful=is_doubtful)
 
     @property
     def has_changed(self) -> bool:
         return self.has_past and self.seen.size(self.columns, self.sign) > 0
+
+    def is_rebound(self, spells: Sequence[Spell]) -> bool:
+        return links.is_rebound(self.columns, self.sign, self.seen, spells)
 
     def change(self, causes: Sequence[Cause], down: Collection[Flow]) -> Change:
         if self.seen.now.columns.network == "links":
@@ -143,11 +151,12 @@ def dark_sets(now: Bin, crossing: Crossing, keys: Keys) -> Iterator[Ints]:
 def lost_move(now: Bin, follower: Follower, reading: Reading) -> Change | None:
     """Traffic that has left the place that it had moved to, and is not back at its old one."""
     track, limits = follower.track, now.limits
-    if track.basis != "flows" or len(track.sides) != 2:
+    is_settled = now.start - track.start >= limits.settled
+    if track.basis != "flows" or len(track.sides) != 2 or not is_settled:
         return None
     moved = min(extent.size for extent in track.extents)
     gain, loss = (side.departure[now.row] / moved for side in reading.sides)
-    if not (gain < limits.bursty_rest and loss > limits.relapse_share):
+    if not (gain < limits.bursty_rest < loss):
         return None
     seen = Comparison.of(now, "bits", now.recent(), now.forecast()[1], is_sudden=True)
     new, old = (own.columns[own.columns >= 0] for own in follower.sides)

@@ -62,7 +62,8 @@ class SideReading:
             is_missing = (missing > _MOST) | (missing * baseline.level > bins.negligible())
             departure, left = np.where(is_missing, math.inf, 0), np.ones(len(cells))
         else:
-            departure = _departure(side, observed, expected, whole, limits)
+            quiet = _quietness(side, observed, expected, bins)
+            departure = _departure(side, observed, expected * quiet, whole, limits)
             if side.is_pooled and side.sign < 0:
                 is_dark = cells < (1 - limits.dark_loss) * np.outer(whole, own.shares)
                 if kind == "link-failure":  # a link that carries anything to speak of is up
@@ -84,6 +85,17 @@ class SideReading:
         self.left: list[float] = left.tolist()
 
 
+def _quietness(side: Side, observed: Floats, expected: Floats, bins: Bins) -> Floats | float:
+    """The share of its baseline that a fall must get back to: less if all others carry less too."""
+    baseline, usual = side.baseline, bins.usual_load(bins.stretch.clock)
+    if side.sign > 0 or side.measure != "bits" or not baseline.level:
+        return 1.0
+    others = usual * min(baseline.level / (baseline.usual or baseline.level), 1) - expected
+    is_told = others > expected  # where the place is most of the network, nothing else can tell
+    share = np.divide(bins.load - observed, others, out=np.ones_like(others), where=is_told)
+    return np.nan_to_num(share, nan=1).clip(bins.limits.quiet_day, 1)
+
+
 def _departure(
     side: Side, observed: Floats, expected: Floats, whole: Floats, limits: EventParameters
 ) -> Floats:
@@ -98,7 +110,7 @@ def _departure(
 def first_extent(side: Side, now: Bin) -> Extent:
     reading = SideReading(SideColumns(side, now.bins), now.bins, now.columns.mask(), None)
     size = float(np.nan_to_num(reading.departure[now.row], posinf=1))
-    return Extent(size or 1.0, reading.observed[now.row])
+    return Extent(max(size, 1.0), reading.observed[now.row])
 
 
 class Reading:
@@ -119,7 +131,9 @@ class Reading:
             presences.add(self._presence(side, reading, extent, row, is_flagged=is_flagged))
             impact = max(impact, reading.impact[row])
             if side.sign < 0 and reading.impact[row] >= 1:
-                dark_share = min(dark_share, reading.left[row])
+                # The end of a burst leaves no place dark.
+                burst = side.baseline.level / (limits.most_growth * side.baseline.usual or math.inf)
+                dark_share = min(dark_share, reading.left[row] * max(burst, 1))
             if side.sign < 0 and side.baseline.level < limits.much_worse * side.baseline.usual:
                 is_deep |= extent.size >= limits.deep_loss * side.baseline.level
         if "unknown" in presences and not presences & {"plain", "faint"}:
@@ -146,7 +160,10 @@ class Reading:
         if side.sign > 0 or not (self.track.is_sudden or size > _MOST * baseline.level):
             return "gone"
         # The baseline may sink to meet traffic that stays down, so that must have risen.
-        lost = size / (baseline.level or math.inf) * reading.expected[row]
+        due = reading.expected[row]
+        if baseline.is_bursty(limits):  # its nights are too thin to show a return
+            due = max(due, float(baseline.week.mean()))
+        lost = size / (baseline.level or math.inf) * due
         return "faint" if reading.observed[row] < extent.rate + limits.real_share * lost else "gone"
 
     def share_left(self, row: int) -> float:
@@ -170,7 +187,7 @@ class Reading:
         track.bins += 1
         for index, reading in enumerate(self.sides):
             departure, (size, rate) = reading.departure[row], track.extents[index]
-            if 0 < departure < math.inf and not reading.is_covered:
+            if self._limits.calm_rest * size < departure < math.inf and not reading.is_covered:
                 if departure >= self._limits.relapse_share * size:
                     rate += (reading.observed[row] - rate) / min(track.bins, _LAST_BINS)
                 size += (min(departure, self._limits.much_worse * size) - size) / track.bins

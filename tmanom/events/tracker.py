@@ -82,10 +82,12 @@ class Tracker:
         if now.columns.network == "links" and (dark := self.crossings.dark_now(now.row)):
             self._take_crossing(now, dark)
         for cause in causes:
-            suspect = finding.Suspect(now, cause)
+            suspect = finding.Suspect(now, cause, is_beside_event=bool(self.events.flagged_for))
             if not suspect.has_changed:
                 continue
             if (track := self._holder(now, suspect)) is None:
+                if now.columns.network == "links" and suspect.is_rebound(self.events.spells(now)):
+                    continue
                 least = self.min_size.least(cause.measure, self.bins.totals[cause.measure])
                 track = self.events.admit(suspect.change(causes, self.events.down()), least)
             if track is not None:
