@@ -5,6 +5,8 @@ from ipaddress import ip_address
 import numpy as np
 import pandas as pd
 from collected import MIDNIGHT
+from netflow import Record, export
+from services import udp_backlog, wait_until
 
 SOURCES, CUSTOMERS = int(ip_address("198.18.0.0")), int(ip_address("100.64.0.0"))
 BUSY, VICTIM = "100.64.0.1", "100.64.1.77"
@@ -85,6 +87,20 @@ def as_nfdump(records):
             **{"packets": records["packets"], "bytes": records["bytes"]},
         }
     )
+
+
+def send(records, port):
+    """As NetFlow, to a collector on loopback."""
+    for (router, _), own in records.groupby(["router", records.index // 500]):
+        flows = [
+            Record(
+                *(row.start, row.end, f"10.0.0.{row.site + 1}", row.bytes, row.packets),
+                *(row.src, row.dst, row.proto, row.src_port, row.dst_port, row.flags),
+            )
+            for row in own.itertuples()
+        ]
+        export(flows, f"127.0.0.{11 + router}", port, 1)
+        wait_until(lambda: not udp_backlog(port), lambda: "the collector does not read its socket")
 
 
 def akvorado(records, *, has_ipv6_type, is_first=True):

@@ -73,6 +73,7 @@ class DetectKeywords(ReadKeywords, total=False):
     min_size: str | float | None
     model: str | Path | None
     mute: Sequence[str] | None
+    no_contributors: bool | None
     refit: str | timedelta | None
     rules: str | Path | None
     show_muted: bool | None

@@ -93,7 +93,9 @@ def test_exabgp_accepts_the_rules(tmp_path):
         text = re.sub("([;{}]) ", "\\1\n", f"neighbor {HOST} {{ {peer} flow {{ {routes} }} }}")
         command = [program("exabgp"), "--validate", write(tmp_path / "exabgp.conf", text)]
         settings = os.environ | {"exabgp_api_cli": "false"}
-        return subprocess.run(command, capture_output=True, timeout=60, env=settings).returncode == 0
+        return (
+            subprocess.run(command, capture_output=True, timeout=60, env=settings).returncode == 0
+        )
 
     _, lines = rules("exabgp", *MATCHES)
     assert len(lines) == len(MATCHES)

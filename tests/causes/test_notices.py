@@ -11,10 +11,9 @@ import threading
 import pandas as pd
 import pytest
 import services
-from attacks import NTP, VICTIM, added, as_nfdump, timed, usual
+from attacks import NTP, VICTIM, added, as_nfdump, send, timed, usual
 from collected import MIDNIGHT
-from netflow import Record, export
-from services import HOST, free_port, listens_for_udp, program, running, udp_backlog, wait_until
+from services import HOST, free_port, listens_for_udp, program, running
 
 import tmanom
 from tmanom.causes import inquiry
@@ -93,16 +92,7 @@ def test_from_netflow_to_one_notice_and_back_to_the_records(noc, tmp_path):
         folder.mkdir()
         arguments = ["-b", HOST, "-p", port, "-w", folder, "-t", 3600, "-B", 4_000_000]
         with running("nfcapd", arguments, tmp_path, lambda: listens_for_udp(port)):
-            for (router, _), own in records.groupby(["router", records["bin"] // 48]):
-                flows = [
-                    Record(
-                        *(row.start, row.end, f"10.0.0.{row.site + 1}", row.bytes, row.packets),
-                        *(row.src, row.dst, row.proto, row.src_port, row.dst_port, row.flags),
-                    )
-                    for row in own.itertuples()
-                ]
-                export(flows, f"127.0.0.{11 + router}", port, 1)
-                wait_until(lambda: not udp_backlog(port), lambda: "nfcapd does not read")
+            send(records, port)
         (noc.folder / f"{folder.name}.csv").write_text(nfdump("-R", folder))
 
     noc.collect = collect

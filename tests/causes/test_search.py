@@ -1,7 +1,10 @@
 """The search, asked directly: six bins before against three during, at site 0."""
 
 import json
+import re
+import socket
 from ipaddress import ip_address, ip_network
+from pathlib import Path
 
 import attacks
 import pandas as pd
@@ -32,7 +35,8 @@ def ask(source, *, measure="bits", sign=1, place=(None, SITE), rates=(0, 0), **o
         rates=Rates(*rates),
     )
     is_server = isinstance(source, str)
-    files = {} if is_server else {Document.of(source): (MIDNIGHT, MIDNIGHT + 2700)}
+    paths = [] if is_server else sorted(source.glob("*.csv")) if source.is_dir() else [source]
+    files = dict.fromkeys(map(Document.of, paths), (MIDNIGHT, MIDNIGHT + 2700))
     inquiry = Inquiry({"": question}, files, [source] * is_server, ReadOptions(**options))
     return dict(inquiry.causes())[""]
 
@@ -228,6 +232,29 @@ def test_json_of_each_collector(tmp_path, collector):
     path = write(tmp_path / "flows.json", *(json.dumps(row, indent=indent) for row in rows))
     match = {**TCP_SYN, "dst_addr": "2001:db8::7", "dst_port": 80}
     assert told(ask(path, measure="packets")) == [(match, "SYN flood")]
+
+
+def test_the_recipe_for_pmacct_exports_enough(tmp_path):
+    docs = (Path(__file__).parents[2] / "docs/collectors.md").read_text()
+    recipe = re.search(r"(?s)## pmacct\s+```\n(.*?)```", docs)[1]
+    recipe = recipe.replace("/var/lib/traffic", str(tmp_path)).replace("_time: 300", "_time: 1")
+    port = services.free_port(socket.SOCK_DGRAM)
+    write(
+        tmp_path / "nfacctd.conf", f"nfacctd_ip: {services.HOST}", f"nfacctd_port: {port}", recipe
+    )
+    records = timed(PAST, NOW, added(DURING, **BARE, dst_port=443))
+
+    def rows():
+        return sum(path.read_text().count("127.0.0.") for path in tmp_path.glob("*.csv"))
+
+    arguments = ["-f", "nfacctd.conf"]
+    with services.running("nfacctd", arguments, tmp_path, lambda: services.listens_for_udp(port)):
+        attacks.send(records, port)
+        services.wait_until(lambda: rows() >= 0.99 * len(records), lambda: f"{rows()} rows came")
+    match = {**TCP_SYN, "dst_addr": VICTIM, "dst_port": 443}
+    assert told(ask(tmp_path, measure="packets", place=(None, "10.0.0.1"))) == [
+        (match, "SYN flood")
+    ]
 
 
 def test_it_says_why_it_cannot_tell(tmp_path, cause, caplog):

@@ -92,10 +92,7 @@ class ClickHouse(Dialect):
             text = select.text(column)
             as_ipv6 = f"concat(if({text} LIKE '%:%', '', '::ffff:'), {text})"
             cell = f"IPv6StringToNum(if(match({text}, '^[0-9a-fA-F]*[.:]'), {as_ipv6}, '::'))"
-        first, last = (
-            f"reinterpretAsUInt64(reverse(substring({cell}, {at}, 8)))"
-            for at in (1, 9)
-        )
+        first, last = (f"reinterpretAsUInt64(reverse(substring({cell}, {at}, 8)))" for at in (1, 9))
         # Akvorado writes IPv4 as ::ffff:a.b.c.d, and goflow2 as the first four of 16 bytes.
         is_padded = f"{last} = 0 AND {first} % {1 << 32} = 0"
         unpadded = f"if({is_padded}, bitShiftRight({first}, 32), {first})"

@@ -17,7 +17,7 @@ from tmanom.traffic.measures import Measure
 JSON_START = re.compile(r'(?m)^[ \t\r\[]*\{\s*"')
 HOW_TO_EXPORT = (
     "Export the records with: nfdump -R FOLDER -o "
-    "'csv:%tsr,%ter,%ra,%nhb,%sas,%das,%pkt,%byt,%obyt,%in,%dir,%trr' "
+    "'csv:%tsr,%ter,%ra,%nhb,%sas,%das,%pkt,%byt,%obyt,%in,%dir,%trr,%pr,%sa,%sp,%da,%dp,%flg' "
     "(up to 1.7.4: nfdump -R FOLDER -o csv)"
 )
 _TIME = r"(?:\d{4}-\d\d-\d\d \d\d:\d\d:\d\d|\d{10})(?:\.\d+)?"
