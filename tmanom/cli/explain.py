@@ -1,8 +1,9 @@
 """`tmanom explain`."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
@@ -10,7 +11,7 @@ from tmanom.causes.options import CauseOptions, Speaker
 from tmanom.classifier.options import LabelOptions
 from tmanom.cli.shared import OUTPUT, Report, Since, Sources, TableOrJson, Until
 from tmanom.detector.options import DetectOptions
-from tmanom.errors import UsageError
+from tmanom.errors import InputError, UsageError
 from tmanom.events.rules.options import RuleOptions
 from tmanom.files import check_outputs
 from tmanom.ingest.options import ReadOptions
@@ -20,10 +21,28 @@ if TYPE_CHECKING:
 
     from tmanom.study.explanation.job import Explanation
 
+log = logging.getLogger(__name__)
+
 EventName = Annotated[
-    str,
+    str | None,
     typer.Option(
         "--event", metavar="ID", help="The event: its id, the start of that, or a time in it."
+    ),
+]
+PlaceName = Annotated[
+    str | None,
+    typer.Option(
+        "--place",
+        metavar="NAME",
+        help="Any place: a node, 'to AMS', 'AMS->LON', a link, a series, a glob, or all.",
+    ),
+]
+At = Annotated[
+    str | None,
+    typer.Option(
+        "--at",
+        metavar="TIME",
+        help="When to draw --place: a time, a date or START/LENGTH. Default: the last day.",
     ),
 ]
 State = Annotated[
@@ -42,10 +61,18 @@ Flowspec = Annotated[
 ]
 
 
+class _Wanted(NamedTuple):
+    event: str | None
+    place: str | None
+    at: str | None
+
+
 def command(
     *,
     sources: Sources = None,  # type: ignore[assignment]
-    event: EventName,
+    event: EventName = None,
+    place: PlaceName = None,
+    at: At = None,
     state: State = None,
     options: DetectOptions,
     rules: RuleOptions,
@@ -58,15 +85,21 @@ def command(
     report: Report = None,
     flowspec: Flowspec = None,
 ) -> None:
-    """Show one event in depth. With a source, give the options under which `detect` found it.
+    """Show an event, or any place at any time. With a source, give the options of `detect`.
 
     \b
     tmanom explain traffic.parquet --event 20260314T093000-5d41402a
     tmanom explain traffic.parquet --since 2026-03-08 --event 2026-03-14T09:30
     tmanom explain --state /var/lib/tmanom --event 20260314T0930 --report event.html
+    tmanom explain --state /var/lib/tmanom --place AMS --at "yesterday 21:00/2h"
     """
     from tmanom.output.records import json_text
 
+    if (event is None) == (place is None) or (at and place is None):
+        raise UsageError("give either an --event, or a --place and perhaps --at.")
+    if flowspec and event is None:
+        raise UsageError("--flowspec needs an --event, since only events have contributors.")
+    wanted = _Wanted(event, place, at)
     if state is None:
         if not sources:
             raise UsageError("there is no source. Give the traffic, or a monitor's --state.")
@@ -74,22 +107,19 @@ def command(
             {"--report": report}, [*sources, labels.model, rules.rules, *vars(reading).values()]
         )
         found, zone = _from_sources(
-            sources, event, options, reading, cause_options, labels, rules, since, until
+            sources, wanted, options, reading, cause_options, labels, rules, since, until
         )
     else:
-        from tmanom.monitor.recall import explain_from_state
         from tmanom.monitor.state.store import FILE_NAME
 
         groups = options, replace(reading, timezone=None), labels
         if sources or since or until or rules.rules or any(each != type(each)() for each in groups):
             raise UsageError(
                 "--state holds the traffic, the events and their settings. Beside it, give only "
-                "--event, --timezone, --show-muted, --format and --report."
+                "--event, --place, --at, --timezone, --show-muted, --format and --report."
             )
         check_outputs({"--report": report}, [state / FILE_NAME])
-        found, zone = explain_from_state(
-            state, event, reading.timezone, show_muted=rules.show_muted
-        )
+        found, zone = _from_state(state, wanted, reading.timezone, show_muted=rules.show_muted)
     if report is not None:
         from tmanom.output.report.explanation import write_explanation_page
 
@@ -108,7 +138,7 @@ def command(
 
 def _from_sources(
     sources: list[str],
-    wanted: str,
+    wanted: _Wanted,
     options: DetectOptions,
     reading: ReadOptions,
     cause_options: CauseOptions,
@@ -122,15 +152,44 @@ def _from_sources(
     from tmanom.pipeline import detect_events, load
     from tmanom.study.explanation.job import explain_event
     from tmanom.study.explanation.lookup import find_event
+    from tmanom.study.explanation.place import explain_place, parse_span
 
     triage = Triage.load(labels, rules, reading.timezone)
     with open_causes(cause_options, reading) as causes:
         traffic, settings, start = load(sources, reading, options, since, until, causes.report)
         found = detect_events(traffic, settings, start, rules=triage.rules)
         events = triage.applied_to(found, traffic, show_muted=True).events
+        listed = [event for event in events if rules.show_muted or not event.muted]
+        zone, scores = settings.zone, found.scores["score"]
+        if wanted.event is None:
+            span = parse_span(wanted.at, zone, traffic.end)
+            return explain_place(wanted.place or "", span, listed, traffic, scores, zone), zone
         hint = "Give the same options, and the same --since, as to `detect`."
-        event = find_event(wanted, events, settings.zone, hint)
-        [event] = causes.added_to([event], traffic, settings.zone)
-    listed = [each for each in events if rules.show_muted or not each.muted]
-    zone = settings.zone
-    return explain_event(event, listed, traffic, found, zone, settings.routing), zone
+        event = find_event(wanted.event, events, zone, hint)
+        [event] = causes.added_to([event], traffic, zone)
+    return explain_event(event, listed, traffic, scores, zone, settings.routing), zone
+
+
+def _from_state(
+    state: Path, wanted: _Wanted, timezone: str | None, *, show_muted: bool
+) -> tuple["Explanation", "ZoneInfo"]:
+    from tmanom.monitor.recall import recalling
+    from tmanom.study.explanation.lookup import find_event
+    from tmanom.study.explanation.place import explain_place, parse_span
+    from tmanom.traffic.quantities import parse_zone
+
+    with recalling(state) as recall:
+        zone = parse_zone(timezone) if timezone else recall.settings.zone
+        events = recall.events()
+        listed = [event for event in events if show_muted or event.is_silenced or not event.muted]
+        if wanted.event is None:
+            if (traffic := recall.all_traffic()) is None:
+                raise InputError(f"{state} holds no traffic yet. Explain from the source.")
+            span, scores = parse_span(wanted.at, zone, traffic.end), recall.scores(traffic.start)
+            place, own_zone = wanted.place or "", recall.settings.zone
+            return explain_place(place, span, listed, traffic, scores, own_zone), zone
+        event = find_event(wanted.event, events, zone, "`tmanom monitor --events` lists them.")
+        found = recall.explainer([event], listed)(event)
+    if not (found.places or found.loads):
+        log.warning("The state no longer holds the traffic of that time. Explain from the source.")
+    return found, zone

@@ -36,6 +36,7 @@ FAULT_KINDS = (
     "unrecorded-traffic",
 )
 STALE_FEED = "stale-feed"
+SILENCE = "silence #"  # begins the `rule` of an event that one holds
 MAX_CULPRITS = 20
 
 Severity = Literal["warning", "critical"]
@@ -43,6 +44,16 @@ Direction = Literal["up", "down", "moved"]
 # What is measured: flows; links; or links, from which routes tell the flows that are named.
 Basis = Literal["flows", "links", "routes"]
 Outcome = Literal["recovered", "accepted", "merged"]  # merged: a wider event has taken it in
+Verdict = Literal["acknowledged", "real", "expected", "false"]
+
+
+class Marked(NamedTuple):
+    """A person's verdict on this event, or on an earlier one like it."""
+
+    event_id: str
+    verdict: Verdict
+    note: str
+    author: str
 
 
 class Culprit(NamedTuple):
@@ -196,11 +207,14 @@ class Event:
     resumed: float | None = None  # of a silent exporter: the share of its traffic that is back
     confirmed: bool | None = None  # whether link loads beside the flows show it too, if they tell
 
-    # What classifiers and rules made of it
+    # What classifiers, rules and people made of it
     label: str | None = None
     confidence: float | None = None
     rule: str | None = None
     muted: bool = False
+    mark: Marked | None = None
+    acknowledged: bool = False  # someone has answered it, and it has not escalated since
+    url: str | None = None  # of its page
 
     # Not in the JSON form
     total: float = field(default=0.0, compare=False)  # the network's usual rate, in its measure
@@ -223,6 +237,23 @@ class Event:
         own = self.summary.removesuffix(f" {self.cause}") if self.cause else self.summary
         summary = f"{own} {text}" if text else own
         return replace(self, summary=summary, cause=text, contributors=contributors)
+
+    @property
+    def is_silenced(self) -> bool:
+        return self.rule is not None and self.rule.startswith(SILENCE)
+
+    @property
+    def answers(self) -> list[str]:
+        """In words, the rule or silence and the mark that it has."""
+        answers = []
+        if self.rule is not None:
+            answers.append(self.rule if self.is_silenced else f"rule {self.rule!r}")
+        if mark := self.mark:
+            text = f"marked {mark.verdict}"
+            text += f" by {mark.author}" if mark.author else ""
+            text += f" on {mark.event_id}" if mark.event_id != self.id else ""
+            answers.append(f"{text}: {mark.note}" if mark.note else text)
+        return answers
 
     def record(self) -> dict[str, Any]:
         """The event's JSON form."""
@@ -263,6 +294,9 @@ class Event:
             "flaps": self.flaps,
             "cause": self.cause,
             "contributors": [asdict(contributor) for contributor in self.contributors],
+            "mark": self.mark and self.mark._asdict(),
+            "acknowledged": self.acknowledged,
+            "url": self.url,
         }
 
 

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import pandas as pd
 
@@ -51,6 +51,13 @@ class Outcome(NamedTuple):
     news: set[Message]  # those that earlier ticks have not given
 
 
+class Pages(Protocol):
+    url: str | None
+
+    def renew(self, state: State) -> dict[str, str]:
+        """Return why pages could not be drawn, by event."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Monitor:
     sources: Sequence[str]
@@ -59,6 +66,8 @@ class Monitor:
     settings: Settings
     readiness: BinReadiness
     sinks: Sequence[Sink] = ()
+    pages: Pages | None = None
+    gauged_places: int = 1  # the first is the network
     triage: Triage = _NO_TRIAGE
     names_causes: bool = True
     own_files: Sequence[Path] = ()  # which are not traffic, wherever they lie
@@ -67,6 +76,7 @@ class Monitor:
     def tick(self, now: pd.Timestamp | None = None, *, accept_changes: bool = False) -> Outcome:
         """Notices are committed with the bins behind them, and removed once a sink has them."""
         with open_store(self.state, write=True) as store, held_back() as logged:
+            store.commit()  # a migration, which a tick that fails must not take back
             check_link_flags(self.reading)
             check_settings(store, self.settings.options, self.reading, accept=accept_changes)
             queues = [sink.name for sink in self.sinks if sink.batch]
@@ -81,8 +91,9 @@ class Monitor:
             state.commit()
 
             search = self._search(state)
-            refusals = deliver(state, self.sinks)
+            refusals = [*self._draw(state), *deliver(state, self.sinks)]
             if search and search.finish():
+                self._draw(state)
                 # Standard output is one document or one line a tick, so it hears in the next.
                 deliver(state, [sink for sink in self.sinks if sink.name not in _PRINTING_SINKS])
             status = Status.load(store, state.now)
@@ -123,6 +134,18 @@ class Monitor:
             return None
         return search
 
+    def _draw(self, state: State) -> list[str]:
+        """Before the notices that link to the pages. Without those they carry a command."""
+        checkpoint = state.checkpoint
+        try:
+            failures = self.pages.renew(state) if self.pages else {}
+            checkpoint.pages_url = self.pages.url if self.pages else None
+            checkpoint.undrawn = tuple(failures)
+        except Exception as error:
+            checkpoint.pages_url, failures = None, {"": describe(error, "drawing the pages")}
+        checkpoint.save(state.store)
+        return [f"{failure} Later ticks try again." for failure in failures.values()][:1]
+
     def _take_in(self, state: State, *, is_live: bool) -> Pulled:
         checkpoint, now, zone = state.checkpoint, state.now, self.settings.zone
         clock.follow_clock(state)
@@ -140,19 +163,23 @@ class Monitor:
             raise InputError(pulled.failed_sources[0])
         history = state.history
         checkpoint.last_bin = history.end(before=now)
-        checkpoint.ahead_until = clock.ahead_until(state) if is_live else None
+        is_stale = self.readiness.is_stale(checkpoint, zone)
+        checkpoint.ahead_until = None
+        if is_live:  # a replay has its future at hand
+            checkpoint.ahead_until = clock.ahead_until(state, pulled.written, is_stale=is_stale)
         until = self.readiness.finished_until(history, checkpoint, pulled.written)
         until = self.readiness.counted_until(history, checkpoint, until, pulled.awaited)
-        scoring = Scoring(state, self.settings, self.reading, self.triage)
+        scoring = Scoring(state, self.settings, self.reading, self.triage, self.gauged_places)
         scoring.score(until)
         if self.triage.rules.rules and (flows := state.layouts.flows):
             self.triage.rules.warn_of_unmatched(flows, "links" if self.reading.links else "flows")
-        watch_stopped(state, is_stale=self.readiness.is_stale(checkpoint, zone))
+        watch_stopped(state, is_stale=is_stale)
 
         rejects = state.rejects.recent()
         checkpoint.rejected = sum(each.pieces for each in rejects)
         checkpoint.rejects = [each.message for each in rejects[-_SHOWN_REJECTS:]]
         failures = [*pulled.failed_sources, *pulled.failed_files.values(), *self.problems]
+        failures += scoring.answers.problems
         checkpoint.max_lag_seconds = int(self.readiness.max_lag(checkpoint, zone).total_seconds())
         uncounted = pulled.failed_counts or _overdue_counts(state, pulled.awaited)
         checkpoint.source_problems = [*failures, *uncounted, *scoring.problems]

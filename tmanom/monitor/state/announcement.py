@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass, replace
 
+from tmanom.events.answers.mark import ESCALATION
 from tmanom.events.event import Event
 from tmanom.monitor.state.event_records import event_of
 from tmanom.monitor.state.notices import Change
 
-_GROWTH = 3  # multiple of the largest size told. The daily cycle alone can double a change
 _NEWS_SHARE = 0.25  # of the change, for a further contributor to be worth a notice
 _MAX_CAUSES = 6  # that are told of one event. Later ones only change its record
 
@@ -60,7 +60,7 @@ class Announcement:
         # An outage that was played down is always news, and only that can be told twice.
         is_verdict = event.confirmed is not None and event.confirmed not in self.verdicts
         is_verdict |= bool(event.confirmed) and self.verdicts[-1:] == [False]
-        is_larger = event.size > _GROWTH * told.size
+        is_larger = event.size > ESCALATION * told.size
         if not (
             is_verdict or is_larger or form not in self.forms or told.severity != event.severity
         ):

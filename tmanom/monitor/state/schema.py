@@ -57,6 +57,12 @@ VERSIONS = {
         "CREATE TABLE record_files (path BLOB PRIMARY KEY, start INTEGER, until INTEGER)",
         "CREATE INDEX record_files_by_end ON record_files (until)",
         "CREATE TABLE sides (id TEXT PRIMARY KEY, until INTEGER NOT NULL, content BLOB NOT NULL)",
+        """CREATE TABLE totals (
+            start INTEGER PRIMARY KEY, observed REAL, expected REAL, lower REAL, upper REAL,
+            score REAL
+        )""",
+        # `mark` is what the event's page shows of that, or NULL if the page is out of date.
+        "CREATE TABLE pages (id TEXT PRIMARY KEY, mark TEXT)",
     ),
 }
 FORMAT_VERSION = max(VERSIONS)
