@@ -111,7 +111,8 @@ def akvorado(records, *, has_ipv6_type, is_first=True):
         ExporterSite {text}, DstNetSite {text}, SrcAS UInt32, DstAS UInt32, InIfName {text},
         InIfBoundary Enum8('undefined' = 0, 'external' = 1, 'internal' = 2), Proto UInt32,
         Bytes UInt64, Packets UInt64"""
-    own = f"ExporterAddress {address}, SrcAddr {address}, DstAddr {address}, SrcPort UInt16, DstPort UInt16"
+    own = f"""ExporterAddress {address}, SrcAddr {address}, DstAddr {address},
+        SrcPort UInt16, DstPort UInt16"""
     engine = "ENGINE = MergeTree ORDER BY TimeReceived"
     if is_first:
         yield f"CREATE TABLE flows ({shared}, {own}) {engine}"
@@ -124,7 +125,8 @@ def akvorado(records, *, has_ipv6_type, is_first=True):
     # Each record is seen again by an inner router, which must not count.
     rows = [
         f"{row.start}\t10\tedge{row.router}\tpop{row.router}\tsite{row.site}\t{row.src_as}\t0\t"
-        f"et-0/0/{row.src_as % 4}\t{boundary}\t{row.proto}\t{row.bytes // 10}\t{row.packets // 10}\t"
+        f"et-0/0/{row.src_as % 4}\t{boundary}\t{row.proto}\t"
+        f"{row.bytes // 10}\t{row.packets // 10}\t"
         f"{stored(f'192.0.2.{row.router + 1}')}\t{stored(row.src)}\t{stored(row.dst)}\t"
         f"{row.src_port}\t{row.dst_port}\n"
         for row in records.itertuples()

@@ -26,7 +26,9 @@ QUIET = ("--min-size", "100%")
 
 
 def flood(bins=ATTACK, **fields):
-    return added(bins, 8, 20, **fields)
+    """Steady, and evenly through both routers."""
+    records = added(bins, 8, 20, **fields)
+    return records.assign(router=records.index % 2)
 
 
 class Noc:
