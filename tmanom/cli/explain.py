@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
+from tmanom.causes.options import CauseOptions, Speaker
 from tmanom.classifier.options import LabelOptions
-from tmanom.cli.shared import Report, Since, Sources, TableOrJson, Until
+from tmanom.cli.shared import OUTPUT, Report, Since, Sources, TableOrJson, Until
 from tmanom.detector.options import DetectOptions
 from tmanom.errors import InputError, UsageError
 from tmanom.events.rules.options import RuleOptions
@@ -48,6 +49,16 @@ State = Annotated[
     Path | None,
     typer.Option("--state", metavar="DIR", help="Read a monitor's state in place of a source."),
 ]
+Flowspec = Annotated[
+    Speaker | None,
+    typer.Option(
+        "--flowspec",
+        metavar="exabgp|gobgp",
+        case_sensitive=False,
+        rich_help_panel=OUTPUT,
+        help="Print only its contributors, as BGP Flowspec rules to review. None is announced.",
+    ),
+]
 
 
 class _Wanted(NamedTuple):
@@ -67,10 +78,12 @@ def command(
     rules: RuleOptions,
     labels: LabelOptions,
     reading: ReadOptions,
+    cause_options: CauseOptions,
     since: Since = None,
     until: Until = None,
     output_format: TableOrJson = "table",
     report: Report = None,
+    flowspec: Flowspec = None,
 ) -> None:
     """Show an event, or any place at any time. With a source, give the options of `detect`.
 
@@ -84,6 +97,8 @@ def command(
 
     if (event is None) == (place is None) or (at and place is None):
         raise UsageError("give either an --event, or a --place and perhaps --at.")
+    if flowspec and event is None:
+        raise UsageError("--flowspec needs an --event, since only events have contributors.")
     wanted = _Wanted(event, place, at)
     if state is None:
         if not sources:
@@ -91,7 +106,9 @@ def command(
         check_outputs(
             {"--report": report}, [*sources, labels.model, rules.rules, *vars(reading).values()]
         )
-        found, zone = _from_sources(sources, wanted, options, reading, labels, rules, since, until)
+        found, zone = _from_sources(
+            sources, wanted, options, reading, cause_options, labels, rules, since, until
+        )
     else:
         from tmanom.monitor.state.store import FILE_NAME
 
@@ -107,7 +124,11 @@ def command(
         from tmanom.output.report.explanation import write_explanation_page
 
         write_explanation_page(report, found, zone)
-    if output_format == "json":
+    if flowspec:
+        from tmanom.causes.filters import flowspec_rules
+
+        print(flowspec_rules(found.event, flowspec))
+    elif output_format == "json":
         print(json_text(found.record()), end="")
     else:
         from tmanom.output.explanation import print_explanation
@@ -120,11 +141,13 @@ def _from_sources(
     wanted: _Wanted,
     options: DetectOptions,
     reading: ReadOptions,
+    cause_options: CauseOptions,
     labels: LabelOptions,
     rules: RuleOptions,
     since: str | None,
     until: str | None,
 ) -> tuple["Explanation", "ZoneInfo"]:
+    from tmanom.causes.events import open_causes
     from tmanom.classifier.triage import Triage
     from tmanom.pipeline import detect_events, load
     from tmanom.study.explanation.job import explain_event
@@ -132,16 +155,18 @@ def _from_sources(
     from tmanom.study.explanation.place import explain_place, parse_span
 
     triage = Triage.load(labels, rules, reading.timezone)
-    traffic, settings, start = load(sources, reading, options, since, until)
-    found = detect_events(traffic, settings, start, rules=triage.rules)
-    events = triage.applied_to(found, traffic, show_muted=True).events
-    listed = [event for event in events if rules.show_muted or not event.muted]
-    zone, scores = settings.zone, found.scores["score"]
-    if wanted.event is None:
-        span = parse_span(wanted.at, zone, traffic.end)
-        return explain_place(wanted.place or "", span, listed, traffic, scores, zone), zone
-    hint = "Give the same options, and the same --since, as to `detect`."
-    event = find_event(wanted.event, events, zone, hint)
+    with open_causes(cause_options, reading) as causes:
+        traffic, settings, start = load(sources, reading, options, since, until, causes.report)
+        found = detect_events(traffic, settings, start, rules=triage.rules)
+        events = triage.applied_to(found, traffic, show_muted=True).events
+        listed = [event for event in events if rules.show_muted or not event.muted]
+        zone, scores = settings.zone, found.scores["score"]
+        if wanted.event is None:
+            span = parse_span(wanted.at, zone, traffic.end)
+            return explain_place(wanted.place or "", span, listed, traffic, scores, zone), zone
+        hint = "Give the same options, and the same --since, as to `detect`."
+        event = find_event(wanted.event, events, zone, hint)
+        [event] = causes.added_to([event], traffic, zone)
     return explain_event(event, listed, traffic, scores, zone, settings.routing), zone
 
 

@@ -17,7 +17,7 @@ from tmanom.traffic.measures import Measure
 JSON_START = re.compile(r'(?m)^[ \t\r\[]*\{\s*"')
 HOW_TO_EXPORT = (
     "Export the records with: nfdump -R FOLDER -o "
-    "'csv:%tsr,%ter,%ra,%nhb,%sas,%das,%pkt,%byt,%obyt,%in,%dir,%trr' "
+    "'csv:%tsr,%ter,%ra,%nhb,%sas,%das,%pkt,%byt,%obyt,%in,%dir,%trr,%pr,%sa,%sp,%da,%dp,%flg' "
     "(up to 1.7.4: nfdump -R FOLDER -o csv)"
 )
 _TIME = r"(?:\d{4}-\d\d-\d\d \d\d:\d\d:\d\d|\d{10})(?:\.\d+)?"
@@ -94,7 +94,10 @@ _FLAGS = {
 }
 # nfdump's JSON has only the keys that a record has, so the first records may not show these.
 _NFDUMP_ADDRESSES = ("ip4_router", "bgp4_next_hop", "ip4_next_hop", "src4_addr", "dst4_addr")
-_NFDUMP_RARE = ("aggr_flows", "out_bytes", "out_packets", "direction", "input_snmp")
+_NFDUMP_RARE = (
+    *("aggr_flows", "out_bytes", "out_packets", "direction", "input_snmp", "output_snmp"),
+    *("src_port", "dst_port", "tcp_flags", "src_as", "dst_as"),
+)
 # A record that does not set the first column may set the second. goflow2 v1 has no milliseconds
 # for sFlow.
 _FALLBACKS = {

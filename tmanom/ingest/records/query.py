@@ -7,6 +7,7 @@ the same name.
 import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from ipaddress import IPv6Address
 
@@ -34,6 +35,8 @@ KEYS = {
     **dict.fromkeys(("is_egress", "is_misdated", "states_rate"), "BOOLEAN"),
     **dict.fromkeys(("first_bin", "last_bin"), "DOUBLE"),
 }
+# Of one record: see `Select.records`.
+COUNTS = ("began", "ended", "sampling", "bytes", "packets", "flows")
 # A record is spread evenly over its duration, yet never cut into a row a bin. Those with the same
 # first and last bin have a total, a pace a second, and an opening: their share of the first bin.
 _SPREAD = [f"{name}{part}" for name in ("bytes", "packets") for part in ("", "_pace", "_opening")]
@@ -41,14 +44,19 @@ SUMS = KEYS | dict.fromkeys(
     ("records", "earliest", "longest", "stated_rate", *_SPREAD, "flows"), "DOUBLE"
 )
 
+Timely = Callable[[str, str], str]  # a test of a record, from the SQL of its start and its end
+
 
 class Select(ABC):
     """The records of one table, or of files of one format. A subclass knows its engine's cells."""
 
     unnest: str  # the function that gives a row for each item of a list
 
-    def __init__(self, columns: Columns) -> None:
-        self.columns = columns
+    def __init__(self, columns: Columns, header: Sequence[str]) -> None:
+        self.columns, self.header = columns, tuple(header)
+
+    @abstractmethod
+    def cell(self, column: str) -> str: ...
 
     @abstractmethod
     def text(self, column: str) -> str:
@@ -77,6 +85,11 @@ class Select(ABC):
     def file(self) -> str:
         return "0"
 
+    def key(self, name: str) -> str:
+        """The column of `records` that holds this one of `KEYS`, as the sums have it."""
+        is_origin = name == "exporter" and self.columns.exporter in (None, self.columns.origin)
+        return "tm_origin" if is_origin else f"tm_{name}"
+
     def conditions(self, fold: str = "({})") -> list[str]:
         """The tests of --where. Several wanted values of one column are alternatives."""
         values: dict[tuple[str, str], list[str]] = defaultdict(list)
@@ -88,7 +101,7 @@ class Select(ABC):
             for (column, test), listed in values.items()
         ]
 
-    def records(self, step_seconds: int) -> str:
+    def records(self, step_seconds: int, only: Timely | None = None) -> str:
         """A row for each record and each reply, with its own columns and these others.
 
         tm_began and tm_ended are Unix times. tm_bytes and tm_packets are scaled by the record's
@@ -122,17 +135,16 @@ class Select(ABC):
                 SELECT *, {fault} AS tm_fault, {is_misdated} AS tm_is_misdated,
                     {began} AS tm_began, {ended} AS tm_ended,
                     {f"{self.unnest}([0, 1])" if turns else "0"} AS tm_is_reply
-                FROM ({self._parts()})
+                FROM ({self._parts(only and only(began, ended))})
             ) {"WHERE tm_is_reply = 0 OR tm_reply_size > 0 AND tm_fault = ''" if turns else ""}"""
 
     def sums(self, step_seconds: int, records: str | None = None) -> str:
         """The columns of `SUMS`. Flows are not scaled: a sampled one stands for no known number."""
         columns, step = self.columns, step_seconds
-        has_exporter = columns.exporter not in (None, columns.origin)
         # Each key slows the grouping, so those that cannot vary are left out.
         fixed = {
             "file": self.file() if self.file().isdigit() else None,
-            "exporter": None if has_exporter else "tm_origin",
+            "exporter": None if self.key("exporter") == "tm_exporter" else "tm_origin",
             "inlet": None if columns.direction and columns.inlet else "''",
             "is_egress": None if columns.direction else "0",
             "is_misdated": None if columns.received else "0",
@@ -193,7 +205,7 @@ class Select(ABC):
             is_misdated,
         )
 
-    def _parts(self) -> str:
+    def _parts(self, test: str | None = None) -> str:
         columns = self.columns
 
         def text(column: str | None) -> str:
@@ -215,7 +227,6 @@ class Select(ABC):
             stop = f"{start} + {number(columns.duration, '0')} / {ticks}"
         one = f"if({text(columns.protocol)} IN ('SFLOW_5', '1'), {UNKNOWN}, 1)"
         parts = {
-            "file": self.file(),
             "exporter": text(columns.exporter or columns.origin),
             "from": name(columns.origin),
             "to": text(columns.destination),
@@ -229,14 +240,14 @@ class Select(ABC):
             "count": number(columns.packets, UNKNOWN),
             "reply_count": number(columns.reply_packets, UNKNOWN),
             "stated_flows": number(columns.flows, one if columns.are_flows else UNKNOWN),
-            "start": start,
-            "stop": stop,
-            "received": f"coalesce({self.seconds(columns.received)}, 0)"
-            if columns.received
-            else "0",
         }
-        added = ", ".join(f"{sql} AS tm_{key}" for key, sql in parts.items())
-        return f"SELECT *, {added} FROM {self.source()}"
+        received = f"coalesce({self.seconds(columns.received)}, 0)" if columns.received else "0"
+        return f"""
+            SELECT *, {", ".join(f"{sql} AS tm_{key}" for key, sql in parts.items())} FROM (
+                SELECT *, {self.file()} AS tm_file, {start} AS tm_start, {stop} AS tm_stop,
+                    {received} AS tm_received
+                FROM {self.source()}
+            ) {f"WHERE {test}" if test else ""}"""
 
 
 def _spellings(value: str) -> list[str]:

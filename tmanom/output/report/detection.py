@@ -13,6 +13,7 @@ from tmanom.events.detection import Detection
 from tmanom.events.event import Event, expected_by_flow
 from tmanom.events.history import local_days
 from tmanom.monitor.status import Standing
+from tmanom.output.contributors import contributor_tables
 from tmanom.output.events import describe_fit, describe_flags
 from tmanom.output.link_tables import Table, inferred_flows, link_table
 from tmanom.output.report.chart import Chart, Line, Timeline
@@ -100,7 +101,7 @@ def _cards(
             own,
             curves(event, traffic, zone),
             changes,
-            [table for table in tables if table],
+            [*contributor_tables(event), *filter(None, tables)],
             topology.drawn(own) if topology else None,
         )
 
