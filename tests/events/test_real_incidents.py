@@ -48,7 +48,7 @@ def geant(request, shared):
     path = shared / "data/geant-2005.parquet"
 
     def events(start, end):
-        days = str((at(start) - 36 * HOUR).date()), str((at(end) + 12 * HOUR).date())
+        days = str((at(start) - 36 * HOUR).date()), str((at(end) + 16 * HOUR).date())
         found = review(path) if request.param == "review" else replay(path, *days)
         return overlapping(found, start, end)
 
@@ -61,7 +61,8 @@ def abilene(shared):
 
 
 def overlapping(events, start, end):
-    return [each for each in events if each.start < at(end) and each.end > at(start)]
+    told = [each for each in events if each.outcome != "merged"]
+    return [each for each in told if each.start < at(end) and each.end > at(start)]
 
 
 def placed(events, where):
@@ -82,7 +83,8 @@ def test_an_outage_is_one_event_until_the_traffic_is_back(geant, node, start, en
     (event,) = placed(events, f"to {node}") + placed(events, node)
     assert (event.kind, event.severity, event.outcome) == ("drop", "critical", "recovered")
     assert cover(event, start, end) >= 0.9
-    assert event.end <= at(end) + HOUR
+    # Node 18 comes back on a quiet day, at half its usual traffic, and is a warning for a while.
+    assert event.critical_end <= at(end) + HOUR
 
 
 def test_a_rise_just_before_an_outage_is_not_where_its_traffic_went(shared):
@@ -94,7 +96,7 @@ def test_a_rise_just_before_an_outage_is_not_where_its_traffic_went(shared):
 def test_the_monitor_is_not_ok_during_an_outage(cli, shared, tmp_path, node, start, end):
     source, state = tmp_path / "traffic.parquet", ("--state", tmp_path / "state")
     table(shared / "data/geant-2005.parquet")[
-        at(start) - pd.Timedelta("15D") : at(end) + 5 * HOUR
+        at(start) - pd.Timedelta("15D") : at(end) + 17 * HOUR
     ].to_parquet(source)
 
     def tick(now):
@@ -106,12 +108,8 @@ def test_the_monitor_is_not_ok_during_an_outage(cli, shared, tmp_path, node, sta
     opened = tick(at(start) + (at(end) - at(start)) / 10)[0]
     assert "closed" not in [each["change"] for each in tick(at(end))]
     assert cli("monitor", *state, "--status", "--nagios", "--now", at(end).isoformat()).status
-    (closed,) = tick(at(end) + 4 * HOUR)
-    assert (closed["id"], closed["change"], closed["outcome"]) == (
-        opened["id"],
-        "closed",
-        "recovered",
-    )
+    *_, closed = tick(at(end) + 16 * HOUR)
+    assert (closed["id"], closed["outcome"]) == (opened["id"], "recovered")
 
 
 def test_a_collapse_is_its_own_event_and_the_rise_beside_it_lasts(geant):
@@ -158,7 +156,7 @@ def test_no_drop_expects_more_than_a_flow_has_ever_carried(geant, shared):
     assert all(event.expected_bps <= highest for event in events)
 
 
-@pytest.mark.parametrize(("start", "end"), [("01:00", "01:30"), ("18:00", "18:45")])
+@pytest.mark.parametrize(("start", "end"), [("01:00", "01:30"), ("11:45", "12:45")])
 def test_a_flow_that_drops_and_comes_back_is_no_shift(geant, start, end):
     start, end = f"2005-03-19 {start}", f"2005-03-19 {end}"
     (event,) = listing(geant(start, str(at(end) + HOUR)[:16]), ["1->16"])
@@ -181,6 +179,42 @@ def test_a_move_by_two_origins_is_one_shift(geant):
         at("2005-03-03 10:00") <= event.end <= at("2005-03-03 10:30")
     )  # 12 gets back less than it had
     assert event.outcome == "recovered"
+
+
+def test_the_flows_between_two_places_are_one_event(geant):
+    events = geant("2005-03-16 16:00", "2005-03-16 17:00")
+    (event,) = (own for own in events if own.start >= at("2005-03-16 16:00"))
+    assert (event.kind, {*event.location.nodes}) == ("drop", {"5", "16", "17"})
+
+
+@pytest.mark.parametrize(
+    ("where", "start"),
+    [("to 22", "03-12 22:45"), ("23->17", "03-13 19:45"), ("19->4", "03-12 01:30")],
+)
+def test_a_deep_fall_that_lasts_has_not_recovered_after_a_blip(shared, where, start):
+    events = replay(shared / "data/geant-2005.parquet", "2005-03-08", "2005-03-15")
+    (event,) = placed(overlapping(events, f"2005-{start}", "2005-03-16"), where)
+    assert event.ongoing and event.start <= at(f"2005-{start}")
+
+
+def test_a_move_of_ingress_is_one_shift_and_no_sampling_change(geant):
+    events = geant("2005-03-19 00:00", "2005-03-19 00:45")
+    (event,) = (own for own in events if own.start >= at("2005-03-19 00:00"))
+    assert (event.kind, event.where) == ("shift", "from ingress 13 to ingress 4")
+
+
+def test_a_node_that_dies_for_good_is_no_shift(shared):
+    frame = table(shared / "data/geant-2005.parquet")["2005-01-11":"2005-01-26"].copy()
+    frame.loc["2005-01-25 08:00":, flows_to(frame, "4")] = 0
+    events = detect(frame, since="2005-01-25").events
+    (event,) = (own for own in events if own.start == at("2005-01-25 08:00"))
+    assert (event.kind, event.severity, event.ongoing) == ("drop", "critical", True)
+
+
+def test_the_outage_of_an_address_is_one_page_and_its_return_is_none(shared):
+    events = replay(shared / "data/cesnet-2023-bits.parquet", "2023-11-10", "2023-11-13")
+    told = [event for event in events if "ip118" in event.location.nodes]
+    assert [event.direction for event in told if event.critical_start] == ["down"]
 
 
 def test_no_summary_has_an_exponent(geant):

@@ -153,14 +153,18 @@ def _stands_apart(change: Change, follower: Follower) -> bool:
     return is_much_worse and change.began.start - track.start >= limits.settled
 
 
-def is_late_partner(change: Change, followers: Sequence[Follower]) -> bool:
-    """Whether one side of this move had changed well before the other, which so fits by chance."""
-    return change.is_move and any(
+def fits_by_chance(move: Change, followers: Sequence[Follower], own: Sequence[Follower]) -> bool:
+    """Whether one side of a move had changed well before the other, or is a corner of more.
+
+    The move is a fuller account of its `own` events.
+    """
+    latest = move.began.start - _MOVE_BINS * move.began.bins.step
+    return move.is_move and any(
         follower.track.direction in ("up", "down")
-        and change.began.start - follower.track.start > _MOVE_BINS * change.began.bins.step
-        and follower.share_of(part.columns, part.sign, change.seen.gap) > MOST
+        and (follower.track.start < latest or follower not in own)
+        and follower.share_of(part.columns, part.sign, move.seen.gap) > MOST
         for follower in followers
-        for part in change.parts
+        for part in move.parts
     )
 
 

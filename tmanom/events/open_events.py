@@ -53,10 +53,9 @@ class OpenEvents:
     def admit(self, change: Change, least: float = 0, *, must_page: bool = False) -> Track | None:
         """The event that tells of `change` from now on; None if it is not real, or too small."""
         now, followers = change.seen.now, self.open()
-        if change.otherwise and grouping.is_late_partner(change, followers):
+        host, narrower = grouping.host(change, followers), grouping.narrower(change, followers)
+        if change.otherwise and grouping.fits_by_chance(change, followers, narrower):
             return self.admit(change.otherwise, least, must_page=must_page)
-        host = grouping.host(change, followers)
-        narrower = grouping.narrower(change, followers)
         if host and not narrower and not grouping.adds_to(change, host):
             return host.track
         accepted = [follower for follower in self.followers if follower.track.by_person]

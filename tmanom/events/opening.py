@@ -112,7 +112,7 @@ def _side(
         stretch = began.history.learned_by(began.start)
         carried = stretch.sum(severity.receiver(change, part), measure)
         carried = _without(carried, stretch, [spell for spell in spells if spell.sign > 0])
-        highest = severity.highest_half_hour(carried, began.bins.step)
+        highest = severity.highest_half_hour(carried, stretch.clock, began)
         critical = severity.critical_gain(change, part, highest, repeat)
 
     parts = seen.reference[columns] if is_silent else (sign * seen.gap[columns]).clip(0)

@@ -43,7 +43,9 @@ class SideColumns:
         bins, side = self._bins, self.side
         if side.pause == 1:
             return self.observed(slice(None), side.measure)
-        stretch = bins.history.between(bins.start - side.pause * bins.step, bins.stretch.traffic.end)
+        stretch = bins.history.between(
+            bins.start - side.pause * bins.step, bins.stretch.traffic.end
+        )
         cells = pick(stretch.cells(side.measure), self.columns, np.nan)
         highest = held(np.nan_to_num(cells), side.pause, -1)
         return np.where(np.isnan(cells), np.nan, np.fmax(highest, cells))[-len(bins) :]
@@ -106,9 +108,7 @@ def _quietness(side: Side, observed: Floats, expected: Floats, bins: Bins) -> Fl
     return np.nan_to_num(share, nan=1).clip(bins.limits.quiet_day, 1)
 
 
-def _departure(
-    side: Side, observed: Floats, expected: Floats, whole: Floats
-) -> Floats:
+def _departure(side: Side, observed: Floats, expected: Floats, whole: Floats) -> Floats:
     if side.threshold is not None:
         return np.where(side.sign * (observed - side.threshold) > 0, math.inf, 0)
     departure = side.baseline.departure(observed, expected, side.sign)
@@ -167,7 +167,8 @@ class Reading:
                 rare = min(rare, limits.outage_loss * baseline.level)
             is_plain = reading.departure[row] >= max(limits.relapse_share * size, rare)
             return "plain" if is_plain or is_flagged else "faint"
-        if side.sign > 0 or not (self.track.is_sudden or size > _MOST * baseline.level):
+        is_step = self.track.is_sudden or size > _MOST * baseline.level
+        if side.sign > 0 or side.is_pooled or not is_step:
             return "gone"
         # The baseline may sink to meet traffic that stays down, so that must have risen.
         due = reading.expected[row]

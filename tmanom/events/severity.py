@@ -8,8 +8,9 @@ import numpy as np
 
 from tmanom.arrays import Floats, Ints
 from tmanom.events.baseline import Past
+from tmanom.events.bins import Bin
 from tmanom.events.change import Change, Part
-from tmanom.events.usual import median
+from tmanom.events.usual import by_day, median
 from tmanom.traffic.interfaces import Interface
 
 _HALF_HOUR = timedelta(minutes=30)
@@ -93,13 +94,19 @@ def receiver(change: Change, part: Part) -> Ints:
     return members if is_node and not change.is_watched else part.columns
 
 
-def highest_half_hour(rates: Floats, step: timedelta) -> float | None:
-    """By medians, so that one corrupt bin is no high."""
-    bins = max(3, round(_HALF_HOUR / step))
-    if len(rates := rates[~np.isnan(rates)]) < bins:
+def highest_half_hour(rates: Floats, clock: Floats, began: Bin) -> float | None:
+    """By medians, so that one corrupt bin is no high.
+
+    Early in a review, `rates` reach past the change. Of those days only a usual one counts.
+    """
+    bins, is_known = began.history.bins_in(_HALF_HOUR, least=3), ~np.isnan(rates)
+    if np.count_nonzero(is_known) < bins:
         return None
-    windows = np.lib.stride_tricks.sliding_window_view(rates, bins)[:: max(1, bins // 6)]
-    return float(median(windows.T).max())
+    stride = max(1, bins // 6)
+    highs = median(np.lib.stride_tricks.sliding_window_view(rates[is_known], bins)[::stride].T)
+    ends = clock[is_known][bins - 1 :: stride]
+    usual = np.median(by_day(np.fmax, highs, ends))
+    return float(highs[ends < began.clock].max(initial=usual))
 
 
 def _node_of(ends: Ints, columns: Ints) -> Ints:

@@ -81,8 +81,14 @@ class Tracker:
         # Failed links go first, since they explain the changes on their detours.
         if now.columns.network == "links" and (dark := self.crossings.dark_now(now.row)):
             self._take_crossing(now, dark)
+        # The detector's forecasts take a while to settle after a large change has ended.
+        is_after_page = any(
+            track.state == "returning" and track.is_critical and now.is_soon_after(track.end)
+            for track in self.memory.tracks
+        )
         for cause in causes:
-            suspect = finding.Suspect(now, cause, is_beside_event=bool(self.events.flagged_for))
+            is_beside_event = is_after_page or bool(self.events.flagged_for)
+            suspect = finding.Suspect(now, cause, is_beside_event=is_beside_event)
             if not suspect.has_changed:
                 continue
             if (track := self._holder(now, suspect)) is None:

@@ -8,13 +8,13 @@ import numpy as np
 
 from tmanom.events.event import SILENT_KINDS, STALE_FEED, Event, LinkLoad
 from tmanom.events.location import Location, listed
-from tmanom.events.parameters import DAY
+from tmanom.events.parameters import DAY, HOUR
 from tmanom.events.track import Track
 from tmanom.traffic.interfaces import in_words
 from tmanom.traffic.quantities import format_duration, format_rate
 
 _NOTABLE = 1 / 3  # share of a link's change, or of a packet's size, that is worth a mention
-_LEAST_FLAPS = 2
+_LEAST_FLAPS, _LONGEST_TURN = 2, 4 * HOUR  # fewer or slower turns are not called flapping
 
 
 def summary(event: Event, track: Track) -> str:
@@ -204,7 +204,7 @@ def _with_verdict(text: str, event: Event) -> str:
 
 def _history(event: Event) -> list[str]:
     clauses = []
-    if event.flaps >= _LEAST_FLAPS:
+    if event.flaps >= _LEAST_FLAPS and event.end - event.start <= event.flaps * _LONGEST_TURN:
         clauses.append(f"it flaps, and has gone and come again {event.flaps} times")
     if event.repeats:
         times = {1: "once", 2: "twice"}.get(event.repeats, f"{event.repeats} times")

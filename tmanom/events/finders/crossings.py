@@ -115,7 +115,9 @@ def on_own_scale(
     """A change for each key; or one for all, if many single flows or series have it."""
     bounds, threshold = crossing.bounds, crossing.bounds.threshold
     parts = [
-        Part(keys.place(key), bounds.sign, keys.members(key), threshold=threshold, pause=bounds.pause)
+        Part(
+            keys.place(key), bounds.sign, keys.members(key), threshold=threshold, pause=bounds.pause
+        )
         for key in crossing.keys.tolist()
     ]
     singles = [part for part in parts if len(part.columns) == 1]
