@@ -11,12 +11,12 @@ from tmanom.ingest.options import ReadOptions
 from tmanom.study.options import EvaluateDetector, EvaluateOptions
 
 Section = Annotated[
-    Literal["rows", "kinds", "sizes"],
+    Literal["rows", "kinds", "sizes", "paging"],
     typer.Option(
         "--section",
         metavar="NAME",
         rich_help_panel=OUTPUT,
-        help="Which table --format csv prints: rows, kinds or sizes.",
+        help="Which table --format csv prints: rows, kinds, sizes or paging.",
     ),
 ]
 
@@ -36,6 +36,7 @@ def command(
     tmanom evaluate traffic.parquet
     tmanom evaluate traffic.parquet --method all --alarms-per-day 1 --report methods.html
     tmanom evaluate traffic.parquet --suite subtle
+    tmanom evaluate traffic.parquet --suite pages
     tmanom evaluate traffic.parquet --suite links --routing links.csv
     tmanom evaluate traffic.parquet --incidents tickets.csv --timezone Europe/Paris
     """

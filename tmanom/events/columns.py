@@ -38,7 +38,11 @@ class Columns:
         """Nodes at one end of most flows, or of bare ports. That places share one says nothing."""
         is_hub = (2 * self.groups.sizes > len(self)).reshape(2, -1).any(axis=0)
         ports = filter(None, map(Interface.of, self.flows)) if self.network == "links" else ()
-        return {OUTSIDE, *(port.router for port in ports), *compress(self.nodes, np.asarray(is_hub))}
+        return {
+            OUTSIDE,
+            *(port.router for port in ports),
+            *compress(self.nodes, np.asarray(is_hub)),
+        }
 
     def of(self, flows: Iterable[Flow]) -> Ints:
         """-1 for a flow that the traffic lacks."""

@@ -10,6 +10,9 @@ from tmanom.study.evaluation.outcomes import RELIABLE
 from tmanom.study.flags import Row, Rows
 from tmanom.traffic.quantities import format_rate
 
+_AT_DEFAULT = ["Recall", "Events/d", "Bins flagged", "Pages/week", "Paging recall"]
+_PAGING = {"in_time": "In time", "once": "Once", "ended_truly": "Ended", "recall": "All"}
+
 
 def evaluation_sheets(found: Evaluation, zone: ZoneInfo) -> dict[str, Sheet]:
     """By the keys of the JSON form, whose `rows` hold `default` too. Empty ones are left out."""
@@ -40,10 +43,12 @@ def evaluation_sheets(found: Evaluation, zone: ZoneInfo) -> dict[str, Sheet]:
         ),
         "default": Sheet(
             "Methods at their own limits",
-            "As detect would flag. Events and flagged bins are of the traffic as given.",
+            "As detect would flag. Events, pages and flagged bins are of the traffic as given. "
+            "A page is an event that was ever critical.",
             "Method", [row["method"] for row in own],
-            [Panel("", ["Recall", "Events/d", "Bins flagged"], [_at_default(row) for row in own])],
+            [Panel("", _AT_DEFAULT, [_at_default(row) for row in own])],
         ),
+        "paging": _paging(found.paging),
         "kinds": Sheet(
             "Recall by kind", "The number of incidents is in brackets.", "Kind",
             *_recalls(found.kinds, methods, lambda row: row["kind"]),
@@ -81,7 +86,24 @@ def _at_default(row: Row) -> list[str]:
         figure(row["default_recall"], ".0%"),
         figure(row["events_per_day"], ".1f"),
         figure(row["default_flagged_share"], ".1%"),
+        figure(row["pages_per_week"], ".1f"),
+        figure(row["paging_recall"], ".0%"),
     ]
+
+
+def _paging(rows: Rows) -> Sheet:
+    panels: dict[str, Panel] = {}
+    for row in rows:
+        panel = panels.setdefault(row["method"], Panel(row["method"], [*_PAGING.values()], []))
+        panel.rows.append([f"{row[key]:.0%}" for key in _PAGING])
+    return Sheet(
+        title="Paging recall by kind",
+        note="Injected incidents that page within half an hour, page once, and close as recovered "
+        "within an hour of their end. Paging recall is the share that do all three.",
+        corner="Kind",
+        labels=list(dict.fromkeys(f"{row['kind']} ({row['incidents']})" for row in rows)),
+        panels=list(panels.values()),
+    )
 
 
 def _recalls(

@@ -13,7 +13,7 @@ from tmanom.options import one_of, option
 from tmanom.traffic.measures import MEASURES, Measure
 from tmanom.views.registry import VIEWS
 
-Suite = Literal["abrupt", "subtle", "measures", "links"]
+Suite = Literal["abrupt", "subtle", "measures", "links", "pages"]
 KINDS_HELP = (
     "Incidents to inject: abrupt, subtle (slow and small ones), floods, all, or single kinds "
     "such as drain. Default: abrupt, and floods if there are packets or flow counts."
@@ -60,8 +60,8 @@ class EvaluateOptions:
     suite: Suite | None = option(
         None,
         "What to inject: abrupt, subtle (slow and small incidents), measures (floods and scans), "
-        "or links (abrupt ones, seen only on the links of --routing). Default: abrupt, with "
-        "network-wide changes too.",
+        "links (abrupt ones, seen only on the links of --routing), or pages (outages, floods and "
+        "collapses). Default: abrupt with network-wide changes, and then pages.",
         "NAME",
     )
     incidents: Path | None = option(

@@ -1,6 +1,7 @@
 """The whole comparison: set each detector's threshold on quiet traffic, then try incidents."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -13,9 +14,17 @@ from tmanom.errors import InputError, UsageError
 from tmanom.ingest.options import ReadOptions
 from tmanom.progress import track
 from tmanom.study.evaluation.baselines import BASELINES
-from tmanom.study.evaluation.detectors import detector_named
+from tmanom.study.evaluation.detectors import Detector, detector_named
 from tmanom.study.evaluation.judge import Judge, max_flagged
-from tmanom.study.evaluation.outcomes import Outcome, by_kind, by_size, leads_clearly, summarise
+from tmanom.study.evaluation.outcomes import (
+    Outcome,
+    by_kind,
+    by_size,
+    leads_clearly,
+    paging_by_kind,
+    paging_recall,
+    summarise,
+)
 from tmanom.study.evaluation.suites import GROUP_OF, GROUPS
 from tmanom.study.evaluation.trial import Trial
 from tmanom.study.flags import Rows, days_of
@@ -39,7 +48,7 @@ _MAX_ROUNDS = 1000
 _ADD_COUNTS = "Give --packets or --flow-counts, or a source that has them."
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Evaluation:
     start: pd.Timestamp
     end: pd.Timestamp
@@ -51,9 +60,10 @@ class Evaluation:
     rows: Rows  # one a method, best first
     kinds: Rows  # one a method and kind
     sizes: Rows  # one a method and band of sizes
-    measures: tuple[Measure, ...] = ("bits",)  # that the traffic has
-    suite: Suite | None = None  # None if the incidents were known ones
-    left_out_days: float = 0.0  # around gaps and large real changes
+    measures: tuple[Measure, ...]  # that the traffic has
+    suite: Suite | None  # None if the incidents were known ones
+    left_out_days: float  # around gaps and large real changes
+    paging: Rows  # one a method and kind that should page
 
     def record(self) -> dict[str, Any]:
         """The JSON form."""
@@ -92,40 +102,59 @@ def evaluate_methods(
     kinds, traffic = _kinds(options, suite, trial), trial.traffic
 
     detectors = {name: detector_named(name, trial) for name in track(names, "Setting limits")}
-    scored = ~np.isnan(np.sum([each.untouched.scores for each in detectors.values()], axis=0))
+    untouched = {name: detector.untouched for name, detector in detectors.items()}
+    scored = ~np.isnan(np.sum([run.scores for run in untouched.values()], axis=0))
     start, last = (traffic.time_of(row) for row in np.flatnonzero(scored)[[0, -1]].tolist())
-    judges = {
-        name: Judge(trial, each.untouched, scored & trial.judged, known)
-        for name, each in detectors.items()
-    }
-    outcomes = {name: [*each.outcomes(known, each.untouched)] for name, each in judges.items()}
-    for turn in track(range(0 if known else options.rounds), "Trying incidents"):
-        round_ = trial.round(kinds, options.seed, turn, sizes)
-        for name, detector in detectors.items():
-            outcomes[name] += judges[name].outcomes(round_.incidents, detector.run(round_))
+    judges = {name: Judge(trial, untouched[name], scored & trial.judged, known) for name in names}
+
+    def try_out(kinds: Sequence[str], tried: dict[str, Detector]) -> dict[str, list[Outcome]]:
+        found: dict[str, list[Outcome]] = {name: [] for name in names}
+        for turn in track(range(options.rounds), "Trying incidents"):
+            round_ = trial.round(kinds, options.seed, turn, sizes)
+            for name, detector in tried.items():
+                found[name] += judges[name].outcomes(round_.incidents, detector.run(round_))
+        return found
+
+    if known:
+        outcomes = {name: list(judges[name].outcomes(known, untouched[name])) for name in names}
+    else:
+        outcomes = try_out(kinds, detectors)
     tried, end = outcomes[names[0]], last + traffic.step
     _check_tried(len(tried), len(known), start, end)
+    paged = outcomes
     if options.kinds or options.suite:
         _warn_of_untried(kinds, tried)
+    elif not known:  # a baseline has no events, and so no pages
+        methods = {name: detectors[name] for name in names if name not in BASELINES}
+        paged = try_out(GROUPS["pages"], methods)
 
-    names.sort(key=lambda name: -sum(each.caught for each in outcomes[name]))
+    names.sort(key=lambda name: -sum(outcome.caught for outcome in outcomes[name]))
     budget, total = settings.options.alarms_per_day, trial.totals["bits"]
     rows = [
         {"method": name}
         | judges[name].spent()
         | summarise(outcomes[name], total)
         | judges[name].raised()
+        | {"paging_recall": paging_recall(paged[name])}
         for name in names
     ]
     _warn_of_long_alarms(rows, budget)
     return Evaluation(
-        start, end, not known, len(tried), budget, total,
-        _conclusion(rows, leads_clearly(outcomes[names[0]], outcomes[names[1]])), rows,
-        [{"method": name} | row for name in names for row in by_kind(outcomes[name])],
-        [{"method": name} | row for name in names for row in by_size(outcomes[name])],
-        ("bits", *traffic.measures), trial.suite,
-        days_of(int((scored & ~trial.judged).sum()), traffic),
-    )  # fmt: skip
+        start=start,
+        end=end,
+        injected=not known,
+        incidents=len(tried),
+        alarm_budget_per_day=budget,
+        usual_total_bps=total,
+        conclusion=_conclusion(rows, leads_clearly(outcomes[names[0]], outcomes[names[1]])),
+        rows=rows,
+        kinds=[{"method": name} | row for name in names for row in by_kind(outcomes[name])],
+        sizes=[{"method": name} | row for name in names for row in by_size(outcomes[name])],
+        measures=("bits", *traffic.measures),
+        suite=trial.suite,
+        left_out_days=days_of(int((scored & ~trial.judged).sum()), traffic),
+        paging=[{"method": name} | row for name in names for row in paging_by_kind(paged[name])],
+    )
 
 
 def _kinds(options: EvaluateOptions, suite: Suite, trial: Trial) -> list[str]:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Bools
+from tmanom.arrays import Bools, Ints
 from tmanom.detector.thresholds import QUIET_GAP, limit_for_alarms
 from tmanom.errors import InputError
 from tmanom.study.evaluation.detectors import Run
 from tmanom.study.evaluation.outcomes import Outcome
+from tmanom.study.evaluation.paging import PAGING_MINUTES, judge_paging, pages_among
 from tmanom.study.evaluation.trial import Trial
 from tmanom.study.flags import count_alarms, days_of, rows_touched
 from tmanom.study.incidents import Incident
@@ -56,11 +57,12 @@ class Judge:
         """By a method's own limit: flags on the quiet bins, and events on all that it scored."""
         run = self.untouched
         if run.flags is None:
-            return {"default_flagged_share": None, "events_per_day": None}
+            return dict.fromkeys(("default_flagged_share", "events_per_day", "pages_per_week"))
         days = days_of(int(np.isfinite(run.scores).sum()), self.trial.traffic)
         return {
             "default_flagged_share": float(run.flags[self.quiet].mean()),
             "events_per_day": len(run.events) / days,
+            "pages_per_week": 7 * len(pages_among(run.events)) / days,
         }
 
     def outcomes(self, incidents: Sequence[Incident], run: Run) -> Iterator[Outcome]:
@@ -82,21 +84,33 @@ class Judge:
                 late = traffic.time_of(int(hits[0])) - incident.start
                 delay = max(0.0, late / pd.Timedelta(minutes=1))
             by_default = None if flagged is None else bool(flagged[rows].any())
-            culprit = None
-            if incident.flows and incident.kind != "network-wide":
-                if by_default:
-                    culprit = _named_first(incident, run)
-                elif run.blamed is not None and len(hits):
-                    worst = run.blamed[hits[run.scores[hits].argmax()]]
-                    culprit = traffic.flows[worst] in incident.flows
-            share = incident.size / (self.trial.totals[incident.measure] or np.nan)
-            cover = len(hits) / int(judged.sum())
-            yield Outcome(incident.kind, share, cover, delay, culprit, incident.measure, by_default)
+            paging = None
+            if flagged is not None and self.trial.suite and incident.kind in PAGING_MINUTES:
+                paging = judge_paging(incident, run.events, self.untouched.events, traffic.step)
+            yield Outcome(
+                kind=incident.kind,
+                share=incident.size / (self.trial.totals[incident.measure] or np.nan),
+                cover=len(hits) / int(judged.sum()),
+                delay_minutes=delay,
+                culprit=self._names_culprit(incident, run, hits, is_flagged=bool(by_default)),
+                measure=incident.measure,
+                by_default=by_default,
+                paging=paging,
+            )
 
-
-def _named_first(incident: Incident, run: Run) -> bool:
-    return any(
-        event.flows[0].flow in incident.flows
-        for event in run.events
-        if event.flows and event.start < incident.end and event.end > incident.start
-    )
+    def _names_culprit(
+        self, incident: Incident, run: Run, hits: Ints, *, is_flagged: bool
+    ) -> bool | None:
+        """Whether an event lists one of its flows first, or a baseline blames one most."""
+        if not incident.flows or incident.kind in ("network-wide", "collapse"):
+            return None
+        if is_flagged:
+            return any(
+                event.flows[0].flow in incident.flows
+                for event in run.events
+                if event.flows and event.start < incident.end and event.end > incident.start
+            )
+        if run.blamed is None or not len(hits):
+            return None
+        worst = run.blamed[hits[run.scores[hits].argmax()]]
+        return self.trial.traffic.flows[worst] in incident.flows

@@ -6,7 +6,9 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from tmanom.study.evaluation.paging import PAGING_MINUTES, Paging
 from tmanom.study.evaluation.suites import GROUPS
 from tmanom.traffic.measures import Measure
 
@@ -24,6 +26,7 @@ class Outcome(NamedTuple):
     culprit: bool | None  # None if it was missed, or there is no flow to name
     measure: Measure = "bits"
     by_default: bool | None = None  # flagged at a method's own limit; None for a baseline
+    paging: Paging | None = None  # None for a baseline, and for a kind that need not page
 
     @property
     def caught(self) -> bool:
@@ -55,6 +58,22 @@ def by_kind(outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
     return [
         {"kind": kind} | _recall([each for each in outcomes if each.kind == kind]) for kind in kinds
     ]
+
+
+def paging_recall(outcomes: Sequence[Outcome]) -> float | None:
+    right = [outcome.paging.is_right for outcome in outcomes if outcome.paging]
+    return float(np.mean(right)) if right else None
+
+
+def paging_by_kind(outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
+    rows = []
+    for kind in PAGING_MINUTES:
+        if own := [outcome for outcome in outcomes if outcome.paging and outcome.kind == kind]:
+            shares = pd.DataFrame([outcome.paging for outcome in own]).mean().to_dict()
+            rows.append(
+                {"kind": kind, "incidents": len(own), **shares, "recall": paging_recall(own)}
+            )
+    return rows
 
 
 def by_size(outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:

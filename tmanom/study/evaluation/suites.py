@@ -9,6 +9,7 @@ import pandas as pd
 from tmanom.arrays import Bools, Floats, Ints
 from tmanom.study.abrupt import NETWORK_WIDE_BOOST
 from tmanom.study.counts import LOADS
+from tmanom.study.evaluation.paging import PAGING_MINUTES, PagingChanges
 from tmanom.study.incidents import (
     MIN_BINS_EACH,
     SUBTLE_TRIES,
@@ -28,21 +29,23 @@ GROUPS = {
     "network-wide": ("network-wide",),
     "subtle": tuple(SUBTLE_MINUTES),
     "floods": tuple(LOADS),
+    "pages": tuple(PAGING_MINUTES),
 }
 GROUP_OF: dict[Suite, str] = {
     "abrupt": "abrupt",
     "subtle": "subtle",
     "measures": "floods",
     "links": "abrupt",
+    "pages": "pages",
 }
 # Added traffic, as shares of the history's usual total in the kind's measure.
 _ABRUPT_SIZES = (0.03, 0.15)
 _SIZES = {"creep": (0.05, 0.15), "packet-flood": (0.1, 1), "scan": (0.1, 1), "bulk": (0.5, 3)}
 _SPIKE_BINS = (1, 3)
 _ABRUPT_MINUTES = (20, 120)
-_MINUTES = {"ramp": (180, 180)} | SUBTLE_MINUTES
-# Neither divides a day, so incidents meet every hour of it.
-_SLOT, _SUBTLE_SLOT = "9h", "21h"
+_MINUTES = {"ramp": (180, 180)} | SUBTLE_MINUTES | PAGING_MINUTES
+# None divides a day, so incidents meet every hour of it.
+_SLOT, _SUBTLE_SLOT, _PAGING_SLOT = "9h", "21h", "26h"
 _MARGIN = 0.125  # of a slot, left clear at each end
 _DROP_KEEPS = (0.05, 0.6)
 _SHIFT_MOVES = (0.5, 1)
@@ -65,8 +68,8 @@ def inject_round(
     first, changed = traffic.row_at(since), copy_of(traffic)
     history = traffic.rows(0, first)
     totals = {name: history.in_measure(name).usual_total for name in {*map(measure_of, kinds)}}
-    changes = _Changes(history.values[history.present], ends_of(traffic), rng)
-    slot = traffic.bins_in(_SUBTLE_SLOT if SUBTLE_MINUTES.keys() & kinds else _SLOT)
+    changes = _Changes(history, ends_of(traffic), rng)
+    slot = traffic.bins_in(_slot_length(kinds))
     count = max(1, (len(traffic) - first) // max(slot, MIN_BINS_EACH))
     edges = np.linspace(first, len(traffic), count + 1).astype(int).tolist()
     turns = [kinds[k] for _ in range(0, count, len(kinds)) for k in rng.permutation(len(kinds))]
@@ -82,15 +85,21 @@ def inject_round(
     return changed, incidents
 
 
+def _slot_length(kinds: Sequence[str]) -> str:
+    if PAGING_MINUTES.keys() & kinds:
+        return _PAGING_SLOT
+    return _SUBTLE_SLOT if SUBTLE_MINUTES.keys() & kinds else _SLOT
+
+
 def _place(
     kind: str, slot: range, traffic: TrafficMatrix, rng: np.random.Generator
 ) -> slice | None:
     """None if a slow kind does not fit in the slot; any other is cut short."""
-    bounds = (traffic.bins_in(f"{each}min") for each in _MINUTES.get(kind, _ABRUPT_MINUTES))
-    least, most = _SPIKE_BINS if kind == "spike" else (max(2, each) for each in bounds)
+    bounds = (traffic.bins_in(f"{minutes}min") for minutes in _MINUTES.get(kind, _ABRUPT_MINUTES))
+    least, most = _SPIKE_BINS if kind == "spike" else (max(2, bins) for bins in bounds)
     margin = round(_MARGIN * len(slot))
     room = len(slot) - 2 * margin
-    if kind in SUBTLE_MINUTES and least > room:
+    if kind in SUBTLE_MINUTES | PAGING_MINUTES and least > room:
         return None
     bins = min(int(rng.integers(least, most + 1)), room)
     start = slot.start + margin + int(rng.integers(room - bins + 1))
@@ -100,14 +109,20 @@ def _place(
 class _Changes:
     """What each kind would add to `traffic`, bins by flows; zeros if nothing there suits it."""
 
-    def __init__(self, history: Floats, ends: tuple[Ints, Ints], rng: np.random.Generator) -> None:
-        self.subtle, self.ends, self.rng = SubtleChanges(history, ends, rng), ends, rng
+    def __init__(
+        self, history: TrafficMatrix, ends: tuple[Ints, Ints], rng: np.random.Generator
+    ) -> None:
+        self.ends, self.rng = ends, rng
+        self.subtle = SubtleChanges(history.values[history.present], ends, rng)
+        self.paging = PagingChanges(history, ends, rng)
         self.usual = self.subtle.usual
         self.live = self.usual > 0
 
     def of(self, kind: str, size: float, traffic: Floats) -> Floats:
         if kind in SUBTLE_MINUTES:
             return self.subtle.of(kind, size, traffic)
+        if kind in PAGING_MINUTES:
+            return self.paging.of(kind, traffic)
         rng, (origins, destinations) = self.rng, self.ends
         steps = np.arange(1.0, len(traffic) + 1)[:, None]
         steady = np.full_like(steps, size)
