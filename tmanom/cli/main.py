@@ -54,7 +54,7 @@ def main() -> None:
     notes.setLevel(logging.INFO)
     if sys.stderr.isatty():
         show_progress_on(console(stderr=True))
-    if "--nagios" in sys.argv and "--help" not in sys.argv:
+    if "--nagios" in sys.argv and not {"--help", "--help-all"} & {*sys.argv}:
         sys.exit(_as_plugin())
     try:
         try:
