@@ -31,7 +31,7 @@ def main(bins=2016, flows=10_000):
     fitted = [view[:bins] for view in views]
     # cca-zoo whitens by (1 - c) C + c I, which is C + r I up to scale when c = r / (1 + r).
     penalties = [RIDGE * float(view.var(axis=0, ddof=1).mean()) for view in fitted]
-    peer = RidgeCCA(COMPONENTS, shrinkage=[each / (1 + each) for each in penalties])
+    peer = RidgeCCA(COMPONENTS, shrinkage=[penalty / (1 + penalty) for penalty in penalties])
 
     began = perf_counter()
     ours = fit_cca(*fitted, ridge=RIDGE, rank=RANK)

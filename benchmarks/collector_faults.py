@@ -75,14 +75,14 @@ def late(loads, bins):
 def largest_event(incident, events, untouched):
     _, start, end, flows = incident
     own = [
-        each
-        for each in events
-        if each.kind != "unrecorded-traffic"
-        and each.id not in untouched
-        and start <= each.start < end
-        and any(culprit.flow in flows for culprit in each.flows)
+        event
+        for event in events
+        if event.kind != "unrecorded-traffic"
+        and event.id not in untouched
+        and start <= event.start < end
+        and any(culprit.flow in flows for culprit in event.flows)
     ]
-    return max(own, key=lambda each: each.size_bps, default=None)
+    return max(own, key=lambda event: event.size_bps, default=None)
 
 
 def judge(week, seed):
@@ -100,15 +100,15 @@ def judge(week, seed):
         return collect(parts, with_loads(traffic, loads, settings), settings).events
 
     def unrecorded(events):
-        return sum(each.kind == "unrecorded-traffic" for each in events)
+        return sum(event.kind == "unrecorded-traffic" for event in events)
 
     events = checked(scored(clean), clean, measure(clean, settings.routing, rng))
-    untouched, rows = {each.id for each in events}, []
+    untouched, rows = {event.id for event in events}, []
     counts = {
         "weeks": 1,
         "events": len(events),
-        "confirmed": sum(each.confirmed is True for each in events),
-        "called a fault": sum(each.confirmed is False for each in events),
+        "confirmed": sum(event.confirmed is True for event in events),
+        "called a fault": sum(event.confirmed is False for event in events),
         "unrecorded": unrecorded(events),
     }
     for _ in range(ROUNDS[network]):

@@ -28,7 +28,7 @@ def measured(tables, seeds):
 
     def text(cell):
         if isinstance(cell, list):
-            return ", ".join(each.text(results) for each in cell)
+            return ", ".join(figure.text(results) for figure in cell)
         return texts[cell] if callable(cell) else cell
 
     def markdown(heading, *rows):

@@ -35,7 +35,7 @@ class Network:
         source, reading = [path(FILES[week.network])], ReadOptions(routing=self.topology)
         self.traffic, settings, since = load(source, reading, DetectOptions(), week.since, until)
         self.links, self.flows = (
-            [Flow(*each) for each in settings.routing.links],
+            [Flow(*link) for link in settings.routing.links],
             self.traffic.flows,
         )
         self.weights = dict(zip(self.links, settings.routing.weights, strict=True))
@@ -92,19 +92,21 @@ def judge(week, rng, routing, verbose):
         return collect([scored], traffic, settings).events
 
     own, skip = events(untouched), ~untouched.present
-    failures = sum(each.kind == "link-failure" for each in own)
+    failures = sum(event.kind == "link-failure" for event in own)
     yield {"untouched, a day": len(own) / week.days, "untrue failures, a week": failures}
     for _ in range(ROUNDS[week.network]):
         loads, incidents = inject(network, rng)
         found = events(network.measured(loads))
-        for rows, place, size in (each for each in incidents if not skip[each[0]].any()):
+        for rows, place, size in (
+            incident for incident in incidents if not skip[incident[0]].any()
+        ):
             start, end = untouched.time_of(rows.start), untouched.time_of(rows.stop)
-            new = [each for each in found if start <= each.start < end + AFTER]
+            new = [event for event in found if start <= event.start < end + AFTER]
             new = [
-                each
-                for each in new
-                if all(abs(each.start - old.start) > untouched.step for old in own)
-                or each.kind == "link-failure"
+                event
+                for event in new
+                if all(abs(event.start - old.start) > untouched.step for old in own)
+                or event.kind == "link-failure"
             ]
             row = (
                 _spike(new, place, size, end) if size else _failure(new, place, end, untouched.step)
@@ -119,9 +121,9 @@ def judge(week, rng, routing, verbose):
 
 
 def _spike(events, flow, size, end):
-    if not (events := [each for each in events if each.start < end]):
+    if not (events := [event for event in events if event.start < end]):
         return {"spike is detected": 0}
-    event = max(events, key=lambda each: each.peak_score)
+    event = max(events, key=lambda event: event.peak_score)
     return {
         "spike is detected": 1,
         "spike names its flow": bool(event.flows) and event.flows[0].flow == flow,
@@ -131,7 +133,9 @@ def _spike(events, flow, size, end):
 
 def _failure(events, links, end, step):
     named = [
-        each for each in events if each.kind == "link-failure" and {*each.location.links} <= links
+        event
+        for event in events
+        if event.kind == "link-failure" and {*event.location.links} <= links
     ]
     return {
         "failure names its link": bool(named),
@@ -144,7 +148,7 @@ def _failure(events, links, end, step):
 def measured(network, seed=0, routing=True, verbose=False):
     """The mean, median, count and sum of each figure."""
     rng, weeks = np.random.default_rng(seed), weeks_of([network], [TUNING])
-    rows = pd.DataFrame(row for each in weeks for row in judge(each, rng, routing, verbose))
+    rows = pd.DataFrame(row for week in weeks for row in judge(week, rng, routing, verbose))
     return rows.astype(float).agg(["mean", "median", "count", "sum"])
 
 

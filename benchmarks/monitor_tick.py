@@ -63,7 +63,7 @@ def rows(folder):
     for feed in feeds:
         feed.tick()  # the first one fits
     turns = [[python(*IMPORTS), *(feed.tick() for feed in feeds)] for _ in range(ROUNDS)]
-    imports, usual, crowded, wide = (each.seconds for each in medians(turns))
+    imports, usual, crowded, wide = (cost.seconds for cost in medians(turns))
     beside = "Importing pandas, pyarrow, typer and rich"
     yield Row("A `monitor` tick without a refit, 144 flows", beside, usual, imports, 1.2)
     yield Row(f"The same, beside {YEAR:,} old files", "Those imports", crowded, imports, 1.2)

@@ -27,8 +27,8 @@ class Row(NamedTuple):
 
     def __str__(self):
         ours, theirs = (
-            f"{each:,.{0 if each >= 100 else 1 if each >= 10 else 2}f} {self.unit}"
-            for each in (self.ours, self.theirs)
+            f"{figure:,.{0 if figure >= 100 else 1 if figure >= 10 else 2}f} {self.unit}"
+            for figure in (self.ours, self.theirs)
         )
         ratio = f"{self.ours / self.theirs:.2f}"
         return f"| {self.work} | {ours} | {self.beside} | {theirs} | {ratio} | {self.aim or ''} |"

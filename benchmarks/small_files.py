@@ -48,6 +48,6 @@ def rows(scratch):
         turns = [
             [seconds(read, folder) for read in (tmanom.read, read_in_pandas)] for _ in range(3)
         ]
-        ours, theirs = (median(each) * 1000 / files for each in zip(*turns, strict=True))
+        ours, theirs = (median(costs) * 1000 / files for costs in zip(*turns, strict=True))
         work = f"Reading one-row CSV files of {nodes**2:,} flows, a file"
         yield Row(work, "`pandas.read_csv`", ours, theirs, 1, "ms")

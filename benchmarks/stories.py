@@ -15,23 +15,23 @@ def right_kind(incident):
 
 def story(incident, events, untouched):
     """From the events during it or just after that list a flow of it, and are not real ones."""
-    real = {(each.id, each.kind, each.peak_time) for each in untouched}
+    real = {(event.id, event.kind, event.peak_time) for event in untouched}
     told = [
-        each
-        for each in events
-        if (each.id, each.kind, each.peak_time) not in real
-        and each.start < incident.end + AFTERMATH
-        and each.end > incident.start
-        and any(culprit.flow in incident.flows for culprit in each.flows)
+        event
+        for event in events
+        if (event.id, event.kind, event.peak_time) not in real
+        and event.start < incident.end + AFTERMATH
+        and event.end > incident.start
+        and any(culprit.flow in incident.flows for culprit in event.flows)
     ]
-    during = [each for each in told if each.start < incident.end]
+    during = [event for event in told if event.start < incident.end]
     marks = {
         "one_event": len(during) == 1,
-        "right_kind": any(each.kind == right_kind(incident) for each in during),
+        "right_kind": any(event.kind == right_kind(incident) for event in during),
         "quiet_recovery": len(during) == len(told),
     }
     marks["told_well"] = all(marks.values())
     if incident.kind == "spike" and during:
-        strongest = max(during, key=lambda each: each.peak_score)
+        strongest = max(during, key=lambda event: event.peak_score)
         marks["size_error"] = abs(strongest.size_bps / incident.size_bps - 1)
     return marks

@@ -46,14 +46,6 @@ def pick(cells: Floats, columns: Ints, fill: float) -> Floats:
     return picked
 
 
-def with_spare(cells: Floats, spare: float = 0) -> Floats:
-    """A copy of one row with a cell after it, which stands for a column -1."""
-    wider = np.empty(len(cells) + 1, cells.dtype)
-    wider[-1] = spare
-    wider[:-1] = cells
-    return wider
-
-
 def or_zero(cells: Floats) -> Floats:
     """`cells`, with 0 for the unknown ones. If there are none, it is the same array."""
     return np.where(np.isnan(cells), 0, cells) if has_unknown(cells) else cells

@@ -28,10 +28,10 @@ def suggestion(name: str, known: Collection[str], otherwise: str = "See --help."
 def checked(value: Any, kind: Any, name: str) -> Any:
     """`value` as the flag of type `kind` would have given it."""
     if get_origin(kind) in (Union, UnionType):
-        [kind] = (each for each in get_args(kind) if each is not NoneType)
+        [kind] = (member for member in get_args(kind) if member is not NoneType)
     if get_origin(kind) is list:
         listed = value if isinstance(value, list | tuple) else [value]
-        return [checked(each, str, name) for each in listed]
+        return [checked(item, str, name) for item in listed]
     if get_origin(kind) is Literal:
         if (choice := str(value).strip().lower()) not in get_args(kind):
             raise UsageError(f"{name} must be one of {', '.join(get_args(kind))}.")

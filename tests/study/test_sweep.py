@@ -16,7 +16,6 @@ from tmanom.study.options import SweepOptions, parse_counts
 from tmanom.study.sweep.advice import recommend
 from tmanom.study.sweep.job import sweep_components
 from tmanom.study.sweep.subspaces import largest_angle
-from tmanom.study.sweep.verdicts import Variant, review_each
 from tmanom.study.synth import synthesize
 from tmanom.traffic.aggregation import coarser_levels
 from tmanom.traffic.matrix import Flow, TrafficMatrix
@@ -76,13 +75,12 @@ def test_events_and_other_limits_are_what_detect_finds(full):
 
 def test_the_number_of_cores_changes_no_verdict():
     traffic, found = TRAFFIC.coarser(4), []
-    variants = [Variant(count, settings(history="4d")) for count in (1, 3)]
-    for cores in ({0}, {0, 1, 2}):
+    options = SweepOptions(components="1,3", method=["cca"], full=True)
+    for cores in ({0}, {0, 1}):
         with patch("os.sched_getaffinity", lambda _, cores=cores: cores, create=True):
-            verdicts = review_each(traffic, variants, traffic)
-        found.append([(each.events, *each.flags, *each.injected_flags) for each in verdicts])
+            found.append(sweep_components(traffic, settings(history="4d"), options))
     assert found[0] == found[1]
-    assert all(events for events, *_ in found[0])
+    assert all(row["events"] for row in found[0].rows)
 
 
 def test_a_burst_turns_pca_and_not_cca(full):

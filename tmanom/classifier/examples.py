@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,7 @@ from tmanom.events.event import Event
 from tmanom.pipeline import detect_events
 from tmanom.progress import track
 from tmanom.study.incidents import KINDS, Incident, inject, possible_kinds
+from tmanom.study.variants import with_options
 from tmanom.traffic.matrix import TrafficMatrix
 
 _INCIDENTS = 400
@@ -32,7 +32,7 @@ def injected_examples(
     spacing = max(_SPACING, 8 * traffic.step)
     # The limit must make room for the incidents, or only the very largest would pass it.
     budget = settings.options.alarms_per_day + pd.Timedelta(days=1) / spacing
-    settings = replace(settings, options=replace(settings.options, alarms_per_day=budget))
+    settings = with_options(settings, alarms_per_day=budget)
     rounds = min(math.ceil(_INCIDENTS * spacing / (len(measured) * traffic.step)), _MAX_ROUNDS)
     examples, injected, kinds = [], 0, possible_kinds(_KINDS, traffic.measures)
     for draw in track(range(rounds), "Injecting"):

@@ -18,11 +18,11 @@ from tmanom.traffic.matrix import columns_of
 Features = dict[str, float]
 
 VIEWS = ("flow", "ingress", "egress", "time")
-GROWING = ("time.length", "time.size")  # while an event is open these can only rise,
-UNSETTLED = ("time.fill", "time.centre")  # and these are not known at all
+GROWING = ("time.length", "time.size")  # can only rise while an event is open
+UNSETTLED = ("time.fill", "time.centre")  # are not known until it has closed
 COUNTED = {"packets": "flow.in_packets", "flows": "flow.in_flows"}  # 1 for an event in that measure
 _MIN_SHARE = 0.05  # of the change, for a flow or node to count as one of its places
-_BYSTANDERS = 0.25
+_BYSTANDERS = 0.25  # the weight of flows that the event does not list
 _TINY = 1e-12
 
 
@@ -41,14 +41,16 @@ def view_of(name: str) -> str:
 
 def describe(event: Event, trace: Trace, zone: ZoneInfo) -> Features:
     residual, expected, noise = (
-        np.nan_to_num(each.astype(float)) / trace.total
-        for each in (trace.residual, trace.expected, trace.spread)
+        np.nan_to_num(rates.astype(float)) / trace.total
+        for rates in (trace.residual, trace.expected, trace.spread)
     )
     expected = np.maximum(expected, 0)
     # What lies within a flow's own noise fades out, or large calm flows would hide the event.
     clear = residual**2 / (residual**2 + (2.5 * noise) ** 2 + _TINY**2)
     # The trace also holds whatever else went on at the time, so the event's own flows lead.
-    own = np.isin(np.arange(len(clear)), columns_of([c.flow for c in event.flows], trace.flows))
+    own = np.isin(
+        np.arange(len(clear)), columns_of([culprit.flow for culprit in event.flows], trace.flows)
+    )
     change = residual * clear * np.where(own, 1, _BYSTANDERS)
     features = _flow_view(change, residual, expected) | _time_view(event, trace, zone)
     features |= _peak(event, trace) | _places("flow", trace.flows, np.abs(change))
@@ -103,16 +105,20 @@ def _node_view(
 
 def _peak(event: Event, trace: Trace) -> Features:
     """The event's own flows in its strongest bin, which a weak tail does not blur."""
-    change = np.array([(each.observed_bps or 0) - (each.expected_bps or 0) for each in event.flows])
+    change = np.array(
+        [(culprit.observed_bps or 0) - (culprit.expected_bps or 0) for culprit in event.flows]
+    )
     if event.rates:  # their bits hardly changed, and only the trace is in the event's measure
-        change = pick(trace.residual, columns_of([c.flow for c in event.flows], trace.flows), 0)
+        change = pick(
+            trace.residual, columns_of([culprit.flow for culprit in event.flows], trace.flows), 0
+        )
     shares = _shares(np.abs(change))
     up, down = shares[change > 0].sum(), shares[change < 0].sum()
     features = _named(
         "flow", peak_rise=up, peak_mix=2 * min(up, down), peak_lead=shares.max(initial=0)
     )
     for end, view in enumerate(("ingress", "egress")):
-        groups = np.unique([each.flow[end] for each in event.flows], return_inverse=True)[1]
+        groups = np.unique([culprit.flow[end] for culprit in event.flows], return_inverse=True)[1]
         nodes = _by(groups, shares)
         features |= _named(
             view, peak_lead=nodes.max(initial=0), peak_width=np.tanh((len(nodes) - 1) / 2)

@@ -83,16 +83,16 @@ def train_classifier(
     examples = [describe(event, event.trace, settings.zone) for event in events if event.trace]
     if labels is None:  # the place, hour and size of an injected incident are mere chance
         examples = [
-            {name: value for name, value in each.items() if not is_circumstance(name)}
-            for each in examples
+            {name: value for name, value in example.items() if not is_circumstance(name)}
+            for example in examples
         ]
     classifier = train(examples, names, method, settings.zone)
     return Classification(
-        classifier,
-        Labeller(classifier).applied_to(found).events,
-        cross_validate(events, examples, names, method, settings.zone),
-        injected,
-        lost,
+        classifier=classifier,
+        events=Labeller(classifier).applied_to(found).events,
+        validation=cross_validate(events, examples, names, method, settings.zone),
+        injected=injected,
+        unmatched_lines=lost,
     )
 
 

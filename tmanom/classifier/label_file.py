@@ -72,7 +72,9 @@ def read_labels(path: Path, reading: ReadOptions) -> LabelFile:
         find_column(table.columns, *names) for names in (_LABEL, ["id"], ["where"], _START, _END)
     )
     # An export puts an apostrophe before what a spreadsheet would take for a formula.
-    cells = [table[each].str.lstrip("'") if each else [""] * len(table) for each in headings]
+    cells = [
+        table[heading].str.lstrip("'") if heading else [""] * len(table) for heading in headings
+    ]
     rows = [Row(*row) for row in zip(table.index, *cells, strict=True)]
     rows = [row for row in rows if label_key(row.label) not in ("", UNKNOWN)]
     if not rows:
@@ -124,12 +126,11 @@ def match_labels(file: LabelFile, events: Sequence[Event]) -> tuple[dict[Event, 
 
 
 def _times(file: LabelFile, cells: dict[int, str]) -> dict[int, pd.Timestamp]:
+    if not cells:
+        return {}
     column = pd.Series(cells, dtype="str").rename_axis("line")
-    return (
-        dict(zip(cells, read_times(column, Context(file.reading, file.name)).starts, strict=True))
-        if cells
-        else {}
-    )
+    times = read_times(column, Context(file.reading, file.name))
+    return dict(zip(cells, times.starts, strict=True))
 
 
 def _at(

@@ -38,7 +38,7 @@ class Labeller:
                     f"--mute: {options.model} has no label {label!r}. "
                     f"Choose from {', '.join(classifier.labels)}."
                 )
-        return cls(classifier, frozenset(known[label_key(each)] for each in options.mute or ()))
+        return cls(classifier, frozenset(known[label_key(name)] for name in options.mute or ()))
 
     def label(self, event: Event) -> Event:
         """`event` with a label, which may be `unknown`. A fault, or one on links, gets none."""

@@ -31,10 +31,10 @@ from tmanom.subspace.mvda import fit_mvda
 UNKNOWN = "unknown"
 FORMAT, VERSION = "tmanom-classifier", 1
 MAX_MODEL_BYTES = 8 << 20
-_MAX_PLACES = 150
-_DEGREES = 3
-_MIN_CONFIDENCE = 0.5
-_MAX_MISFIT = 0.75
+_MAX_PLACES = 150  # flows and nodes that get a feature of their own
+_DEGREES = 3  # of freedom, of the Student's t that gives a label's confidence
+_MIN_CONFIDENCE = 0.5  # a label must be likelier than all the others together
+_MAX_MISFIT = 0.75  # how far an event may lie outside the range of its label's examples
 _ARRAYS = ("mean", "weights", "centres", "typical", "low", "high")
 
 
@@ -59,7 +59,7 @@ class Classifier:
             return UNKNOWN, None  # it has never seen an event in that measure
         rows = np.repeat(_table([features], self.features), len(self.labels), axis=0)
         if ongoing:  # each label gets the benefit of the doubt over what is still to come
-            growing, unsettled = (np.isin(self.features, each) for each in (GROWING, UNSETTLED))
+            growing, unsettled = (np.isin(self.features, names) for names in (GROWING, UNSETTLED))
             rows = np.where(unsettled | growing & (rows < self.typical), self.typical, rows)
         distances = Lda(self.mean, self.weights, self.centres).distances(rows).diagonal()
         best = int(distances.argmin())
@@ -115,8 +115,8 @@ class Classifier:
         arrays = [np.array(stored[name], float) for name in _ARRAYS]
         count, width, depth = len(labels), len(features), arrays[1].shape[1]
         shapes = [(width,), (width, depth), (count, depth), *[(count, width)] * 3]
-        if [each.shape for each in arrays] != shapes or not all(
-            np.isfinite(each).all() for each in arrays
+        if [array.shape for array in arrays] != shapes or not all(
+            np.isfinite(array).all() for array in arrays
         ):
             raise ValueError("the arrays do not fit the labels and features")
         return cls(str(stored["method"]), ZoneInfo(stored["timezone"]), labels, features, *arrays)
@@ -128,7 +128,7 @@ def train(
     names, classes = np.unique(np.array(labels, object), return_inverse=True)
     features = _vocabulary(examples)
     data = _table(examples, features)
-    groups = [data[classes == each] for each in range(len(names))]
+    groups = [data[classes == number] for number in range(len(names))]
     typical, low, high = (
         np.array([fold(group, axis=0) for group in groups]) for fold in (np.mean, np.min, np.max)
     )
@@ -138,9 +138,17 @@ def train(
     high = np.where(list(map(is_place, features)), 1, high + slack)
     space = _discriminants(data, classes, features, method)
     return Classifier(
-        method, zone, tuple(names), features, space.mean, space.weights, space.centres,
-        typical, low - slack, high,
-    )  # fmt: skip
+        method=method,
+        zone=zone,
+        labels=tuple(names),
+        features=features,
+        mean=space.mean,
+        weights=space.weights,
+        centres=space.centres,
+        typical=typical,
+        low=low - slack,
+        high=high,
+    )
 
 
 def _discriminants(

@@ -5,10 +5,10 @@ from __future__ import annotations
 import logging
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from tmanom.classifier.labelling import Labeller
 from tmanom.classifier.options import LabelOptions
 from tmanom.events.detection import Detection
 from tmanom.events.event import Event
@@ -16,9 +16,6 @@ from tmanom.events.rules.file import load_rules
 from tmanom.events.rules.options import RuleOptions
 from tmanom.events.rules.rule import Rules
 from tmanom.traffic.matrix import TrafficMatrix
-
-if TYPE_CHECKING:
-    from tmanom.classifier.labelling import Labeller
 
 log = logging.getLogger(__name__)
 
@@ -31,12 +28,7 @@ class Triage:
     @classmethod
     def load(cls, labels: LabelOptions, rules: RuleOptions, timezone: str | None) -> Triage:
         """Read --model and --rules. Neither is a setting of the detector, so no refit follows."""
-        labeller = None
-        if labels != LabelOptions():
-            from tmanom.classifier.labelling import Labeller
-
-            labeller = Labeller.load(labels)
-        return cls(labeller, load_rules(rules, timezone))
+        return cls(Labeller.load(labels), load_rules(rules, timezone))
 
     def apply(self, event: Event, step: pd.Timedelta) -> Event:
         """One event, open or closed, with `muted` set by either. See `Rules.apply`."""
@@ -51,12 +43,13 @@ class Triage:
         """`found` with each event judged, and by default the muted ones left out. Scores stay."""
         self.rules.warn_of_unmatched(traffic.flows, traffic.network)
         events = [self.apply(event, traffic.step) for event in found.events]
-        causes = Counter(each.rule or each.label for each in events if each.muted)
+        causes = Counter(event.rule or event.label for event in events if event.muted)
         if show_muted or not causes:
             return replace(found, events=events)
         log.info(
             "Left out %d of %d events as muted (%s). --show-muted lists them.",
-            *(causes.total(), len(events)),
+            causes.total(),
+            len(events),
             ", ".join(f"{cause}: {count}" for cause, count in causes.most_common()),
         )
-        return replace(found, events=[each for each in events if not each.muted])
+        return replace(found, events=[event for event in events if not event.muted])

@@ -18,9 +18,15 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """
     parameters = inspect.signature(command).parameters.values()
     groups: dict[str, Any] = {
-        each.name: each.annotation for each in parameters if is_dataclass(each.annotation)
+        parameter.name: parameter.annotation
+        for parameter in parameters
+        if is_dataclass(parameter.annotation)
     }
-    flags = [each.replace(kind=each.KEYWORD_ONLY) for each in parameters if each.name not in groups]
+    flags = [
+        parameter.replace(kind=parameter.KEYWORD_ONLY)
+        for parameter in parameters
+        if parameter.name not in groups
+    ]
     flags += [flag for group in groups.values() for flag in _flags(group)]
 
     @functools.wraps(command)

@@ -64,7 +64,7 @@ class _TwoViews(Estimator, ABC):
 
     def score(self, X: Table, y: Table) -> float:
         """The mean correlation of the paired variates. On unseen rows, it shows overfitting."""
-        pairs = zip(*(np.asarray(each).T for each in self.transform(X, y)), strict=True)
+        pairs = zip(*(np.asarray(variates).T for variates in self.transform(X, y)), strict=True)
         return float(np.mean([np.corrcoef(first, second)[0, 1] for first, second in pairs]))
 
 

@@ -48,9 +48,9 @@ class Columns:
 
 def positions(fitted: pd.Index[Any], given: pd.Index[Any], name: str) -> Array:
     """Where each fitted column stands among those given."""
-    if lacking := [each for each in fitted if each not in given]:
+    if lacking := [column for column in fitted if column not in given]:
         raise ArrayError(f"{name} lacks columns that the fit had: {some_of(lacking)}. Add them.")
-    if extra := [each for each in given if each not in fitted]:
+    if extra := [column for column in given if column not in fitted]:
         raise ArrayError(f"{name} has columns that the fit had not: {some_of(extra)}. Drop them.")
     return given.get_indexer(fitted)
 
@@ -101,10 +101,12 @@ def _values(data: Data, name: str) -> Floats:
 
 def check_paired(first: Any, second: Any) -> None:
     """Rows are paired by position, so two indexes that differ would be paired wrongly."""
-    rows = [len(each if isinstance(each, Sized) else np.asarray(each)) for each in (first, second)]
+    rows = [
+        len(table if isinstance(table, Sized) else np.asarray(table)) for table in (first, second)
+    ]
     if rows[0] != rows[1]:
         raise ArrayError(f"X has {rows[0]} rows and y has {rows[1]}. They must be paired.")
-    labelled = [each for each in (first, second) if isinstance(each, pd.DataFrame | pd.Series)]
+    labelled = [table for table in (first, second) if isinstance(table, pd.DataFrame | pd.Series)]
     if len(labelled) == 2 and not first.index.equals(second.index):
         raise ArrayError("X and y have different indexes. Align them, as with y.loc[X.index].")
 

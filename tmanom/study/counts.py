@@ -25,9 +25,10 @@ LOADS = {
 
 def per_unit(load: Load, rng: np.random.Generator) -> dict[Measure, float]:
     """What one bit, packet or flow of the load adds to each measure."""
-    size, length = np.exp([rng.uniform(*np.log(each)) for each in load[1:]]).tolist()
+    size = float(np.exp(rng.uniform(*np.log(load.packet_bytes))))
+    length = float(np.exp(rng.uniform(*np.log(load.flow_packets))))
     a_packet: dict[Measure, float] = {"bits": 8 * size, "packets": 1, "flows": 1 / length}
-    return {name: each / a_packet[load.measure] for name, each in a_packet.items()}
+    return {name: count / a_packet[load.measure] for name, count in a_packet.items()}
 
 
 def following_bits(counts: Floats, bits: Floats, change: Floats) -> Floats:

@@ -95,13 +95,12 @@ def inject(
     if fill:
         taken = taken[: max(2, np.count_nonzero(taken <= slots))]
     edges = np.linspace(first, len(matrix), taken[-1] + 1).astype(int)[taken]
-    incidents = [
-        _in_slot(
-            matrix, kind, range(start, stop), totals[kind] * log_uniform(rng, *sizes), ends, rng
-        )
-        for kind, start, stop in zip(turns, edges, edges[1:], strict=False)
-    ]
-    return matrix, [incident for incident in incidents if incident]
+    incidents = []
+    for kind, start, stop in zip(turns, edges, edges[1:], strict=False):
+        size = totals[kind] * log_uniform(rng, *sizes)
+        if incident := _in_slot(matrix, kind, range(start, stop), size=size, ends=ends, rng=rng):
+            incidents.append(incident)
+    return matrix, incidents
 
 
 def measure_of(kind: str) -> Measure:
@@ -137,6 +136,7 @@ def _in_slot(
     matrix: TrafficMatrix,
     kind: str,
     slot: range,
+    *,
     size: float,
     ends: tuple[Ints, Ints],
     rng: np.random.Generator,
@@ -185,7 +185,7 @@ def plant(
         return None
     changes: dict[Measure, Floats]
     if kind in LOADS:
-        changes = {name: change * each for name, each in per_unit(LOADS[kind], rng).items()}
+        changes = {name: change * factor for name, factor in per_unit(LOADS[kind], rng).items()}
     else:
         changes = {
             name: following_bits(counts[rows], traffic, change)
@@ -193,9 +193,9 @@ def plant(
         } | {"bits": change}
     # Estimates change too: an incident that only one view held would be too easy to find.
     for name, cells in {**matrix.measures, "bits": matrix.values}.items():
-        for each in (cells, matrix.estimates if name == "bits" else None):
-            if each is not None:
-                each[rows] = np.maximum(each[rows] + changes[name], 0)
+        for target in (cells, matrix.estimates if name == "bits" else None):
+            if target is not None:
+                target[rows] = np.maximum(target[rows] + changes[name], 0)
     return _described(matrix, kind, rows.start, change, changes["bits"])
 
 
@@ -209,11 +209,11 @@ def _described(
     rows, by_flow = start + np.flatnonzero(moved.any(axis=1)), moved.sum(axis=0)
     columns = np.argsort(-by_flow, kind="stable")[: np.count_nonzero(by_flow)]
     return Incident(
-        kind,
-        matrix.time_of(int(rows[0])),
-        matrix.time_of(int(rows[-1]) + 1),
-        tuple(matrix.flows[column] for column in columns),
-        size(bits),
-        measure_of(kind),
-        size(change),
+        kind=kind,
+        start=matrix.time_of(int(rows[0])),
+        end=matrix.time_of(int(rows[-1]) + 1),
+        flows=tuple(matrix.flows[column] for column in columns),
+        size_bps=size(bits),
+        measure=measure_of(kind),
+        size=size(change),
     )

@@ -63,9 +63,8 @@ def read_incidents(path: Path, reading: ReadOptions, traffic: TrafficMatrix) -> 
     bps, sizes = parse_numbers(cells, Context(reading, name))[0].T.tolist()
     flows = _flows(columns.get("flows", blank), traffic, name)
     kinds = columns.get("kind", blank).str.lower()
-    incidents = map(
-        Incident, kinds, starts, ends, flows, bps, measures.where(counted, "bits"), sizes
-    )
+    measures = measures.where(counted, "bits")
+    incidents = map(Incident, kinds, starts, ends, flows, bps, measures, sizes)
     return sorted(incidents, key=lambda incident: incident.start)
 
 
@@ -147,12 +146,14 @@ def _spans(
 
 
 def _flows(cells: "pd.Series[str]", traffic: TrafficMatrix, name: str) -> list[tuple[Flow, ...]]:
-    lists = [[each.strip() for each in re.split("[;,\n]", cell) if each.strip()] for cell in cells]
-    texts = sorted({text for each in lists for text in each})
+    lists = [[text.strip() for text in re.split("[;,\n]", cell) if text.strip()] for cell in cells]
+    texts = sorted({text for listed in lists for text in listed})
     parsed = {text: parse_flows([text], name).get(0) for text in texts}
     spell = node_speller(traffic.nodes, [node for flow in parsed.values() for node in flow or ()])
     spelled = {text: Flow(*map(spell, flow)) for text, flow in parsed.items() if flow}
     known = set(traffic.flows)
     if unknown := [text for text in texts if spelled.get(text) not in known]:
         log.warning("%s: flows that the traffic lacks are ignored, such as %r.", name, unknown[0])
-    return [tuple(spelled[text] for text in each if spelled.get(text) in known) for each in lists]
+    return [
+        tuple(spelled[text] for text in listed if spelled.get(text) in known) for listed in lists
+    ]

@@ -85,9 +85,9 @@ class EvaluateOptions:
 def _detector_without(*names: str) -> type:
     """The detector's options, less those that a study varies or has no use for."""
     kept = [
-        (each.name, each.type, option(each.default, **each.metadata))
-        for each in fields(DetectOptions)
-        if each.name not in names
+        (field.name, field.type, option(field.default, **field.metadata))
+        for field in fields(DetectOptions)
+        if field.name not in names
     ]
     doc = {"__doc__": DetectOptions.__doc__}
     return make_dataclass("Detector", kept, namespace=doc, frozen=True, kw_only=True)
@@ -103,7 +103,7 @@ def parse_names(given: Sequence[str], known: Sequence[str], flag: str) -> list[s
     for name in _split(given):
         if name not in (*known, "all"):
             raise UsageError(f"{flag}: {name!r} is not one of {', '.join(known)} or all.")
-        names += [each for each in known if each != "auto"] if name == "all" else [name]
+        names += [other for other in known if other != "auto"] if name == "all" else [name]
     return list(dict.fromkeys(names))
 
 

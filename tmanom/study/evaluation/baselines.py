@@ -30,7 +30,7 @@ def score_baseline(
 
     bits = traffic.in_measure("bits")
     scores, blamed = score(bits)
-    for counts in (each for each in traffic.measures.values() if (each > 0).any()):
+    for counts in (cells for cells in traffic.measures.values() if (cells > 0).any()):
         # A cell without bits, such as an excluded one, is no more scored here than by our methods.
         own, columns = score(replace(bits, values=np.where(np.isnan(bits.values), np.nan, counts)))
         if blamed is not None and columns is not None:

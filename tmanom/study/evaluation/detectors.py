@@ -76,8 +76,8 @@ class Rolling:
     def scored(self, round_: Round) -> tuple[Iterator[Scored], Iterator[Scored]]:
         """The round's bins, and those untouched bins whose model differs in this round."""
         busy = np.zeros(len(self.traffic), bool)
-        for each in round_.incidents:
-            busy[rows_touched(self.traffic, each.start, each.end + AFTERMATH)] = True
+        for incident in round_.incidents:
+            busy[rows_touched(self.traffic, incident.start, incident.end + AFTERMATH)] = True
         return (
             self.fits.replay(round_.traffic, self.traffic, busy, self.settings),
             self.fits.overtime(self.traffic, busy, self.settings),

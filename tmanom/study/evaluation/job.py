@@ -162,7 +162,7 @@ def _kinds(options: EvaluateOptions, suite: Suite, trial: Trial) -> list[str]:
     if suite == "measures" and not measures:
         fix = "Routed loads have bits alone." if trial.routed else _ADD_COUNTS
         raise UsageError(f"--suite measures needs traffic with counts of packets or flows. {fix}")
-    # Programs may count on a row for each kind of event, which no suite has.
+    # No suite has network-wide changes, but a first look should meet every kind of event.
     groups = [GROUP_OF[suite], *([] if options.suite else ["network-wide"])]
     return parse_kinds(options.kinds or groups, measures, _ADD_COUNTS, GROUPS)
 
@@ -180,7 +180,7 @@ def _split(traffic: TrafficMatrix, known: list[Incident]) -> pd.Timestamp:
 
 
 def _warn_of_untried(kinds: list[str], tried: list[Outcome]) -> None:
-    if untried := [kind for kind in kinds if all(each.kind != kind for each in tried)]:
+    if untried := [kind for kind in kinds if all(outcome.kind != kind for outcome in tried)]:
         log.warning(
             "No %s was injected: it needs more --rounds, an earlier --since, or other traffic.",
             " or ".join(untried),

@@ -33,8 +33,10 @@ class Judge:
         self.trial, self.untouched, self.judged = trial, untouched, judged
         traffic, per_day = trial.traffic, trial.settings.options.alarms_per_day
         self.quiet, margin = judged.copy(), pd.Timedelta(QUIET_GAP)
-        for each in known:
-            self.quiet[rows_touched(traffic, each.start - margin, each.end + margin)] = False
+        for incident in known:
+            self.quiet[rows_touched(traffic, incident.start - margin, incident.end + margin)] = (
+                False
+            )
         if self.quiet.sum() < max(2, judged.sum() / 10):
             raise InputError(
                 "too few quiet bins are scored to set an alarm budget on. Give more traffic or an "

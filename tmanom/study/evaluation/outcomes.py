@@ -34,15 +34,15 @@ class Outcome(NamedTuple):
 
 
 def summarise(outcomes: Sequence[Outcome], total: float) -> dict[str, Any]:
-    delays = [each.delay_minutes for each in outcomes if each.delay_minutes is not None]
-    culprits = [each.culprit for each in outcomes if each.culprit is not None]
-    by_default = [each.by_default for each in outcomes if each.by_default is not None]
+    delays = [outcome.delay_minutes for outcome in outcomes if outcome.delay_minutes is not None]
+    culprits = [outcome.culprit for outcome in outcomes if outcome.culprit is not None]
+    by_default = [outcome.by_default for outcome in outcomes if outcome.by_default is not None]
     low, high = wilson_interval(len(delays), len(outcomes))
-    smallest = smallest_reliable([each for each in outcomes if each.measure == "bits"])
+    smallest = smallest_reliable([outcome for outcome in outcomes if outcome.measure == "bits"])
     return _recall(outcomes) | {
         "recall_low": low,
         "recall_high": high,
-        "cover": float(np.mean([each.cover for each in outcomes])),
+        "cover": float(np.mean([outcome.cover for outcome in outcomes])),
         "mean_delay_minutes": float(np.mean(delays)) if delays else None,
         "culprit_accuracy": float(np.mean(culprits)) if culprits else None,
         "smallest_reliable_share": smallest,
@@ -52,11 +52,12 @@ def summarise(outcomes: Sequence[Outcome], total: float) -> dict[str, Any]:
 
 
 def by_kind(outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
-    seen = {each.kind for each in outcomes}
+    seen = {outcome.kind for outcome in outcomes}
     ours = [kind for kinds in GROUPS.values() for kind in kinds if kind in seen]
     kinds = ours + sorted(seen - {*ours, ""})
     return [
-        {"kind": kind} | _recall([each for each in outcomes if each.kind == kind]) for kind in kinds
+        {"kind": kind} | _recall([outcome for outcome in outcomes if outcome.kind == kind])
+        for kind in kinds
     ]
 
 
@@ -80,12 +81,12 @@ def by_size(outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
     return [
         {"from_share": low, "to_share": high if high < math.inf else None} | _recall(within)
         for low, high in pairwise(_SIZE_EDGES)
-        if (within := [each for each in outcomes if low <= each.share < high])
+        if (within := [outcome for outcome in outcomes if low <= outcome.share < high])
     ]
 
 
 def _recall(outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    caught = sum(each.caught for each in outcomes)
+    caught = sum(outcome.caught for outcome in outcomes)
     return {"incidents": len(outcomes), "caught": caught, "recall": caught / len(outcomes)}
 
 
@@ -100,7 +101,9 @@ def smallest_reliable(outcomes: Sequence[Outcome]) -> float | None:
     """The size at which recall, fitted as a rising function of size, reaches RELIABLE."""
     from scipy.optimize import isotonic_regression
 
-    sized = sorted((each.share, each.caught) for each in outcomes if not math.isnan(each.share))
+    sized = sorted(
+        (outcome.share, outcome.caught) for outcome in outcomes if not math.isnan(outcome.share)
+    )
     fitted = isotonic_regression(np.array([caught for _, caught in sized], float)).x
     reliable = np.flatnonzero(fitted >= RELIABLE - 1e-9)
     return sized[reliable[0]][0] if len(reliable) >= _MIN_RELIABLE else None

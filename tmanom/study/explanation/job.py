@@ -58,7 +58,7 @@ class Explanation:
         return {
             "event": self.event.record() if self.is_event else None,
             "places": [{"name": name, "bins": _rows(self._bins(name))} for name in self.places],
-            "loads": [each.record(name, self.scores) for name, each in self.loads.items()],
+            "loads": [loads.record(name, self.scores) for name, loads in self.loads.items()],
             "earlier": [event.record() for event in self.earlier],
             "meanwhile": [event.record() for event in self.meanwhile],
         }
@@ -79,10 +79,10 @@ def explain_event(
     routing: Routing | None = None,
 ) -> Explanation:
     """`scores` are those of `traffic`. Either is None if it is gone."""
-    others = [each for each in events if each.id != event.id]
-    here = [each for each in others if _share_a_place(event, each)]
-    earlier = [each for each in here if each.start < event.start and each.end <= event.start]
-    meanwhile = [each for each in others if each.start < event.end and each.end > event.start]
+    others = [other for other in events if other.id != event.id]
+    here = [other for other in others if _share_a_place(event, other)]
+    earlier = [other for other in here if other.start < event.start and other.end <= event.start]
+    meanwhile = [other for other in others if other.start < event.end and other.end > event.start]
     if traffic is None:
         step = event.end - event.start
         return Explanation(event, step, {}, pd.Series(), earlier, meanwhile, routing=routing)
@@ -181,7 +181,7 @@ def _share_a_place(one: Event, other: Event) -> bool:
 def _links(event: Event) -> set[Flow]:
     """Those that it names, or else those that it changed. The network is a place apart."""
     named = event.location.links
-    return {*named} or {each.link for each in event.links if event.kind != "network-wide"}
+    return {*named} or {load.link for load in event.links if event.kind != "network-wide"}
 
 
 def _within(inner: Location, outer: Location) -> bool:

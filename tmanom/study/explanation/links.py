@@ -42,13 +42,13 @@ def link_states(event: Event) -> dict[Flow, State]:
         return "rose" if change > 0 or is_link_flood(event) else "fell"
 
     states: dict[Flow, State] = dict.fromkeys(failed, "down")
-    return states | {each.link: state(each) for each in event.links}
+    return states | {load.link: state(load) for load in event.links}
 
 
 def routed_changes(event: Event, routing: Routing) -> dict[Flow, float]:
     """What the changes of the event's listed flows come to on each link, the largest first."""
-    changes = [(each.observed_bps or 0) - (each.expected_bps or 0) for each in event.flows]
-    loads = routing.with_flows([each.flow for each in event.flows]).shares @ np.array(changes)
+    changes = [(culprit.observed_bps or 0) - (culprit.expected_bps or 0) for culprit in event.flows]
+    loads = routing.with_flows([culprit.flow for culprit in event.flows]).shares @ np.array(changes)
     least = _LEAST_ROUTED * np.abs(loads).max(initial=0)
     order = np.argsort(-np.abs(loads), kind="stable").tolist()
     return {Flow(*routing.links[k]): float(loads[k]) for k in order if abs(loads[k]) > least}
@@ -81,8 +81,8 @@ def _chosen(event: Event) -> list[tuple[LinkLoad, ...]]:
     if event.kind == "network-wide":
         return [event.links]
     named = event.location.links
-    first, *rest = sorted(event.links, key=lambda each: each.link not in named)
-    against = [each for each in rest if change_of(each) * change_of(first) < 0]
+    first, *rest = sorted(event.links, key=lambda load: load.link not in named)
+    against = [load for load in rest if change_of(load) * change_of(first) < 0]
     if against and event.confirmed is not False and not is_link_flood(event):
-        rest = [max(against, key=lambda each: abs(change_of(each)))]
-    return [(each,) for each in (first, *rest[:1])]
+        rest = [max(against, key=lambda load: abs(change_of(load)))]
+    return [(load,) for load in (first, *rest[:1])]

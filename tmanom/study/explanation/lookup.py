@@ -24,10 +24,10 @@ def find_event(text: str, events: Sequence[Event], zone: ZoneInfo, hint: str) ->
         time = parse_time(stamp, ZoneInfo("UTC"), "") if is_id else parse_time(text, zone, "")
     except UsageError:
         time = None
-    found = [each for each in events if is_named(each.id, wanted)]
-    found = [each for each in found if each.id.lower() == wanted] or found
+    found = [event for event in events if is_named(event.id, wanted)]
+    found = [event for event in found if event.id.lower() == wanted] or found
     if not found and time is not None and not is_id:
-        found = [each for each in events if each.start <= time < each.end]
+        found = [event for event in events if event.start <= time < event.end]
     if len(found) == 1:
         return found[0]
     if found:
@@ -53,5 +53,5 @@ def is_named(key: str, text: str) -> bool:
 
 
 def _list(events: Sequence[Event]) -> str:
-    lines = [f"\n  {each.id}  {each.kind} {each.where}" for each in events[:_LISTED]]
+    lines = [f"\n  {event.id}  {event.kind} {event.where}" for event in events[:_LISTED]]
     return "".join(lines) + "\n  ..." * (len(events) > _LISTED)

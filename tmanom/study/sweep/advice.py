@@ -16,13 +16,13 @@ def series_name(row: Row) -> str:
 
 def recommend(summaries: Sequence[Row], rows: Sequence[Row]) -> str:
     """The steadiest method among those whose recall is not clearly below the best."""
-    affordable = max(_MAX_FLAGGED, min(each["flagged_share"] for each in summaries))
+    affordable = max(_MAX_FLAGGED, min(summary["flagged_share"] for summary in summaries))
     rows = [row for row in rows if row["flagged_share"] <= affordable]
-    choices = [_at_its_best(each, rows) for each in summaries]
-    fit = [each for each in choices if each["flagged_share"] <= affordable]
+    choices = [_at_its_best(summary, rows) for summary in summaries]
+    fit = [choice for choice in choices if choice["flagged_share"] <= affordable]
     top = max(map(_recall, fit))
-    fit = [each for each in fit if _recall(each) > top - _CLEAR_GAIN]
-    best = max(fit, key=lambda each: (each["worst_overlap"] or 0, _recall(each)))
+    fit = [choice for choice in fit if _recall(choice) > top - _CLEAR_GAIN]
+    best = max(fit, key=lambda choice: (choice["worst_overlap"] or 0, _recall(choice)))
     if best["worst_overlap"] is None and best["recall"] is None:
         return "One count shows no trend: give several, such as --components 1-20, or add --full."
 
@@ -33,13 +33,13 @@ def recommend(summaries: Sequence[Row], rows: Sequence[Row]) -> str:
         flags += f" and let it choose the components ({best['components']} here)"
     else:
         flags += f" --components {best['components']}"
-    others = [each for each in choices if each is not best]
-    rivals = [each for each in others if each["method"] != best["method"]] or others
+    others = [choice for choice in choices if choice is not best]
+    rivals = [choice for choice in others if choice["method"] != best["method"]] or others
     advice = f"Use {flags}: {', and '.join(_reasons(best, rivals))}."
-    for each in rivals:
-        if each["flagged_share"] > affordable and _recall(each) > _recall(best):
+    for rival in rivals:
+        if rival["flagged_share"] > affordable and _recall(rival) > _recall(best):
             advice += (
-                f" {series_name(each)} caught more, but flags {each['flagged_share']:.0%} of the "
+                f" {series_name(rival)} caught more, but flags {rival['flagged_share']:.0%} of the "
                 "bins; try it with a lower --alarms-per-day."
             )
     return advice
@@ -60,8 +60,8 @@ def _at_its_best(summary: Row, rows: Sequence[Row]) -> Row:
 
 def _reasons(best: Row, rivals: Sequence[Row]) -> list[str]:
     def against(key: str, form: str) -> str:
-        known = [each for each in rivals if each[key] is not None]
-        rival = max(known, key=lambda each: each[key], default=None)
+        known = [other for other in rivals if other[key] is not None]
+        rival = max(known, key=lambda other: other[key], default=None)
         return f" (against {rival[key]:{form}} for {series_name(rival)})" if rival else ""
 
     reasons = []

@@ -1,14 +1,15 @@
 """The whole sweep: every method and view under each count, limit and level of aggregation."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from itertools import combinations, starmap
-from typing import Any, get_args
+from itertools import chain, combinations, starmap
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 
 from tmanom.arrays import Bools
 from tmanom.detector.methods import METHODS
@@ -16,7 +17,7 @@ from tmanom.detector.options import Method, View
 from tmanom.detector.rolling import review_windows
 from tmanom.detector.settings import MAX_COMPONENTS, Settings
 from tmanom.errors import InputError
-from tmanom.parallel import in_processes
+from tmanom.parallel import cores
 from tmanom.progress import track
 from tmanom.study.evaluation.routed import Routed
 from tmanom.study.flags import Rows, count_alarms, days_of, jaccard, rows_touched
@@ -24,7 +25,7 @@ from tmanom.study.incidents import Incident, inject
 from tmanom.study.options import SweepOptions, check_seed, parse_counts, parse_kinds, parse_names
 from tmanom.study.sweep import subspaces
 from tmanom.study.sweep.advice import recommend
-from tmanom.study.sweep.verdicts import Variant, Verdict, learned_part, review_each
+from tmanom.study.sweep.verdicts import Variant, Verdict, learned_part, review
 from tmanom.study.variants import with_options
 from tmanom.traffic.aggregation import coarser_levels
 from tmanom.traffic.matrix import TrafficMatrix
@@ -37,6 +38,9 @@ _LIMITS = (  # each with its alarms a day, or its confidence
 )
 _SETTLING = pd.Timedelta(hours=12)  # a replay starts from the filter's last state
 _CURVE_LENGTH = 20
+_MAX_CELLS_AT_ONCE = 1 << 25  # in the matrices of all processes together
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -125,10 +129,10 @@ class _Study:
         """Sweep one method and view. All but the sweep itself runs at its usual count."""
         usual = Variant(counts[0] if len(counts) == 1 else None, settings)
         variants = [Variant(count, settings) for count in counts]
-        variants += [usual._replace(settings=_limited(settings, *each)) for each in _LIMITS]
-        base, *verdicts = review_each(self.traffic, [usual, *variants], self.injected)
+        variants += [usual._replace(settings=_limited(settings, *limit)) for limit in _LIMITS]
+        base, *verdicts = self._review([usual, *variants])
         name = {"method": settings.options.method, "view": "+".join(base.views) or None}
-        if any(name.items() <= each.items() for each in self.found.summary):
+        if any(name.items() <= row.items() for row in self.found.summary):
             return  # `auto` came to a view that was also named
 
         def row(verdict: Verdict, **what: Any) -> dict[str, Any]:
@@ -150,46 +154,74 @@ class _Study:
         for (limit, rate, level), verdict in zip(_LIMITS, verdicts[len(counts) :], strict=True):
             found.limits.append(row(verdict, limit=limit, target_per_day=rate, confidence=level))
 
-        latest = learned_part(review_windows(self.traffic, settings)[-1][0], settings).in_measure(
-            "bits"
-        )
+        last_window, _ = review_windows(self.traffic, settings)[-1]
+        latest = learned_part(last_window, settings).in_measure("bits")
         widest = with_options(settings, components=max(swept))
         curve = subspaces.curve(latest, widest, max(_CURVE_LENGTH, counts[-1]))
-        found.curves.extend(name | each for each in curve)
+        found.curves.extend(name | point for point in curve)
         if self.injected is not None:
             own = with_options(settings, components=usual.components)
-            levels = coarser_levels(self.traffic, settings.routing)
-            jobs: list[Callable[[], Any]] = [
-                lambda: list(subspaces.turns(latest, own, base.components)),
-                *(partial(self._at_level, usual, each, base) for each in levels.values()),
-            ]
-            turns, *coarser = in_processes(jobs, self.traffic.values.size)
-            found.contamination.extend(name | each for each in turns)
+            turns = subspaces.turns(latest, own, base.components)
+            found.contamination.extend(name | turn for turn in turns)
             finest = "link" if self.traffic.network == "links" else "flow"
             found.aggregation.append(row(base, level=finest))
-            for label, each in zip(levels, coarser, strict=True):
-                if isinstance(each, InputError):
-                    log.warning("Left out %s for %s: %s", label, settings.options.method, each)
-                else:
-                    found.aggregation.append(name | {"components": None, "level": label} | each)
+            found.aggregation.extend(name | level for level in self._coarser(usual, base))
+
+    def _review(self, variants: Sequence[Variant]) -> list[Verdict]:
+        """One that is asked for twice is worked out once."""
+        keys = [(variant.components, repr(variant.settings.options)) for variant in variants]
+        distinct = list(dict(zip(keys, variants, strict=True)).items())
+        counts = list(dict.fromkeys(variant.components for variant in variants))
+        shares = [dict(distinct[first :: self._workers]) for first in range(self._workers)]
+        shares = [share for share in shares if share]
+        done = self._in_processes(
+            partial(review, self.traffic, [*share.values()], self.injected, counts)
+            for share in shares
+        )
+        verdicts = dict(zip(chain(*shares), chain(*done), strict=True))
+        return [verdicts[key] for key in keys]
+
+    def _coarser(self, usual: Variant, base: Verdict) -> Iterator[dict[str, Any]]:
+        """The figures of the traffic at each coarser level."""
+        levels = coarser_levels(self.traffic, usual.settings.routing)
+        done = self._in_processes(
+            partial(self._at_level, usual, aggregate, base) for aggregate in levels.values()
+        )
+        for label, figures in zip(levels, done, strict=True):
+            if isinstance(figures, InputError):
+                log.warning("Left out %s for %s: %s", label, usual.settings.options.method, figures)
+            else:
+                yield {"components": None, "level": label} | figures
 
     def _at_level(
         self, usual: Variant, aggregate: Callable[[TrafficMatrix], TrafficMatrix], base: Verdict
     ) -> dict[str, Any] | InputError:
-        """The figures of the traffic at a coarser level, or why there are none."""
-        coarse = aggregate(self.traffic)
+        """The figures, or why there are none."""
+        coarse, injected = aggregate(self.traffic), self.injected and aggregate(self.injected)
         if coarse.flows != self.traffic.flows:
             usual = usual._replace(settings=replace(usual.settings, routing=None))
         try:
-            (verdict,) = review_each(coarse, [usual], self.injected and aggregate(self.injected))
+            [verdict] = review(coarse, [usual], injected, [usual.components])
         except InputError as error:
             return error
         return {"components": verdict.components} | self._measure(verdict, coarse, base)
 
+    @property
+    def _workers(self) -> int:
+        """Events are followed in Python, which needs processes. Scoring alone has its threads."""
+        if self.injected is None:
+            return 1
+        return max(1, min(cores(), _MAX_CELLS_AT_ONCE // self.traffic.values.size))
+
+    def _in_processes(self, jobs: Iterable[Callable[[], Result]]) -> list[Result]:
+        return list(Parallel(self._workers, max_nbytes=None)(delayed(job)() for job in jobs))
+
     def _measure(self, verdict: Verdict, on: TrafficMatrix, base: Verdict) -> dict[str, Any]:
         flagged, scored = int(verdict.flags.sum()), int(verdict.scored.sum())
         new = verdict.injected_flags & ~verdict.flags
-        caught = [new[rows_touched(on, each.start, each.end)].any() for each in self.incidents]
+        caught = [
+            new[rows_touched(on, incident.start, incident.end)].any() for incident in self.incidents
+        ]
         alarms = count_alarms(verdict.flags, on)
         return {
             "flagged_bins": flagged,
