@@ -8,8 +8,10 @@ from typing import NamedTuple
 from services import HOST
 
 FLOWS, SAMPLING = 256, 257
-# (type, length): addresses, BGP next hop, bytes, packets, first and last uptime, protocol, sampler
+# (type, length): addresses, BGP next hop, bytes, packets, first and last uptime, protocol, sampler,
+# ports and TCP flags
 FLOW_FIELDS = [(8, 4), (12, 4), (18, 4), (1, 4), (2, 4), (22, 4), (21, 4), (4, 1), (48, 1)]
+FLOW_FIELDS += [(7, 2), (11, 2), (6, 1)]
 UPTIME_SECONDS = 7 * 86_400
 
 
@@ -19,6 +21,12 @@ class Record(NamedTuple):
     next_hop: str
     sampled_bytes: int
     sampled_packets: int = 1
+    source: str = "192.0.2.1"
+    destination: str = "192.0.2.2"
+    protocol: int = 17
+    source_port: int = 0
+    destination_port: int = 0
+    tcp_flags: int = 0
 
 
 def _flowset(number, body):
@@ -35,9 +43,10 @@ def export(records, exporter, port, sampling_rate):
     now = max(record.end for record in records) + 1
 
     def pack(record):
-        addresses = b"".join(map(socket.inet_aton, ["192.0.2.1", "192.0.2.2", record.next_hop]))
+        ends = record.source, record.destination, record.next_hop
         uptimes = [(UPTIME_SECONDS - now + moment) * 1000 for moment in (record.start, record.end)]
-        return addresses + struct.pack("!4I2B", *record[3:], *uptimes, 17, 1)
+        numbers = *record[3:5], *uptimes, record.protocol, 1, *record[-3:]
+        return b"".join(map(socket.inet_aton, ends)) + struct.pack("!4I2B2HB", *numbers)
 
     template = _shorts(FLOWS, len(FLOW_FIELDS), *(n for field in FLOW_FIELDS for n in field))
     # Scope: the whole system. Options: the sampler, its mode and its interval.

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tmanom.causes.options import CauseOptions
 from tmanom.classifier.options import LabelOptions
 from tmanom.cli.shared import OUTPUT, Format, OutputFormat, Report, Sources, State
 from tmanom.detector.options import DetectOptions
@@ -33,6 +34,7 @@ def _take_defaults(context: typer.Context, path: Path | None) -> Path | None:
         from tmanom.monitor.config import read_config
 
         groups = [DetectOptions, ReadOptions, FeedOptions, SinkOptions, LabelOptions, RuleOptions]
+        groups.append(CauseOptions)
         others = {"sources": list[str], "state": Path, "format": OutputFormat}
         context.default_map = values = read_config(path, groups, others)
         values["output_format"] = values.pop("format", "table")
@@ -108,6 +110,7 @@ def command(
     rules: RuleOptions,
     labels: LabelOptions,
     reading: ReadOptions,
+    causes: CauseOptions,
     config: Config = None,
     now: Now = None,
     output_format: Format = "table",
@@ -184,6 +187,7 @@ def command(
         pages=_site(sinks),
         gauged_places=MAX_PLACES if sinks.textfile else 1,
         triage=triage,
+        names_causes=not causes.no_contributors,
         problems=problems,
         own_files=[each for each in own_files if each],
     )

@@ -9,6 +9,7 @@ import pandas as pd
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from tmanom.events.contributor import Contributor, any_filter
 from tmanom.events.detection import Detection
 from tmanom.events.event import MAX_CULPRITS, Event
 from tmanom.events.location import Location
@@ -30,6 +31,7 @@ _LATER_COLUMNS = (
     "trigger_level", "trigger_span", "measure", "size", "observed", "expected", "packet_bytes",
     "expected_packet_bytes", "basis", "links", "utilisation", "alternatives", "confirmed",
     "resumed", "critical_start", "critical_end", "repeats", "flaps", "mark", "note", "url",
+    "cause", "filter",
 )  # fmt: skip
 SEVERITY_STYLES = {"critical": "bold red", "warning": "yellow", "muted": "dim"}
 _NARROW, _START_WIDTH = 80, 16  # columns
@@ -59,6 +61,7 @@ def _flat(record: Mapping[str, Any]) -> dict[str, Any]:
         "mark": mark.get("verdict"),
         "note": mark.get("note"),
         "flows": ";".join(map(str, flows)),
+        "filter": any_filter([Contributor(**own) for own in record["contributors"]]),
         "links": ";".join(str(Flow(link["source"], link["target"])) for link in links),
         "utilisation": max(filter(None, (link["utilisation"] for link in links)), default=None),
         "alternatives": ";".join(str(_alternative(place)) for place in record["alternatives"]),

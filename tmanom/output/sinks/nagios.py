@@ -42,7 +42,9 @@ def _verdict(notices: Sequence[Notice], status: Status) -> tuple[int, str]:
     checkpoint = status.checkpoint
     firing = [notice for notice in status.firing if not notice.event.is_silenced]
     missed = [
-        notice for notice in notices if notice.change != "closed" and not notice.event.is_silenced
+        notice
+        for notice in notices
+        if notice.change not in ("updated", "closed") and not notice.event.is_silenced
     ]
     if firing:
         worst = max(firing, key=_gravity)
