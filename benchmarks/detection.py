@@ -10,7 +10,7 @@ from weeks import ROOT, SEEDS
 
 from tmanom.files import atomic_path
 
-PAGES = (ROOT / "README.md", ROOT / "docs/results.md", ROOT / "docs/classify.md")
+PAGES = (ROOT / "README.md", ROOT / "docs/results.md", ROOT / "docs/reference/classify.md")
 
 
 def measured(tables, seeds):

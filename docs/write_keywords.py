@@ -49,7 +49,7 @@ BY_TYPE = {Path: "str | Path", list[str]: "Sequence[str]"}
 def line(field):
     kind = field.type
     if get_origin(kind) in (Union, UnionType):
-        [kind] = (each for each in get_args(kind) if each is not NoneType)
+        [kind] = (member for member in get_args(kind) if member is not NoneType)
     if get_origin(kind) is Literal:
         text = f"Literal{json.dumps(get_args(kind))}"
     else:
@@ -58,7 +58,9 @@ def line(field):
 
 
 def typed_dict(name, base, groups, declared=()):
-    lines = [line(each) for group in groups for each in fields(group) if each.name not in declared]
+    lines = [
+        line(field) for group in groups for field in fields(group) if field.name not in declared
+    ]
     return f"\n\nclass {name}({base}, total=False):\n" + "".join(sorted(lines))
 
 

@@ -7,7 +7,7 @@ import pytest
 import tmanom
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def test_the_command_reference_is_current():
@@ -16,14 +16,16 @@ def test_the_command_reference_is_current():
 
 
 def test_the_public_names_exist_and_are_listed():
-    page = (ROOT / "docs/python.md").read_text("utf-8")
+    page = (ROOT / "docs/reference/python.md").read_text("utf-8")
     for name in tmanom.__all__:
         assert getattr(tmanom, name).__name__ == name and re.search(rf"`{name}\b", page)
 
 
 def test_the_python_examples_run(monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
+    examples = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/reference/python.md").read_text(), re.S
+    )
     exec("".join(examples), {})
     printed = capsys.readouterr().out
     assert "rose to" in printed

@@ -107,7 +107,7 @@ class EvaluateKeywords(ReadKeywords, total=False):
     seed: int | None
     since: str | date | None
     sizes: str | None
-    suite: Literal["abrupt", "subtle", "measures", "links"] | None
+    suite: Literal["abrupt", "subtle", "measures", "links", "pages"] | None
     until: str | date | None
     views: Literal["auto", "week", "day", "estimated", "synthetic", "aggregated"] | None
 

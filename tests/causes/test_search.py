@@ -235,7 +235,7 @@ def test_json_of_each_collector(tmp_path, collector):
 
 
 def test_the_recipe_for_pmacct_exports_enough(tmp_path):
-    docs = (Path(__file__).parents[2] / "docs/collectors.md").read_text()
+    docs = (Path(__file__).parents[2] / "docs/guide/connect-a-collector.md").read_text()
     recipe = re.search(r"(?s)## pmacct\s+```\n(.*?)```", docs)[1]
     recipe = recipe.replace("/var/lib/traffic", str(tmp_path)).replace("_time: 300", "_time: 1")
     port = services.free_port(socket.SOCK_DGRAM)

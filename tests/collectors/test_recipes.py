@@ -1,4 +1,4 @@
-"""Each recipe of docs/collectors.md: from days of data, through several ticks, to a notice."""
+"""Each recipe of the docs: from days of data, through several ticks, to a notice."""
 
 import json
 import re
@@ -19,7 +19,10 @@ from services import HOST, free_port, listens_for_udp, running, udp_backlog, wai
 
 pytestmark = pytest.mark.slow
 
-DOCS = (Path(__file__).parents[2] / "docs/collectors.md").read_text()
+DOCS = "\n".join(
+    (Path(__file__).parents[2] / "docs" / page).read_text()
+    for page in ("guide/connect-a-collector.md", "reference/collectors.md")
+)
 NODES = {"AMS": 11, "LON": 12, "PAR": 13}
 HISTORY = 2 * 288  # bins before the first tick
 TICKS = [HISTORY + bins for bins in (0, 2, 4, 9)]

@@ -80,7 +80,7 @@ def test_a_night_from_the_page_to_the_review(night, tmp_path):
     night.outage("P2", 10, 11)
     night.backup(25, 26)
     night.backup(49, 50, 36e9)
-    example = re.search(r"(?s)```nginx\n(.*?)```", (DOCS / "on-call.md").read_text())[1]
+    example = re.search(r"(?s)```nginx\n(.*?)```", (DOCS / "reference/answers.md").read_text())[1]
     (users := tmp_path / "users").write_text("noc:{PLAIN}secret\n")
     example = example.replace("/var/www/tmanom", str(night.pages))
     example = example.replace("/etc/nginx/noc.htpasswd", str(users))

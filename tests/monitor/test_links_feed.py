@@ -1,4 +1,4 @@
-"""Interfaces under a monitor, on the network that docs/links.md lists."""
+"""Interfaces under a monitor, on the network that the guide lists."""
 
 import io
 import re
@@ -19,7 +19,7 @@ from tmanom.monitor.state.state import State
 from tmanom.monitor.state.store import open_store
 from tmanom.study.synth import synthesize
 
-PAGE = (Path(__file__).parents[2] / "docs/links.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/guide/connect-a-collector.md").read_text()
 [LISTED], [CONFIG], [COMMAND] = (
     [each for each in re.findall(r"(?s)```\w*\n(.*?)```", PAGE) if mark in each]
     for mark in ("router,interface", "prometheus:9090", "monitor --config")

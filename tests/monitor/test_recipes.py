@@ -1,4 +1,4 @@
-"""The recipes of docs/monitor.md as they are written there, on the real clock.
+"""The recipes of docs/guide/go-on-call.md as they are written there, on the real clock.
 
 Only paths and addresses are replaced. The feed starts some bins behind, and then catches up.
 """
@@ -21,7 +21,7 @@ from ticking import STEP
 from tmanom.study.synth import synthesize
 
 DOCS = Path(__file__).parents[2] / "docs"
-BLOCKS = re.findall(r"(?s)```\w*\n(.*?)```", (DOCS / "monitor.md").read_text())
+BLOCKS = re.findall(r"(?s)```\w*\n(.*?)```", (DOCS / "guide/go-on-call.md").read_text())
 FLOW = "pop01->pop02"
 
 
@@ -77,6 +77,7 @@ class Host:
 @pytest.fixture
 def host(cli, tmp_path, monkeypatch):
     monkeypatch.delenv("TMANOM_WEBHOOK_URL", raising=False)
+    monkeypatch.chdir(tmp_path)
     host = Host(cli, tmp_path)
     first, status = host.run("sudo -u")
     assert (first.status, first.out) == (0, "") and "Last tick" in status.out
