@@ -21,7 +21,10 @@ from ticking import STEP
 from tmanom.study.synth import synthesize
 
 DOCS = Path(__file__).parents[2] / "docs"
-BLOCKS = re.findall(r"(?s)```\w*\n(.*?)```", (DOCS / "guide/go-on-call.md").read_text())
+PAGES = [DOCS / "guide/go-on-call.md", DOCS / "reference/monitor.md"]
+BLOCKS = [
+    block for page in PAGES for block in re.findall(r"(?s)```\w*\n(.*?)```", page.read_text())
+]
 FLOW = "pop01->pop02"
 
 
