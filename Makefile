@@ -7,7 +7,8 @@ WEEKS ?= 01 02 03 04 05 06 07 08 09 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24
 .PHONY: demo install test test-slow lint docs bench figures abilene
 
 demo: install
-	$(BIN)/tmanom detect data/synthetic-sample.parquet --method cca --min-size 2%
+	$(BIN)/tmanom detect data/synthetic-sample.parquet --report demo.html
+	@echo; echo "Open $(CURDIR)/demo.html in a browser."
 
 install: $(VENV)/.installed
 

@@ -150,10 +150,12 @@ def table():
         return chosen.groupby(verdicts["network"]).sum()
 
     right = verdicts.groupby("network")["right"].mean().map("{:.2f}".format)
+    single = verdicts[verdicts["shape"] == "flow zero"].groupby("network")["right"].mean()
     yield "Figure", *BACKBONES
     for label, figures in {
         "Detected incidents": count(is_fault),
         "Told right, as a fault and as real": right,
+        "The same, of the loss of a single flow": single.map("{:.2f}".format),
         "Faults that were confirmed as real": count(is_fault & (told == "confirmed")),
         "Real changes called a fault, also with loads a bin or an hour late": count(
             ~is_fault & (told == "fault")

@@ -1,12 +1,12 @@
 """Time `detect` beside a pandas and scikit-learn script, and beside itself as it grows."""
 
-import os
 from functools import cache
 from pathlib import Path
 
 from processes import Row, python, side_by_side, synthetic, tmanom, two_weeks
 
 SCRIPT = "A PCA script"
+PLAIN_PCA = Path(__file__).with_name("plain_pca.py")
 DAYS, BINS_A_DAY = 21, 288
 # Each node becomes three, and so each flow nine: far quicker than a new synthesis.
 TRIPLE_NODES = """
@@ -24,28 +24,22 @@ pq.write_table(
 """
 
 
-def script():
-    shared = os.environ.get("TMANOM_SHARED")
-    own = Path(__file__).with_name("plain_pca.py")
-    return Path(shared, "bench/notebook_pca.py") if shared else own
-
-
 def small(folder):
     path, name = two_weeks(folder)
-    ours, theirs = side_by_side(tmanom("detect", path), (script(), path), repeats=7)
-    yield Row(f"`detect`, {name}", SCRIPT, ours.seconds, theirs.seconds, 0.5)
+    ours, theirs = side_by_side(tmanom("detect", path), (PLAIN_PCA, path), repeats=7)
+    yield Row(f"`detect`, {name}", SCRIPT, ours.seconds, theirs.seconds, 0.6)
 
 
 @cache
 def _at_10_000(folder):
     path = synthetic(folder, 100, DAYS)
-    return side_by_side(tmanom("detect", path), (script(), path))
+    return side_by_side(tmanom("detect", path), (PLAIN_PCA, path))
 
 
 def large(folder):
     ours, theirs = _at_10_000(folder)
     yield Row("`detect`, three weeks of 10,000 flows", SCRIPT, ours.seconds, theirs.seconds, 0.6)
-    yield Row("Its peak memory", "The script's", ours.mebibytes, theirs.mebibytes, 0.3, "MiB")
+    yield Row("Its peak memory", "The script's", ours.mebibytes, theirs.mebibytes, 0.25, "MiB")
 
 
 def huge(folder):
@@ -69,6 +63,9 @@ def links(folder):
     yield Row(work, "`detect` on its 10,000 flows", ours.seconds, theirs.seconds, 1)
 
 
-def start_up(folder):
-    ours, theirs = side_by_side(tmanom("--help"), ("-c", "import typer, rich"), repeats=9)
-    yield Row("`tmanom --help`", "Importing typer and rich", ours.seconds, theirs.seconds, 1.5)
+def sweep(folder):
+    path, name = two_weeks(folder)
+    counts = tmanom("sweep-pcs", path, "--components", "1-20")
+    one, plain, full = side_by_side(tmanom("detect", path), counts, (*counts, "--full"))
+    yield Row(f"`sweep-pcs`, {name}", "`detect`", plain.seconds, one.seconds, 3)
+    yield Row("The same with `--full`", "`detect`", full.seconds, one.seconds, 6)

@@ -10,26 +10,29 @@ from weeks import ROOT, SEEDS
 
 from tmanom.files import atomic_path
 
-PAGES = (ROOT / "README.md", ROOT / "docs/results.md", ROOT / "docs/reference/classify.md")
+PAGES = (ROOT / "README.md", ROOT / "docs/results.md")
 
 
 def measured(tables, seeds):
     """Each table as Markdown. A case that several need is run once."""
     cells = [cell for _, *rows in tables.values() for _, *row in rows for cell in row]
-    jobs = [cell for cell in cells if callable(cell)]
+    sums = [job for cell in cells if isinstance(cell, tuple) for job in cell]
+    jobs = {(job.func, job.args): job for job in [*filter(callable, cells), *sums]}
     figures = [figure for cell in cells if isinstance(cell, list) for figure in cell]
     results = Results(
-        [case for figure in figures for case in (*figure.cases, *figure.less)],
+        [case for figure in figures for case in figure.cases],
         {case for figure in figures if figure.needs_events for case in figure.cases},
         seeds,
-        jobs,
+        jobs.values(),
     )
     texts = dict(zip(jobs, results.others, strict=True))
 
     def text(cell):
         if isinstance(cell, list):
             return ", ".join(figure.text(results) for figure in cell)
-        return texts[cell] if callable(cell) else cell
+        if isinstance(cell, tuple):
+            return str(sum(int(text(job)) for job in cell))
+        return texts[cell.func, cell.args] if callable(cell) else cell
 
     def markdown(heading, *rows):
         lines = [heading, ["---"] * len(heading), *([x, *map(text, row)] for x, *row in rows)]

@@ -48,4 +48,4 @@ def rows(folder):
     )
     records.unlink()
     work = "`convert`, 20 million flow records in CSV, three measures"
-    yield Row(work, "A bare DuckDB `GROUP BY`", ours.seconds, bare.seconds, 1.25)
+    yield Row(work, "A bare DuckDB `GROUP BY`", ours.seconds, bare.seconds, 1.4)

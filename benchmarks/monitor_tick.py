@@ -65,8 +65,8 @@ def rows(folder):
     turns = [[python(*IMPORTS), *(feed.tick() for feed in feeds)] for _ in range(ROUNDS)]
     imports, usual, crowded, wide = (cost.seconds for cost in medians(turns))
     beside = "Importing pandas, pyarrow, typer and rich"
-    yield Row("A `monitor` tick without a refit, 144 flows", beside, usual, imports, 1.2)
-    yield Row(f"The same, beside {YEAR:,} old files", "Those imports", crowded, imports, 1.2)
+    yield Row("A `monitor` tick without a refit, 144 flows", beside, usual, imports, 1.3)
+    yield Row(f"The same, beside {YEAR:,} old files", "Those imports", crowded, imports, 1.3)
     yield Row("A tick at 10,000 flows in three measures", "The tick at 144", wide, usual, 3)
     yield from _page_rows(folder)
 

@@ -70,7 +70,8 @@ def synthetic(folder, nodes, days):
 
 
 def two_weeks(folder):
-    """Abilene's file and its name, or without TMANOM_SHARED a synthetic one of its size."""
-    if shared := os.environ.get("TMANOM_SHARED"):
-        return Path(shared, "data/abilene-2004.parquet"), "two weeks of Abilene"
+    """Abilene's file and its name, or where that is absent a synthetic one of its size."""
+    data = Path(os.environ.get("TMANOM_DATA") or Path(__file__).parents[1] / "data/public")
+    if (abilene := data / "abilene-2004.parquet").exists():
+        return abilene, "two weeks of Abilene"
     return synthetic(folder, 12, 14), "two weeks of 144 synthetic flows"

@@ -105,7 +105,7 @@ def _judge(week, trial_suite, variant, cases, with_events, seeds):
                 round_ = trial.round(GROUPS[GROUP_OF[suite]], seed, turn)
                 for case, run in _runs(detector, round_, own, with_events, untouched).items():
                     found[case][0].extend(_rows(judges[case], round_.incidents, run))
-    named = " ".join(str(each) for each in (*week[:3], trial_suite, *variant) if each)
+    named = " ".join(str(part) for part in (*week[:3], trial_suite, *variant) if part)
     print(f"{process_time() - began:5.1f} s  {named}", file=sys.stderr, flush=True)
     return found
 
@@ -145,4 +145,6 @@ def _rows(judge, incidents, run):
     for incident in incidents:
         for outcome in judge.outcomes([incident], run):
             told = story(incident, run.events, judge.untouched.events) if outcome.by_default else {}
+            if outcome.paging:
+                told |= outcome.paging._asdict() | {"paged": outcome.paging.is_right}
             yield outcome._asdict() | {"recall": outcome.caught} | told

@@ -11,11 +11,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
+import cca_fit
 import detect_cost
 import flow_records
 import monitor_tick
 import small_files
-import sweep_cost
 from processes import python, tmanom, two_weeks
 
 RESULTS = Path(__file__).parents[1] / "docs/results.md"
@@ -27,11 +27,11 @@ ROWS = {
     "10000": detect_cost.large,
     "90000": detect_cost.huge,
     "links": detect_cost.links,
-    "sweep": sweep_cost.rows,
+    "sweep": detect_cost.sweep,
     "records": flow_records.rows,
-    "help": detect_cost.start_up,
     "tick": monitor_tick.rows,
     "files": small_files.rows,
+    "cca": cca_fit.rows,
 }
 
 
@@ -53,7 +53,7 @@ def warm_up(folder):
         os.environ.pop(name, None)
     path = two_weeks(folder)[0]
     python(*tmanom("detect", path))
-    python(detect_cost.script(), path)
+    python(detect_cost.PLAIN_PCA, path)
 
 
 def main(names):

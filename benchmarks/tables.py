@@ -1,6 +1,7 @@
 """The detection tables of the docs. Each yields its heading, then rows of a label and cells.
 
-A cell is its text, a job that gives its text, or a list of figures yet to be measured.
+A cell is its text, a job that gives its text, a tuple of jobs whose counts are added up, or a list
+of figures yet to be measured.
 """
 
 from functools import partial
@@ -15,12 +16,12 @@ import labelled
 import link_events
 import steadiness
 from runs import Case, Variant
-from weeks import BACKBONES, HELD_OUT, TUNING, weeks_of
+from weeks import BACKBONES, OTHER, RUNS, TUNING, weeks_of
 
 from tmanom.study.evaluation.suites import GROUPS
 
-SPLITS, SUITES = (HELD_OUT, TUNING), ("abrupt", "subtle")
-_OF_UNTOUCHED = {"events_per_day": ".1f", "default_flagged_share": ".1%"}
+SPLITS, SUITES = (OTHER, TUNING), ("abrupt", "subtle")
+_OF_UNTOUCHED = {"events_per_day": ".1f", "pages_per_week": ".1f", "default_flagged_share": ".1%"}
 _FORMS = {"count": "d", "size_error": ".1%"} | _OF_UNTOUCHED
 _OF_SCORES = ("count", "recall", "cover", *_OF_UNTOUCHED)
 CCA, NOISE, ONE_FIT = Variant(), Variant(patch="noise"), Variant(refit="never")
@@ -33,7 +34,6 @@ class Figure(NamedTuple):
     field: str = "recall"
     kind: str | None = None
     form: str | None = None
-    less: tuple[Case, ...] = ()  # whose figure is subtracted
 
     @property
     def needs_events(self):
@@ -47,8 +47,7 @@ class Figure(NamedTuple):
         if self.field == "count":
             return len(rows)
         values = rows.reindex(columns=[self.field])[self.field].astype(float)
-        less = Figure(list(self.less), self.field).value(results) if self.less else 0
-        return (values.median() if self.field == "size_error" else values.mean()) - less
+        return values.median() if self.field == "size_error" else values.mean()
 
     def text(self, results):
         form = self.form or _FORMS.get(self.field, ".2f")
@@ -63,20 +62,49 @@ def pair(split, suite, field="recall", kind=None, **case):
     return [Figure(cases(network, split, suite, **case), field, kind) for network in BACKBONES]
 
 
-def headline():
-    def row(label, split, suite, variant=CCA):
-        return label, *([x._replace(form=".0%")] for x in pair(split, suite, variant=variant))
+def runs_of(field, kind=None, form=None, networks=BACKBONES):
+    chosen = [run for run in RUNS if run.network in networks]
+    return [Figure([Case(run, "pages")], field, kind, form) for run in chosen]
 
-    yield "Incidents, and detector", *BACKBONES
-    for suite, label in (("abrupt", "Abrupt"), ("subtle", "Slow or small")):
-        yield row(f"**{label}, on weeks that were not tuned on**", HELD_OUT, suite)
-        yield row("The same, with noise as the second view", HELD_OUT, suite, NOISE)
-        band = BANDS["Moving-average band"]
-        yield row("The same, by a moving-average band on each flow", HELD_OUT, suite, band)
-        yield row("The same, by `pca`, the textbook method", HELD_OUT, suite, Variant("pca"))
-    yield row("Abrupt, from link loads alone, on those weeks", HELD_OUT, "links")
-    yield row("Abrupt, on the tuning weeks", TUNING, "abrupt")
-    yield row("Slow or small, on the tuning weeks", TUNING, "subtle")
+
+def headline():
+    def recall(suite, variant):
+        every = ([Case(week, suite, variant) for week in weeks_of([name])] for name in BACKBONES)
+        return [Figure(own, form=".0%") for own in every]
+
+    def real(detector):
+        return tuple(partial(labelled.caught, prefix, detector) for prefix in labelled.SETS)
+
+    band, backbones = BANDS["Moving-average band"], ", ".join(BACKBONES)
+    yield "Figure", "On", "tmanom", "A moving-average band"
+    yield "Pages a week", backbones, runs_of("pages_per_week"), []
+    yield "Paging recall", backbones, runs_of("paged", form=".0%"), []
+    for suite, name in (("abrupt", "Abrupt"), ("subtle", "Slow or small")):
+        yield (
+            f"{name} injected incidents caught",
+            backbones,
+            recall(suite, CCA),
+            recall(suite, band),
+        )
+    label = f"Real incidents caught, of {len(labelled.labels_of(''))}"
+    yield label, ", ".join(labelled.SETS.values()), real("cca"), real("ewma-band")
+
+
+def paging():
+    networks = [run.network for run in RUNS]
+
+    def row(label, field, kind=None):
+        return label, *([figure] for figure in runs_of(field, kind, networks=networks))
+
+    yield "Figure", *networks
+    yield row("Pages a week, untouched", "pages_per_week")
+    yield row("Events a day, untouched", "events_per_day")
+    yield row("Incidents judged", "count")
+    yield row("Paged in time", "in_time")
+    yield row("Paged once", "once")
+    yield row("Ended truly", "ended_truly")
+    yield row("**Paging recall**: all three", "paged")
+    yield from (row(f"Of `{kind}`", "paged", kind) for kind in GROUPS["pages"])
 
 
 _OVERALL = {"Incidents judged": "count", "Recall": "recall", "Cover": "cover"}
@@ -88,38 +116,30 @@ _AT_DEFAULT = {
 }
 
 
-def overall(split):
-    yield "`cca`", "Abrupt", "Subtle"
+def overall():
+    columns = [(split, suite) for split in SPLITS for suite in SUITES]
+    yield "`cca`", *(f"{suite.capitalize()}, {split} weeks" for split, suite in columns)
     for label, field in _OVERALL.items():
-        yield label, *(pair(split, suite, field) for suite in SUITES)
+        yield label, *(pair(*column, field) for column in columns)
     for label, field in _AT_DEFAULT.items():
-        yield label, pair(split, "abrupt", field), []
+        yield (
+            label,
+            *(pair(split, suite, field) if suite == "abrupt" else [] for split, suite in columns),
+        )
 
 
 def kinds():
-    yield "Recall of `cca`", "Weeks not tuned on", "Tuning weeks"
+    yield "Recall of `cca`", "Other weeks", "Tuning weeks"
     for suite in SUITES:
         for kind in GROUPS[suite]:
             yield f"`{kind}`", *(pair(split, suite, kind=kind) for split in SPLITS)
 
 
 def peers():
-    yield "Recall", "Abrupt, not tuned on", "Subtle, not tuned on", "Abrupt, tuning weeks"
-    columns = (HELD_OUT, "abrupt"), (HELD_OUT, "subtle"), (TUNING, "abrupt")
-    for label, variant in {"`cca`": CCA, "`pca`": Variant("pca"), **BANDS}.items():
-        yield label, *(pair(*column, variant=variant) for column in columns)
-
-
-def second_view():
-    yield "Recall, on weeks not tuned on", "Abrupt", "Subtle"
-    real, noise = ([pair(HELD_OUT, x, variant=v) for x in SUITES] for v in (CCA, NOISE))
-    yield "The default", *real
-    yield "Noise as the second view", *noise
-    gains = [
-        [a._replace(less=tuple(b.cases), form="+.2f") for a, b in zip(*cells, strict=True)]
-        for cells in zip(real, noise, strict=True)
-    ]
-    yield "What the second view earns", *gains
+    yield "Recall, on the other weeks", "Abrupt", "Subtle"
+    others = {"`cca` with noise as its second view": NOISE, "`pca`": Variant("pca"), **BANDS}
+    for label, variant in others.items():
+        yield label, *(pair(OTHER, suite, variant=variant) for suite in SUITES)
 
 
 def ablation():
@@ -142,23 +162,23 @@ def measures():
         own = {x: [Figure(cases("CESNET", x, "measures", variant), field, kind)] for x in splits}
         return label, *(own.get(split, []) for split in SPLITS)
 
-    yield "`cca`", "Weeks not tuned on", "Tuning weeks"
+    yield "`cca`", "Other weeks", "Tuning weeks"
     yield from (row(label, field) for label, field in (_OVERALL | _AT_DEFAULT).items())
     yield from (row(f"Recall of `{kind}`", kind=kind) for kind in GROUPS["floods"])
-    apart = {"variant": UNPAIRED, "splits": [HELD_OUT]}
+    apart = {"variant": UNPAIRED, "splits": [OTHER]}
     yield row("Recall, with packets not paired with bits", **apart)
     yield row("The same, of `packet-flood`", kind="packet-flood", **apart)
     yield row("Recall of a moving-average band", variant=BANDS["Moving-average band"])
 
 
 def links():
-    yield "`cca`", "Weeks not tuned on", "Tuning weeks"
+    yield "`cca`", "Other weeks", "Tuning weeks"
     sized = {"Median error of a spike's size": "size_error"}
     for label, field in (_OVERALL | _AT_DEFAULT | sized).items():
         yield label, *(pair(split, "links", field) for split in SPLITS)
     others = {"`pca`": Variant("pca"), "a moving-average band": BANDS["Moving-average band"]}
     for label, variant in others.items():
-        yield f"Recall of {label}", pair(HELD_OUT, "links", variant=variant), []
+        yield f"Recall of {label}", pair(OTHER, "links", variant=variant), []
 
 
 def steady():
@@ -182,16 +202,15 @@ def stories():
         "Nothing raised at the recovery": "quiet_recovery",
         "Median error of a spike's size": "size_error",
     }.items():
-        yield label, *([Figure(each, field)] for each in both)
+        yield label, *([Figure(own, field)] for own in both)
 
 
 TABLES = {
     "headline": headline,
-    "held-out": partial(overall, HELD_OUT),
-    "tuning": partial(overall, TUNING),
+    "paging": paging,
+    "recall": overall,
     "kinds": kinds,
     "peers": peers,
-    "second-view": second_view,
     "ablation": ablation,
     "measures": measures,
     "links": links,

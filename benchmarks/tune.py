@@ -1,4 +1,4 @@
-"""Refit the detector's numbers on the tuning weeks, and report on the held-out weeks.
+"""Refit the detector's numbers on the tuning weeks, and report on the other weeks.
 
     python benchmarks/tune.py [NAME ...]
 
@@ -10,7 +10,7 @@ import sys
 
 import pandas as pd
 from runs import Case, Results, Variant
-from weeks import BACKBONES, HELD_OUT, SEEDS, TUNING, TUNING_SEEDS, weeks_of
+from weeks import BACKBONES, OTHER, SEEDS, TUNING, TUNING_SEEDS, weeks_of
 
 from tmanom.detector.parameters import DetectorParameters
 
@@ -72,4 +72,4 @@ if __name__ == "__main__":
     numbers, table = refit(sys.argv[1:] or NAMES)
     print(f"Tuning weeks\n{table.round(2)}")
     print(*(f"{name} = {value}" for name, value in numbers.items()), sep="\n")
-    print(f"Held-out weeks\n{figures(numbers, HELD_OUT, SEEDS).round(2)}")
+    print(f"Other weeks\n{figures(numbers, OTHER, SEEDS).round(2)}")

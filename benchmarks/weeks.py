@@ -1,4 +1,4 @@
-"""The public sets, and which of their weeks the detector was tuned on.
+"""The public sets, and the weeks of them that tune.py fits the detector's numbers on.
 
 TMANOM_DATA names their folder, data/public by default; data/README.md says how to fill it.
 """
@@ -38,8 +38,9 @@ class Week(NamedTuple):
     days: int = 7
 
     def rounds(self, suite):
-        """Subtle incidents stand twice as far apart."""
-        return _ROUNDS[self.network] * (2 if suite == "subtle" else 1)
+        """Subtle incidents stand twice as far apart, and a week has few that should page."""
+        is_sparse = suite == "subtle" or (suite == "pages" and self.days <= 7)
+        return _ROUNDS[self.network] * (2 if is_sparse else 1)
 
     def trial(self, suite, **options):
         """As `tmanom evaluate FILE --since ... --until ... --suite ...` makes it."""
@@ -54,18 +55,24 @@ def _weeks(network, split, year, days):
     return [Week(network, split, f"{year}-{day}") for day in days.split()]
 
 
-HELD_OUT, TUNING = "held out", "tuning"
+OTHER, TUNING = "other", "tuning"
 WEEKS = [
-    Week("Abilene", HELD_OUT, "2004-03-04", days=4),
-    *_weeks("GÉANT", HELD_OUT, 2005, "01-30 02-20 02-27 03-06 03-13"),
-    *_weeks("CESNET", HELD_OUT, 2023, "12-06 12-17"),
+    Week("Abilene", OTHER, "2004-03-04", days=4),
+    *_weeks("GÉANT", OTHER, 2005, "01-30 02-20 02-27 03-06 03-13"),
+    *_weeks("CESNET", OTHER, 2023, "12-06 12-17"),
     Week("Abilene", TUNING, "2004-03-08"),
     *_weeks("GÉANT", TUNING, 2005, "01-16 01-23 02-06 02-13"),
     *_weeks("CESNET", TUNING, 2023, "11-13 11-24"),
 ]
+# Pages are counted over one unbroken run, as a monitor makes: a repeat of last week's is no page.
+RUNS = [
+    Week("Abilene", "whole", "2004-03-08"),
+    Week("GÉANT", "whole", "2005-01-16", days=63),
+    Week("CESNET", "whole", "2023-11-13", days=42),
+]
 
 
-def weeks_of(networks=BACKBONES, splits=(HELD_OUT, TUNING)):
+def weeks_of(networks=BACKBONES, splits=(OTHER, TUNING)):
     return [week for week in WEEKS if week.network in networks and week.split in splits]
 
 

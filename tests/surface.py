@@ -1,6 +1,6 @@
-"""What a release offers to programs, as lists of facts. A later release may only add to them.
+"""What a release offers to programs and shows in its docs, as lists of facts.
 
-To record a release: PYTHONPATH=RELEASE python tests/surface.py > tests/stored/vN/offered.json
+To record one, in its environment: python tests/surface.py ITS_DOCS > tests/stored/surface.json
 """
 
 import dataclasses
@@ -67,7 +67,7 @@ def flag_facts(param, kinds):
             yield f"{flag} is optional"
         if param.default is not None:
             yield f"{flag} defaults to {param.default}"
-        yield from (f"{flag} {choice}" for choice in choices(kinds[param.name]))
+        yield from (f"{flag} {choice}" for choice in choices(kinds.get(param.name)))
 
 
 def toml_keys():
@@ -103,7 +103,7 @@ def class_facts(kind):
         yield from (each.name for each in dataclasses.fields(kind))
     yield from (name for name in vars(kind) if name[0] != "_")
     yield from (f"{name} comes at {at}" for at, name in enumerate(getattr(kind, "_fields", ())))
-    yield from (f"is a {base.__name__}" for base in kind.__mro__[1:])
+    yield from (f"{base.__name__} is a base" for base in kind.__mro__[1:])
 
 
 def keys(value, path=""):
@@ -231,7 +231,20 @@ def surface(folder):
         return {name: sorted(set(facts)) for name, facts in parts()}
 
 
+def documented(facts, words):
+    """Those whose subject, the last name of their first word, stands in the docs."""
+    subjects = (re.findall(r"[\w-]+", fact.split()[0])[-1] for fact in facts)
+    return [fact for fact, subject in zip(facts, subjects, strict=True) if subject in words]
+
+
 if __name__ == "__main__":
+    pages = [page for page in Path(sys.argv[1]).rglob("*.md") if page.name != "architecture.md"]
+    code = re.findall(r"(?s)```.*?```|`.*?`", "".join(page.read_text() for page in pages))
+    words = set(re.findall(r"[\w-]+", " ".join(code)))
     with TemporaryDirectory() as scratch:
-        lines = (f" {json.dumps(k)}: {json.dumps(v)}" for k, v in surface(scratch).items())
-        print("{\n" + ",\n".join(lines) + "\n}")
+        found = surface(scratch)
+    # Any attribute is within reach of Python, so only the docs say which are offered.
+    classes = [f"tmanom.{name}" for name in tmanom.__all__ if name[0].isupper()]
+    found |= {name: documented(found[name], words) for name in classes}
+    lines = (f" {json.dumps(name)}: {json.dumps(facts)}" for name, facts in found.items())
+    print("{\n" + ",\n".join(lines) + "\n}")

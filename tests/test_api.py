@@ -68,6 +68,7 @@ def test_the_typed_keywords_are_current():
 def test_each_flag_is_a_keyword_but_those_that_choose_an_output(name):
     function = getattr(tmanom, {"convert": "read"}.get(name, name.replace("-", "_")))
     flags = {each.name for each in get_command(build_app()).commands[name].params}
+    flags -= {"help_all"}
     flags -= {"sources", "output", "output_format", "section", "report", "scores", "truth"}
     # `detect` applies a model, and `synth` writes these two files.
     flags -= {"classify": {"model"}, "synth": {"link_loads", "topology"}}.get(name, set())

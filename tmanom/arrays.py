@@ -17,14 +17,6 @@ CACHED_CELLS = 1 << 18  # so many stay in the processor's cache
 _ROW_BLOCK_CELLS = 1 << 21
 
 
-def keep_freed_memory() -> None:
-    """Before a loop with temporary arrays of megabytes, which would else be paged in each time.
-
-    glibc keeps twice the largest block that was ever freed, if that is under 32 MiB.
-    """
-    np.empty(31 << 20, np.uint8)
-
-
 def by_rows(work: Callable[[Floats], Floats], cells: Floats) -> Floats:
     """`work` on `cells`, which must treat each row alone. It runs in blocks, on all cores."""
     blocks = cached_rows(len(cells), cells[:1].size)

@@ -4,23 +4,12 @@ import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from threading import current_thread
-from typing import Any, Generic, TypeVar
+from typing import TypeVar
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")
 
 _WORKER = "tmanom-worker"
-
-
-class cached_property(Generic[Result]):  # noqa: N801
-    """As in functools, where up to Python 3.11 all instances share a lock, and so take turns."""
-
-    def __init__(self, compute: Callable[[Any], Result]) -> None:
-        self._compute, self.__doc__ = compute, compute.__doc__
-
-    def __get__(self, instance: object, owner: type) -> Result:
-        found = vars(instance)[self._compute.__name__] = self._compute(instance)
-        return found
 
 
 def cores() -> int:

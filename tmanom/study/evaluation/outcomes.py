@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from tmanom.study.evaluation.paging import PAGING_MINUTES, Paging
 from tmanom.study.evaluation.suites import GROUPS
@@ -70,7 +69,8 @@ def paging_by_kind(outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
     rows = []
     for kind in PAGING_MINUTES:
         if own := [outcome for outcome in outcomes if outcome.paging and outcome.kind == kind]:
-            shares = pd.DataFrame([outcome.paging for outcome in own]).mean().to_dict()
+            means = np.mean([outcome.paging for outcome in own if outcome.paging], axis=0).tolist()
+            shares = dict(zip(Paging._fields, means, strict=True))
             rows.append(
                 {"kind": kind, "incidents": len(own), **shares, "recall": paging_recall(own)}
             )
