@@ -67,6 +67,8 @@ def flag_facts(param, kinds):
             yield f"{flag} is optional"
         if param.default is not None:
             yield f"{flag} defaults to {param.default}"
+        elif stated := re.search(r"Default: (\d+),", getattr(param, "help", None) or ""):
+            yield f"{flag} defaults to {stated[1]}"  # and to another number beside some flag
         yield from (f"{flag} {choice}" for choice in choices(kinds.get(param.name)))
 
 

@@ -70,6 +70,8 @@ def test_each_flag_is_a_keyword_but_those_that_choose_an_output(name):
     flags = {each.name for each in get_command(build_app()).commands[name].params}
     flags -= {"help_all"}
     flags -= {"sources", "output", "output_format", "section", "report", "scores", "truth"}
-    # `detect` applies a model, and `synth` writes these two files.
-    flags -= {"classify": {"model"}, "synth": {"link_loads", "topology"}}.get(name, set())
+    # `detect` applies a model, and `synth` writes these other files.
+    flags -= {"classify": {"model"}, "synth": {"link_loads", "topology", "records"}}.get(
+        name, set()
+    )
     assert inspect.signature(function).parameters.keys() - {"source"} == flags

@@ -49,7 +49,7 @@ def test_a_view_a_method_a_reader_and_a_sink_take_a_file_and_an_entry_each(tmp_p
     runs = [
         ["detect", *given, "--format", "json"],
         *([*tick, str(now)] for now in (frame.index[-6], frame.index[-1] + 2 * frame.index.freq)),
-        ["monitor", "--help"],
+        ["monitor", "--help-all"],
     ]
     done = subprocess.run(
         [sys.executable, "-c", PROGRAM, json.dumps(runs)],

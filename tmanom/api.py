@@ -186,14 +186,16 @@ def synth(
         kinds=parse_kinds(checked(kinds or [], list[str], "kinds"), counted),
         measures=counted,
     )
-    truth = [each.record() | {"start": each.start, "end": each.end} for each in planted]
+    truth = [
+        incident.record() | {"start": incident.start, "end": incident.end} for incident in planted
+    ]
     columns = list(truth_columns(traffic))
     return traffic.to_frame(with_measures=True), pd.DataFrame(truth, columns=columns)
 
 
 def _listed(source: Source) -> Sequence[pd.DataFrame | str | Path]:
     listed: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
-    if not all(isinstance(each, pd.DataFrame | str | Path) for each in listed):
+    if not all(isinstance(item, pd.DataFrame | str | Path) for item in listed):
         raise UsageError(
             "a source is a DataFrame, a path or a list of those. Put a Series or an array in a "
             "DataFrame, with times as its index and a column for each ORIGIN->DESTINATION."

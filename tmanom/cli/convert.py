@@ -67,7 +67,11 @@ def command(
         noun = noun.removesuffix("s")
     log.info(
         "Wrote %s: %d bins of %s, %d %s%s.",
-        *(output, matrix.present.sum(), format_duration(matrix.step), len(matrix.flows), noun),
+        output,
+        matrix.present.sum(),
+        format_duration(matrix.step),
+        len(matrix.flows),
+        noun,
         f", with {' and '.join(matrix.measures)}" if matrix.measures else "",
     )
     if matrix.estimates is not None:

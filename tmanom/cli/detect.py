@@ -52,11 +52,10 @@ def command(
     """Find anomalies and print them as events.
 
     \b
-    tmanom detect traffic.parquet --method cca
+    tmanom detect traffic.parquet --report incidents.html
     tmanom detect traffic.csv --unit Mb/s --since 2026-03-08 --format json
-    tmanom detect traffic.parquet --min-size 2% --report incidents.html
-    tmanom detect traffic.parquet --model labels.json --mute backup
-    tmanom detect traffic.parquet --rules rules.toml --expected expected.parquet
+    tmanom detect /var/lib/traffic --node-map nodes.csv --watch 'cust-*'
+    tmanom detect traffic.parquet --method pca --components 4
     """
     from tmanom.causes.events import open_causes
     from tmanom.classifier.triage import Triage

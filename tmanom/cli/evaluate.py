@@ -30,15 +30,15 @@ def command(
     section: Section = "rows",
     report: Report = None,
 ) -> None:
-    """Compare methods and simple baselines on incidents, at an equal alarm budget.
+    """Measure what would be caught and paged on your traffic, beside simple baselines.
 
     \b
     tmanom evaluate traffic.parquet
-    tmanom evaluate traffic.parquet --method all --alarms-per-day 1 --report methods.html
+    tmanom evaluate traffic.parquet --method all --report methods.html
     tmanom evaluate traffic.parquet --suite subtle
     tmanom evaluate traffic.parquet --suite pages
     tmanom evaluate traffic.parquet --suite links --routing links.csv
-    tmanom evaluate traffic.parquet --incidents tickets.csv --timezone Europe/Paris
+    tmanom evaluate traffic.parquet --incidents tickets.csv
     """
     from tmanom.output.evaluation import evaluation_sheets
     from tmanom.output.records import json_text

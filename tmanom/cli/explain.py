@@ -90,7 +90,7 @@ def command(
     \b
     tmanom explain traffic.parquet --event 20260314T093000-5d41402a
     tmanom explain traffic.parquet --since 2026-03-08 --event 2026-03-14T09:30
-    tmanom explain --state /var/lib/tmanom --event 20260314T0930 --report event.html
+    tmanom explain --state /var/lib/tmanom --event 20260314T0930
     tmanom explain --state /var/lib/tmanom --place AMS --at "yesterday 21:00/2h"
     """
     from tmanom.output.records import json_text
@@ -113,7 +113,13 @@ def command(
         from tmanom.monitor.state.store import FILE_NAME
 
         groups = options, replace(reading, timezone=None), labels
-        if sources or since or until or rules.rules or any(each != type(each)() for each in groups):
+        if (
+            sources
+            or since
+            or until
+            or rules.rules
+            or any(group != type(group)() for group in groups)
+        ):
             raise UsageError(
                 "--state holds the traffic, the events and their settings. Beside it, give only "
                 "--event, --place, --at, --timezone, --show-muted, --format and --report."

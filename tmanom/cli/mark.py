@@ -33,8 +33,8 @@ def command(
     """Record a verdict on an event: acknowledged, real, expected or false. With none, list them.
 
     \b
-    tmanom mark 20260314T0230 acknowledged --state /var/lib/tmanom --note "ticket 4711"
-    tmanom mark 20260314T0100 expected --state /var/lib/tmanom --note "nightly backup"
+    tmanom mark 20260314T0230 acknowledged --state /var/lib/tmanom
+    tmanom mark 20260314T0100 expected --state /var/lib/tmanom --note backup
     tmanom mark 20260314T0100 --undo --state /var/lib/tmanom
     tmanom mark --state /var/lib/tmanom
     """

@@ -128,7 +128,7 @@ def command(
     tmanom monitor /var/lib/traffic --state /var/lib/tmanom
     tmanom monitor --config /etc/tmanom.toml --alertmanager http://alerts:9093
     tmanom monitor --state /var/lib/tmanom --status
-    tmanom monitor --state /var/lib/tmanom --events --since 24h --report morning.html
+    tmanom monitor --state /var/lib/tmanom --events --since 24h
     tmanom monitor --config /etc/tmanom.toml --accept 20260107T223000-5c1f09ab
     """
     from tmanom.detector.settings import Settings
@@ -170,7 +170,9 @@ def command(
             check.send([], standing)
             raise typer.Exit(check.state)
         else:
-            screen.show_status(standing, [e for e in listed if rules.show_muted or not e.muted])
+            screen.show_status(
+                standing, [event for event in listed if rules.show_muted or not event.muted]
+            )
         return None
     if not sources:
         raise UsageError("there is no source. Give a folder, a file or a server's address.")
@@ -189,7 +191,7 @@ def command(
         triage=triage,
         names_causes=not causes.no_contributors,
         problems=problems,
-        own_files=[each for each in own_files if each],
+        own_files=[path for path in own_files if path],
     )
     try:
         outcome = monitor.tick(clock, accept_changes=accept_changes)

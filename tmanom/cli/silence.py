@@ -59,7 +59,7 @@ def command(
     """Mute a place for a time, while the rest is still watched. With no window, list the silences.
 
     \b
-    tmanom silence --state /var/lib/tmanom --nodes AMS --window 22:00/4h --comment "line card"
+    tmanom silence --state /var/lib/tmanom --nodes AMS --window 22:00/4h
     tmanom silence --state /var/lib/tmanom --event 20260314T0230 --window 2d
     tmanom silence --state /var/lib/tmanom --end 5c1f
     tmanom silence --state /var/lib/tmanom

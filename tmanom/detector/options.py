@@ -36,7 +36,7 @@ class DetectOptions:
     limit: Limit = option(
         "calibrated", "The limit of Q: calibrated, jackson-mudholkar or box.", "NAME"
     )
-    alarms_per_day: float = option(2.0, "What the calibrated limit aims at.", "RATE")
+    alarms_per_day: float = option(2.0, "How many alarms to aim at.", "RATE")
     confidence: float = option(0.999, "Confidence of the other two limits.", "P")
     min_size: str | None = option(
         None,
