@@ -45,6 +45,7 @@ class Totals(NamedTuple):
     """Of one slice, from all records and not from the sample."""
 
     here: Rates  # at the place, without the earlier slices
+    noise: float  # the standard error of that excess, had its records come by chance
     everywhere: Rates
     usual_bps: float  # everywhere, before
     packet_bytes: float | None  # this and the rest are of the time when it ran, at the place
@@ -114,7 +115,9 @@ class Comparison:
         here = f"tm_is_here AND {_condition({}, earlier)}"
         ran = f"{here} AND {'tm_during' if question.sign > 0 else 'tm_before'} > 0"
         is_counted = f"{ran} AND tm_packets BETWEEN 1 AND 1e30"
+        part = f"tm_during - {question.growth!r} * tm_before"
         sums = {
+            "noise": f"sqrt(sum(if({here}, pow({part}, 2), 0)))",
             "before": f"sum(if({here}, tm_before, 0))",
             "during": f"sum(if({here}, tm_during, 0))",
             "all_before": "sum(tm_before)",
@@ -134,6 +137,7 @@ class Comparison:
         row = self._records.frame(query, list(sums)).reindex([0]).astype(object).fillna(0).iloc[0]
         return Totals(
             here=Rates(float(row["before"]), float(row["during"])),
+            noise=float(row["noise"]),
             everywhere=Rates(float(row["all_before"]), float(row["all_during"])),
             usual_bps=float(row["usual_bps"]),
             packet_bytes=float(row["bytes"] / row["packets"]) if row["packets"] else None,

@@ -23,6 +23,7 @@ _VECTOR_FIELDS = ("src_port", "tcp_flags", "proto", "dst_net")  # of addresses, 
 _MIN_VECTOR_SHARE = 0.2  # of a slice's excess, to be told apart from the rest of it
 _MIN_VECTOR_LIFT = 5  # that share, over its share of the usual traffic
 _MIN_UNEVEN_SHARE = 0.5  # of the change, which the contributors must explain together
+_MIN_PREFIX_ERRORS = 4  # standard errors; among thousands of prefixes, chance alone reaches 3
 _MIN_WHOLE_PURITY = 0.75  # of a network that has gone everywhere, and not only at one place
 
 
@@ -41,7 +42,7 @@ def search(comparison: Comparison) -> list[Found]:
         if not own or comparison.excess(own.totals.here) < _MIN_SHARE * change:
             break
         uneven = _unevenness(comparison, own.totals.here, rest) * comparison.excess(rest)
-        if uneven < _MIN_SHARE * change:
+        if uneven < _MIN_SHARE * change or _is_chance(comparison, own):
             break
         found.append(own)
         rest = Rates(rest.before - own.totals.here.before, rest.during - own.totals.here.during)
@@ -49,6 +50,14 @@ def search(comparison: Comparison) -> list[Found]:
     if found and _unevenness(comparison, named, comparison.place) >= _MIN_UNEVEN_SHARE:
         return found
     return _gone_everywhere(comparison) if comparison.question.sign < 0 else []
+
+
+def _is_chance(comparison: Comparison, found: Found) -> bool:
+    """A handful of unrelated records always lies in some prefix."""
+    ends = [value for value in found.values.values() if value.field.endswith("_net")]
+    if not ends or not all(value.shift for value in ends):
+        return False
+    return comparison.excess(found.totals.here) < _MIN_PREFIX_ERRORS * found.totals.noise
 
 
 def _unevenness(comparison: Comparison, part: Rates, whole: Rates) -> float:

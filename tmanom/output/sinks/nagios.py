@@ -11,7 +11,8 @@ from tmanom.output.sinks.wording import one_line
 
 OK, WARNING, CRITICAL, UNKNOWN = range(4)
 _STATES = ("OK", "WARNING", "CRITICAL", "UNKNOWN")
-_MOST_CHARACTERS = 200  # of each cause; NRPE cuts the whole line at 1,024
+# NRPE cuts the whole line, with its figures, at 1,024 characters.
+_LINE_CHARACTERS, _SUMMARY_CHARACTERS, _PROBLEM_CHARACTERS, _ANSWER_CHARACTERS = 900, 600, 200, 100
 _NOTABLE_COVERAGE = 0.99
 
 
@@ -33,7 +34,7 @@ class Nagios:
         if checkpoint.last_bin is not None:
             numbers.append(f"data_age={(now - checkpoint.last_bin).total_seconds():.0f}s")
         numbers.append(f"rejected={checkpoint.rejected}")
-        line = one_line(text, 4 * _MOST_CHARACTERS).replace("|", "/")
+        line = one_line(text, _LINE_CHARACTERS).replace("|", "/")
         print(f"TMANOM {_STATES[self.state]} - {line} | {' '.join(numbers)}", flush=True)
 
 
@@ -56,7 +57,7 @@ def _verdict(notices: Sequence[Notice], status: Status) -> tuple[int, str]:
         state, text = OK, ""
     if causes := status.blindness:
         state = CRITICAL if state == CRITICAL or status.stopped else UNKNOWN
-        leading = [one_line(cause, _MOST_CHARACTERS) for cause in causes[:2]]
+        leading = [one_line(cause, _PROBLEM_CHARACTERS) for cause in causes[:2]]
         return state, " ".join(leading if text.startswith(tuple(causes)) else [*leading, text])
     silenced = len(status.firing) - len(firing)
     calm = f"No open events but {silenced} under a silence." if silenced else "No open events."
@@ -74,8 +75,8 @@ def _remarks(checkpoint: Checkpoint) -> Iterator[str]:
 
 def _story(notice: Notice) -> str:
     event = notice.event
-    answers = [f"({one_line(answer, _MOST_CHARACTERS // 2)})" for answer in event.answers]
-    summary = one_line(event.summary, 2 * _MOST_CHARACTERS)
+    answers = [f"({one_line(answer, _ANSWER_CHARACTERS)})" for answer in event.answers]
+    summary = one_line(event.summary, _SUMMARY_CHARACTERS)
     return " ".join([summary, *answers, event.url or notice.explain or ""])
 
 

@@ -19,7 +19,8 @@ from tmanom.traffic.quantities import format_duration
 
 _VARIABLE = "TMANOM_WEBHOOK_URL"
 _ADDRESS = re.compile(r"(?i)https?://\S+")
-_CHAT_BATCH, _SUMMARY_CHARACTERS, _ANSWER_CHARACTERS = 3, 360, 160  # together under Slack's 3,000
+# A batch stays under Slack's 3,000 characters, and a summary has room for three contributors.
+_CHAT_BATCH, _SUMMARY_CHARACTERS, _ANSWER_CHARACTERS, _COMMAND_CHARACTERS = 2, 700, 160, 360
 MAX_WAIT_SECONDS = 10
 
 
@@ -65,7 +66,7 @@ class Webhook:
         parts = [opening, self._code(f"{event.summary}{label}", _SUMMARY_CHARACTERS)]
         parts += [self._code(answer, _ANSWER_CHARACTERS) for answer in event.answers]
         if event.url is None:
-            parts.append(self._code(notice.explain or event.id, _SUMMARY_CHARACTERS))
+            parts.append(self._code(notice.explain or event.id, _COMMAND_CHARACTERS))
         elif self._form == "slack":
             parts.append(f"<{html.escape(event.url)}|{event.id}>")
         else:
