@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from tmanom.answers.mark import marks_with
 from tmanom.classifier.labelling import label_key
 from tmanom.classifier.model import UNKNOWN
 from tmanom.errors import InputError
-from tmanom.events.answers.mark import marks_with
 from tmanom.events.event import Event
 from tmanom.ingest.context import Context
 from tmanom.ingest.files.documents import Document

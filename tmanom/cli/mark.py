@@ -38,8 +38,8 @@ def command(
     tmanom mark 20260314T0100 --undo --state /var/lib/tmanom
     tmanom mark --state /var/lib/tmanom
     """
-    from tmanom.events.answers.mark import Mark
-    from tmanom.events.answers.store import Answers
+    from tmanom.answers.mark import Mark
+    from tmanom.answers.store import Answers
     from tmanom.events.event import Verdict
     from tmanom.monitor.recall import recalling
     from tmanom.option_values import checked

@@ -13,7 +13,7 @@ from tmanom.options import option
 if TYPE_CHECKING:
     from zoneinfo import ZoneInfo
 
-    from tmanom.events.answers.silence import Silence
+    from tmanom.answers.silence import Silence
     from tmanom.monitor.recall import Recall
 
 log = logging.getLogger(__name__)
@@ -66,8 +66,8 @@ def command(
     """
     from msgspec.structs import replace
 
-    from tmanom.events.answers.silence import Silence
-    from tmanom.events.answers.store import Answers
+    from tmanom.answers.silence import Silence
+    from tmanom.answers.store import Answers
     from tmanom.monitor.recall import recalling
     from tmanom.output.answers import print_silences
     from tmanom.traffic.quantities import parse_time, parse_zone
@@ -102,8 +102,8 @@ def command(
 def _new_silence(new: NewSilence, recall: "Recall", zone: "ZoneInfo") -> "Silence":
     from secrets import token_hex
 
-    from tmanom.events.answers.silence import Silence, places_at
-    from tmanom.events.answers.store import VERSION, author
+    from tmanom.answers.silence import Silence, places_at
+    from tmanom.answers.store import VERSION, author
     from tmanom.events.rules.file import parse_matchers
     from tmanom.events.rules.places import Places
     from tmanom.events.rules.rule import Rules

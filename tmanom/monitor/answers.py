@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from tmanom.events.answers.mark import Mark, Marks
-from tmanom.events.answers.silence import Silence
-from tmanom.events.answers.store import Answers
+from tmanom.answers.mark import Mark, Marks
+from tmanom.answers.silence import Silence
+from tmanom.answers.store import Answers
 from tmanom.events.event import Event
 from tmanom.events.rules.rule import Rules
 from tmanom.monitor.state.state import State

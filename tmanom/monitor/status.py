@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, Protocol
 
 import pandas as pd
 
+from tmanom.answers.mark import Mark, Marks
+from tmanom.answers.store import Answers
 from tmanom.errors import InputError
-from tmanom.events.answers.mark import Mark, Marks
-from tmanom.events.answers.store import Answers
 from tmanom.events.event import Event
 from tmanom.monitor import health
 from tmanom.monitor.gauges import Readings, readings

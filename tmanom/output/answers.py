@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 import msgspec
 import pandas as pd
 
-from tmanom.events.answers.mark import SIZE_ALLOWANCE, Mark
-from tmanom.events.answers.silence import Silence
+from tmanom.answers.mark import SIZE_ALLOWANCE, Mark
+from tmanom.answers.silence import Silence
 from tmanom.output.records import json_text
 from tmanom.output.terminal import printable
 from tmanom.traffic.quantities import format_duration, format_rate

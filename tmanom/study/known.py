@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from tmanom.answers.mark import Mark, marks_with
 from tmanom.errors import InputError, UsageError
-from tmanom.events.answers.mark import Mark, marks_with
 from tmanom.ingest.context import Context
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.options import ReadOptions

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass, replace
 
-from tmanom.events.answers.mark import ESCALATION
+from tmanom.answers.mark import ESCALATION
 from tmanom.events.event import Event
 from tmanom.monitor.state.event_records import event_of
 from tmanom.monitor.state.notices import Change

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 import pandas as pd
 
-from tmanom.events.answers.store import Answer
+from tmanom.answers.store import Answer
 from tmanom.events.event import SILENCE, Direction
 from tmanom.events.location import Location
 from tmanom.events.rules.places import Pattern, Places

@@ -10,8 +10,8 @@ from typing import Any
 
 import msgspec
 
+from tmanom.answers.store import VERSION, Answer, Answers, author
 from tmanom.errors import InputError
-from tmanom.events.answers.store import VERSION, Answer, Answers, author
 from tmanom.events.event import STALE_FEED, Direction, Event, Marked, Severity, Verdict
 from tmanom.events.parameters import EventParameters
 from tmanom.events.rules.rule import with_severity
