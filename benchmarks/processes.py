@@ -27,8 +27,8 @@ class Row(NamedTuple):
 
     def __str__(self):
         ours, theirs = (
-            f"{each:,.{0 if each >= 100 else 1 if each >= 10 else 2}f} {self.unit}"
-            for each in (self.ours, self.theirs)
+            f"{figure:,.{0 if figure >= 100 else 1 if figure >= 10 else 2}f} {self.unit}"
+            for figure in (self.ours, self.theirs)
         )
         ratio = f"{self.ours / self.theirs:.2f}"
         return f"| {self.work} | {ours} | {self.beside} | {theirs} | {ratio} | {self.aim or ''} |"
@@ -70,7 +70,8 @@ def synthetic(folder, nodes, days):
 
 
 def two_weeks(folder):
-    """Abilene's file and its name, or without TMANOM_SHARED a synthetic one of its size."""
-    if shared := os.environ.get("TMANOM_SHARED"):
-        return Path(shared, "data/abilene-2004.parquet"), "two weeks of Abilene"
+    """Abilene's file and its name, or where that is absent a synthetic one of its size."""
+    data = Path(os.environ.get("TMANOM_DATA") or Path(__file__).parents[1] / "data/public")
+    if (abilene := data / "abilene-2004.parquet").exists():
+        return abilene, "two weeks of Abilene"
     return synthetic(folder, 12, 14), "two weeks of 144 synthetic flows"

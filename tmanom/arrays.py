@@ -17,14 +17,6 @@ CACHED_CELLS = 1 << 18  # so many stay in the processor's cache
 _ROW_BLOCK_CELLS = 1 << 21
 
 
-def keep_freed_memory() -> None:
-    """Before a loop with temporary arrays of megabytes, which would else be paged in each time.
-
-    glibc keeps twice the largest block that was ever freed, if that is under 32 MiB.
-    """
-    np.empty(31 << 20, np.uint8)
-
-
 def by_rows(work: Callable[[Floats], Floats], cells: Floats) -> Floats:
     """`work` on `cells`, which must treat each row alone. It runs in blocks, on all cores."""
     blocks = cached_rows(len(cells), cells[:1].size)
@@ -44,14 +36,6 @@ def pick(cells: Floats, columns: Ints, fill: float) -> Floats:
         picked = cells.take(columns, axis=-1)
     picked[..., columns < 0] = fill
     return picked
-
-
-def with_spare(cells: Floats, spare: float = 0) -> Floats:
-    """A copy of one row with a cell after it, which stands for a column -1."""
-    wider = np.empty(len(cells) + 1, cells.dtype)
-    wider[-1] = spare
-    wider[:-1] = cells
-    return wider
 
 
 def or_zero(cells: Floats) -> Floats:

@@ -11,12 +11,12 @@ from tmanom.ingest.options import ReadOptions
 from tmanom.study.options import EvaluateDetector, EvaluateOptions
 
 Section = Annotated[
-    Literal["rows", "kinds", "sizes"],
+    Literal["rows", "kinds", "sizes", "paging"],
     typer.Option(
         "--section",
         metavar="NAME",
         rich_help_panel=OUTPUT,
-        help="Which table --format csv prints: rows, kinds or sizes.",
+        help="Which table --format csv prints: rows, kinds, sizes or paging.",
     ),
 ]
 
@@ -30,14 +30,15 @@ def command(
     section: Section = "rows",
     report: Report = None,
 ) -> None:
-    """Compare methods and simple baselines on incidents, at an equal alarm budget.
+    """Measure what would be caught and paged on your traffic, beside simple baselines.
 
     \b
     tmanom evaluate traffic.parquet
-    tmanom evaluate traffic.parquet --method all --alarms-per-day 1 --report methods.html
+    tmanom evaluate traffic.parquet --method all --report methods.html
     tmanom evaluate traffic.parquet --suite subtle
+    tmanom evaluate traffic.parquet --suite pages
     tmanom evaluate traffic.parquet --suite links --routing links.csv
-    tmanom evaluate traffic.parquet --incidents tickets.csv --timezone Europe/Paris
+    tmanom evaluate traffic.parquet --incidents tickets.csv
     """
     from tmanom.output.evaluation import evaluation_sheets
     from tmanom.output.records import json_text
