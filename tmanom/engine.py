@@ -52,7 +52,9 @@ class Engine:
             self.memory.since = self.memory.since or scored.traffic.time_of(rows.start)
             if day not in self.habits:
                 time = max(_midnight(day, history.zone), self.memory.since)
-                self.habits[day] = Habits.learn(history, time, day, keys, self.rules, self.limits)
+                self.habits[day] = Habits.learn(
+                    history, time, day, keys=keys, rules=self.rules, limits=self.limits
+                )
             habits = self.habits[day]
             bins = Bins(scored, rows, history, habits.shape, self.limits)
             events = OpenEvents(self.memory, bins, is_held)

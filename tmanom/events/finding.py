@@ -100,6 +100,7 @@ def outage(now: Bin, dark: Ints, crossing: Crossing, spells: Sequence[Spell]) ->
 def of_dark_links(
     now: Bin,
     dark: Ints,
+    *,
     is_untold: Bools,
     crossing: Crossing,
     spells: Sequence[Spell],

@@ -132,8 +132,14 @@ class Tracker:
         for dark in finding.dark_sets(now, crossing, self.keys):
             is_untold, spells = self._untold(-1, None), events.spells(now)
             if now.columns.network == "links":
-                down = events.down()
-                for change in finding.of_dark_links(now, dark, is_untold, crossing, spells, down):
+                for change in finding.of_dark_links(
+                    now,
+                    dark,
+                    is_untold=is_untold,
+                    crossing=crossing,
+                    spells=spells,
+                    down=events.down(),
+                ):
                     events.admit(change)
             elif is_untold[dark].any() and (outage := finding.outage(now, dark, crossing, spells)):
                 events.admit(outage, must_page=True)

@@ -75,6 +75,7 @@ class Habits:
         history: History,
         time: datetime,
         day: int,
+        *,
         keys: Keys,
         rules: Rules,
         limits: EventParameters,

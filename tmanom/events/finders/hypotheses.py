@@ -66,8 +66,10 @@ class Hypotheses:
             flows, place = self.members[group], self._at(group)
             usual = self._usual_loads[group]
             found.append(self._in_proportion(white, usual, flows, place, len(self.members)))
-            found += self._some_flows(white, group, sign, min(each.cost for each in found) + CLOSE)
-        return sorted((each for each in found if each.changes.any()), key=lambda each: each.cost)
+            best = min(account.cost for account in found)
+            found += self._some_flows(white, group, sign, best + CLOSE)
+        changed = [account for account in found if account.changes.any()]
+        return sorted(changed, key=lambda account: account.cost)
 
     def rivals(self, ranked: Sequence[Hypothesis]) -> list[Hypothesis]:
         """Those at other places that fit about as well as the first, and the flows on its route."""
@@ -92,7 +94,7 @@ class Hypotheses:
             # Only a flow with an end at a named node can be, and asking each flow is slow.
             named = [self.nodes.index(node) for node in location.nodes]
             held = np.full(len(self.flows), not named)
-            for group in (*named, *(len(self.nodes) + each for each in named)):
+            for group in (*named, *(len(self.nodes) + node for node in named)):
                 held[self.members[group]] = [
                     location.holds(self.flows[flow]) for flow in self.members[group].tolist()
                 ]
@@ -135,9 +137,9 @@ class Hypotheses:
         is_twin = np.isclose(fits, fits[costs.argmin()] if len(flows) else 0, 1e-9)
         near = np.flatnonzero(is_twin | (costs <= np.sort(costs)[:_SHORTLIST].max(initial=-np.inf)))
         order = near[np.lexsort((-self.usual[flows[near]], costs[near]))]
-        for each in order[(np.arange(len(order)) < _SHORTLIST) | is_twin[order]].tolist():
-            where = Location.between(*self.flows[flows[each]])
-            yield Hypothesis(float(costs[each]), where, flows[[each]], changes[[each]])
+        for index in order[(np.arange(len(order)) < _SHORTLIST) | is_twin[order]].tolist():
+            where = Location.between(*self.flows[flows[index]])
+            yield Hypothesis(float(costs[index]), where, flows[[index]], changes[[index]])
 
     def _in_proportion(
         self, white: Floats, pattern: Floats, flows: Ints, location: Location, choices: int
@@ -197,11 +199,11 @@ class Hypotheses:
         gain = matches[new] - matches[old]
         moved = gain * np.square(scales[origin, *ends], dtype=float)
         costs = self._cost(white, moved * gain, choices) + self._loss_cost(old, -moved)
-        for each in np.argsort(costs, kind="stable")[:_SHORTLIST]:
-            flows = np.array([old[each], new[each]])
+        for pair in np.argsort(costs, kind="stable")[:_SHORTLIST]:
+            flows = np.array([old[pair], new[pair]])
             left, went = ((Location.between(*self.flows[flow]),) for flow in flows)
-            changes = moved[each] * np.array([-1, 1])
-            yield Hypothesis(float(costs[each]), Location.move(left, went), flows, changes)
+            changes = moved[pair] * np.array([-1, 1])
+            yield Hypothesis(float(costs[pair]), Location.move(left, went), flows, changes)
 
     @cached_property
     def _pairs(self) -> tuple[Ints, Floats, int]:

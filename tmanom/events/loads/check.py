@@ -96,7 +96,9 @@ class LinkCheck:
             end = bins.traffic.time_of(row + 1).to_pydatetime()
             rows = slice(row + 1 - length, row + 1)
             if lasts[row].any() and (
-                found := unrecorded.mismatch(bins, rows, excess, lasts[row], own, limits)
+                found := unrecorded.mismatch(
+                    bins, rows, excess, lasts[row], known=own, limits=limits
+                )
             ):
                 if unrecorded.is_explained(
                     found, others, self.routing, max(limits.together, 2 * step)

@@ -56,6 +56,7 @@ def mismatch(
     rows: slice,
     excess: Floats,
     is_high: Bools,
+    *,
     known: Sequence[Track],
     limits: EventParameters,
 ) -> Track | None:
