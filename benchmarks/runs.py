@@ -70,7 +70,8 @@ class Results:
         with ProcessPoolExecutor(initializer=logging.disable) as pool:
             jobs = [pool.submit(job) for job in others]
             judged = [
-                pool.submit(_judge, *key, own, with_events, seeds) for key, own in shared.items()
+                pool.submit(_judge, *key, own, with_events=with_events, seeds=seeds)
+                for key, own in shared.items()
             ]
             self.cases = {case: found for job in judged for case, found in job.result().items()}
             self.others = [job.result() for job in jobs]
@@ -83,7 +84,7 @@ class Results:
         return np.mean([self.cases[case][1][field] for case in cases])
 
 
-def _judge(week, trial_suite, variant, cases, with_events, seeds):
+def _judge(week, trial_suite, variant, cases, *, with_events, seeds):
     began = process_time()
     with ExitStack() as changes:
         if variant.patch:

@@ -110,7 +110,7 @@ def detect(
     triage = Triage.load(labels, rules, reading.timezone)
     with open_causes(cause_options, reading) as causes:
         span = _text(since), _text(until)
-        traffic, settings, start = load(sources, reading, detector, *span, causes.report)
+        traffic, settings, start = load(sources, reading, detector, *span, report=causes.report)
         with writing_expected(path, traffic) as write:
             found = detect_events(traffic, settings, start, rules=triage.rules, on_scored=write)
         found = triage.applied_to(found, traffic, show_muted=rules.show_muted)

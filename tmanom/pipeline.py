@@ -36,6 +36,7 @@ def load(
     options: DetectOptions,
     since: str | None = None,
     until: str | None = None,
+    *,
     report: Report | None = None,
 ) -> tuple[TrafficMatrix, Settings, pd.Timestamp | None]:
     """Options are checked before anything is read, so that a typo fails at once."""

@@ -55,7 +55,7 @@ class Scene:
         events = self.found.events
         (event,) = (each for each in events if each.start <= time < each.end)
         scores = self.found.scores["score"]
-        return explain_event(event, events, self.traffic, scores, self.zone, self.routing)
+        return explain_event(event, events, self.traffic, scores, self.zone, routing=self.routing)
 
     def said(self, time, capsys):
         print_explanation(self.explained(time), self.zone)

@@ -56,7 +56,9 @@ def describe(event: Event, trace: Trace, zone: ZoneInfo) -> Features:
     features |= _peak(event, trace) | _places("flow", trace.flows, np.abs(change))
     for view, ends in zip(("ingress", "egress"), zip(*trace.flows, strict=True), strict=True):
         nodes, groups = np.unique(ends, return_inverse=True)
-        features |= _node_view(view, groups, change, residual, expected, clear)
+        features |= _node_view(
+            view, groups, change, residual=residual, expected=expected, clear=clear
+        )
         features |= _places(view, nodes.tolist(), _by(groups, np.abs(change)))
     return features | ({COUNTED[event.measure]: 1.0} if event.measure in COUNTED else {})
 
@@ -79,7 +81,7 @@ def _flow_view(change: Floats, residual: Floats, expected: Floats) -> Features:
 
 
 def _node_view(
-    view: str, groups: Ints, change: Floats, residual: Floats, expected: Floats, clear: Floats
+    view: str, groups: Ints, change: Floats, *, residual: Floats, expected: Floats, clear: Floats
 ) -> Features:
     """The change by node, and within the node that has most of it."""
     net, moved = _by(groups, change), _by(groups, np.abs(change))

@@ -59,6 +59,7 @@ class Methods(DetectOptions):
 
 
 def command(
+    *,
     sources: Sources,
     options: Methods,
     reading: ReadOptions,

@@ -36,6 +36,7 @@ Expected = Annotated[
 
 
 def command(
+    *,
     sources: Sources,
     options: DetectOptions,
     rules: RuleOptions,
@@ -69,7 +70,9 @@ def command(
     check_outputs({"--scores": scores, "--expected": expected, "--report": report}, inputs)
     triage = Triage.load(labels, rules, reading.timezone)
     with open_causes(cause_options, reading) as causes:
-        traffic, settings, start = load(sources, reading, options, since, until, causes.report)
+        traffic, settings, start = load(
+            sources, reading, options, since, until, report=causes.report
+        )
         with writing_expected(expected, traffic) as write:
             found = detect_events(
                 traffic,

@@ -22,6 +22,7 @@ Section = Annotated[
 
 
 def command(
+    *,
     sources: Sources,
     options: EvaluateOptions,
     detector: EvaluateDetector,  # type: ignore[valid-type]

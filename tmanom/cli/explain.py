@@ -107,19 +107,22 @@ def command(
             {"--report": report}, [*sources, labels.model, rules.rules, *vars(reading).values()]
         )
         found, zone = _from_sources(
-            sources, wanted, options, reading, cause_options, labels, rules, since, until
+            sources,
+            wanted,
+            options=options,
+            reading=reading,
+            cause_options=cause_options,
+            labels=labels,
+            rules=rules,
+            since=since,
+            until=until,
         )
     else:
         from tmanom.monitor.state.store import FILE_NAME
 
         groups = options, replace(reading, timezone=None), labels
-        if (
-            sources
-            or since
-            or until
-            or rules.rules
-            or any(group != type(group)() for group in groups)
-        ):
+        has_options = any(group != type(group)() for group in groups)
+        if sources or since or until or rules.rules or has_options:
             raise UsageError(
                 "--state holds the traffic, the events and their settings. Beside it, give only "
                 "--event, --place, --at, --timezone, --show-muted, --format and --report."
@@ -145,6 +148,7 @@ def command(
 def _from_sources(
     sources: list[str],
     wanted: _Wanted,
+    *,
     options: DetectOptions,
     reading: ReadOptions,
     cause_options: CauseOptions,
@@ -162,18 +166,22 @@ def _from_sources(
 
     triage = Triage.load(labels, rules, reading.timezone)
     with open_causes(cause_options, reading) as causes:
-        traffic, settings, start = load(sources, reading, options, since, until, causes.report)
+        traffic, settings, start = load(
+            sources, reading, options, since, until, report=causes.report
+        )
         found = detect_events(traffic, settings, start, rules=triage.rules)
         events = triage.applied_to(found, traffic, show_muted=True).events
         listed = [event for event in events if rules.show_muted or not event.muted]
         zone, scores = settings.zone, found.scores["score"]
         if wanted.event is None:
             span = parse_span(wanted.at, zone, traffic.end)
-            return explain_place(wanted.place or "", span, listed, traffic, scores, zone), zone
+            return explain_place(
+                wanted.place or "", span, listed, traffic, scores=scores, zone=zone
+            ), zone
         hint = "Give the same options, and the same --since, as to `detect`."
         event = find_event(wanted.event, events, zone, hint)
         [event] = causes.added_to([event], traffic, zone)
-    return explain_event(event, listed, traffic, scores, zone, settings.routing), zone
+    return explain_event(event, listed, traffic, scores, zone, routing=settings.routing), zone
 
 
 def _from_state(
@@ -193,7 +201,7 @@ def _from_state(
                 raise InputError(f"{state} holds no traffic yet. Explain from the source.")
             span, scores = parse_span(wanted.at, zone, traffic.end), recall.scores(traffic.start)
             place, own_zone = wanted.place or "", recall.settings.zone
-            return explain_place(place, span, listed, traffic, scores, own_zone), zone
+            return explain_place(place, span, listed, traffic, scores=scores, zone=own_zone), zone
         event = find_event(wanted.event, events, zone, "`tmanom monitor --events` lists them.")
         found = recall.explainer([event], listed)(event)
     if not (found.places or found.loads):

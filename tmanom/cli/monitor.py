@@ -157,7 +157,14 @@ def command(
         reviews=bool(since or report),
     )
     if events:
-        return _review(state, since, report, clock, reading.timezone, output_format)
+        return _review(
+            state,
+            since=since,
+            report=report,
+            now=clock,
+            timezone=reading.timezone,
+            form=output_format,
+        )
     if status or accept is not None or (nagios and not sources):
         with open_store(state, write=False) as store:  # let go before a pager holds up the ticks
             standing = Status.load(store, clock or wall_clock())
@@ -217,6 +224,7 @@ def _site(sinks: SinkOptions) -> "Site | None":
 
 def _review(
     state: Path,
+    *,
     since: str | None,
     report: Path | None,
     now: "pd.Timestamp | None",

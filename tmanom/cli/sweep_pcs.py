@@ -24,6 +24,7 @@ Section = Annotated[
 
 
 def command(
+    *,
     sources: Sources,
     options: SweepOptions,
     detector: SweepDetector,  # type: ignore[valid-type]

@@ -1,6 +1,7 @@
 """`tmanom synth`: write synthetic traffic with known incidents."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def command(
+    *,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="Parquet or CSV file to write.")
     ],
@@ -76,7 +78,6 @@ def command(
     tmanom synth -o carrier.parquet --nodes 100 --days 21 --incidents 0
     """
     from tmanom.output.canonical import check_target, write_traffic
-    from tmanom.output.records import csv_text
     from tmanom.study.incidents import truth_columns
     from tmanom.study.synth import synthesize
     from tmanom.study.synth_links import (
@@ -101,7 +102,7 @@ def command(
         matrix, _ = synthesize(
             nodes=4 if nodes is None else nodes, days=days or 7, step=length, seed=seed, incidents=0
         )
-        _write_records(matrix, output, truth, kinds, incidents, seed)
+        _write_records(matrix, output, truth, kinds=kinds, count=incidents, seed=seed)
         return
     nodes, days = 12 if nodes is None else nodes, days or 21
     if (link_loads or topology) and nodes > MAX_BACKBONE_NODES:
@@ -123,13 +124,9 @@ def command(
         if link_loads:
             write_traffic(loads, link_loads, note=note)
         if topology:
-            with atomic_path(topology) as partial:
-                text = csv_text(TOPOLOGY_COLUMNS, topology_rows(routing))
-                partial.write_text(text, encoding="utf-8")
+            _write_csv(topology, TOPOLOGY_COLUMNS, topology_rows(routing))
     if truth:
-        with atomic_path(truth) as partial:
-            rows = (incident.record() for incident in planted)
-            partial.write_text(csv_text(truth_columns(matrix), rows), encoding="utf-8")
+        _write_csv(truth, truth_columns(matrix), [incident.record() for incident in planted])
     log.info(
         f"Wrote {output}: {len(matrix):,} bins of {len(matrix.flows):,} synthetic flows; "
         f"incidents planted: {len(planted)}."
@@ -142,18 +139,23 @@ def _write_records(
     traffic: "TrafficMatrix",
     output: Path,
     truth: Path | None,
+    *,
     kinds: list[str] | None,
     count: int | None,
     seed: int,
 ) -> None:
-    from tmanom.output.records import csv_text
     from tmanom.study.synth_records import KINDS, TRUTH_COLUMNS, plan, write_records
 
     planted = plan(traffic, parse_names(kinds or ["all"], KINDS, "--kinds"), count, seed)
     with atomic_path(output) as partial:
         write_records(traffic, planted, partial, seed)
     if truth:
-        with atomic_path(truth) as partial:
-            rows = (incident.record(traffic) for incident in planted)
-            partial.write_text(csv_text(TRUTH_COLUMNS, rows), encoding="utf-8")
+        _write_csv(truth, TRUTH_COLUMNS, [incident.record(traffic) for incident in planted])
     log.info(f"Wrote {output}: synthetic flow records; incidents planted: {len(planted)}.")
+
+
+def _write_csv(path: Path, columns: Sequence[str], rows: Sequence[dict[str, object]]) -> None:
+    from tmanom.output.records import csv_text
+
+    with atomic_path(path) as partial:
+        partial.write_text(csv_text(columns, rows), encoding="utf-8")

@@ -99,7 +99,9 @@ class Recall:
         def explain(event: Event) -> Explanation:
             own = traffic if traffic and traffic.start < event.end else None
             followed = self.state.journal.with_sides(event)
-            return explain_event(followed, listed, own, scores, self.settings.zone, self.routing)
+            return explain_event(
+                followed, listed, own, scores, self.settings.zone, routing=self.routing
+            )
 
         return explain
 

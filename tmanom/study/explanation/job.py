@@ -76,6 +76,7 @@ def explain_event(
     traffic: TrafficMatrix | None,
     scores: pd.Series | None,
     zone: ZoneInfo,
+    *,
     routing: Routing | None = None,
 ) -> Explanation:
     """`scores` are those of `traffic`. Either is None if it is gone."""

@@ -40,6 +40,7 @@ def explain_place(
     span: tuple[pd.Timestamp, pd.Timestamp],
     events: Sequence[Event],
     traffic: TrafficMatrix,
+    *,
     scores: pd.Series | None,
     zone: ZoneInfo,
 ) -> Explanation:
