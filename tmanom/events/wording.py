@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -70,6 +71,8 @@ def _after_traffic(place: Location) -> str:
         "router": "from and to ",
         "link": "on ",
     }
+    if {words.get(part.scope) for part in place.parts} == {"of "}:
+        return f"of {listed([str(part) for part in place.parts])}"
     return listed([words.get(part.scope, "") + str(part) for part in place.parts])
 
 
@@ -83,16 +86,8 @@ def _subject(event: Event) -> str:
 def _others(event: Event) -> str:
     if not (others := event.location.also):
         return ""
-    names = _after_traffic(
-        Location(
-            others[0].scope,
-            others[0].origin,
-            others[0].destination,
-            links=others[0].links,
-            also=others[1:],
-        )
-    )
-    return f"; so did that {names}"
+    names = _after_traffic(replace(others[0], also=others[1:]))
+    return f"; so did {names}" if others[0].scope == "flow" else f"; so did that {names}"
 
 
 def _of_traffic(event: Event, track: Track) -> str:

@@ -7,13 +7,13 @@ both, on their own scale, and a rule may set fixed ones.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import compress
 
 import numpy as np
 
-from tmanom.arrays import Floats, Ints, column_blocks
+from tmanom.arrays import Floats, Ints
 from tmanom.events.finders.keys import Keys
 from tmanom.events.history import History, Stretch
 from tmanom.events.parameters import EventParameters
@@ -69,29 +69,39 @@ class Habits:
     nodes: tuple[str, ...]  # those that have carried traffic
     bounds: tuple[Bounds, ...]
 
-    @classmethod
-    def learn(
-        cls,
-        history: History,
-        time: datetime,
-        day: int,
-        *,
-        keys: Keys,
-        rules: Rules,
-        limits: EventParameters,
-    ) -> Habits:
-        past = history.learned_by(time)
-        if not past.traffic.present.any():  # after a gap that outlasted the history
-            fixed = _fixed_bounds(history, keys, rules)
-            return cls(shape=np.ones(1), nodes=history.columns.nodes, bounds=tuple(fixed))
-        learner = _Learner(past, day, history, keys, limits)
-        bounds = [learner.outages(), *learner.watched(rules), *_fixed_bounds(history, keys, rules)]
-        return cls(
-            shape=learner.shape(), nodes=_nodes_by(time, past, history), bounds=tuple(bounds)
+
+class WeeklyHabits:
+    """What one span of history says of each day of the week. A review's first days share one."""
+
+    def __init__(
+        self, history: History, time: datetime, keys: Keys, rules: Rules, limits: EventParameters
+    ) -> None:
+        self.history, self.past = history, history.learned_by(time)
+        self.fixed = tuple(_fixed_bounds(history, keys, rules))
+        self.shape: Floats = np.ones(WEEK_DAYS)
+        self.learned: tuple[Bounds, ...] = ()
+        if self.past.traffic.present.any():  # a gap may outlast the history
+            learner = _Learner(self.past, history, keys, limits)
+            self.shape, self.learned = learner.shape(), (learner.outages(), *learner.watched(rules))
+
+    def holds_at(self, time: datetime) -> bool:
+        past = self.history.learned_by(time).traffic
+        return (past.start, past.end) == (self.past.traffic.start, self.past.traffic.end)
+
+    def on(self, day: int, time: datetime) -> Habits:
+        slots = len(self.shape) // WEEK_DAYS
+        today = slice(day % WEEK_DAYS * slots, (day % WEEK_DAYS + 1) * slots)
+        learned = (replace(bounds, rates=bounds.rates[today].copy()) for bounds in self.learned)
+        return Habits(
+            shape=self.shape[today],
+            nodes=_nodes_by(time, self.past, self.history),
+            bounds=(*learned, *self.fixed),
         )
 
 
 def _nodes_by(time: datetime, past: Stretch, history: History) -> tuple[str, ...]:
+    if not past.traffic.present.any():
+        return history.columns.nodes
     start = past.traffic.time_of(int(past.traffic.present.argmax()))
     cells = past.between(start, max(time, start + _FIRST_HOURS)).cells("bits")
     has_carried = np.fmax.reduce(cells, axis=0, initial=0) > 0
@@ -116,23 +126,23 @@ def _fixed_bounds(history: History, keys: Keys, rules: Rules) -> Iterator[Bounds
 
 
 class _Learner:
+    """Its bounds have a rate for each slot of the week."""
+
     def __init__(
-        self, past: Stretch, day: int, history: History, keys: Keys, limits: EventParameters
+        self, past: Stretch, history: History, keys: Keys, limits: EventParameters
     ) -> None:
         self.past, self.history, self.keys, self.limits = past, history, keys, limits
         self.slots = slots_a_day(history.step)
-        self.today = slice(day % WEEK_DAYS * self.slots, (day % WEEK_DAYS + 1) * self.slots)
 
     def _weeks(self, keys: Ints, measure: Measure) -> Iterator[tuple[Floats, Floats]]:
         """The rates of a few keys at a time, and their usual week."""
-        rates = self.keys.rates(self.past.cells(measure), keys)
-        for columns in column_blocks(*rates.shape):
-            block = since_birth(np.ascontiguousarray(rates[:, columns]), self.past.clock)
-            yield block, Days.of(block, self.past.clock, self.slots).usual_week()
+        for block in self.keys.in_blocks(self.past.cells(measure), keys):
+            rates = since_birth(block, self.past.clock)
+            yield rates, Days.of(rates, self.past.clock, self.slots).usual_week()
 
     def shape(self) -> Floats:
         ((_, week),) = self._weeks(np.zeros(1, np.intp), "bits")
-        usual = np.mean(around(week), axis=0)[self.today, 0]
+        usual = np.mean(around(week), axis=0)[:, 0]
         return np.asarray(usual.clip(self.limits.idle_share * usual.max() or 1), float)
 
     def outages(self) -> Bounds:
@@ -158,11 +168,11 @@ class _Learner:
         return Bounds(measure="bits", sign=-1, keys=keys, rates=rates, bins=bins)
 
     def _lows(self, keys: Ints, bins: int, rank: float = BUSY_RANK) -> tuple[Floats, Floats]:
-        """Today's least usual rates, and each past day's lowest share of such."""
+        """The least usual rates, and each past day's lowest share of such."""
         usual, lows = [], []
         for rates, week in self._weeks(keys, "bits"):
             least = least_busy(week, self.limits.idle_share, rank)
-            usual.append(least[self.today])
+            usual.append(least)
             lows.append(daily_lows(rates, self.past.clock, least, bins))
         return np.hstack(usual), np.hstack(lows)
 
@@ -211,7 +221,7 @@ class _Learner:
             burst = quantile(bursts, 1 - limits.watched_odd_days).clip(0)
             # A key that has never carried anything has no scale of its own.
             high = np.where(usual + burst > 0, usual + burst, np.nan)
-            highs.append(high[self.today])
+            highs.append(high)
             ratios.append(by_day(np.fmax, lasting / high[week_slot(clock, self.slots)], clock))
         return np.asarray(np.hstack(highs) * _factor(np.hstack(ratios), limits.watched_rise, aim))
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from tmanom.arrays import Floats, Ints, has_unknown, row_blocks
+from tmanom.arrays import Floats, Ints, column_blocks, has_unknown, row_blocks
 from tmanom.events.columns import Columns
 from tmanom.events.history import known_sum
 from tmanom.events.location import NETWORK, Location
@@ -64,6 +64,17 @@ class Keys:
         if key >= self._first_column:
             return self.columns.place(key - self._first_column)
         return self.columns.node_place(key - 1) if key else NETWORK
+
+    def in_blocks(self, cells: Floats, keys: Ints) -> Iterator[Floats]:
+        """As `rates`, a few of the sorted `keys` at a time. Only sums are held all at once."""
+        runs = np.split(keys, np.searchsorted(keys, [self._first_column, self._first_group]))
+        for run, are_columns in zip(runs, (False, True, False), strict=True):
+            sums = cells[:, :0] if are_columns else self.rates(cells, run)
+            for block in column_blocks(len(cells), len(run)) if len(run) else ():
+                if are_columns:
+                    yield cells.take(run[block] - self._first_column, axis=1)
+                else:
+                    yield np.ascontiguousarray(sums[:, block])
 
     def rates(self, cells: Floats, keys: Ints) -> Floats:
         """Bins by `keys`: the sum of what was measured, or NaN where nothing was."""
