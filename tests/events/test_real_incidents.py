@@ -203,6 +203,11 @@ def test_a_move_of_ingress_is_one_shift_and_no_sampling_change(geant):
     assert (event.kind, event.where) == ("shift", "from ingress 13 to ingress 4")
 
 
+def test_a_move_and_its_return_after_it_was_let_go_are_one_event(geant):
+    events = geant("2005-01-17 01:00", "2005-01-17 18:00")
+    assert [event.kind for event in events if "13" in event.location.nodes] == ["shift"]
+
+
 def test_a_node_that_dies_for_good_is_no_shift(shared):
     frame = table(shared / "data/geant-2005.parquet")["2005-01-11":"2005-01-26"].copy()
     frame.loc["2005-01-25 08:00":, flows_to(frame, "4")] = 0

@@ -107,6 +107,11 @@ class Past:
             return high if sign > 0 else low
         return max(recent, low) if sign > 0 else min(recent, high)
 
+    def usual_step(self, sign: int) -> float:
+        """How far the place often goes that way, from one bin to the next."""
+        steps = quantile(sign * np.diff(self.rates), self.limits.usual_quantile)
+        return float(np.nan_to_num(steps))
+
     def is_ordinary(self, rate: float, sign: int, clock: float) -> bool:
         """Whether the place has gone as far at that time of day, on more than an odd day."""
         same_time = self._days.rates[:, int(clock % 1 * self._slots), 0]

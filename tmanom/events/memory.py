@@ -46,10 +46,13 @@ class Memory:
 
 
 def spells_of(track: Track, now: datetime, limits: EventParameters) -> list[Spell]:
-    """A change that was accepted by its age, or long ago, is the normal and has none."""
+    """A rise that was accepted by its age, or long ago, is the normal and has none.
+
+    A fall keeps its own, so that the return to the usual traffic is no news.
+    """
     is_lately_accepted = track.by_person and now - track.end < limits.accepted_return
     is_abnormal = track.is_open or track.state == "recovered" or is_lately_accepted
-    if track.kind in SILENT_KINDS or not is_abnormal:
+    if track.kind in SILENT_KINDS or track.state == "merged":
         return []
     spells = [
         Spell(
@@ -64,6 +67,7 @@ def spells_of(track: Track, now: datetime, limits: EventParameters) -> list[Spel
             has_gone=track.state == "recovered",
         )
         for side, extent in zip(track.sides, track.extents, strict=True)
+        if is_abnormal or side.sign < 0
     ]
     if track.kind != "link-failure" or not spells:
         return spells

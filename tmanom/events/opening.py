@@ -151,7 +151,10 @@ def _is_real(change: Change, past: Past, baseline: Baseline, columns: Ints, sign
     """Whether the place itself has changed, and not only what the detector expects of it."""
     seen, now, limits = change.seen, change.seen.now, change.began.limits
     expected = float(baseline.at(np.array(now.clock)))
-    least = max(limits.real_share * seen.size(columns, sign), limits.least_change * expected)
+    noise = np.clip(
+        past.usual_step(sign), limits.least_change * expected, limits.real_share * expected
+    )
+    least = max(limits.real_share * seen.size(columns, sign), float(noise))
     if sign < 0:
         if min(baseline.level, expected) <= baseline.idle:
             return False  # it is idle by habit at this hour
