@@ -7,6 +7,7 @@ from calm import START, calm_traffic
 from tmanom.api import detect
 
 DAY, HOUR = pd.Timedelta("1D"), pd.Timedelta("1h")
+TODAY = START + 15 * DAY
 
 
 def calm(nodes=8, days=16):
@@ -96,3 +97,70 @@ def test_a_flood_early_in_a_review_is_not_its_own_highest_half_hour():
     frame.loc[during(frame, onset, HOUR), frame.columns.str.endswith("P1")] *= 6
     (event,) = (own for own in detect(frame).events if own.start == onset)
     assert (event.where, event.severity) == ("to P1", "critical")
+
+
+def later(frame, flows, hours, factor):
+    """Scale those flows from so many hours into the day that is scored."""
+    frame.loc[frame.index >= TODAY + hours * HOUR, frame.columns.str.contains(flows)] *= factor
+    return frame
+
+
+def at_place(frame, where):
+    return [event for event in detect(frame, since=TODAY).events if event.where == where]
+
+
+def test_a_flood_that_shrinks_to_one_that_would_page_has_not_ended():
+    (event,) = at_place(later(later(calm(6), "P2$", 8, 40), "P2$", 11, 1 / 8), "to P2")
+    assert (event.ongoing, event.severity) == (True, "critical")
+
+
+def test_a_short_burst_does_not_excuse_a_flood_that_lasts():
+    frame = later(calm(6), "P2$", 14, 10)
+    frame.loc[TODAY + 8 * HOUR, frame.columns.str.endswith("P2")] *= 12
+    burst, flood = at_place(frame, "to P2")
+    assert (burst.severity, flood.severity, flood.repeats) == ("warning", "critical", 1)
+
+
+def test_a_large_flow_that_stays_down_as_its_node_returns_is_told():
+    frame = later(calm(6), "P3->P2", 8, 0)
+    frame.loc[during(frame, TODAY + 8 * HOUR, 4 * HOUR), frame.columns.str.endswith("P2")] = 0
+    (event,) = at_place(frame, "P3->P2")
+    assert (event.kind, event.start, event.ongoing) == ("drop", TODAY + 12 * HOUR, True)
+
+
+def test_the_outage_of_another_node_does_not_pass_for_a_quiet_day():
+    frame = later(calm(6), "P5$", 4, 0.62)
+    others = frame.columns.str.contains("P0") & ~frame.columns.str.endswith("P5")
+    frame.loc[during(frame, TODAY + 9 * HOUR, 6 * HOUR), others] *= 0.02
+    (event,) = at_place(frame, "to P5")
+    assert event.outcome != "recovered"
+
+
+def test_a_fall_that_has_eased_pages_again_when_its_place_goes_dark():
+    frame = later(calm(6, days=17), "P2$", 8, 0.2)
+    assert [event.severity for event in at_place(frame, "to P2")] == ["warning"]
+    assert [event.severity for event in at_place(later(frame, "P2$", 40, 0.1), "to P2")] == [
+        "critical"
+    ]
+
+
+def test_a_move_whose_traffic_is_soon_lost_goes_on_as_a_drop():
+    frame = calm(6)
+    moved = during(frame, TODAY + 8 * HOUR, HOUR)
+    frame.loc[moved, "P0->P2"] += 0.9 * frame.loc[moved, "P0->P1"]
+    (event,) = at_place(later(frame, "P0->P1", 8, 0.1), "P0->P1")
+    assert (event.kind, event.start, event.ongoing) == ("drop", TODAY + 8 * HOUR, True)
+
+
+def test_two_empty_bins_an_hour_apart_are_no_page():
+    frame = calm(6)
+    frame.loc[[TODAY + 8 * HOUR, TODAY + 9 * HOUR], frame.columns.str.endswith("P2")] = 0
+    assert {event.severity for event in at_place(frame, "to P2")} == {"warning"}
+
+
+def test_a_flood_that_passes_a_threshold_is_one_event(tmp_path):
+    frame, rules = calm(6), tmp_path / "rules.toml"
+    rules.write_text('[[rule]]\nflows = ["P0->P2"]\nabove = "5G"\nmin-duration = "20min"\n')
+    frame.loc[during(frame, TODAY + 8 * HOUR, 3 * HOUR), "P0->P2"] += 20e9
+    (event,) = begun(frame, TODAY + 8 * HOUR, 2 * HOUR, rules=rules)
+    assert "threshold of 5 Gb/s" in event.summary

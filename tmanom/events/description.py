@@ -8,17 +8,12 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 
-from tmanom.events.event import FAULT_KINDS, SILENT_KINDS, Event, Outcome, Trace
+from tmanom.events.event import FAULT_KINDS, SILENT_KINDS, Event, Trace
 from tmanom.events.parameters import DAY, EventParameters
 from tmanom.events.track import Track
 from tmanom.events.wording import summary
 
 _RISES = {"origin": "one-to-many", "destination": "many-to-one"}
-_OUTCOMES: dict[str, Outcome] = {
-    "recovered": "recovered",
-    "accepted": "accepted",
-    "merged": "merged",
-}
 
 
 def describe(track: Track, limits: EventParameters) -> Event:
@@ -45,7 +40,7 @@ def describe(track: Track, limits: EventParameters) -> Event:
         flows=peak.flows,
         links=peak.links,
         alternatives=track.alternatives,
-        outcome=_OUTCOMES.get(track.state),
+        outcome=track.outcome,
         ongoing=track.is_open,
         lasting=track.state == "accepted" and kind != "new-router",
         severity="critical" if was_critical else "warning",

@@ -130,6 +130,13 @@ class Trace:
     total: float  # the network's usual traffic
 
 
+class Repeat(NamedTuple):
+    """A change that has come and gone before is no page, unless it is far larger or longer."""
+
+    critical_size: float | None
+    until: datetime
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Side:
     """Flows that rose or fell together. An event is followed by the sum of each of its sides."""
@@ -146,6 +153,7 @@ class Side:
     pause: int = 1  # bins without traffic that are usual there; the highest of so many counts
     threshold: float | None = None  # of a rule, which then decides whether the change is there
     critical_size: float | None = None  # the departure that is critical, if any is
+    repeat: Repeat | None = None
 
     def expected(self, clock: Floats, measure: Measure) -> Floats:
         """Times by flows: each one's part of the baseline. Other measures follow the same day."""

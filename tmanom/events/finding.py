@@ -15,10 +15,8 @@ from tmanom.events.event import Trigger
 from tmanom.events.finders import crossings, failures, flows, links, moves
 from tmanom.events.finders.crossings import Crossing
 from tmanom.events.finders.keys import Keys
-from tmanom.events.follower import Follower
 from tmanom.events.location import NETWORK, Location
 from tmanom.events.memory import Spell
-from tmanom.events.reading import Reading
 from tmanom.traffic.matrix import Flow
 
 
@@ -147,26 +145,3 @@ def dark_sets(now: Bin, crossing: Crossing, keys: Keys) -> Iterator[Ints]:
     yield from (columns for columns in members if len(columns) > 1)
     if links_ := [columns for columns in members if len(columns) == 1]:
         yield np.concatenate(links_)
-
-
-def lost_move(now: Bin, follower: Follower, reading: Reading) -> Change | None:
-    """Traffic that has left the place that it had moved to, and is not back at its old one."""
-    track, limits = follower.track, now.limits
-    is_settled = now.start - track.start >= limits.settled
-    if track.basis != "flows" or len(track.sides) != 2 or not is_settled:
-        return None
-    moved = min(extent.size for extent in track.extents)
-    gain, loss = (side.departure[now.row] / moved for side in reading.sides)
-    if not (gain < limits.bursty_rest < loss):
-        return None
-    seen = Comparison.of(now, "bits", now.recent(), now.forecast()[1], is_sudden=True)
-    new, old = (own.columns[own.columns >= 0] for own in follower.sides)
-    gone, noise = seen.size(new, -1), float(np.linalg.norm(seen.noise[new]))
-    if gone <= max(limits.significant * noise, limits.bursty_rest * moved):
-        return None
-    if seen.size(old, 1) > limits.real_share * gone:
-        return None
-    part = flows.place_of(int(new[seen.gap[new].argmin()]), -1, seen, ())
-    if seen.size(part.columns, -1) < limits.real_share * gone:
-        return None
-    return Change(location=part.place, parts=(part,), seen=seen, began=now, is_given=True)

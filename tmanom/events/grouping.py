@@ -11,10 +11,9 @@ from tmanom.events.change import Change
 from tmanom.events.event import SILENT_KINDS
 from tmanom.events.follower import Follower
 from tmanom.events.location import Location
-from tmanom.events.parameters import EventParameters
+from tmanom.events.parameters import MOST, EventParameters
 from tmanom.events.track import Track
 
-MOST = 0.5  # of a change
 _MOVE_BINS = 2  # by which the two sides of a move may be counted apart
 
 
@@ -30,9 +29,9 @@ def _masks(change: Change) -> dict[int, Bools]:
 
 def _are_alike(change: Change, follower: Follower) -> bool:
     """Missing values and changed traffic never explain one another, nor do two thresholds."""
-    thresholds = {side.threshold for side in follower.track.sides}
-    is_silent = change.kind in SILENT_KINDS
-    return follower.is_silent == is_silent and change.parts[0].threshold in (None, *thresholds)
+    thresholds = {change.parts[0].threshold, *(side.threshold for side in follower.track.sides)}
+    is_other = change.parts[0].threshold is not None and len(thresholds - {None}) > 1
+    return follower.is_silent == (change.kind in SILENT_KINDS) and not is_other
 
 
 def narrower(change: Change, followers: Sequence[Follower]) -> list[Follower]:
@@ -105,7 +104,9 @@ def host(change: Change, followers: Sequence[Follower]) -> Follower | None:
 
 
 def adds_to(change: Change, host: Follower) -> bool:
-    """Whether it shows the event in a further measure, or on a watched key's own scale."""
+    """Whether it shows the event in a further measure, on its own scale or past a threshold."""
+    if (threshold := change.parts[0].threshold) is not None:
+        return threshold not in {side.threshold for side in host.track.sides}
     is_newly_watched = change.is_watched and not (host.track.is_watched or host.track.is_critical)
     return is_newly_watched or not host.has_measure(change.seen.measure)
 
@@ -122,35 +123,29 @@ def _has_most(follower: Follower, change: Change) -> bool:
 def _stands_apart(change: Change, follower: Follower) -> bool:
     """A new step in one corner of an older event, or a far larger one, has a cause of its own."""
     track, limits = follower.track, change.began.limits
+    is_soon = change.began.is_soon_after(track.start)
     if change.kind == "link-failure":
         if track.kind == "link-failure":
             return not np.isin(change.parts[0].columns, follower.columns).all()
-        return track.location.scope != "network" or not change.began.is_soon_after(track.start)
+        return track.location.scope != "network" or not is_soon
+    before = float(change.seen.reference[change.parts[0].columns].sum())
     if track.location.scope == "network" and change.is_watched and change.direction == "up":
-        before = change.seen.reference[change.parts[0].columns].sum()
-        return bool(change.size > limits.much_worse * _growth(track) * before)
+        return change.size > limits.much_worse * _growth(track) * before
+    is_corner = follower.share_in(_masks(change)) < MOST
+    if change.parts[0].threshold is not None and is_corner:
+        return True
     if not change.seen.is_sudden:
         return False
-    is_corner = follower.share_in(_masks(change)) < MOST
-    if change.began.is_soon_after(track.start):
+    if is_soon:
         is_later = change.began.start > track.start + change.began.bins.step
         return is_corner and is_later and change.size > track.peak.change
     if track.is_critical and track.kind != "link-failure":
-        part = change.parts[0]
-        is_dark = (
-            part.sign < 0
-            and change.size >= limits.dark_loss * change.seen.reference[part.columns].sum()
-        )
-        return (
-            is_corner
-            and bool(is_dark)
-            and not track.was_outage
-            and track.share_left > 1 - limits.outage_loss
-        )
-    if is_corner or track.sides[0].measure != change.seen.measure:
-        return is_corner or change.began.start - track.start >= limits.settled
-    is_much_worse = change.size > limits.much_worse * track.peak.change
-    return is_much_worse and change.began.start - track.start >= limits.settled
+        is_dark = change.parts[0].sign < 0 and change.size >= limits.dark_loss * before
+        return is_corner and is_dark and not (track.was_outage or track.is_out(limits))
+    is_worse = change.size > limits.much_worse * track.peak.change
+    is_other_measure = track.sides[0].measure != change.seen.measure
+    is_settled = change.began.start - track.start >= limits.settled
+    return is_corner or (is_settled and (is_worse or is_other_measure))
 
 
 def fits_by_chance(move: Change, followers: Sequence[Follower], own: Sequence[Follower]) -> bool:
@@ -185,7 +180,7 @@ def companions(new: Track, followers: Sequence[Follower], change: Change) -> lis
     young = [
         follower
         for follower in followers
-        if abs(new.start - follower.track.start) <= max(limits.together, 2 * change.began.bins.step)
+        if change.began.is_soon_after(follower.track.start)
         and follower.track.sides
         and _is_like(follower.track, new)
     ]

@@ -13,11 +13,12 @@ from tmanom.events import grouping
 from tmanom.events.bins import Bin, Bins
 from tmanom.events.change import Change
 from tmanom.events.event import SILENT_KINDS, Side, event_id
+from tmanom.events.finders import remains
 from tmanom.events.follower import Follower
 from tmanom.events.memory import Memory, Spell, spells_of
 from tmanom.events.opening import sides_of
 from tmanom.events.peak import peak_at
-from tmanom.events.reading import Reading, first_extent
+from tmanom.events.reading import Others, Reading, first_extent
 from tmanom.events.track import Peak, Residuals, Track
 from tmanom.traffic.matrix import Flow, columns_of
 
@@ -78,6 +79,12 @@ class OpenEvents:
             return self._join([*companions, new], [*companions, new], now)
         return new.track
 
+    def retell(self, follower: Follower, change: Change) -> None:
+        """The event goes on under its id, as that change."""
+        if found := sides_of(change, self.spells(change.seen.now)):
+            new = self._begin(change, found.sides, found.repeats)
+            self._join([follower, new], [new], change.seen.now)
+
     def _begin(self, change: Change, sides: tuple[Side, ...], repeats: int) -> Follower:
         now, start, measure = change.seen.now, change.began.start, change.seen.measure
         subject = change.kind, change.direction, change.location, measure, sides[0].threshold
@@ -111,7 +118,7 @@ class OpenEvents:
         self._take_peak(host)
         track.is_watched |= change.is_watched
         extents = [first_extent(side, now) for side in sides]
-        least = self.limits.most_growth * track.extents[0].size * new.baseline.level
+        least = self.limits.plainer * track.extents[0].size * new.baseline.level
         is_plainer = extents[0].size * old.baseline.level > least
         if new.measure == old.measure or track.inference or not is_plainer:
             track.sides, track.extents = (*track.sides, *sides), [*track.extents, *extents]
@@ -149,7 +156,7 @@ class OpenEvents:
     def _restate(self, follower: Follower, now: Bin) -> Follower:
         """Make the present bin its peak."""
         track = follower.track
-        reading = Reading(track, follower.sides, self.bins, now.columns.mask())
+        reading = Reading(track, follower.sides, self.bins, Others(now.columns.mask()))
         peak = peak_at(follower, now)
         track.peak = replace(peak, change=max(peak.change, reading.change(now.row)))
         track.share_left = reading.share_left(now.row)
@@ -171,19 +178,29 @@ class OpenEvents:
 
     def reading(self, follower: Follower) -> Reading:
         """An event is judged by the flows that newer ones leave it."""
-        if follower.reading is None:
-            newer = (
-                [] if follower.is_silent else self.followers[self.followers.index(follower) + 1 :]
-            )
-            taken = [own.columns for own in newer if own.track.is_open and not own.is_silent]
-            is_taken = self.bins.columns.mask(*taken)
-            follower.reading = Reading(follower.track, follower.sides, self.bins, is_taken)
+        has_loss = any(
+            other.is_silent or (other.track.is_critical and other.track.direction == "down")
+            for other in self.followers
+            if other is not follower and other.track.is_open
+        )
+        if follower.reading is None or follower.reading.others.has_loss != has_loss:
+            newer = self.followers[self.followers.index(follower) + 1 :]
+            taken = [
+                other.columns
+                for other in newer
+                if other.track.is_open and not (other.is_silent or follower.is_silent)
+            ]
+            others = Others(self.bins.columns.mask(*taken), has_loss)
+            follower.reading = Reading(follower.track, follower.sides, self.bins, others)
         return follower.reading
 
     def follow(self, now: Bin) -> bool:
         """Take every event through this bin. Return whether one holds what was flagged in it."""
         for follower in list(self.followers):
             self._follow(follower, now)
+            rest = remains.leftover(now, follower)
+            if rest and (track := self.admit(rest)) and track.end == track.start:
+                self._follow(self.followers[-1], now)
         flagged, self.flagged_for = self.flagged_for, {}
         return any(track.end == now.end for track in flagged)
 
@@ -229,8 +246,8 @@ class OpenEvents:
 
 
 def _would_page(change: Change, sides: Sequence[Side]) -> bool:
-    sizes = [side.critical_size for side in sides if side.critical_size]
-    return change.is_move or change.size >= min(sizes, default=np.inf)
+    sizes = [(side.repeat or side).critical_size or np.inf for side in sides]
+    return change.is_move or change.size >= min(sizes)
 
 
 def _note_flag(track: Track, cause: Cause, now: Bin, size: float) -> None:

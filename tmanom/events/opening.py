@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from tmanom.events import severity
 from tmanom.events.baseline import Baseline, Past
 from tmanom.events.bins import Bin
 from tmanom.events.change import Change, Part
-from tmanom.events.event import SILENT_KINDS, Side
+from tmanom.events.event import SILENT_KINDS, Repeat, Side
 from tmanom.events.history import Stretch
 from tmanom.events.memory import Spell
 from tmanom.events.parameters import DAY
@@ -35,9 +36,8 @@ def sides_of(change: Change, spells: Sequence[Spell]) -> Opening | None:
     for part in change.parts:
         lead = _lead(change, part)
         here = [spell for spell in spells if spell.place.holds(lead)]
-        earlier = [spell.size for spell in here if _is_repeated(spell, change, part)]
-        repeat = change.began.limits.much_worse * max(earlier, default=0)
-        side, is_real = _side(change, part, here, repeat)
+        earlier = [spell for spell in here if _is_repeated(spell, change, part)]
+        side, is_real = _side(change, part, here, earlier)
         if side is not None and (is_real or is_borne_out):
             sides.append(side)
             are_real.append(is_real)
@@ -82,7 +82,7 @@ def _without(rates: Floats, stretch: Stretch, spells: Sequence[Spell]) -> Floats
 
 
 def _side(
-    change: Change, part: Part, spells: Sequence[Spell], repeat: float
+    change: Change, part: Part, spells: Sequence[Spell], earlier: Sequence[Spell]
 ) -> tuple[Side | None, bool]:
     """With whether it has really changed."""
     seen, began, sign = change.seen, change.began, part.sign
@@ -105,15 +105,19 @@ def _side(
     elif not is_real:
         return None, False
 
-    critical: float | None = None
-    if sign < 0 and not is_silent:
-        critical = severity.critical_loss(change, part, past, level, repeat)
-    elif sign > 0:
-        stretch = began.history.learned_by(began.start)
-        carried = stretch.sum(severity.receiver(change, part), measure)
-        carried = _without(carried, stretch, [spell for spell in spells if spell.sign > 0])
-        highest = severity.highest_half_hour(carried, stretch.clock, began)
-        critical = severity.critical_gain(change, part, highest, repeat)
+    critical_size, repeat = None, None
+    if not is_silent:
+        critical = (
+            partial(severity.critical_loss, change, part, past, level)
+            if sign < 0
+            else partial(severity.critical_gain, change, part, _highest(change, part, spells))
+        )
+        critical_size = size if (size := critical(0)) < np.inf else None
+        if critical_size and earlier:
+            worse = began.limits.much_worse
+            size = critical(worse * max(spell.size for spell in earlier))
+            longest = max(spell.end - spell.start for spell in earlier)
+            repeat = Repeat(size if size < np.inf else None, began.start + worse * longest)
 
     parts = seen.reference[columns] if is_silent else (sign * seen.gap[columns]).clip(0)
     before = {name: np.nan_to_num(began.recent(name)[columns]) for name in began.bins.measures}
@@ -130,9 +134,18 @@ def _side(
         is_pooled=part.is_pooled,
         pause=part.pause,
         threshold=part.threshold,
-        critical_size=critical,
+        critical_size=critical_size,
+        repeat=repeat,
     )
     return side, is_real
+
+
+def _highest(change: Change, part: Part, spells: Sequence[Spell]) -> float | None:
+    """The highest half hour of the node that takes a rise, outside its earlier ones."""
+    stretch = change.began.history.learned_by(change.began.start)
+    carried = stretch.sum(severity.receiver(change, part), change.seen.measure)
+    carried = _without(carried, stretch, [spell for spell in spells if spell.sign > 0])
+    return severity.highest_half_hour(carried, stretch.clock, change.began)
 
 
 def _is_return(change: Change, part: Part, spells: Sequence[Spell]) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
+MOST = 0.5  # of a change, or of a place
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +82,8 @@ class EventParameters:
     explained_share: float = 0.8
     # Multiple of a known size that is news. The daily cycle alone can double a change.
     much_worse: float = 2.5
+    # Factor by which a rise must be plainer in another measure, to be told in that.
+    plainer: float = 1.5
     # A much worse change escalates a younger warning, and is told apart from an older one.
     settled: timedelta = 3 * HOUR
     # How long an event counts as an earlier time of the same thing.
@@ -108,9 +111,13 @@ class EventParameters:
     back_share: float = 2 / 3
     # The least for a fall of bursty traffic, where one transfer can pass for a return.
     bursty_stay: timedelta = 2 * HOUR
+    # Share of a place that one flow must have, for its staying down to be told as the rest returns.
+    leftover_share: float = 0.1
+    # Share of an event's change under which newer events have taken its flows.
+    covered_share: float = 1 / 3
     # A warning this old is most of the last day, and so the level that later changes start from.
     accept_after: timedelta = 12 * HOUR
-    # The same for a deep fall, or for what was critical: time for someone to mend it.
+    # The same for a deep fall, a watched key, or what was critical: time for someone to mend it.
     accept_grave_after: timedelta = 7 * DAY
     # Share of its traffic that a place has lost in a deep fall.
     deep_loss: float = 2 / 3
@@ -120,6 +127,8 @@ class EventParameters:
     # Severity
     # A shorter incident is over before anyone could look.
     page_after: timedelta = 15 * MINUTE
+    # Bursts that come closer than this add up to that time.
+    severe_gap: timedelta = 30 * MINUTE
     # By then everyone knows, and a page that stays hides the next one.
     ease_after: timedelta = DAY
     # Share of the size that pages, which keeps an event critical.
@@ -141,5 +150,7 @@ class EventParameters:
     flood_factor: float = 2.0
     # and adds this share of the network's traffic.
     flood_share: float = 0.01
+    # Share of a rise that pages on a link which was nearly full already.
+    full_link_rise: float = 1 / 3
     # Share of a link's capacity beyond which it drops packets in bursts.
     full_link: float = 0.9

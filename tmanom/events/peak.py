@@ -18,6 +18,7 @@ from tmanom.events.track import Peak
 from tmanom.traffic.measures import Measure
 
 _LEAST_FLOWS = 3  # for one factor, since two flows may agree by chance
+_LEAST_SHARE = 0.01  # of an origin; its smaller flows are too noisy to show a factor
 
 
 def peak_at(follower: Follower, now: Bin) -> Peak:
@@ -32,12 +33,11 @@ def peak_at(follower: Follower, now: Bin) -> Peak:
 
     def size(measure: Measure) -> float:
         seen, due = _sums(along, now, measure)
-        if against:
-            other_seen, other_due = _sums(against, now, measure)
-            return max(min(abs(seen - due), first.sign * (other_due - other_seen)), 0) or abs(
-                seen - due
-            )
-        return max(first.sign * (seen - due), 0)
+        if not against:
+            return max(first.sign * (seen - due), 0)
+        other_seen, other_due = _sums(against, now, measure)
+        moved = min(abs(seen - due), first.sign * (other_due - other_seen))
+        return moved if moved > 0 else abs(seen - due)
 
     observed, expected = _sums(stated, now, "bits")
     rates = None
@@ -95,12 +95,9 @@ def _culprits(sides: Sequence[SideColumns], now: Bin) -> tuple[Culprit, ...]:
 
 def _common_factor(own: SideColumns, now: Bin) -> float | None:
     """The one factor by which an origin's larger flows changed, if it doubled or halved them."""
-    limits, observed, expected = (
-        now.limits,
-        own.observed(now.row, "bits"),
-        own.expected(now.row, "bits"),
-    )
-    larger = (expected > limits.empty_share * expected.sum()) & ~np.isnan(observed)
+    limits = now.limits
+    observed, expected = own.observed(now.row, "bits"), own.expected(now.row, "bits")
+    larger = (expected > _LEAST_SHARE * expected.sum()) & ~np.isnan(observed)
     if larger.sum() < _LEAST_FLOWS or observed[larger].min() <= 0:
         return None
     ratios, least = np.log(observed[larger] / expected[larger]), np.log(limits.sampling_factor)

@@ -4,18 +4,26 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from tmanom.arrays import Bools, Floats, Ints, pick
 from tmanom.events.bins import Bin, Bins
 from tmanom.events.event import SILENT_KINDS, Side
+from tmanom.events.parameters import MOST
 from tmanom.events.track import Extent, Sighting, Track
 from tmanom.events.usual import held
 from tmanom.traffic.measures import Measure
 
-_MOST = 0.5
 _LAST_BINS = 4  # whose mean stands for a side's rate during the change
+
+
+class Others(NamedTuple):
+    """What an event must know of the other open ones."""
+
+    is_taken: Bools  # the columns of newer ones
+    has_loss: bool = False  # one is an outage or a silence, which would pass for a quiet day
 
 
 class SideColumns:
@@ -57,35 +65,33 @@ class SideColumns:
 class SideReading:
     """Lists with a cell for each bin. A departure is NaN where the bin tells nothing."""
 
-    def __init__(self, own: SideColumns, bins: Bins, taken: Bools, kind: str | None) -> None:
-        """Flows that are `taken` by newer events count only if the rest have little of it."""
-        side, baseline, limits = own.side, own.side.baseline, bins.limits
-        cells, whole = own.held(), baseline.at(bins.stretch.clock)
-        is_free = ~taken[own.columns]
-        self.is_covered = bool(own.parts[is_free].sum() < limits.named_share)
+    def __init__(self, own: SideColumns, bins: Bins, others: Others, kind: str | None) -> None:
+        side, limits = own.side, bins.limits
+        cells, baseline = own.held(), side.baseline.at(bins.stretch.clock)
+        # The flows of newer events count only if the rest have little of the change.
+        is_free = ~others.is_taken[own.columns]
+        self.is_covered = bool(own.parts[is_free].sum() < limits.covered_share)
         is_free |= self.is_covered
         counted = ~np.isnan(cells) & is_free
         observed = cells.sum(axis=1, where=counted, dtype=float)
-        expected = whole * (counted @ own.shares)
-        left = observed / np.where(expected > 0, expected, np.nan)
+        expected = baseline * (counted @ own.shares)
+        share_left = observed / np.where(expected > 0, expected, np.nan)
 
         if kind in SILENT_KINDS:
-            missing = np.isnan(cells) @ own.parts
-            is_missing = (missing > _MOST) | (missing * baseline.level > bins.negligible())
-            departure, left = np.where(is_missing, math.inf, 0), np.ones(len(cells))
+            departure, share_left = _missing(own, cells, bins), np.ones(len(cells))
         else:
-            quiet = _quietness(side, observed, expected, bins)
-            departure = _departure(side, observed, expected * quiet, whole)
+            quiet = 1.0 if others.has_loss else _quietness(side, observed, expected, bins)
+            departure = _departure(side, observed, expected * quiet, baseline)
             if side.is_pooled and side.sign < 0:
-                is_dark = cells < (1 - limits.dark_loss) * np.outer(whole, own.shares)
                 if kind == "link-failure":  # a link that carries anything to speak of is up
                     departure = np.where(np.isnan(departure), np.nan, 0)
+                is_dark = cells < (1 - limits.dark_loss) * np.outer(baseline, own.shares)
                 has_dark = (is_dark & counted).any(axis=1)
-                departure[has_dark] = np.maximum(departure, baseline.level)[has_dark]
-            departure[counted @ own.parts < _MOST * own.parts[is_free].sum()] = np.nan
+                departure[has_dark] = np.maximum(departure, side.baseline.level)[has_dark]
+            departure[counted @ own.parts < MOST * own.parts[is_free].sum()] = np.nan
 
-        size = observed - expected if side.sign > 0 else (1 - left) * baseline.level
-        impact = np.nan_to_num(size / (side.critical_size or math.inf))
+        size = observed - expected if side.sign > 0 else (1 - share_left) * side.baseline.level
+        impact = np.nan_to_num(size / _critical_sizes(side, bins))
         if self.is_covered:  # it may stay critical, but the newer event is the one to page
             impact = impact.clip(max=limits.critical_hold)
 
@@ -94,7 +100,23 @@ class SideReading:
         self.impact: list[float] = impact.tolist()
         self.observed: list[float] = observed.tolist()
         self.expected: list[float] = expected.tolist()
-        self.left: list[float] = left.tolist()
+        self.left: list[float] = share_left.tolist()
+
+
+def _missing(own: SideColumns, cells: Floats, bins: Bins) -> Floats:
+    """Infinite where most of the side, or more than a negligible rate, has no value."""
+    missing = np.isnan(cells) @ own.parts
+    is_missing = (missing > MOST) | (missing * own.side.baseline.level > bins.negligible())
+    return np.where(is_missing, math.inf, 0)
+
+
+def _critical_sizes(side: Side, bins: Bins) -> Floats:
+    sizes = np.full(len(bins), side.critical_size or math.inf)
+    if side.repeat:
+        sizes[: max(bins.stretch.row_at(side.repeat.until), 0)] = (
+            side.repeat.critical_size or math.inf
+        )
+    return sizes
 
 
 def _quietness(side: Side, observed: Floats, expected: Floats, bins: Bins) -> Floats | float:
@@ -108,27 +130,27 @@ def _quietness(side: Side, observed: Floats, expected: Floats, bins: Bins) -> Fl
     return np.nan_to_num(share, nan=1).clip(bins.limits.quiet_day, 1)
 
 
-def _departure(side: Side, observed: Floats, expected: Floats, whole: Floats) -> Floats:
+def _departure(side: Side, observed: Floats, expected: Floats, baseline: Floats) -> Floats:
     if side.threshold is not None:
         return np.where(side.sign * (observed - side.threshold) > 0, math.inf, 0)
     departure = side.baseline.departure(observed, expected, side.sign)
     if side.sign < 0:  # a loss cannot be seen while its place is idle by habit
-        departure[whole <= side.baseline.idle] = np.nan
+        departure[baseline <= side.baseline.idle] = np.nan
     return departure
 
 
 def first_extent(side: Side, now: Bin) -> Extent:
-    reading = SideReading(SideColumns(side, now.bins), now.bins, now.columns.mask(), None)
+    reading = SideReading(SideColumns(side, now.bins), now.bins, Others(now.columns.mask()), None)
     size = float(np.nan_to_num(reading.departure[now.row], posinf=1))
     return Extent(max(size, 1.0), reading.observed[now.row])
 
 
 class Reading:
     def __init__(
-        self, track: Track, sides: Sequence[SideColumns], bins: Bins, taken: Bools
+        self, track: Track, sides: Sequence[SideColumns], bins: Bins, others: Others
     ) -> None:
-        self.track, self._limits = track, bins.limits
-        self.sides = [SideReading(own, bins, taken, track.kind) for own in sides]
+        self.track, self.others, self._limits = track, others, bins.limits
+        self.sides = [SideReading(own, bins, others, track.kind) for own in sides]
 
     def sighting(self, row: int, *, is_flagged: bool) -> Sighting | None:
         """The change is there while any side has it. None if the bin cannot tell."""
@@ -148,12 +170,13 @@ class Reading:
                 is_deep |= extent.size >= limits.deep_loss * side.baseline.level
         if "unknown" in presences and not presences & {"plain", "faint"}:
             return None
+        is_bursty = track.is_bursty(limits)
         return Sighting(
             "plain" if "plain" in presences else "faint" if "faint" in presences else "gone",
             impact=impact,
             is_deep=is_deep and track.direction == "down",
             is_dark=dark_share <= 1 - limits.dark_loss,
-            is_empty=dark_share <= limits.empty_share,
+            is_out=dark_share <= (limits.empty_share if is_bursty else 1 - limits.dark_loss),
         )
 
     def _presence(
@@ -161,13 +184,18 @@ class Reading:
     ) -> str:
         limits, baseline, size = self._limits, side.baseline, extent.size
         rest = min(max(baseline.margin, limits.calm_rest * size), limits.bursty_rest * size)
+        if reading.impact[row] >= 1 and side.sign > 0:
+            return "plain"
+        if side.sign > 0:  # a small part of a huge rise may still be a large one
+            least = 0 if self.track.is_watched else limits.flood_share * self.track.total
+            rest = min(rest, max(baseline.level, baseline.rare, least))
         if reading.departure[row] > rest:
             rare = baseline.rare
             if side.sign < 0:
                 rare = min(rare, limits.outage_loss * baseline.level)
             is_plain = reading.departure[row] >= max(limits.relapse_share * size, rare)
             return "plain" if is_plain or is_flagged else "faint"
-        is_step = self.track.is_sudden or size > _MOST * baseline.level
+        is_step = self.track.is_sudden or size > MOST * baseline.level
         if side.sign > 0 or side.is_pooled or not is_step:
             return "gone"
         # The baseline may sink to meet traffic that stays down, so that must have risen.

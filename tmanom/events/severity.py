@@ -16,42 +16,41 @@ from tmanom.traffic.interfaces import Interface
 _HALF_HOUR = timedelta(minutes=30)
 
 
-def critical_loss(
-    change: Change, part: Part, past: Past, level: float, repeat: float
-) -> float | None:
-    """`repeat` is the size that an earlier time of the same change leaves unremarkable."""
-    now = change.seen.now
-    limits, total = now.limits, now.bins.totals[change.seen.measure]
+def critical_loss(change: Change, part: Part, past: Past, level: float, repeat: float) -> float:
+    """Infinite if no loss is. `repeat` is the size that earlier times leave unremarkable."""
+    now, is_sudden = change.seen.now, change.seen.is_sudden
+    limits = now.limits
     if change.kind == "link-failure":
         is_port = all(map(Interface.of, now.columns.named(part.columns)))
         is_minor = is_port and change.size < now.bins.negligible() and not change.is_watched
-        return None if is_minor else limits.dark_loss * level
-    is_sudden = change.seen.is_sudden
-    low, sizes = (
-        level if change.is_given else past.low(is_sudden=is_sudden or change.is_watched),
-        [],
-    )
+        return np.inf if is_minor else limits.dark_loss * level
+
+    low = level if change.is_given else past.low(is_sudden=is_sudden or change.is_watched)
+    under_lows = level - limits.under_lows * low
     if part.place.scope == "network":
-        sizes.append(max(limits.network_loss * level, level - low))
-    elif (node := level if change.is_watched else _node_level(change, part, level)) is not None:
-        # Traffic that is seen to arrive elsewhere is not lost, unless its node has gone dark.
-        lost = limits.dark_loss if change.is_move else limits.outage_loss
-        if change.is_watched or node - level + past.median() > now.bins.negligible():
-            sizes.append(max(lost * node, level - limits.under_lows * low))
+        size = max(limits.network_loss * level, level - low)
+    else:
+        size = max(_outage_size(change, part, past, level), under_lows)
     if is_sudden and not change.is_move:
-        sizes.append(
-            max(
-                limits.large_loss * total,
-                level / 2,
-                level - (low if change.is_given else limits.under_lows * low),
-                repeat,
-            )
-        )
-    size = min(sizes, default=level)
+        large = max(limits.large_loss * now.bins.totals[change.seen.measure], level / 2, repeat)
+        size = min(size, large if change.is_given else max(large, under_lows))
     if size >= level:
-        return None
+        return np.inf
     # A bursty place that fades may be on holiday, and is out only once it carries nothing.
     return size if is_sudden or change.is_watched or past.is_steady else level
+
+
+def _outage_size(change: Change, part: Part, past: Past, level: float) -> float:
+    """The loss that is an outage of the part's node, or of a watched key itself."""
+    now = change.seen.now
+    # Traffic that is seen to arrive elsewhere is not lost, unless its node has gone dark.
+    lost = now.limits.dark_loss if change.is_move else now.limits.outage_loss
+    if change.is_watched:
+        return lost * level
+    node = _node_level(change, part, level)
+    if node is None or node - level + past.median() <= now.bins.negligible():
+        return np.inf
+    return lost * node
 
 
 def _node_level(change: Change, part: Part, level: float) -> float | None:
@@ -70,7 +69,7 @@ def _node_level(change: Change, part: Part, level: float) -> float | None:
     return level + min(rests, default=0)
 
 
-def critical_gain(change: Change, part: Part, highest: float | None, repeat: float) -> float | None:
+def critical_gain(change: Change, part: Part, highest: float | None, repeat: float) -> float:
     """`highest` is the highest half hour of the part's `receiver`."""
     now, seen = change.seen.now, change.seen
     limits, sizes = now.limits, [np.inf]
@@ -82,8 +81,8 @@ def critical_gain(change: Change, part: Part, highest: float | None, repeat: flo
     for link in change.touched:
         if link.capacity_bps and link.change > 0 and seen.measure == "bits":
             room = limits.full_link * link.capacity_bps - (link.expected_bps or 0)
-            sizes.append(max(room / link.change, limits.named_share) * size)
-    return max(min(sizes), repeat) if min(sizes) < np.inf else None
+            sizes.append(max(room / link.change, limits.full_link_rise) * size)
+    return max(min(sizes), repeat)
 
 
 def receiver(change: Change, part: Part) -> Ints:

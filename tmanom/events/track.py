@@ -22,6 +22,7 @@ from tmanom.events.event import (
     Culprit,
     Direction,
     LinkLoad,
+    Outcome,
     Rates,
     Side,
     Trigger,
@@ -43,7 +44,7 @@ class Sighting(NamedTuple):
     impact: float = 0.0  # its size, over the size that is critical
     is_deep: bool = False  # most of a place's usual traffic is gone
     is_dark: bool = False  # nearly all of it
-    is_empty: bool = False  # all but stray packets
+    is_out: bool = False  # it is dark, and not as a bursty place may be in a quiet hour
 
 
 class Extent(NamedTuple):
@@ -79,7 +80,7 @@ class Residuals:
     sizes: list[float] = field(default_factory=list)
 
 
-class Verdict(NamedTuple):
+class LinkVerdict(NamedTuple):
     """Of link loads beside the flows."""
 
     confirmed: bool
@@ -117,7 +118,7 @@ class Track:
     trigger: Trigger | None = None
     peak_score: float = 0.0
     residuals: Residuals | None = None
-    verdict: Verdict | None = None
+    verdict: LinkVerdict | None = None
     share_left: float = 0.0  # of the first side's baseline, in the last bin that had the change
 
     # Its life
@@ -147,6 +148,22 @@ class Track:
     @property
     def is_critical(self) -> bool:
         return self.paged_at is not None
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return None if self.state == "active" or self.state == "returning" else self.state
+
+    @property
+    def _never_ages(self) -> bool:
+        """Missing data and a passed threshold do not become the normal."""
+        return self.kind in SILENT_KINDS or any(side.threshold is not None for side in self.sides)
+
+    def is_bursty(self, limits: EventParameters) -> bool:
+        """Whether it is a fall of traffic that often falls far."""
+        return any(side.sign < 0 and side.baseline.is_bursty(limits) for side in self.sides)
+
+    def is_out(self, limits: EventParameters) -> bool:
+        return self.direction == "down" and self.share_left <= 1 - limits.outage_loss
 
     def follow(
         self, seen: Sighting, end: datetime, step: timedelta, limits: EventParameters
@@ -185,8 +202,7 @@ class Track:
         if self.kind in SILENT_KINDS:
             return limits.missed_poll
         longer = min(limits.stay_share * (self.end - self.start), limits.most_stay)
-        is_bursty = any(side.sign < 0 and side.baseline.is_bursty(limits) for side in self.sides)
-        least = limits.bursty_stay if is_bursty else limits.least_stay
+        least = limits.bursty_stay if self.is_bursty(limits) else limits.least_stay
         return max(longer, least, 2 * step)
 
     def _rate(
@@ -200,31 +216,37 @@ class Track:
     ) -> None:
         """Become critical, or cease to be."""
         if seen.impact >= (limits.critical_hold if self.is_critical else 1):
-            # What took some bins to be sure of has been severe since it began.
-            self.severe_for += end - self.start if self.end == self.start else step
-            self.severe_until = end
+            self._count_severe(end, step, limits)
             self.was_outage |= seen.is_dark
         elif self.severe_until and end - self.severe_until >= self.stay(limits, step):
-            self.severe_for = _NO_TIME
             if self.paged_at and is_there:
-                self.paged_at, self.critical_end = None, self.severe_until
+                self._ease(self.severe_until)
             return
         if self.paged_at is not None:
             self.eased_impact = max(self.eased_impact, seen.impact)
-            is_old = end - self.paged_at >= limits.ease_after
-            if is_old and seen.presence == "plain" and not seen.is_dark:
-                self.paged_at, self.critical_end, self.severe_for = None, end, _NO_TIME
+            if end - self.paged_at >= limits.ease_after and is_there and not seen.is_dark:
+                self._ease(end)
             return
         # One bin may be a glitch of the data, unless it is as long as two usual ones.
         least = max(limits.page_after, min(2 * step, 2 * limits.page_after))
         if seen.impact < 1 or self.severe_for < least or not is_there:
             return
-        if self.critical_start is None or seen.is_empty:
+        if self.critical_start is None or seen.is_out:
             self.page(end)
         elif end - self.critical_start < limits.ease_after:
             self.page(self.critical_start)
         elif seen.impact > limits.much_worse * self.eased_impact:
             self.page(end)
+
+    def _count_severe(self, end: datetime, step: timedelta, limits: EventParameters) -> None:
+        if self.severe_until and end - step - self.severe_until > limits.severe_gap:
+            self.severe_for = _NO_TIME
+        # What took some bins to be sure of has been severe since it began.
+        self.severe_for += end - self.start if self.end == self.start else step
+        self.severe_until = end
+
+    def _ease(self, time: datetime) -> None:
+        self.paged_at, self.critical_end, self.severe_for = None, time, _NO_TIME
 
     def page(self, time: datetime) -> None:
         self.paged_at, self.critical_end = time, None
@@ -239,11 +261,8 @@ class Track:
         self.location, self.bins = location, max(track.bins for track in accounts)
         self.direction, self.kind, self.basis = lead.direction, lead.kind, lead.basis
         self.inference, self.carried, self.repeats = lead.inference, lead.carried, lead.repeats
-        self.is_sudden, self.total, self.alternatives = (
-            lead.is_sudden,
-            lead.total,
-            lead.alternatives,
-        )
+        self.is_sudden, self.total = lead.is_sudden, lead.total
+        self.alternatives = lead.alternatives
 
     def take_in(self, other: Track) -> None:
         """Go on for `other` too, which closes."""
@@ -256,14 +275,13 @@ class Track:
 
     def is_too_old(self, seen: Sighting, limits: EventParameters) -> bool:
         """Whether a warning has lasted until it is the normal. Broken data never is."""
-        is_fixed = any(side.threshold is not None for side in self.sides)
-        if self.state != "active" or self.is_critical or is_fixed or self.kind in SILENT_KINDS:
+        if self.state != "active" or self.is_critical or self._never_ages:
             return False
         if self.critical_end is not None:
             return self.end - self.start >= limits.ease_after + limits.accept_grave_after
-        return self.end - self.start >= (
-            limits.accept_grave_after if seen.is_deep else limits.accept_after
-        )
+        is_grave = seen.is_deep or self.is_watched
+        longest = limits.accept_grave_after if is_grave else limits.accept_after
+        return self.end - self.start >= longest
 
     def has_gone(self, now: datetime, step: timedelta, limits: EventParameters) -> bool:
         """An accepted event is followed on until then, so that it is not told again."""
@@ -275,9 +293,7 @@ class Track:
         """Whether an accepted change needs no more following, as no finder would tell of it."""
         if self.state != "accepted":
             return False
-        is_fixed = any(side.threshold is not None for side in self.sides)
-        is_out = self.direction == "down" and self.share_left <= 1 - limits.outage_loss
-        if is_out or is_fixed or self.kind in SILENT_KINDS:
+        if self.is_out(limits) or self._never_ages:
             return now - self.end >= limits.remembered
         return now - self.end >= limits.accepted_return or not (
             self.by_person or self.direction == "moved"

@@ -10,12 +10,12 @@ from tmanom.arrays import Bools
 from tmanom.detector.min_size import MinSize
 from tmanom.events import finding
 from tmanom.events.bins import Bin
-from tmanom.events.finders import crossings, failures, newcomers, silence
+from tmanom.events.finders import crossings, failures, newcomers, remains, silence
 from tmanom.events.finders.crossings import Crossing, Crossings
 from tmanom.events.finders.habits import Habits
 from tmanom.events.finders.keys import Keys
-from tmanom.events.grouping import MOST
 from tmanom.events.open_events import OpenEvents
+from tmanom.events.parameters import MOST
 from tmanom.events.rules.rule import Rules
 from tmanom.events.track import Track
 
@@ -149,7 +149,7 @@ class Tracker:
         told = []
         for follower in self.events.followers:
             track = follower.track
-            is_out = track.share_left <= 1 - self.bins.limits.outage_loss
+            is_out = track.is_out(self.bins.limits)
             is_grave = track.is_critical or track.is_watched or is_out or threshold is not None
             if is_grave and not follower.is_silent:
                 told += [
@@ -162,6 +162,9 @@ class Tracker:
     def _take_lost_moves(self, now: Bin) -> None:
         events, least = self.events, self.min_size.least("bits", self.bins.totals["bits"])
         for follower in list(events.followers):
-            is_move = follower.track.direction == "moved" and follower in events.followers
-            if is_move and (change := finding.lost_move(now, follower, events.reading(follower))):
+            if follower.track.direction != "moved" or follower not in events.followers:
+                continue
+            if follower.track.is_open and (change := remains.failed_move(now, follower)):
+                events.retell(follower, change)
+            elif change := remains.lost_move(now, follower, events.reading(follower)):
                 events.admit(change, least)

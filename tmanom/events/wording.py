@@ -23,6 +23,7 @@ def summary(event: Event, track: Track) -> str:
         return _of_stale_feed(event)
     clauses = [
         _with_verdict(_opening(event, track), event),
+        *_thresholds(track),
         *_history(event),
         _ending(event, track),
     ]
@@ -195,6 +196,17 @@ def _with_verdict(text: str, event: Event) -> str:
         where = event.where if event.kind == "silent-exporter" else f"from or to {event.where}"
         return f"No data {where}, but the links still carry that traffic: a silent exporter"
     return f"{text}, as the links did not change"
+
+
+def _thresholds(track: Track) -> list[str]:
+    """Those that an event passed after it had opened."""
+    passed = {
+        f"it is {'above' if side.sign > 0 else 'below'} the threshold of "
+        f"{format_rate(side.threshold, side.measure)}": None
+        for side in track.sides
+        if side.threshold is not None and side.threshold != track.sides[0].threshold
+    }
+    return list(passed)
 
 
 def _history(event: Event) -> list[str]:

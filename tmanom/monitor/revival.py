@@ -13,7 +13,7 @@ from tmanom.events.history import History, local_days
 from tmanom.events.location import Location
 from tmanom.events.opening import shares_of
 from tmanom.events.parameters import DAY, EventParameters
-from tmanom.events.track import Extent, Peak, Track, Verdict
+from tmanom.events.track import Extent, Peak, Track, LinkVerdict
 from tmanom.traffic.matrix import Flow
 from tmanom.traffic.measures import Measure
 
@@ -75,7 +75,7 @@ def _track(event: Event, end: datetime) -> Track:
         track.direction = None
         track.kind = event.kind if event.kind in SILENT_KINDS else "missing-values"
     if event.confirmed is not None:
-        track.verdict = Verdict(event.confirmed, event.links, event.size_bps)
+        track.verdict = LinkVerdict(event.confirmed, event.links, event.size_bps)
     if event.critical_start is not None and event.critical_end is None:
         track.paged_at, track.severe_until = event.critical_start, end
     return track

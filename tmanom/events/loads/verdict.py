@@ -12,7 +12,7 @@ from tmanom.events.event import expected_by_flow
 from tmanom.events.history import Stretch
 from tmanom.events.loads.parameters import LoadParameters
 from tmanom.events.loads.routed_bins import RoutedBins
-from tmanom.events.track import Track, Verdict
+from tmanom.events.track import LinkVerdict, Track
 
 _LAST = 3  # bins, so that a median outvotes one
 
@@ -25,12 +25,12 @@ def can_be_judged(track: Track, limits: LoadParameters) -> bool:
     return peak.measure == "bits" or peak.size_bps > limits.minor_share * peak.expected_bps
 
 
-def still_holds(verdict: Verdict, track: Track, limits: LoadParameters) -> bool:
+def still_holds(verdict: LinkVerdict, track: Track, limits: LoadParameters) -> bool:
     """Without new loads. What has grown since may no longer be only a fault."""
     return verdict.confirmed or limits.real_share * track.peak.size_bps < verdict.size_bps
 
 
-def judge(track: Track, bins: RoutedBins, zone: ZoneInfo) -> Verdict | None:
+def judge(track: Track, bins: RoutedBins, zone: ZoneInfo) -> LinkVerdict | None:
     """None if the loads cannot tell. `bins` reach from before the event to its end."""
     limits = bins.limits
     first, stop, peak = (
@@ -59,7 +59,7 @@ def judge(track: Track, bins: RoutedBins, zone: ZoneInfo) -> Verdict | None:
     expected = normal[peak] + np.nan_to_num(bins.measured[peak] - bins.routed[peak] - excess[peak])
     # Where loads are lacking it may have been larger, and of that they say nothing.
     size = track.peak.size_bps * float(sizes[rows].max() / sizes[first:stop].max())
-    verdict = Verdict(confirmed, bins.listed(peak, expected, recorded[peak]), size)
+    verdict = LinkVerdict(confirmed, bins.listed(peak, expected, recorded[peak]), size)
     return verdict if still_holds(verdict, track, limits) else None
 
 

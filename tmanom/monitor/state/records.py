@@ -61,6 +61,7 @@ class Side(Record):
     pause: int
     threshold: float | None
     critical_size: float | None
+    repeat: tuple[float | None, datetime] | None  # the critical size until that time
 
 
 class Peak(Record):
