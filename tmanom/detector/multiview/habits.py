@@ -51,8 +51,11 @@ class Habits:
             lows, highs = (_hourly(extreme, rates, hours, offset) for extreme in (np.fmin, np.fmax))
             low, high = _ranges(lows, highs, shapes, parameters)
             found = np.flatnonzero(~np.isnan(low).all(axis=0))
-            low, high = (np.roll(np.exp(logs[:, found]) - offset, start, 0) for logs in (low, high))
-            return columns.start + found, low, high
+            busy = known_quantiles(highs[:, found], _BUSY)
+            # Nearly closed is as good as closed: so little traffic is mostly noise.
+            low = np.exp(low[:, found]) - np.exp(busy) / parameters.deepest_night
+            high = np.exp(high[:, found])
+            return columns.start + found, *(np.roll(ends - offset, start, 0) for ends in (low, high))
 
         blocks = in_parallel(of_block, column_blocks(len(sample), len(history.flows)))
         return cls(*(np.concatenate(parts, axis=-1) for parts in zip(*blocks, strict=True)))

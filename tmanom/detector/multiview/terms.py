@@ -114,7 +114,8 @@ def terms_of(
             return agreed
         own = span.rise if term.rose else span.fall
         if term.level == "node":
-            return has_several * own[..., nodes]
+            borne_out = _borne_out(span, series) if term.span == SHORT else 1
+            return has_several * borne_out * own[..., nodes]
         return own[..., flows] if term.level == "flow" else own[..., -1:]
 
     return {term: values_of(term) for term in terms}
@@ -124,6 +125,17 @@ def link_changes(residuals: Residuals, series: Series) -> tuple[Floats, Floats]:
     """In noise units: each link's change, NaN where not measured, and each period's spread."""
     error, expected, noise = (cells[..., series.flow_columns] for cells in residuals)
     return (np.exp(error) - 1) * expected, noise * expected
+
+
+def _borne_out(short: Evidence, series: Series) -> Floats:
+    """The share of each total's change that its flows' changes add up to.
+
+    A total's level may lag behind a flow's that has jumped, and that is no change of the others.
+    """
+    total = short.change[..., series.node_columns]
+    summed = series.groups.sum(short.change[..., series.flow_columns])
+    share: Floats = (summed * total / (np.square(total) + _TINY)).clip(0, 1)
+    return share
 
 
 def _consensus(votes: Floats, series: Series) -> Floats:
