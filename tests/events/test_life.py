@@ -16,8 +16,8 @@ from tmanom.events.memory import Memory
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import read_traffic
 from tmanom.monitor.state import records
-from tmanom.monitor.state.announcement import Announcement
-from tmanom.monitor.state.event_records import event_of
+from tmanom.monitor.state.notices import Announcement
+from tmanom.monitor.state.records import event_of
 from tmanom.traffic.matrix import Flow
 
 ONSET = at(8, 14)

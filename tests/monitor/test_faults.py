@@ -12,7 +12,6 @@ from ticking import CLOSED, FIRST, SPIKE, STEP, between, told, traffic
 
 from tmanom import web
 from tmanom.errors import InputError
-from tmanom.monitor import delivery
 from tmanom.monitor.feed import files, intake
 from tmanom.monitor.state import state, store
 
@@ -267,9 +266,9 @@ def test_a_status_check_answers_while_a_tick_waits_for_a_slow_webhook(started, m
 
 
 def test_a_slow_sink_gets_the_rest_later(started, monkeypatch):
-    monkeypatch.setattr(delivery, "MAX_SECONDS", -1)
+    monkeypatch.setattr("tmanom.monitor.status.MAX_SINK_SECONDS", -1)
     assert "is slow" in started.run(SPIKE + STEP).err
-    monkeypatch.setattr(delivery, "MAX_SECONDS", 20)
+    monkeypatch.setattr("tmanom.monitor.status.MAX_SINK_SECONDS", 20)
     assert told(started.tick(SPIKE + STEP)) == SPIKED[:1]
 
 

@@ -13,7 +13,7 @@ import requests
 import services
 from ticking import told
 
-from tmanom.monitor.feed.frozen import note_frozen
+from tmanom.monitor.feed.stale import note_frozen
 from tmanom.monitor.state.state import State
 from tmanom.monitor.state.store import open_store
 from tmanom.study.synth import synthesize
@@ -22,7 +22,6 @@ STEP, HOUR, DAY = pd.Timedelta(minutes=30), pd.Timedelta(hours=1), pd.Timedelta(
 START = pd.Timestamp("2026-01-07 12:00", tz="UTC")  # of the mishap
 LATE = START + 6 * DAY  # the state then has no bin from before it
 OK, WARNING, CRITICAL, UNKNOWN = range(4)
-engine_bug = pytest.mark.xfail(reason="a known fault of the tracker")
 
 
 @cache
@@ -79,7 +78,7 @@ def _darken(frame, flows):
         (_lose, "->pop0[1235]", UNKNOWN),
         (_freeze, "pop02->", UNKNOWN),
         (_freeze, "->", CRITICAL),
-        pytest.param(_darken, "->pop04", CRITICAL, marks=engine_bug),
+        (_darken, "->pop04", CRITICAL),
     ],
 )
 def test_a_mishap_outlasts_the_history_and_a_change_of_settings(

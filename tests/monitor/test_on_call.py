@@ -11,8 +11,8 @@ import services
 from ticking import CLOSED, FIRST, SPIKE, STEP, between, told, traffic
 
 from tmanom.events.location import Location
-from tmanom.monitor.state.announcement import Announcement
-from tmanom.monitor.state.event_records import event_of
+from tmanom.monitor.state.notices import Announcement
+from tmanom.monitor.state.records import event_of
 from tmanom.study.synth import synthesize
 
 HOUR, DAY = pd.Timedelta(hours=1), pd.Timedelta(days=1)

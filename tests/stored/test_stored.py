@@ -142,7 +142,6 @@ def _after_the_outage(folder):
     return path
 
 
-@pytest.mark.xfail(reason="a known fault of the tracker")
 def test_an_outage_that_version_1_closed_is_open_until_it_recovers(monitor, tmp_path):
     shutil.copy(V1 / "outage.sqlite", tmp_path / "monitor.sqlite")
     assert [event["where"] for event in monitor("--status")["events"]] == ["to pop02"]

@@ -137,7 +137,7 @@ def command(
     from tmanom.monitor.feed.readiness import BinReadiness
     from tmanom.monitor.gauges import MAX_PLACES
     from tmanom.monitor.state.journal import Journal
-    from tmanom.monitor.state.outbox import Outbox
+    from tmanom.monitor.state.notices import Outbox
     from tmanom.monitor.state.store import BusyError, open_store
     from tmanom.monitor.status import Status
     from tmanom.monitor.tick import Monitor

@@ -103,10 +103,10 @@ class Context:
             self._reject(Reject(self.source, str(error), 1))
 
     def warn(self, template: str, *arguments: object, level: int = logging.WARNING) -> None:
-        """Only the first of each wording is logged, since thousands of files may be alike."""
+        """Only the first of each `template` is logged, since thousands of files may be alike."""
         if template not in self.report.logged and not self.is_quiet:
             self.report.logged.add(template)
-            log.log(level, "%s", self._message(template % arguments))
+            log.log(level, "%s", self._message(template % arguments if arguments else template))
 
     def inform(self, template: str, *arguments: object) -> None:
         self.warn(template, *arguments, level=logging.INFO)

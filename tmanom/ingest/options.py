@@ -222,6 +222,11 @@ class ReadOptions(
         """Those of --series-labels."""
         return [label.strip() for label in self.series_labels.split(",")]
 
+    @property
+    def network(self) -> Literal["flows", "links", "series"]:
+        """What the flags say that the columns are."""
+        return "series" if self.series else "links" if self.links else "flows"
+
     def series_column(self) -> str | None:
         """The column that names the --series, which either flag may give."""
         if self.origin_column and self.destination_column:

@@ -8,13 +8,11 @@ import pandas as pd
 
 from tmanom.errors import InputError
 from tmanom.events.event import Event
-from tmanom.monitor.delivery import deliver
-from tmanom.monitor.state.event_records import closed_as
-from tmanom.monitor.state.journal import Journal
-from tmanom.monitor.state.outbox import Outbox
+from tmanom.monitor.state.journal import Journal, closed_as
+from tmanom.monitor.state.notices import Outbox
 from tmanom.monitor.state.state import State
 from tmanom.monitor.state.store import open_store
-from tmanom.monitor.status import Sink
+from tmanom.monitor.status import Sink, deliver
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +36,8 @@ def accept_event(folder: Path, wanted: str, now: pd.Timestamp, sinks: Sequence[S
 def _open_event(text: str, events: Sequence[Event]) -> Event:
     """By its id, or a start of it that no other open event has."""
     wanted = text.strip().lower()
-    fitting = [each for each in events if wanted and each.id.lower().startswith(wanted)]
-    found = [each for each in fitting if each.ongoing]
+    fitting = [event for event in events if wanted and event.id.lower().startswith(wanted)]
+    found = [event for event in fitting if event.ongoing]
     if len(found) == 1:
         return found[0]
     if found:
@@ -48,7 +46,8 @@ def _open_event(text: str, events: Sequence[Event]) -> Event:
         problem = f"event {fitting[-1].id} has already closed."
     else:
         problem = f"there is no event {text!r}."
-    choices = found or [each for each in events if each.ongoing]
-    lines = [f"\n  {each.id}  {each.kind} {each.where}" for each in choices[:_LISTED]]
-    lines += ["\n  ... (--status lists all)"] * (len(choices) > _LISTED)
+    choices = found or [event for event in events if event.ongoing]
+    lines = [f"\n  {event.id}  {event.kind} {event.where}" for event in choices[:_LISTED]]
+    if len(choices) > _LISTED:
+        lines.append("\n  ... (--status lists all)")
     raise InputError(f"{problem} {'Choose one:' if lines else 'No event is open.'}{''.join(lines)}")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tmanom.errors import UsageError
-from tmanom.ingest.files.toml import read_toml
+from tmanom.ingest.files.documents import read_toml
 from tmanom.ingest.measures import FIELDS
 from tmanom.option_values import checked, suggestion
 
@@ -27,7 +27,7 @@ def read_config(path: Path, groups: list[Any], others: dict[str, Any]) -> dict[s
         setting = checked(value, kinds[name], f"{path}: {key}")
         values[name] = _beside(path, value) if isinstance(setting, Path) else setting
     if "sources" in values:
-        values["sources"] = [_source(path, each) for each in values["sources"]]
+        values["sources"] = [_source(path, source) for source in values["sources"]]
     beside = values.keys() & {*FIELDS.values(), "link_loads"}
     return values | {name: _source(path, values[name]) for name in beside}
 

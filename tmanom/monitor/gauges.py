@@ -46,10 +46,8 @@ def note_bins(state: State, scored: Scored, history: History, engine: Engine, mo
     """Keep the network's rates in each bin, and those of the `most` places in the last."""
     keys, store = Keys(history.columns, engine.rules.groups), state.store
     for number, rows in days_of(scored, history):
-        bins, wanted = (
-            scored.traffic.rows(rows.start, rows.stop),
-            (number, most, basis(engine, state)),
-        )
+        bins = scored.traffic.rows(rows.start, rows.stop)
+        wanted = number, most, basis(engine, state)
         day = records.cached(store, "outlooks", _Day)
         if day is None or day.basis != wanted:
             day = _learn(state, history, engine, keys, bins.start, wanted)

@@ -1,6 +1,7 @@
 """Whether the monitor can see. Every sink takes its answer from here."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import compress
 from zoneinfo import ZoneInfo
 
@@ -26,73 +27,81 @@ def most_idle(checkpoint: Checkpoint) -> pd.Timedelta:
     return max(_LEAST_IDLE, _IDLE_BINS * checkpoint.step)
 
 
-def stopped(checkpoint: Checkpoint, now: pd.Timestamp) -> str | None:
-    if (idle := now - checkpoint.last_tick) <= most_idle(checkpoint):
-        return None
-    return f"tmanom has stopped: no tick for {format_duration(idle)}."
+@dataclass(frozen=True)
+class Health:
+    now: pd.Timestamp
+    checkpoint: Checkpoint
 
+    @property
+    def blindness(self) -> list[str]:
+        """Why an incident could go unseen, gravest first. Nothing is OK unless this is empty."""
+        checkpoint = self.checkpoint
+        causes = [self.stopped, *self.problems[:1], self.not_scoring, *self.problems[1:]]
+        if checkpoint.loads_until and self.now - checkpoint.loads_until > _MOST_LOADS_LAG:
+            causes.append(checkpoint.lacking_loads)
+        return list(dict.fromkeys(filter(None, causes)))
 
-def not_scoring(checkpoint: Checkpoint, now: pd.Timestamp) -> str | None:
-    """Why most of the present traffic has no score, or None if it has one."""
-    if ahead := _ahead(checkpoint):
-        return ahead
-    if checkpoint.learning:
-        return f"Not scoring yet: {checkpoint.learning}"
-    lag = None if checkpoint.last_scored is None else now - checkpoint.last_scored
-    is_partial = checkpoint.coverage is not None and checkpoint.coverage < MIN_COVERAGE
-    if is_partial and (lag is None or lag >= checkpoint.max_lag):
+    @property
+    def stopped(self) -> str | None:
+        if (idle := self.now - self.checkpoint.last_tick) <= most_idle(self.checkpoint):
+            return None
+        return f"tmanom has stopped: no tick for {format_duration(idle)}."
+
+    @property
+    def problems(self) -> list[str]:
+        """What somebody has to mend. A tick with any of them exits with status 1."""
+        checkpoint = self.checkpoint
+        failures = (checkpoint.tick_failure, checkpoint.scoring_failure, checkpoint.scoring_problem)
+        return list(filter(None, [*failures, *checkpoint.source_problems, checkpoint.frozen]))
+
+    @property
+    def not_scoring(self) -> str | None:
+        """Why most of the present traffic has no score, or None if it has one."""
+        checkpoint = self.checkpoint
+        if self._ahead:
+            return self._ahead
+        if checkpoint.learning:
+            return f"Not scoring yet: {checkpoint.learning}"
+        lag = None if checkpoint.last_scored is None else self.now - checkpoint.last_scored
+        is_partial = checkpoint.coverage is not None and checkpoint.coverage < MIN_COVERAGE
+        if is_partial and (lag is None or lag >= checkpoint.max_lag):
+            return (
+                f"Only {checkpoint.coverage:.0%} of the usual traffic is scored: the other flows "
+                "have no values. Check the collector or, if they are gone for good, start a new "
+                "--state."
+            )
+        if lag is None:
+            return "Not scoring yet: no bin has come since the first tick or a change of the clock."
+        if lag < -checkpoint.step:
+            return f"The last scored bin lies {format_duration(-lag)} ahead. Check the clock."
+        if lag >= checkpoint.max_lag:
+            return f"No bin has been scored for {format_duration(lag)}."
+        return checkpoint.frozen if self._is_much_frozen else None
+
+    @property
+    def unusable(self) -> str | None:
+        """Why bins that come tell nothing, where no event of the engine would say so."""
+        checkpoint = self.checkpoint
+        failure = checkpoint.tick_failure or checkpoint.scoring_failure
+        return failure or self._ahead or checkpoint.frozen
+
+    @property
+    def is_wholly_unusable(self) -> bool:
+        """Of a feed that is `unusable`: whether that goes for more than a corner of the network."""
+        return self.unusable != self.checkpoint.frozen or self._is_much_frozen
+
+    @property
+    def _is_much_frozen(self) -> bool:
+        return self.checkpoint.frozen_share > 1 - MIN_COVERAGE
+
+    @property
+    def _ahead(self) -> str | None:
+        if (end := self.checkpoint.ahead_until) is None:
+            return None
         return (
-            f"Only {checkpoint.coverage:.0%} of the usual traffic is scored: the other flows "
-            "have no values. Check the collector or, if they are gone for good, start a new "
-            "--state."
+            f"The newest data lies ahead of the clock, at {end:%Y-%m-%d %H:%M} UTC, so what is "
+            "scored is not the present. Give the data's --timezone, or check the clocks."
         )
-    if lag is None:
-        return "Not scoring yet: no bin has come since the first tick or a change of the clock."
-    if lag < -checkpoint.step:
-        return f"The last scored bin lies {format_duration(-lag)} ahead. Check the clock."
-    if lag >= checkpoint.max_lag:
-        return f"No bin has been scored for {format_duration(lag)}."
-    return checkpoint.frozen if _is_much_frozen(checkpoint) else None
-
-
-def unusable(checkpoint: Checkpoint) -> str | None:
-    """Why bins that come tell nothing, where no event of the engine would say so."""
-    failure = checkpoint.tick_failure or checkpoint.scoring_failure
-    return failure or _ahead(checkpoint) or checkpoint.frozen
-
-
-def is_wholly_unusable(checkpoint: Checkpoint) -> bool:
-    """Of a feed that is `unusable`: whether that goes for more than a corner of the network."""
-    is_only_frozen = unusable(checkpoint) == checkpoint.frozen
-    return not is_only_frozen or _is_much_frozen(checkpoint)
-
-
-def problems(checkpoint: Checkpoint) -> list[str]:
-    """What somebody has to mend. A tick with any of them exits with status 1."""
-    failures = (checkpoint.tick_failure, checkpoint.scoring_failure, checkpoint.scoring_problem)
-    return list(filter(None, [*failures, *checkpoint.source_problems, checkpoint.frozen]))
-
-
-def blindness(checkpoint: Checkpoint, now: pd.Timestamp) -> list[str]:
-    """Why an incident could go unseen, gravest first. Nothing is OK unless this is empty."""
-    known = problems(checkpoint)
-    causes = [stopped(checkpoint, now), *known[:1], not_scoring(checkpoint, now), *known]
-    if checkpoint.loads_until is not None and now - checkpoint.loads_until > _MOST_LOADS_LAG:
-        causes.append(checkpoint.lacking_loads)
-    return list(dict.fromkeys(filter(None, causes)))
-
-
-def _is_much_frozen(checkpoint: Checkpoint) -> bool:
-    return checkpoint.frozen_share > 1 - MIN_COVERAGE
-
-
-def _ahead(checkpoint: Checkpoint) -> str | None:
-    if checkpoint.ahead_until is None:
-        return None
-    return (
-        f"The newest data lies ahead of the clock, at {checkpoint.ahead_until:%Y-%m-%d %H:%M} UTC, "
-        "so what is scored is not the present. Give the data's --timezone, or check the clocks."
-    )
 
 
 def coverage(scored: Scored, row: int, tracks: Sequence[Track], zone: ZoneInfo) -> float:

@@ -10,9 +10,9 @@ from tmanom.engine import Engine
 from tmanom.events.loads.check import LinkCheck
 from tmanom.events.loads.parameters import LoadParameters
 from tmanom.events.loads.verdict import still_holds
-from tmanom.monitor.failures import describe
 from tmanom.monitor.feed.link_loads import LinkLoadFeed
 from tmanom.monitor.inputs import Inputs
+from tmanom.monitor.messages import describe
 from tmanom.pipeline import with_loads, with_routing
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.quantities import DAY

@@ -13,7 +13,7 @@ from tmanom.events.memory import Memory
 from tmanom.monitor.inputs import Inputs
 from tmanom.monitor.revival import revived
 from tmanom.monitor.state import records
-from tmanom.monitor.state.event_records import closed_as
+from tmanom.monitor.state.journal import closed_as
 from tmanom.monitor.state.state import State
 
 
@@ -31,7 +31,7 @@ def save(engine: Engine, state: State) -> None:
 
 
 def basis(engine: Engine, state: State) -> int:
-    parts = engine.rules, state.layouts.flows, state.history.counts.stored()
+    parts = engine.rules, state.layouts.flows, state.history.measures
     return zlib.crc32(repr(parts).encode(errors="backslashreplace"))
 
 

@@ -48,7 +48,7 @@ class Recall:
         self.settings = Settings.parse(options, stored.get("timezone"))
         links, series = bool(stored.get("links")), bool(stored.get("series"))
         self._reading = ReadOptions(links=links, series=series)
-        self.network: Network = "links" if links else "series" if series else "flows"
+        self.network: Network = self._reading.network
 
     @cached_property
     def status(self) -> Status:

@@ -21,10 +21,10 @@ from tmanom.ingest.options import ReadOptions
 from tmanom.monitor import memory
 from tmanom.monitor.answers import TickAnswers
 from tmanom.monitor.clock import resume_at
-from tmanom.monitor.failures import describe
 from tmanom.monitor.gauges import note_bins
 from tmanom.monitor.health import MIN_COVERAGE, coverage
 from tmanom.monitor.inputs import Inputs
+from tmanom.monitor.messages import describe
 from tmanom.monitor.state.state import State
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.quantities import DAY
@@ -108,7 +108,8 @@ class Scoring:
             state.journal.note(event)
         checkpoint.position = checkpoint.detector_position = until
         # One bin more, to show that a gap at the edge is not the start of the traffic.
-        state.history.forget(until, kept := self._settings.history + _REPLAYED + checkpoint.step)
+        kept = self._settings.history + _REPLAYED + checkpoint.step
+        state.history.forget(until, kept)
         state.journal.forget_sides(until - kept)
         state.shares.forget(until)
         return True
@@ -122,7 +123,8 @@ class Scoring:
         rolling = None if went_back else unpack(state.store.cached("detector"))
         if rolling is None:
             first = max(checkpoint.scored_since or position, (position - _REPLAYED / 2).floor("D"))
-            self._score(rolling := RollingFit(first), position, engine=None)
+            rolling = RollingFit(first)
+            self._score(rolling, position, engine=None)
         engine = Engine(self._settings, self._triage.rules)
         self.problems += memory.restore(engine, self._inputs, position, went_back=went_back)
         return rolling, engine

@@ -1,8 +1,9 @@
-"""How things stand, and what a sink is."""
+"""How things stand, and how the sinks are told. A notice stays queued until its sink takes it."""
 
 from __future__ import annotations
 
 import shlex
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,13 +16,16 @@ from tmanom.errors import InputError
 from tmanom.events.answers.mark import Mark, Marks
 from tmanom.events.answers.store import Answers
 from tmanom.events.event import Event
-from tmanom.monitor import health
 from tmanom.monitor.gauges import Readings, readings
+from tmanom.monitor.health import Health
+from tmanom.monitor.messages import describe
 from tmanom.monitor.state.checkpoint import Checkpoint, time_text
 from tmanom.monitor.state.journal import Journal
-from tmanom.monitor.state.notices import Notice
-from tmanom.monitor.state.outbox import Outbox
+from tmanom.monitor.state.notices import Notice, Outbox
+from tmanom.monitor.state.state import State
 from tmanom.monitor.state.store import Store
+
+MAX_SINK_SECONDS = 20  # after which a slow sink gets no further batch in this tick
 
 
 class Standing(NamedTuple):
@@ -32,11 +36,9 @@ class Standing(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Status:
+class Status(Health):
     """The last committed state, as it looks at the time `now`."""
 
-    now: pd.Timestamp
-    checkpoint: Checkpoint
     announced: list[Notice]  # of the open events, as they were written down
     undelivered: dict[str, int]  # notices, by sink
     folder: Path
@@ -67,22 +69,6 @@ class Status:
     def told(self, notice: Notice) -> Notice:
         command = ["tmanom", "explain", "--state", str(self.folder), "--event", notice.event.id]
         return notice._replace(event=self.shown(notice.event), explain=shlex.join(command))
-
-    @property
-    def problems(self) -> list[str]:
-        return health.problems(self.checkpoint)
-
-    @property
-    def not_scoring(self) -> str | None:
-        return health.not_scoring(self.checkpoint, self.now)
-
-    @property
-    def stopped(self) -> str | None:
-        return health.stopped(self.checkpoint, self.now)
-
-    @property
-    def blindness(self) -> list[str]:
-        return health.blindness(self.checkpoint, self.now)
 
     @property
     def standing(self) -> Standing:
@@ -125,3 +111,25 @@ class Sink(Protocol):
 
     def send(self, notices: Sequence[Notice], status: Status) -> None:
         """Called in every tick, with or without notices. An error keeps them queued."""
+
+
+def deliver(state: State, sinks: Sequence[Sink]) -> list[str]:
+    """Return why sinks failed."""
+    return [failure for sink in sinks if (failure := _deliver(state, sink))]
+
+
+def _deliver(state: State, sink: Sink) -> str | None:
+    waiting, size = state.outbox.waiting(sink.name), sink.batch or 1
+    deadline = time.monotonic() + MAX_SINK_SECONDS
+    for first in range(0, len(waiting) or 1, size):
+        if time.monotonic() > deadline:
+            return f"{sink.name} is slow, so notices are left for later ticks."
+        batch, status = waiting[first : first + size], Status.load(state.store, state.now)
+        try:
+            sink.send([status.told(notice) for _, notice in batch], status)
+        except Exception as error:
+            return f"{describe(error, f'sending to {sink.name}')} Later ticks try again."
+        if batch:
+            state.outbox.delivered(sink.name, batch[-1][0])
+            state.store.commit()
+    return None

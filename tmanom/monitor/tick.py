@@ -18,19 +18,16 @@ from tmanom.ingest.files.paths import is_server
 from tmanom.ingest.measures import flag_of
 from tmanom.ingest.options import ReadOptions
 from tmanom.monitor import clock
-from tmanom.monitor.delivery import deliver
-from tmanom.monitor.failures import describe
-from tmanom.monitor.feed.frozen import note_frozen
 from tmanom.monitor.feed.pull import Pulled, pull
 from tmanom.monitor.feed.readiness import BinReadiness
-from tmanom.monitor.feed.stale import watch_stopped, watch_unusable
+from tmanom.monitor.feed.stale import note_frozen, watch_stopped, watch_unusable
 from tmanom.monitor.inputs import Inputs
+from tmanom.monitor.messages import Message, describe, held_back, unsaid
 from tmanom.monitor.scoring import Scoring
 from tmanom.monitor.state.settings import check_settings
 from tmanom.monitor.state.state import State
 from tmanom.monitor.state.store import open_store
-from tmanom.monitor.status import Sink, Status
-from tmanom.monitor.warnings import Message, held_back, unsaid
+from tmanom.monitor.status import Sink, Status, deliver
 from tmanom.pipeline import check_link_flags
 from tmanom.traffic.measures import Measure
 from tmanom.traffic.quantities import format_duration
@@ -97,21 +94,7 @@ class Monitor:
                 # Standard output is one document or one line a tick, so it hears in the next.
                 deliver(state, [sink for sink in self.sinks if sink.name not in _PRINTING_SINKS])
             status = Status.load(store, state.now)
-            if status.checkpoint.learning or status.checkpoint.ahead_until:
-                log.warning("%s", status.not_scoring)
-            elif status.checkpoint.lacking_loads:
-                log.warning("%s", status.checkpoint.lacking_loads)
-            messages = [Message(each.levelno, each.getMessage()) for each in logged]
-            messages += [
-                Message(logging.WARNING, each.message, each.source) for each in state.rejects.noted
-            ]
-            messages += [Message(logging.WARNING, text, is_failure=True) for text in refusals]
-            files = {text: path for path, text in failed_files.items()}
-            messages += [
-                Message(logging.ERROR, text, files.get(text, ""), is_failure=True)
-                for text in status.problems
-            ]
-            messages = list(dict.fromkeys(messages))
+            messages = _messages(state, status, logged, refusals, failed_files)
             news = unsaid(store, state.now, messages)
             store.commit()
             return Outcome(status, messages, news)
@@ -176,8 +159,8 @@ class Monitor:
         watch_stopped(state, is_stale=is_stale)
 
         rejects = state.rejects.recent()
-        checkpoint.rejected = sum(each.pieces for each in rejects)
-        checkpoint.rejects = [each.message for each in rejects[-_SHOWN_REJECTS:]]
+        checkpoint.rejected = sum(reject.pieces for reject in rejects)
+        checkpoint.rejects = [reject.message for reject in rejects[-_SHOWN_REJECTS:]]
         failures = [*pulled.failed_sources, *pulled.failed_files.values(), *self.problems]
         failures += scoring.answers.problems
         checkpoint.max_lag_seconds = int(self.readiness.max_lag(checkpoint, zone).total_seconds())
@@ -186,6 +169,28 @@ class Monitor:
         note_frozen(state, self.settings.history)
         checkpoint.last_tick, checkpoint.tick_failure = now, None
         return pulled
+
+
+def _messages(
+    state: State,
+    status: Status,
+    logged: Sequence[logging.LogRecord],
+    refusals: Sequence[str],
+    failed_files: dict[str, str],
+) -> list[Message]:
+    """All that the tick has to complain of, each once."""
+    checkpoint, warning = status.checkpoint, logging.WARNING
+    is_blind = checkpoint.learning or checkpoint.ahead_until
+    lack = status.not_scoring if is_blind else checkpoint.lacking_loads
+    file_of = {problem: path for path, problem in failed_files.items()}
+    messages = [Message(note.levelno, note.getMessage()) for note in logged]
+    if lack:
+        messages.append(Message(warning, lack))
+    messages += [Message(warning, reject.message, reject.source) for reject in state.rejects.noted]
+    messages += [Message(warning, refusal, is_failure=True) for refusal in refusals]
+    for problem in status.problems:
+        messages.append(Message(logging.ERROR, problem, file_of.get(problem, ""), is_failure=True))
+    return list(dict.fromkeys(messages))
 
 
 def _after_failure(error: Exception, failed: State, queues: Sequence[str]) -> State:
@@ -205,7 +210,7 @@ def _overdue_counts(state: State, awaited: Sequence[Measure]) -> list[str]:
     checkpoint, overdue = state.checkpoint, []
     until = checkpoint.position or checkpoint.first_tick
     for measure in awaited:
-        end = state.history.counts.end(measure, until, checkpoint.step) or checkpoint.first_tick
+        end = state.history.counts_end(measure, until) or checkpoint.first_tick
         if until - end >= checkpoint.max_lag:
             lag = format_duration(until - end)
             overdue.append(f"{flag_of(measure)} has had nothing for {lag}. Check its export.")

@@ -14,7 +14,7 @@ from tmanom.events.rules.options import RuleOptions
 from tmanom.events.rules.places import Pattern, Places
 from tmanom.events.rules.rule import KINDS, Rule, Rules
 from tmanom.events.rules.schedule import Schedule
-from tmanom.ingest.files.toml import read_toml
+from tmanom.ingest.files.documents import read_toml
 from tmanom.option_values import checked, suggestion
 from tmanom.traffic.quantities import parse_duration, parse_zone
 

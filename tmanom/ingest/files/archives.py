@@ -30,7 +30,8 @@ def members(document: Document, context: Context) -> Iterator[Document]:
     unpacked = 0
     try:
         for count, (name, size, read) in enumerate(entries(document), 1):
-            document.check_expansion(unpacked := unpacked + size)
+            unpacked += size
+            document.check_expansion(unpacked)
             if count > MAX_ARCHIVE_FILES:
                 raise document.error(f"it holds over {MAX_ARCHIVE_FILES:,} files. Split it.")
             if read and (reason := why_skipped(name)):

@@ -9,6 +9,8 @@ import gzip
 import io
 import json
 import lzma
+import re
+import tomllib
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -28,6 +30,7 @@ _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\xfd7z": lzma.open,
 }
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_MAX_TOML_BYTES = 1 << 20
 
 
 def parse_encoding(name: str) -> str:
@@ -87,6 +90,15 @@ class Document:
         return self.head.decode(self.encoding, "replace").lstrip()
 
     @property
+    def is_parquet(self) -> bool:
+        return self.head.startswith(b"PAR1")
+
+    @property
+    def is_log(self) -> bool:
+        """A collector may call its records so, but most logs are no traffic."""
+        return bool(re.search(r"(?i)\.log(\.(gz|bz2|xz))?$", self.name))
+
+    @property
     def size(self) -> int:
         return len(self.content) if isinstance(self.content, bytes) else self.content.stat().st_size
 
@@ -139,6 +151,8 @@ class Document:
 
     def begins_with(self, other: Document) -> bool:
         """Whether `other` is a copy of this file, or of what it was before it grew."""
+        if not self.head.startswith(other.head):
+            return False
         with self.open() as whole, other.open() as part:
             return all(
                 whole.read(len(piece)) == piece for piece in iter(lambda: part.read(1 << 16), b"")
@@ -172,3 +186,20 @@ class _Capped(io.RawIOBase):
         # Against the part read so far: 200 times the whole file may be more than all memory.
         self._document.check_expansion(self._stream.tell(), self._packed.tell())
         return count
+
+
+def read_toml(path: Path, example: str) -> dict[str, Any]:
+    """`example` is a line that such a file may hold, for the message if it is not TOML."""
+    try:
+        with Document.of(path).open_text() as stream:
+            text = stream.read(_MAX_TOML_BYTES)
+        if len(text) == _MAX_TOML_BYTES:
+            raise UsageError(f"{path}: it is over 1 MiB, so it is not a file of settings.")
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(
+            f"{path}: this is not TOML: {error}. Write lines such as {example}, "
+            "with straight quotes."
+        ) from None
+    except InputError as error:
+        raise UsageError(str(error).replace("CSV UTF-8", "UTF-8")) from None

@@ -5,7 +5,7 @@ import io
 import re
 import zipfile
 import zlib
-from functools import lru_cache, reduce
+from functools import lru_cache
 from lzma import LZMAError
 
 from tmanom.ingest.files.documents import Document, NoRowsError
@@ -37,6 +37,11 @@ def is_workbook(document: Document) -> bool:
             return "xl/workbook.xml" in folder.namelist()
     except ZIP_FAULTS as error:
         raise document.damaged(error) from error
+
+
+def first_table(document: Document, decimal: DecimalMark | None = None) -> Document:
+    """Of a workbook, its first sheet. Any other file is itself."""
+    return sheets(document, decimal)[0] if is_workbook(document) else document
 
 
 def sheets(workbook: Document, decimal: DecimalMark | None = None) -> list[Document]:
@@ -110,7 +115,10 @@ def _with_uncalculated_marked(sheet: bytes, book: bytes) -> bytes:
 
 @lru_cache(maxsize=1 << 14)
 def _column_number(letters: bytes) -> int:
-    return reduce(lambda number, letter: number * 26 + letter - ord("A") + 1, letters, 0)
+    number = 0
+    for letter in letters:
+        number = 26 * number + letter - ord("A") + 1
+    return number
 
 
 def _spelled(cell: object, decimal_mark: str) -> str:

@@ -9,17 +9,15 @@ from itertools import chain, product
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Floats, Ints, known_mean, row_blocks
+from tmanom.arrays import Floats, Ints, known_mean, known_median
 from tmanom.errors import InputError
 from tmanom.ingest.context import Context
 from tmanom.ingest.files.documents import NoRowsError
-from tmanom.ingest.grid.capacity import ANY_CAPACITY, within_capacity
 from tmanom.ingest.grid.counters import refuse_counters
 from tmanom.ingest.grid.series import is_counter, join_series, without_impossible
 from tmanom.ingest.grid.steps import (
     MICROSECOND,
     SECOND,
-    check_strays,
     check_volumes,
     in_span,
     microseconds,
@@ -27,18 +25,19 @@ from tmanom.ingest.grid.steps import (
     snap,
     timestamp,
 )
-from tmanom.ingest.grid.strays import without_strays
+from tmanom.ingest.grid.strays import check_gaps, without_strays
 from tmanom.ingest.limits import MAX_BPS, check_size
 from tmanom.ingest.parsing.nodes import with_one_spelling
 from tmanom.ingest.parsing.units import BPS, BYTES, parse_unit
 from tmanom.ingest.readings import Long, Readings, Wide, flow_lists
-from tmanom.parallel import in_parallel
 from tmanom.traffic.matrix import Flow, TrafficMatrix, columns_of
-from tmanom.traffic.quantities import format_duration, parse_duration
+from tmanom.traffic.quantities import format_duration, format_rate, parse_duration
 
 _TOTALS = {"total", "totals", "grand total", "subtotal", "sum", "all", "(all)"}
 _MIN_TOTAL_SHARE = 0.9  # of the flows that it would sum; with less, it is a node of that name
 _SAME_VALUE = 1e-5  # relative difference: what float32 and a change of unit may cause
+_ANY_CAPACITY = 1e15  # bit/s: more than the largest networks carry in all
+_MAX_UTILISATION = 1.5  # framing and a late poll can put a full link over 1, but not this far
 
 
 def to_matrix(parts: Sequence[Readings], context: Context) -> TrafficMatrix:
@@ -54,6 +53,7 @@ def to_matrix(parts: Sequence[Readings], context: Context) -> TrafficMatrix:
     if not (tables := [table for table in _as_wide(parts, asked, context) if len(table.times)]):
         raise NoRowsError(f"{name}: there are no rows of traffic. Check the export.")
     steps = _own_steps(tables, asked)
+    tables = [replace(t, step=own * MICROSECOND) for t, own in zip(tables, steps, strict=True)]
     step = asked or max(steps)
     times = np.unique(np.concatenate([microseconds(table.times) for table in tables]))
     starts = _bin_starts(times, min(steps), step, context)
@@ -70,22 +70,19 @@ def to_matrix(parts: Sequence[Readings], context: Context) -> TrafficMatrix:
             "Check --since and --until."
         )
     times, starts = times[kept], starts[kept]
-    check_strays(times)
+    check_gaps(times)
     bins = (starts - starts[0]) // step
     listed = tuple(dict.fromkeys(chain(*flow_lists(parts).values())))
     flows = tuple(sorted(listed))
     check_size(max(int(bins[-1]) + 1, len(times)), len(flows))
 
     filler = _Filler(times, bins, flows)
-    values = filler.fill(tables, steps, context)
+    values = filler.fill(tables, context)
     if all(np.isnan(row).all() for row in values):
         raise NoRowsError(f"{name}: every cell is empty. Check the export.")
     estimates = None
-    if estimated := [at for at, table in enumerate(tables) if table.estimates is not None]:
-        own = [replace(tables[at], values=tables[at].estimates) for at in estimated]  # type: ignore[arg-type]
-        estimates = filler.fill(
-            own, [steps[at] for at in estimated], replace(context, is_quiet=True)
-        )
+    if estimated := [replace(t, values=t.estimates) for t in tables if t.estimates is not None]:
+        estimates = filler.fill(estimated, replace(context, is_quiet=True))
     start, length = timestamp(starts[0]), step * MICROSECOND
     of_volumes = not any((table.unit or BPS).is_rate for table in tables)
     matrix = TrafficMatrix(
@@ -96,7 +93,7 @@ def to_matrix(parts: Sequence[Readings], context: Context) -> TrafficMatrix:
         refuse_counters(matrix, unit, context)
     if is_final:
         return matrix
-    return within_capacity(_without_totals(matrix, context), ANY_CAPACITY, context)
+    return within_capacity(_without_totals(matrix, context), _ANY_CAPACITY, context)
 
 
 def _as_wide(parts: Sequence[Readings], asked: int | None, context: Context) -> list[Wide]:
@@ -124,9 +121,8 @@ def _without_totals(matrix: TrafficMatrix, context: Context) -> TrafficMatrix:
     totals = {node for node in matrix.nodes if node.casefold() in _TOTALS}
     if not totals:
         return matrix
-    sizes = dict(
-        zip(matrix.flows, np.nan_to_num(known_mean(matrix.values, axis=0)).tolist(), strict=True)
-    )
+    means = np.nan_to_num(known_mean(matrix.values))
+    sizes = dict(zip(matrix.flows, means.tolist(), strict=True))
     summed: Counter[tuple[str, str]] = Counter()  # by ends, of which * stands for any node
     for (origin, destination), size in sizes.items():
         if not totals & {origin, destination}:
@@ -167,14 +163,11 @@ def _own_steps(tables: Sequence[Wide], asked: int | None) -> list[int]:
 def _bin_starts(times: Ints, finest: int, step: int, context: Context) -> Ints:
     starts = snap(times, finest)
     if moved := np.count_nonzero(starts != times):
-        context.inform(
-            "moved %d times by up to %.3g s onto a grid of %s.",
-            *(moved, abs(starts - times).max() / 1e6, format_duration(finest * MICROSECOND)),
-        )
+        most, grid = abs(starts - times).max() / SECOND, format_duration(finest * MICROSECOND)
+        context.inform("moved %d times by up to %.3g s onto a grid of %s.", moved, most, grid)
     if step > finest:
-        context.inform(
-            "averaged the readings into bins of %s.", format_duration(step * MICROSECOND)
-        )
+        length = format_duration(step * MICROSECOND)
+        context.inform("averaged the readings into bins of %s.", length)
         return starts // step * step
     return starts
 
@@ -188,19 +181,20 @@ class _Filler:
         # Readings that share a bin get a row each, until they are averaged.
         self._rows = np.arange(len(times)) if self._is_crowded else bins
 
-    def fill(self, tables: Sequence[Wide], steps: Sequence[int], context: Context) -> Floats:
+    def fill(self, tables: Sequence[Wide], context: Context) -> Floats:
         values = self._allocate(self._rows[-1] + 1)
         is_written = np.zeros(len(values), dtype=bool)
         places = {key: columns_of(own, self._flows) for key, own in flow_lists(tables).items()}
-        for table, step in zip(tables, steps, strict=True):
+        for table in tables:
+            assert table.unit and table.step
             times = microseconds(table.times)
             inside = (times >= self._times[0]) & (times <= self._times[-1])
             rows = np.full(len(times), -1)
             rows[inside] = self._rows[np.searchsorted(self._times, times[inside])]
-            factor = (table.unit or BPS).to_bps(step * MICROSECOND)
+            factor = table.unit.to_bps(table.step)
             merge = bool(is_written[rows[inside]].any())
             own, columns = context.about(table.name), places[id(table.flows)]
-            if _copy(table, factor, values, (rows, columns), own, merge=merge):
+            if _copy(table, factor, values, rows, columns, own, merge=merge):
                 own.warn("an earlier file has other values for the same times; the later are used.")
             is_written[rows[inside]] = True
         if not self._is_crowded:
@@ -211,22 +205,21 @@ class _Filler:
         return values
 
     def _allocate(self, rows: int) -> Floats:
-        values = np.empty((rows, len(self._flows)), np.float32)
-        in_parallel(lambda rows: values[rows].fill(np.nan), row_blocks(*values.shape))
-        return values
+        return np.full((rows, len(self._flows)), np.nan, np.float32)
 
 
 def _copy(
     table: Wide,
     factor: float,
     values: Floats,
-    target: tuple[Ints, Ints],
+    rows: Ints,
+    columns: Ints,
     context: Context,
     *,
     merge: bool,
 ) -> bool:
     """Copy `table` to rows (-1 drops one) and columns. Say whether that changed known cells."""
-    (rows, columns), changed = target, False
+    changed = False
     for down, across, tile in table.tiles():
         describe = partial(_describe, table, down, across)
         tile = without_impossible(tile, MAX_BPS / factor, describe, context)
@@ -254,3 +247,25 @@ def _place(rows: Ints, columns: Ints) -> tuple[slice | Ints, ...]:
 
 def _describe(table: Wide, down: slice, across: slice, row: int, column: int) -> str:
     return f"{table.flows[across][column]} at {table.times[down][row]}"
+
+
+def within_capacity(
+    traffic: TrafficMatrix, capacities: Floats | float, context: Context
+) -> TrafficMatrix:
+    """`traffic` with those rates missing. A capacity that the usual rate disproves is ignored."""
+    limits = _MAX_UTILISATION * capacities
+    if context.measure != "bits" or not (np.fmax.reduce(traffic.values) > limits).any():
+        return traffic
+    earlier = (context.history() or traffic).with_flows(traffic.flows)
+    usual = known_median(np.vstack([earlier.values, traffic.values]))
+    if not (is_over := (traffic.values > limits) & ~(usual > capacities)).any():
+        return traffic
+    row, column = np.argwhere(is_over)[0]
+    rate = format_rate(traffic.values[row, column])
+    context.leave_out(
+        f"{traffic.flows[column]} at {traffic.times[row]} is {rate}, far beyond its capacity, "
+        "and counts as missing. Check the poller.",
+        int(is_over.sum()),
+    )
+    counts = {name: np.where(is_over, np.nan, cells) for name, cells in traffic.measures.items()}
+    return replace(traffic, values=np.where(is_over, np.nan, traffic.values), measures=counts)

@@ -56,10 +56,8 @@ def counter_rates(
     intervals = np.diff(times)
     missed = follows & (intervals > _MAX_INTERVAL_STEPS * step)
     if (falls := np.count_nonzero(rises < 0)) or is_false.any() or missed.any():
-        context.inform(
-            "rates are unknown across %d counter resets, %d false readings and %d missed polls.",
-            *(falls, is_false.sum(), missed.sum()),
-        )
+        note = "rates are unknown across %d counter resets, %d false readings and %d missed polls."
+        context.inform(note, falls, is_false.sum(), missed.sum())
     is_known = (rises >= 0) & ~is_false & ~missed
     rates = np.full(len(counts), np.nan)
     rates[:-1][is_known] = rises[is_known] / intervals[is_known] * SECOND
@@ -103,7 +101,7 @@ def _check_cumulative(rises: Floats, columns: Ints, counts: Floats, context: Con
     """One reboot makes every flow fall once, so only the falls after a flow's first count."""
     falling = columns[1:][(rises < 0) & (counts[1:] > 0)]
     measured = columns[1:][~np.isnan(rises)]
-    falls, intervals = (np.count_nonzero(np.diff(each) == 0) for each in (falling, measured))
+    falls, intervals = (np.count_nonzero(np.diff(flows) == 0) for flows in (falling, measured))
     if intervals >= _MIN_INTERVALS and falls > _MAX_FALLING_SHARE * intervals:
         raise context.error(
             "the values fall too often to be counters. Leave out --counters, "

@@ -5,13 +5,11 @@ import pandas as pd
 
 from tmanom.arrays import Bools, Ints
 from tmanom.errors import InputError, UsageError
-from tmanom.ingest.limits import MAX_GAP_DAYS
 from tmanom.traffic.quantities import format_duration, parse_duration
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
 MICROSECOND = pd.Timedelta(microseconds=1)
-_UTC = pd.DatetimeTZDtype("us", "UTC")
 _STEADY_ROWS = 12
 _USUAL_STEPS = SECOND * np.array(
     [1, 2, 5, 10, 15, 20, 30]
@@ -25,7 +23,7 @@ def microseconds(times: pd.DatetimeIndex) -> Ints:
 
 
 def time_index(times: Ints) -> pd.DatetimeIndex:
-    return pd.DatetimeIndex(times.view("datetime64[us]"), dtype=_UTC)
+    return pd.DatetimeIndex(times.view("datetime64[us]"), tz="UTC")
 
 
 def timestamp(time: int | np.integer) -> pd.Timestamp:
@@ -105,19 +103,6 @@ def snap(times: Ints, step: int) -> Ints:
     elif (times % step != phase % step).any() and step >= 300 * SECOND:
         phase = round(phase / (60 * SECOND)) * 60 * SECOND
     return np.asarray((times - phase + (step - 1) // 2) // step * step + phase)
-
-
-def check_strays(times: Ints) -> None:
-    """Refuse sorted `times` if some lie so far from the rest that they must be wrong."""
-    gaps = np.diff(times)
-    if len(gaps) and gaps.max() > MAX_GAP_DAYS * DAY:
-        before = int(gaps.argmax())
-        stray = times[before if before < len(gaps) / 2 else before + 1]
-        raise InputError(
-            f"the time {timestamp(stray):%Y-%m-%d %H:%M:%S} UTC lies "
-            f"{gaps.max() // DAY:,} days from the rest, and the limit is "
-            f"{MAX_GAP_DAYS}. Correct or remove its rows, or read the two spans apart."
-        )
 
 
 def stated_step(text: str | None, name: str) -> pd.Timedelta | None:

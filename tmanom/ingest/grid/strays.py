@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from tmanom.arrays import Bools, Ints
+from tmanom.errors import InputError
 from tmanom.ingest.context import Context
 from tmanom.ingest.grid.steps import DAY, SECOND, in_span, microseconds, timestamp
+from tmanom.ingest.limits import MAX_GAP_DAYS
 from tmanom.ingest.readings import Readings
 
 _MAX_GAP_RATIO = 1000  # to the length of the run of times beyond the gap
@@ -51,9 +53,7 @@ def without_strays(
     return kept
 
 
-def _find_strays(
-    times: Ints, step: int | None, flows: int, since: pd.Timestamp | None = None
-) -> Bools:
+def _find_strays(times: Ints, step: int | None, flows: int, since: pd.Timestamp | None) -> Bools:
     """Which of the sorted, distinct `times` lie in a short run, far from the main one.
 
     The main run is the one near `since`, or else the longest that is not in the future.
@@ -87,3 +87,16 @@ def _find_strays(
             else:
                 nearest = run
     return is_stray
+
+
+def check_gaps(times: Ints) -> None:
+    """Refuse sorted `times` if some lie so far from the rest that they must be wrong."""
+    gaps = np.diff(times)
+    if len(gaps) and gaps.max() > MAX_GAP_DAYS * DAY:
+        before = int(gaps.argmax())
+        stray = times[before if before < len(gaps) / 2 else before + 1]
+        raise InputError(
+            f"the time {timestamp(stray):%Y-%m-%d %H:%M:%S} UTC lies "
+            f"{gaps.max() // DAY:,} days from the rest, and the limit is "
+            f"{MAX_GAP_DAYS}. Correct or remove its rows, or read the two spans apart."
+        )

@@ -13,7 +13,7 @@ def column_key(name: object) -> str:
     return _PUNCTUATION.sub("", str(name)).casefold()
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=64)  # each of thousands of series is searched for the same usual names
 def _keys(names: tuple[str, ...]) -> list[str]:
     return [column_key(name) for name in names]
 

@@ -27,9 +27,8 @@ def with_one_spelling(parts: Sequence[Readings], context: Context) -> Sequence[R
     """Of names that differ only in letter case or the like, the commonest stands for all."""
     parts = _renamed(parts, {node: printable_name(node) for node in _nodes(parts)})
     nodes = _nodes(parts)
-    if len(set(map(node_key, nodes))) == len(nodes) and all(
-        _composed(node) == node for node in nodes
-    ):
+    are_distinct = len(set(map(node_key, nodes))) == len(nodes)
+    if are_distinct and all(_composed(node) == node for node in nodes):
         return parts
     usual = {node_key(node): _composed(node) for node, _ in reversed(_uses(parts).most_common())}
     spelling = {node: usual[node_key(node)] for node in nodes}

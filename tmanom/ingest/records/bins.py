@@ -45,7 +45,8 @@ def fill_zeros(traffic: TrafficMatrix, *, origins_report: bool = True) -> None:
     """
     first = 0
     for _, flows in groupby(traffic.flows, lambda flow: origins_report and flow.origin):
-        own = slice(first, first := first + len(list(flows)))
+        own = slice(first, first + len(list(flows)))
+        first = own.stop
         is_idle = ~(traffic.values[:, own] > 0)
         for sheet in (traffic.values, *traffic.measures.values()):
             missing = np.isnan(sheet[:, own])

@@ -50,9 +50,7 @@ def read_clickhouse(address: str, context: Context) -> TrafficMatrix:
         context.report.record_servers.append(address)
     if table.columns.end or table.columns.duration:
         note_partial_bins(traffic, context)
-    span = (
-        pd.Timestamp(time, unit="s", tz="UTC") for time in (table.starts.start, table.starts.stop)
-    )
+    span = pd.to_datetime([table.starts.start, table.starts.stop], unit="s", utc=True)
     return traffic.between(*span)
 
 
@@ -61,7 +59,8 @@ def raw_table(address: str, context: Context, spans: Sequence[Span]) -> "Table":
     options = _with_preset(context).options if context.options.preset else context.options
     if options.preset:
         options = replace(options, table=_ROLL_UP.sub("", str(options.table)))
-    since, until = (pd.Timestamp(end(map(end, spans)), unit="s", tz="UTC") for end in (min, max))
+    first, stop = min(start for start, _ in spans), max(end for _, end in spans)
+    since, until = pd.to_datetime([first, stop], unit="s", utc=True)
     server = Server("ClickHouse", address, context)
     context = replace(context, options=options, source=server.name, since=since, until=until)
     return Table(server, context, spans)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import permutations
 from typing import Any, NamedTuple
 
 from tmanom.errors import UsageError
@@ -152,11 +153,8 @@ class Columns(NamedTuple):
 
     @property
     def measures(self) -> list[Measure]:
-        told: dict[Measure, object] = {
-            "packets": self.packets,
-            "flows": self.flows or self.are_flows,
-        }
-        return [measure for measure in told if told[measure]]
+        packets: list[Measure] = ["packets"] if self.packets else []
+        return [*packets, "flows"] if self.flows or self.are_flows else packets
 
     @property
     def times(self) -> list[str]:
@@ -170,12 +168,12 @@ class Columns(NamedTuple):
 def holds_records(document: Document, options: ReadOptions) -> bool:
     """Whether the file holds flow records, whose bytes add to those of other files."""
     text = document.opening
-    if document.head.startswith(b"PAR1") and options.bytes_column:
+    if document.is_parquet and options.bytes_column:
         from tmanom.ingest.tables.parquet import open_parquet
 
         with open_parquet(document) as file:
             return not any("->" in name for name in file.schema_arrow.names)
-    if options.bytes_column and not re.search(r"(?i)\.log(\.(gz|bz2|xz))?$", document.name):
+    if options.bytes_column and not document.is_log:
         return True
     if "\0" in text:
         return False
@@ -218,8 +216,13 @@ def with_absent_keys(keys: list[str]) -> list[str]:
 def counterpart(name: str | None, header: Sequence[str]) -> str | None:
     """The column that says the same of the other end or way, as `dst_port` for `src_port`."""
     key = column_key(name or "")
-    swaps = (pair for sides in _SIDES for pair in (sides, sides[::-1]))
-    names = [key.replace(a, b, 1) for a, b in swaps if key.startswith(a) or (a in key and a[2:])]
+    swaps = (pair for sides in _SIDES for pair in permutations(sides))
+    # A short word occurs within other words by chance, so it must begin the name.
+    names = [
+        key.replace(word, opposite, 1)
+        for word, opposite in swaps
+        if key.startswith(word) or (len(word) > 2 and word in key)
+    ]
     return find_column(header, *names, f"reverse{key}") if key else None
 
 
@@ -291,9 +294,8 @@ def _named_parts(header: Sequence[str], collector: Collector, context: Context) 
         given["origin"] = options.series_column() or ""
     named = {part: _named(name, _FLAGS[part], header, context) for part, name in given.items()}
     usual = {part: _first(names, header) for part, names in collector.items() if part != "marks"}
-    usual["origin"] = (
-        usual["origin"] if collector is _ANY_TABLE else usual["exporter"] or usual["origin"]
-    )
+    if collector is not _ANY_TABLE and usual["exporter"]:
+        usual["origin"] = usual["exporter"]
     size, start = (named.get(part) or usual[part] for part in ("size", "start"))
     if named.keys() & {"end", "duration"} or _IS_NO_START.fullmatch(column_key(start)):
         usual["end"] = usual["duration"] = None

@@ -138,22 +138,20 @@ def _by_format(documents: Sequence[Document], sums: Sums) -> dict[FileFormat, di
         return stamp, documents[number].head
 
     # A file sorts just before its copies, and before what it has since grown into.
-    last = None
+    kept: list[int] = []
     for number in sorted(found, key=lambda number: (identity(number), -number)):
-        if last is not None and identity(last)[0] == identity(number)[0]:
-            for whole, copy in ((number, last), (last, number)):
-                if documents[whole].head.startswith(documents[copy].head) and documents[
-                    whole
-                ].begins_with(documents[copy]):
-                    context.about(documents[copy].name).skip(
-                        f"it is a copy of {documents[whole].name}."
-                    )
-                    del found[copy]
-                    number = whole
-                    break
-        last = number
+        if kept and identity(kept[-1])[0] == identity(number)[0]:
+            last, document = documents[kept[-1]], documents[number]
+            if document.begins_with(last):
+                context.about(last.name).skip(f"it is a copy of {document.name}.")
+                kept.pop()
+            elif last.begins_with(document):
+                context.about(document.name).skip(f"it is a copy of {last.name}.")
+                continue
+        kept.append(number)
     groups: dict[FileFormat, dict[int, Path]] = defaultdict(dict)
-    for number, (file_format, path) in found.items():
+    for number in sorted(kept):
+        file_format, path = found[number]
         groups[file_format][number] = path
     return groups
 
@@ -178,9 +176,8 @@ class _Files(Select):
             self._insert(wanted)
             # A line of JSON that is not one record may be several, or a part of one.
             query = f"SELECT DISTINCT file FROM sums WHERE fault = '{CUT_SHORT}'"
-            untidy = (
-                {n for (n,) in sums.rows(query)} & self._files.keys() if kind == "json" else set()
-            )
+            cut = sums.rows(query) if kind == "json" else []
+            untidy = {number for (number,) in cut if number in self._files}
         except UnreadableError:
             if kind == "parquet":
                 raise

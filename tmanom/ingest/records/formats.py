@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import islice
+from itertools import chain, filterfalse, islice
 from pathlib import Path
 from typing import IO, Literal, NamedTuple
 
@@ -74,7 +74,7 @@ def format_of(document: Document, spare: Path, context: Context) -> tuple[FileFo
     if isinstance(path := document.content, bytes):  # from an archive
         spare.with_suffix(".member").write_bytes(path)
         path = spare.with_suffix(".member")
-    if document.head.startswith(b"PAR1"):
+    if document.is_parquet:
         found = _parquet_format(document, context)
         return found and (found, path)
     if is_workbook(document):
@@ -120,13 +120,12 @@ def _parquet_format(document: Document, context: Context) -> FileFormat | None:
             return None
         columns = columns_of(batch.schema.names, context)
         # As text, since a stray may lie beyond the years that Python has.
-        cells = {
-            name: (column.cast(pa.string()) if pa.types.is_temporal(column.type) else column)
-            for name, column in ((name, batch[name]) for name in columns.times)
-        }
-        return _with_clocks(
-            "parquet", columns, batch.schema.names, pa.table(cells).to_pylist(), context
-        )
+        cells = {name: batch[name] for name in columns.times}
+        for name, column in cells.items():
+            if pa.types.is_temporal(column.type):
+                cells[name] = column.cast(pa.string())
+        rows = pa.table(cells).to_pylist()
+        return _with_clocks("parquet", columns, batch.schema.names, rows, context)
 
 
 def _json_format(document: Document, context: Context) -> FileFormat | None:
@@ -139,9 +138,10 @@ def _json_format(document: Document, context: Context) -> FileFormat | None:
         raise document.damaged("it holds no whole JSON record")
     if not rows:
         return None
-    header = with_absent_keys([*{key: None for row in rows for key in row}])
+    header = with_absent_keys(list(dict.fromkeys(chain(*rows))))
     found = _with_clocks("json", columns_of(header, context, rows), header, rows, context)
-    return found._replace(nested=tuple(sorted({p for row in leaves for p in row if p[1:]})))
+    nested = {path for path in chain(*leaves) if len(path) > 1}
+    return found._replace(nested=tuple(sorted(nested)))
 
 
 def _leaves(record: dict[str, object], *path: str) -> Iterator[tuple[tuple[str, ...], object]]:
@@ -155,9 +155,13 @@ def _leaves(record: dict[str, object], *path: str) -> Iterator[tuple[tuple[str, 
 def _first_lines(document: Document) -> list[str]:
     """Without the collectors' markers. There are none if nfdump's summary comes first."""
     with document.open_text() as text:
-        lines = iter(lambda: text.readline(_MAX_RECORD_CHARACTERS), "")
-        first = list(islice((line for line in lines if not _MARKER.match(line)), _SAMPLE_ROWS))
+        first = list(islice(filterfalse(_MARKER.match, _lines(text)), _SAMPLE_ROWS))
     return [] if "Summary\n" in first[:2] else first
+
+
+def _lines(text: IO[str]) -> Iterator[str]:
+    """None is as long as the largest cell that `csv` takes."""
+    return iter(lambda: text.readline(_MAX_RECORD_CHARACTERS - 1), "")
 
 
 def _csv_format(lines: list[str], context: Context) -> FileFormat | None:
@@ -294,9 +298,7 @@ def write_tidy_copy(document: Document, found: FileFormat, target: Path, context
             return
         writer = csv.writer(copy, delimiter=found.separator, lineterminator="\n")
         width, bad = len(found.header), []
-        for number, line in enumerate(
-            iter(lambda: text.readline(_MAX_RECORD_CHARACTERS - 1), ""), 1
-        ):
+        for number, line in enumerate(_lines(text), 1):
             if found.separator == " ":
                 line = " ".join(line.split())
             if line.startswith("#"):

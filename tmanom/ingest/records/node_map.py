@@ -99,9 +99,9 @@ def report_unmapped(unmapped: float | None, total: float, largest: list[str]) ->
     if unmapped:
         log.log(
             logging.WARNING if unmapped >= _MIN_WARNED_SHARE * total else logging.INFO,
-            "%.3g%% of the traffic could not be mapped and is under the node %r (largest: %s). "
-            "Add to --node-map, or choose another --origin-column or --destination-column.",
-            *(100 * unmapped / total, UNMAPPED, ", ".join(largest)),
+            f"{100 * unmapped / total:.3g}% of the traffic could not be mapped and is under the "
+            f"node {UNMAPPED!r} (largest: {', '.join(largest)}). Add to --node-map, or choose "
+            "another --origin-column or --destination-column.",
         )
 
 

@@ -187,23 +187,18 @@ class Select(ABC):
 
     def _times(self) -> tuple[str, str, str]:
         """When a record began and ended, and whether the time of receipt has overruled its own."""
-        began, ended = (
-            "coalesce(tm_start, 0)",
-            "greatest(coalesce(tm_stop, 0), coalesce(tm_start, 0))",
-        )
+        began, stop = "coalesce(tm_start, 0)", "coalesce(tm_stop, 0)"
+        ended = f"greatest({stop}, {began})"
         if not self.columns.received:
             return began, ended, "0"
-        lag, length = "tm_received - coalesce(tm_stop, 0)", f"coalesce(tm_stop, 0) - {began}"
+        lag, length = f"tm_received - {stop}", f"{stop} - {began}"
         is_near = f"{lag} BETWEEN -{_MAX_CLOCK_LEAD} AND {_MAX_EXPORT_LAG}"
         is_likely = f"{length} BETWEEN -{_MAX_CLOCK_LEAD} AND {MAX_RECORD_SECONDS}"
         is_misdated = f"(tm_received > 0 AND NOT ({is_near} AND {is_likely}))"
-        end = f"if({is_near}, coalesce(tm_stop, 0), tm_received)"
+        end = f"if({is_near}, {stop}, tm_received)"
         start = f"{end} - if({is_likely}, greatest({length}, 0), 0)"
-        return (
-            f"if({is_misdated}, {start}, {began})",
-            f"if({is_misdated}, {end}, {ended})",
-            is_misdated,
-        )
+        began, ended = f"if({is_misdated}, {start}, {began})", f"if({is_misdated}, {end}, {ended})"
+        return began, ended, is_misdated
 
     def _parts(self, test: str | None = None) -> str:
         columns = self.columns

@@ -180,9 +180,8 @@ class Sums:
         step, now = self.step_seconds, self.context.now
         for exporter, file, records, _ in self._by_exporter("is_misdated"):
             file.warn(
-                f"{exporter.replace('%', '%%')} dated records (%d) far from when they were "
-                f"received, so the time of receipt is used. {_CHECK_CLOCK}",
-                records,
+                f"{exporter} dated records ({records:,}) far from when they were received, so the "
+                f"time of receipt is used. {_CHECK_CLOCK}"
             )
         self._leave_out(
             f"earliest NOT BETWEEN {MIN_TIME} AND {MAX_TIME}",
@@ -212,7 +211,8 @@ class Sums:
 
     def _leave_out(self, condition: str, reason: str) -> None:
         """In `reason`, {time} is when the first of an exporter's records began."""
-        for exporter, file, records, time in (found := self._by_exporter(condition)):
+        found = self._by_exporter(condition)
+        for exporter, file, records, time in found:
             count = f"{records:,} record" if records == 1 else f"{records:,} records"
             file.leave_out(
                 f"left out {count} from {exporter}, {reason.format(time=time)}", records, exporter
@@ -245,12 +245,11 @@ class Sums:
         It is that of --sampling-rate, or else the only one in the exporter's other records: after
         a restart, a collector does not know the rate until the router next sends it.
         """
-        stated = dict(
-            self.rows("""
+        with_one_rate = self.rows("""
             SELECT exporter, max(stated_rate) FROM sums WHERE states_rate
             GROUP BY 1 HAVING min(stated_rate) = max(stated_rate)
         """)
-        )
+        stated = dict(with_one_rate)
         found, origins_report = {}, all(own.origins_report for own in self.columns)
         query = "SELECT exporter, min(origin) FROM sums WHERE NOT states_rate GROUP BY 1 ORDER BY 1"
         is_expected = any(own.sampling for own in self.columns)
@@ -264,9 +263,8 @@ class Sums:
         self.database.register("rates", pa.table({"sender": senders, "rate": rates}))
         if is_expected and (silent := [exporter for exporter, rate in found.items() if not rate]):
             self.context.warn(
-                "%s sent records with no sampling rate; they count as unsampled. "
-                "Give --sampling-rate %s=N (1 if it does not sample).",
-                *(listed(silent), silent[0]),
+                f"{listed(silent)} sent records with no sampling rate; they count as unsampled. "
+                f"Give --sampling-rate {silent[0]}=N (1 if it does not sample)."
             )
 
     def _find_nodes(self) -> None:

@@ -117,12 +117,11 @@ def _ask(
         )
     _pass_on_warnings(reply, context)
     labels = {"dir": direction} if direction else {}
-    return [
-        series.where(
-            abs(series.times - np.clip(series.times, piece[0], piece[-1])) < piece.step
-        )._replace(labels=series.labels | labels)
-        for series in reply.series
-    ]
+    found = []
+    for series in reply.series:
+        is_asked = (series.times > piece[0] - piece.step) & (series.times < piece[-1] + piece.step)
+        found.append(series.where(is_asked)._replace(labels=series.labels | labels))
+    return found
 
 
 def read_replies(documents: Sequence[Document], context: Context) -> TrafficMatrix:
@@ -149,7 +148,7 @@ def _step_seconds(options: ReadOptions) -> int:
 
 def _pass_on_warnings(reply: Reply, context: Context) -> None:
     for warning in filter(None, [*reply.warnings, reply.partial]):
-        context.warn(f"the server warns: {warning.replace('%', '%%')}")
+        context.warn(f"the server warns: {warning}")
 
 
 def _looks_back(query: str, context: Context) -> bool:
@@ -248,20 +247,7 @@ def _usable(found: list[Series], context: Context) -> list[Series]:
         if len(series.times):
             by_flow[_flow_of(series, context)].append(series)
     if unnamed := by_flow.pop(None, None):
-        name = unnamed[0].name
-        if options.links:
-            problem = (
-                f"the series {name} names no link, and no router, ifName and direction. Ask for "
-                "ifHCOutOctets alone, which brings ifHCInOctets too, or give --series-labels."
-            )
-        elif options.series:
-            problem = f"it is not clear which label names the series {name}. Give --series-labels."
-        else:
-            problem = (
-                f"the labels {options.series_labels} do not name two nodes in the series {name}. "
-                "Check --series-labels, filter it out, or give --series if one label names it."
-            )
-        context.refuse(problem, len(unnamed))
+        context.refuse(_why_unnamed(unnamed[0], options), len(unnamed))
     usable, clashes = [], []
     for flow, group in by_flow.items():
         if len(group) > 1:
@@ -271,14 +257,27 @@ def _usable(found: list[Series], context: Context) -> list[Series]:
             group = [series.where(~np.isin(series.times, shared)) for series in group]
         usable += [series for series in group if len(series.times)]
     if clashes and clashes[0]:
-        problem = (
-            f'are {interface}. Keep one, as in ifHCOutOctets{{job="snmp"}}.'
-            if (interface := Interface.of(clashes[0]))
-            else f"are the flow {clashes[0]}. Combine them in the query, as in "
-            f"sum by ({', '.join(options.labels)}) (rate(...[5m]))."
-        )
+        if interface := Interface.of(clashes[0]):
+            problem = f'are {interface}. Keep one, as in ifHCOutOctets{{job="snmp"}}.'
+        else:
+            example = f"sum by ({', '.join(options.labels)}) (rate(...[5m]))"
+            problem = f"are the flow {clashes[0]}. Combine them in the query, as in {example}."
         context.refuse(f"several series {problem}", len(clashes))
     return usable
+
+
+def _why_unnamed(series: Series, options: ReadOptions) -> str:
+    if options.links:
+        return (
+            f"the series {series.name} names no link, and no router, ifName and direction. Ask for "
+            "ifHCOutOctets alone, which brings ifHCInOctets too, or give --series-labels."
+        )
+    if options.series:
+        return f"it is not clear which label names the series {series.name}. Give --series-labels."
+    return (
+        f"the labels {options.series_labels} do not name two nodes in the series {series.name}. "
+        "Check --series-labels, filter it out, or give --series if one label names it."
+    )
 
 
 def _follow_one_another(group: list[Series], shared: Floats) -> bool:

@@ -32,9 +32,8 @@ def names_recorded_rate(query: str) -> bool:
 
 def is_plain_rate(query: str) -> bool:
     """Whether it gives a counter's rise a second, with no arithmetic that may change the unit."""
-    return bool(re.search(r"(?<![\w:])i?rate\s*\(", code := _code(query))) and not (
-        re.search("[*/]", code)
-    )
+    code = _code(query)
+    return bool(re.search(r"(?<![\w:])i?rate\s*\(", code)) and not re.search("[*/]", code)
 
 
 def aggregates(query: str) -> bool:

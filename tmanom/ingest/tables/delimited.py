@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
 from itertools import chain
 from typing import IO, Any, Literal, NamedTuple
 
@@ -20,7 +19,7 @@ from pyarrow import csv as arrow_csv
 from tmanom.arrays import Bools, Ints
 from tmanom.ingest.context import Context
 from tmanom.ingest.files.documents import Document, NoRowsError
-from tmanom.ingest.files.workbooks import is_workbook, sheets
+from tmanom.ingest.files.workbooks import first_table
 from tmanom.ingest.limits import MAX_ABSENT_CELLS, MAX_LINE_BYTES, MAX_TEXT_CELLS, check_size
 from tmanom.ingest.tables.table import TextTable
 
@@ -47,8 +46,7 @@ def read_table(
     `attrs` holds the `separator`, and as `title` the text above a header that `is_header` took.
     Of a workbook, the first sheet is read.
     """
-    if is_workbook(document):
-        document = sheets(document)[0]
+    document = first_table(document)
     tests = [is_header] if is_header else []
     context = context or Context(source=document.name)
     return read_text_table(document, tests, context, needs_header=not tests).frame()
@@ -125,17 +123,17 @@ def _find_layout(
     if lines and (declared := re.fullmatch(r'"?sep=([ -~\t])"?\W*', lines[0], re.IGNORECASE)):
         separators, lines = declared[1].replace('"', _SEPARATORS), ["\n", *lines[1:]]
     marks = [mark for mark in separators if any(mark in line for line in lines)] or separators[:1]
-    rows_of = cache(partial(_rows, lines))
-    ranked = sorted(marks, key=lambda mark: -_usual_width(rows_of(mark))[1])
+    rows_by = {mark: [_split_line(line, mark) for line in lines] for mark in marks}
+    ranked = sorted(marks, key=lambda mark: -_usual_width(rows_by[mark])[1])
     for is_header in header_tests:
         for separator in ranked:
-            for number, row in enumerate(rows_of(separator), 1):
+            for number, row in enumerate(rows_by[separator], 1):
                 if len(row) > 1 and is_header(names := [row[0].lstrip("# "), *row[1:]]):
                     title = "".join(lines[: number - 1])
                     return Layout(separator, names, len(names), number, title)
     if any("\0" in line for line in lines):
         raise _not_text(document)
-    rows = [[] if _is_filler(row) else row for row in rows_of(ranked[0])]
+    rows = [[] if _is_filler(row) else row for row in rows_by[ranked[0]]]
     if not any(rows):
         raise NoRowsError(f"{document.name}: it has no rows. Export it again.")
     filled = [
@@ -166,10 +164,6 @@ def _not_text(document: Document) -> Exception:
         f"it is not a table of text with lines under {MAX_LINE_BYTES >> 20} MiB. "
         "Give CSV, Parquet or another of the documented formats."
     )
-
-
-def _rows(lines: list[str], separator: str) -> list[list[str]]:
-    return [_split_line(line, separator) for line in lines]
 
 
 def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
@@ -231,9 +225,8 @@ class _Body:
         self._lines += text.count("\n")
         self._characters += len(text)
         # An empty line costs the memory of a full row, though it takes one character.
-        if self._lines * self._layout.width > min(
-            MAX_TEXT_CELLS, self._characters + MAX_ABSENT_CELLS
-        ):
+        most_cells = min(MAX_TEXT_CELLS, self._characters + MAX_ABSENT_CELLS)
+        if self._lines * self._layout.width > most_cells:
             raise self.document.error(
                 f"it is over the limit for text of {MAX_TEXT_CELLS:,} cells, or "
                 f"{MAX_ABSENT_CELLS:,} in empty lines. Split it, remove those, or give Parquet."

@@ -169,7 +169,7 @@ def _from_mrtg(document: Document, context: Context) -> Export:
     if used > fine:
         context.skip("its older rows are averages of 30 minutes and more.", used - fine)
     kept = rows[: min(fine, used if used + 1 < len(rows) else len(rows))]
-    name = "" if context.options.links else " ".join(named_by_file(document.name)[1].split("_"))
+    name = "" if context.options.links else named_by_file(document.name)[1].replace("_", " ")
     text = Document.of_rows(document.name, [["time", f"{name} in", f"{name} out"], *kept])
     return Export(text, pd.Timedelta(minutes=5), None if context.options.unit else Unit(8.0))
 

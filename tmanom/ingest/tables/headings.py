@@ -45,6 +45,7 @@ _CLOCKS = ("time", "hour", "hr", "time_of_day", "hour_of_day", "clock")
 _MINUTES = ("minute", "min")
 _TIME_OF_DAY = re.compile(r"\d[ T]\d\d?:\d\d")
 _REMARK = re.compile(r"(?i)(?:[ _](?:in|out)| [(\[].*[)\]])$")  # or a part of a node's name
+_UNIT_ENDS = (")", "]", "s", "S")  # a quick first test of thousands of headings
 _FIRST_CELLS, _SAMPLE_CELLS = 5, 50  # of a row, in which to look for a time and for a flow
 MAX_LONG_COLUMNS = 20  # a table of --series with more has a column for each
 
@@ -100,10 +101,10 @@ def _names_flows(cells: list[str]) -> bool:
 
 
 def _names_times(cells: list[str]) -> bool:
-    is_fact = cells[1][:1].isdigit() and not may_name_flow(cells[1])  # Date,2026-03-14 is a title
-    if is_fact and len(cells) > 2 and cells[2][:1].isdigit():  # but these are AS numbers
-        is_fact = False
-    return not is_fact and bool(find_column(map(_stem, cells[:_FIRST_CELLS]), *_TIMES))
+    # `Date,2026-03-14` is a title, but `time,64500,64501` names series by their AS numbers.
+    is_number = [cell[:1].isdigit() for cell in cells[1:3]]
+    is_title = is_number in ([True], [True, False]) and not may_name_flow(cells[1])
+    return not is_title and bool(find_column(map(_stem, cells[:_FIRST_CELLS]), *_TIMES))
 
 
 def read_headings(table: Table, context: Context) -> Headings:
@@ -117,12 +118,11 @@ def read_headings(table: Table, context: Context) -> Headings:
         )
     names = [from_labels(name, context) for name in table.names]
     times = time_columns(names, context)
-    if not context.options.series:
-        keys = key_columns(names, context)
-    elif times := times or _first_as_times(context):
-        keys = _series_column(table, times, context)
+    if context.options.series:
+        times = times or ([] if context.options.start else [0])
+        keys = _series_column(table, times, context) if times else []
     else:
-        keys = []
+        keys = key_columns(names, context)
     others = sorted(set(range(len(names))).difference(keys, times))
     if keys:
         headings = _long(names, Headings(times, keys, [], []), others, context)
@@ -141,10 +141,6 @@ def read_headings(table: Table, context: Context) -> Headings:
     return headings
 
 
-def _first_as_times(context: Context) -> list[int]:
-    return [] if context.options.start else [0]
-
-
 def _count_column(names: Sequence[str], among: Sequence[int], measure: Measure) -> int | None:
     """In a long table, the one column that is headed as that measure."""
     found = [position for position in among if re.fullmatch(_COUNTS[measure], names[position])]
@@ -153,7 +149,9 @@ def _count_column(names: Sequence[str], among: Sequence[int], measure: Measure) 
 
 def _count_series(names: Sequence[str], among: Sequence[int], measure: Measure) -> list[int]:
     """In a wide table, the columns that are headed such as `A->B (packets/s)`."""
-    units = ((at, split_unit(names[at], measure)[1]) for at in among if names[at][-1:] in ")]sS")
+    units = (
+        (at, split_unit(names[at], measure)[1]) for at in among if names[at].endswith(_UNIT_ENDS)
+    )
     return [position for position, unit in units if unit and not unit.is_foreign]
 
 
@@ -214,8 +212,10 @@ def _wide(
     remarked = (flow for flow in flows.values() if flow.destination not in origins)
     if doubtful := next((flow for flow in remarked if _REMARK.search(flow.destination)), None):
         context.warn("%s is read as a flow. If it is not one, remove its column.", doubtful)
-    if not times and (times := _first_as_times(context)) and (others[0] != 0 or 0 in flows):
-        raise _no_times(names, context)
+    if not (times or context.options.start):
+        if others[0] != 0 or 0 in flows:  # the first column is traffic, and so not the times
+            raise _no_times(names, context)
+        times = [0]
     values, units = [others[index] for index in flows], [headings[index][1] for index in flows]
     return Headings(times, [], values, units, list(flows.values()))
 
@@ -262,7 +262,7 @@ def _series_column(table: Table, times: list[int], context: Context) -> list[int
     if len(names) > MAX_LONG_COLUMNS:
         return []
     if (known := _usual(names, "tags", "series", *options.labels[:1])) is not None:
-        return [known] if holds_words(table, known) or options.labels[1:] == [] else []
+        return [known] if holds_words(table, known) or len(options.labels) == 1 else []
     counts = {_count_column(names, range(len(names)), measure) for measure in FIELDS}
     others = [
         position

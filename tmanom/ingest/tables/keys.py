@@ -102,9 +102,9 @@ def _joined(
     counted = {int(hour[1]) for hour in hours if hour}
     if 24 in counted and 0 not in counted:
         context.warn("its hours run to 24, and each is read as a bin's start: 1 is 01:00 to 02:00.")
-    minutes = (
-        [str(cell).removesuffix(".0") for cell in parts[1]] if parts[1:] else ["0"] * len(days)
-    )
+    minutes = ["0"] * len(days)
+    if len(parts) > 1:
+        minutes = [str(cell).removesuffix(".0") for cell in parts[1]]
     cells = [
         f"{day} {hour[1]}:{minute or '?':0>2}" if hour else f"{day} {clock or '?'}"
         for day, hour, clock, minute in zip(days, hours, clocks, minutes, strict=True)

@@ -52,7 +52,8 @@ def without_footer(table: TextTable, time_column: int, context: Context) -> Text
         if not (is_summary or is_remark) and any(map(str.isdigit, time)):
             break
         # A remark is usual in a saved file, but in a feed it may be the error of a collector.
-        if TOTAL.fullmatch(time) or (not context.now if is_remark else is_summary):
+        is_harmless = context.now is None if is_remark else is_summary
+        if TOTAL.fullmatch(time) or is_harmless:
             context.skip(problem)
         else:
             context.leave_out(problem)

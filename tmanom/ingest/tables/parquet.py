@@ -59,7 +59,7 @@ class Stamp:
 
 
 def recognises(document: Document) -> bool:
-    return document.head.startswith(b"PAR1")
+    return document.is_parquet
 
 
 def read(document: Document, context: Context) -> Readings:

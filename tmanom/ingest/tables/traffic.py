@@ -41,7 +41,7 @@ def recognises(document: Document) -> bool:
 
 
 def read(document: Document, context: Context) -> Readings:
-    if re.search(r"(?i)\.log(\.(gz|bz2|xz))?$", document.name):
+    if document.is_log:
         opening = Document.of_text(document.name, document.opening.rpartition("\n")[0] + "\n")
         if not has_traffic(opening, context.options):
             raise NotTrafficError(

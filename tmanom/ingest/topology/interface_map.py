@@ -14,7 +14,7 @@ from tmanom.arrays import Floats
 from tmanom.errors import InputError
 from tmanom.ingest.context import Context
 from tmanom.ingest.files.documents import Document
-from tmanom.ingest.grid.capacity import within_capacity
+from tmanom.ingest.grid.assemble import within_capacity
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.cells import place
 from tmanom.ingest.parsing.interfaces import named_by_file
@@ -65,7 +65,7 @@ def as_links(traffic: TrafficMatrix, context: Context) -> TrafficMatrix:
             members[Flow(interface.router, member[1])]["out"].append([column])
         else:
             interfaces[column] = interface
-    if parallel := [link for link, ends in members.items() if ends["out"][1:]]:
+    if parallel := [link for link, ends in members.items() if len(ends["out"]) > 1]:
         context.inform("parallel links are summed, such as the columns %s.", parallel[0])
     if interfaces and (listed := _read_map(context.options)):
         _add_mapped(members, listed, interfaces, context.about(listed.document.name))
@@ -137,13 +137,13 @@ def _columns_by_row(
             found[row, interface.direction].append(column)
     if unmapped:
         example = unmapped[0]
-        problem = (
-            f"it lacks {len({interface[:2] for interface in unmapped}):,} of the interfaces, such "
-            f"as {example.router} {example.name}, so they are left out. Add them, with the "
-            f"neighbour * for an edge or {LEFT_OUT} for one to leave out."
-            if example.direction
-            else f"the series {example} has no direction, so it is left out. Head it in or out."
-        )
+        problem = f"the series {example} has no direction, so it is left out. Head it in or out."
+        if example.direction:
+            problem = (
+                f"it lacks {_count(unmapped):,} of the interfaces, such as {example.router} "
+                f"{example.name}, so they are left out. Add them, with the neighbour * for an edge "
+                f"or {LEFT_OUT} for one to leave out."
+            )
         if not found:
             raise document.error(problem)
         context.skip(problem, len(unmapped))
@@ -171,10 +171,14 @@ def _add_mapped(
         raise context.error(f"every interface that is measured has the neighbour {LEFT_OUT}.")
     if absent:
         context.warn(
-            "%d of its interfaces have no readings, such as %s. Their links are measured at "
-            "the other end, or not at all.",
-            *(len({interface[:2] for interface in absent}), " ".join(absent[0][:2])),
+            f"{_count(absent)} of its interfaces have no readings, such as {absent[0].router} "
+            f"{absent[0].name}. Their links are measured at the other end, or not at all."
         )
+
+
+def _count(interfaces: Sequence[Interface]) -> int:
+    """Both directions of one count once."""
+    return len({(interface.router, interface.name) for interface in interfaces})
 
 
 def _rows_by_key(listed: LinkList) -> dict[Key, int]:
@@ -183,11 +187,11 @@ def _rows_by_key(listed: LinkList) -> dict[Key, int]:
     for row, (router, neighbour, name, address, file) in enumerate(columns):
         if not name:
             continue
-        if not (router and neighbour) or _key(router, name) in rows:
-            problem = (
-                "is listed twice. Keep one" if router and neighbour else "lacks an end. Add it"
-            )
-            raise listed.document.error(f"the interface at {place(listed.table, row)} {problem}.")
+        interface = f"the interface at {place(listed.table, row)}"
+        if not (router and neighbour):
+            raise listed.document.error(f"{interface} lacks an end. Add it.")
+        if _key(router, name) in rows:
+            raise listed.document.error(f"{interface} is listed twice. Keep one.")
         rows[_key(router, name)] = row
         if address:
             rows.setdefault(_key(re.sub(r"^([^:]+):\d+$", r"\1", address), name), row)
@@ -222,9 +226,8 @@ def _loads(cells: Floats, links: Sequence[Flow], members: Members, context: Cont
                 unlike.append(link)
     if unlike:
         context.warn(
-            "the two ends of %d links disagree, such as %s. Check that the map has each of "
-            "their interfaces, and not a bundle beside its members.",
-            *(len(unlike), unlike[0]),
+            f"the two ends of {len(unlike)} links disagree, such as {unlike[0]}. Check that the "
+            "map has each of their interfaces, and not a bundle beside its members."
         )
     return loads
 

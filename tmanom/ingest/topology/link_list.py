@@ -12,7 +12,7 @@ from tmanom.arrays import Floats
 from tmanom.errors import UsageError
 from tmanom.ingest.context import Context
 from tmanom.ingest.files.documents import Document
-from tmanom.ingest.files.workbooks import is_workbook, sheets
+from tmanom.ingest.files.workbooks import first_table
 from tmanom.ingest.options import DecimalMark, ReadOptions
 from tmanom.ingest.parsing.cells import place
 from tmanom.ingest.parsing.columns import find_column
@@ -101,8 +101,7 @@ class LinkList(NamedTuple):
 
 def read_link_list(document: Document, decimal: DecimalMark | None) -> LinkList:
     """From a table, Abilene's topology or TOTEM's."""
-    if is_workbook(document):
-        document = sheets(document, decimal)[0]
+    document = first_table(document, decimal)
     columns = ["source", "target", "weight", "capacity"]
     if abilene.routing_kind(document) == "topology":
         table = pd.DataFrame(abilene.read_topology_links(document), columns=columns)

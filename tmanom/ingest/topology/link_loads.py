@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Floats
+from tmanom.arrays import Floats, pick
 from tmanom.errors import InputError
 from tmanom.ingest.context import Report
 from tmanom.ingest.files.paths import is_server
@@ -57,13 +57,12 @@ def read_link_loads(
         log.warning("%s", problem)
     loads = np.full((len(matrix), len(columns)), np.nan, dtype=np.float32)
     first = matrix.row_at(measured.start - matrix.step / 2)
-    loads[first : first + len(measured), columns >= 0] = measured.values[
-        : len(matrix) - first, columns[columns >= 0]
-    ]
+    cells = measured.values[: len(matrix) - first]
+    loads[first : first + len(cells)] = pick(cells, columns, np.nan)
     if (lag := matrix.end - measured.end) > matrix.step / 2:
         log.warning(
-            "%s: the link loads end %s before the traffic, so the last bins go without them.",
-            *(path, format_duration(lag)),
+            f"{path}: the link loads end {format_duration(lag)} before the traffic, so the last "
+            "bins go without them."
         )
     return loads
 

@@ -30,10 +30,8 @@ def read_matrix(document: Document, traffic: TrafficMatrix, options: ReadOptions
         return _in_traffics_order(document, bare.load_npy(document), traffic, options)
     if bare.is_bare(document):
         shares = bare.read_cells(document, Context(options, document.name))
-        is_list = shares.shape[1] == _LINK_LIST_WIDTH
-        if is_list and (
-            options.links or len(traffic.flows) != _LINK_LIST_WIDTH or shares.max() > 1
-        ):
+        fits_flows = not options.links and len(traffic.flows) == shares.shape[1]
+        if shares.shape[1] == _LINK_LIST_WIDTH and (not fits_flows or shares.max() > 1):
             return None
         return _in_traffics_order(document, shares, traffic, options)
     if "->" in document.opening and not document.opening.startswith("<"):

@@ -10,7 +10,7 @@ import numpy as np
 
 from tmanom.arrays import Floats, known_median
 from tmanom.ingest.files.documents import Document
-from tmanom.ingest.files.workbooks import is_workbook, sheets
+from tmanom.ingest.files.workbooks import first_table
 from tmanom.ingest.limits import MAX_ROUTING_CELLS, MAX_TOPOLOGY_NODES
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.nodes import node_speller
@@ -36,8 +36,7 @@ def read_routing(path: Path, traffic: TrafficMatrix, options: ReadOptions) -> Ro
     """
     options = replace(options, links=options.links or traffic.network == "links")
     document = Document.of(path / "A" if path.is_dir() else path, options.encoding)
-    if is_workbook(document):
-        document = sheets(document, options.decimal)[0]
+    document = first_table(document, options.decimal)
     kind = abilene.routing_kind(document)
     if kind in ("links", "demands"):
         raise document.error("it is only an index. Give the file A, which names both itself.")
@@ -100,7 +99,8 @@ def _shortest_paths(document: Document, traffic: TrafficMatrix, options: ReadOpt
     links, shares = equal_cost_shares(inside, weights, flows)
     costs = by_link(inside, weights)
     routing = Routing(tuple(links), flows, shares, np.array([min(costs[link]) for link in links]))
-    (capacities, problem), members = listed.capacities(), listed.link_capacities(spell)
+    capacities, problem = listed.capacities()
+    members = listed.link_capacities(spell)
     if options.links or options.link_loads:
         routing = routing.with_links(sorted(members))
         if problem:
@@ -126,17 +126,16 @@ def _checked_against_loads(document: Document, routing: Routing, loads: TrafficM
         log.warning("%s: %s", document.name, problem)
     if unmeasured := sorted(listed.difference(loads.flows)):
         log.warning(
-            "%s: there is no load for %d of its %d links, such as %s.",
-            *(document.name, len(unmeasured), len(listed), Flow(*unmeasured[0])),
+            f"{document.name}: there is no load for {len(unmeasured)} of its {len(listed)} links, "
+            f"such as {Flow(*unmeasured[0])}."
         )
     if routing.capacities is None:
         return routing
     usual = known_median(loads.with_flows([Flow(*link) for link in routing.links]).values)
     if (over := usual > _OVER_CAPACITY * routing.capacities).any():
         log.warning(
-            "%s: capacities below the usual load are left out (%d), such as that of %s. "
-            "Check their unit, and --unit.",
-            *(document.name, over.sum(), Flow(*routing.links[int(over.argmax())])),
+            f"{document.name}: capacities below the usual load are left out ({over.sum()}), such "
+            f"as that of {Flow(*routing.links[int(over.argmax())])}. Check their unit, and --unit."
         )
     return replace(routing, capacities=np.where(over, np.nan, routing.capacities))
 

@@ -14,10 +14,10 @@ from tmanom.ingest.files.documents import Document
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.records.columns import holds_records
 from tmanom.monitor.clock import MAX_BINS_AHEAD
-from tmanom.monitor.failures import describe
 from tmanom.monitor.feed.intake import Intake
 from tmanom.monitor.feed.listing import Listing
 from tmanom.monitor.feed.records import RecordFiles
+from tmanom.monitor.messages import describe
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.measures import MEASURES, Measure
 

@@ -69,16 +69,14 @@ class Intake:
             traffic = read_bits(sources, context)
             context.warn_of_unused_flags()
             # The stored bins do not say what they are.
-            flagged = (
-                "series" if self.options.series else "links" if self.options.links else "flows"
-            )
+            flagged = self.options.network
             if traffic.network != flagged:
                 fix = "Leave out --series" if self.options.series else f"Give --{traffic.network}"
                 kind = "link loads" if traffic.network == "links" else traffic.network
                 raise UsageError(f"{sources[-1]}: it holds {kind}, not {flagged}. {fix}.")
             return traffic
         history, step = self.state.history, self.state.checkpoint.step
-        counts = read_counts(sources, context, step, of_volumes=history.counts.of_volumes)
+        counts = read_counts(sources, context, step, of_volumes=history.of_volumes)
         bits, context = history.load(counts.start, counts.end), context.about(sources[0])
         check_step(counts, step if bits is None else spacing(bits), context, step)
         counts = of_known_flows(counts, self.state.layouts.flows, context)
@@ -99,7 +97,6 @@ class Intake:
         if self.options.routing:
             listed = (*checkpoint.source_order, *traffic.source_order)
             checkpoint.source_order = tuple(dict.fromkeys(listed))
-        state.history.counts.note_source(traffic)
         own = traffic.measures.keys() & beside_bits(self.options)
         traffic = replace(traffic, measures={name: traffic.measures[name] for name in own})
         last = checkpoint.position or min(traffic.end, state.now)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -17,9 +18,9 @@ from tmanom.ingest.files.documents import NoRowsError
 from tmanom.ingest.files.paths import expand_sources, is_server
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.topology.link_loads import read_link_loads
+from tmanom.monitor.messages import held_back
 from tmanom.monitor.state import records
 from tmanom.monitor.state.store import Store
-from tmanom.monitor.warnings import held_back
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.routing import Routing
 
@@ -63,7 +64,7 @@ class LinkLoadFeed:
 
     def pull(self, span: pd.Timedelta, until: pd.Timestamp, step: pd.Timedelta) -> None:
         """Hold the loads of that `span` before `until`, as far as they have come."""
-        count = -(-span // step)
+        count = math.ceil(span / step)
         cells = np.empty((count, 0), np.float32)
         bins = TrafficMatrix(until - count * step, step, (), cells)
         loads = self.beside(bins)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from tmanom.ingest.files.paths import Walk
-from tmanom.monitor.failures import describe
+from tmanom.monitor.messages import describe
 from tmanom.monitor.state.ledger import Entry, Ledger, Stamp
 from tmanom.monitor.state.state import State
 from tmanom.traffic.measures import Measure

@@ -1,12 +1,12 @@
 """Bring the stored bins up to date with what is new in the sources."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from tmanom.errors import UsageError
@@ -14,10 +14,10 @@ from tmanom.ingest.files.paths import is_server
 from tmanom.ingest.measures import own_sources, wanted
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import other_inputs
-from tmanom.monitor.failures import describe
 from tmanom.monitor.feed.files import FileFeed
 from tmanom.monitor.feed.intake import Intake
 from tmanom.monitor.feed.listing import Listing
+from tmanom.monitor.messages import describe
 from tmanom.monitor.state.state import State
 from tmanom.traffic.measures import Measure
 from tmanom.traffic.quantities import DAY, parse_duration
@@ -42,7 +42,7 @@ def pull(
 ) -> Pulled:
     """A source or a file that fails holds up no other. `own_files` may lie among the traffic."""
     intake = Intake(state, options, history)
-    state.history.counts.keep_to(wanted(options))
+    state.history.keep_to(wanted(options))
     servers = [source for source in sources if is_server(source)]
     pipes = [source for source in sources if _is_pipe(source)]
     apart = {measure: str(source) for measure, [source] in own_sources(options).items()}
@@ -55,16 +55,21 @@ def pull(
         looks_at_all=is_stale or bool(options.start),
     )
     FileFeed(intake, listing).pull()
-    failures = [*listing.failures, *_pull_pipes(intake, pipes), *_pull_servers(intake, servers)]
-    failed_counts = [*listing.count_failures]
+    failures, failed_counts = listing.failures, listing.count_failures
+    since = state.checkpoint.position or state.now - intake.reach
+    if pipes and (failure := _pull(intake, pipes, since, state.now)):
+        failures.append(failure)
+    if servers:
+        failures += _pull_servers(intake, servers)
     for measure, source in streams.items():
-        failed_counts += _pull_counts(intake, measure, source)
+        if failure := _pull_counts(intake, measure, source):
+            failed_counts.append(failure)
     for measure, problem in intake.counter_problems().items():
         (failures if measure == "bits" else failed_counts).append(problem)
     times = [
         own.modified for name, own in listing.present.items() if "bits" in listing.measures_of(name)
     ]
-    written = np.inf if servers or pipes else max(times, default=np.inf)
+    written = math.inf if servers or pipes else max(times, default=math.inf)
     return Pulled(written, failures, listing.problems(), failed_counts, list(apart))
 
 
@@ -74,25 +79,15 @@ def _is_pipe(source: str) -> bool:
     return False
 
 
-def _pull_pipes(intake: Intake, pipes: Sequence[str]) -> list[str]:
-    """Return why they could not be read."""
-    state = intake.state
-    since = state.checkpoint.position or state.now - intake.reach
-    failure = _pull(intake, pipes, since, state.now) if pipes else None
-    return [failure] if failure else []
-
-
 def _pull_servers(intake: Intake, servers: Sequence[str]) -> list[str]:
     """Ask for the bins not yet scored, a day at a time. Return why servers failed."""
     state, checkpoint = intake.state, intake.state.checkpoint
-    if not servers:
-        return []
     checkpoint.summed = bool(intake.options.table or intake.options.preset)
     earliest = state.now - max(intake.reach, parse_duration(intake.options.span, "--span"))
     since = checkpoint.asked_until or checkpoint.position or state.now - intake.reach
     since, failures = max(since, earliest), dict[str, str]()
     # Days are counted back from now, so that only the last one holds unfinished bins.
-    for days_left in reversed(range(-((since - state.now) // DAY))):
+    for days_left in reversed(range(math.ceil((state.now - since) / DAY))):
         until = state.now - days_left * DAY
         for server in (name for name in servers if name not in failures):
             if failure := _pull(intake, [server], since, until):
@@ -104,16 +99,14 @@ def _pull_servers(intake: Intake, servers: Sequence[str]) -> list[str]:
     return list(failures.values())
 
 
-def _pull_counts(intake: Intake, measure: Measure, source: str) -> list[str]:
+def _pull_counts(intake: Intake, measure: Measure, source: str) -> str | None:
     """Read --packets or --flow-counts from a server or a pipe. Return why that failed."""
-    state, checkpoint = intake.state, intake.state.checkpoint
+    state = intake.state
     if not state.layouts.flows:
-        return []
+        return None
     earliest = state.now - intake.reach
-    counted = state.history.counts.end(measure, checkpoint.position or state.now, checkpoint.step)
-    since = max(counted or earliest, earliest)
-    failure = _pull(intake, [source], since, state.now, measure)
-    return [failure] if failure else []
+    counted = state.history.counts_end(measure, state.checkpoint.position or state.now)
+    return _pull(intake, [source], max(counted or earliest, earliest), state.now, measure)
 
 
 def _pull(

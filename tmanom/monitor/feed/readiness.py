@@ -46,11 +46,8 @@ class BinReadiness:
         step = history.step
         latest = checkpoint.clock - self._delay(checkpoint)
         length = pd.Timedelta(seconds=checkpoint.record_seconds)
-        if (
-            self.delay is None
-            and length > step
-            and (newest := history.end(before=checkpoint.clock))
-        ):
+        newest = history.end(before=checkpoint.clock)
+        if self.delay is None and length > step and newest:
             latest = min(latest, newest - length)  # if the collector stops, the rest never comes
         end = history.end(before=latest)
         if end is None or history.end(before=end + 3 * step) != end:
@@ -74,15 +71,12 @@ class BinReadiness:
         step, ends = history.step, [until]
         overdue = checkpoint.clock - self._delay(checkpoint) - max(_COUNTS_WAIT, step)
         for measure in awaited:
-            end = history.counts.end(measure, until, step)
+            end = history.counts_end(measure, until)
             if end is not None and end + step > overdue:
                 ends.append(end)
             elif end != until:
-                log.warning(
-                    "%s has nothing for the newest bins, so they are scored without %s. "
-                    "Check its export.",
-                    *(flag_of(measure), measure),
-                )
+                lack = f"{flag_of(measure)} has nothing for the newest bins"
+                log.warning("%s, so they are scored without %s. Check its export.", lack, measure)
         return min(ends)
 
     def is_stale(self, checkpoint: Checkpoint, zone: ZoneInfo) -> bool:

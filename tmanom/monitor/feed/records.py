@@ -38,14 +38,12 @@ class RecordFiles:
         sums = read_each_file(list(documents), context, self._state.layouts.flows)
         context.use("series", "measures")
         context.warn_of_unused_flags()
-        return [
-            (
-                Share((name,), document.head, own.start, float(np.nansum(own.values, dtype=float))),
-                own,
-            )
-            for document, name in documents.items()
-            if (own := sums.get(document.name)) is not None
-        ]
+        found = []
+        for document, name in documents.items():
+            if (traffic := sums.get(document.name)) is not None:
+                total = float(np.nansum(traffic.values, dtype=float))
+                found.append((Share(name, document.head, traffic.start, total), traffic))
+        return found
 
     def replace(self, names: Sequence[str], found: Found) -> None:
         """Let what was `found` in these files take the place of what they held before."""
@@ -53,7 +51,7 @@ class RecordFiles:
         checkpoint.summed, changed = True, set(names)
         others = {}
         for key, other in shares.pending().items():
-            if changed.isdisjoint(other.files):
+            if other.file not in changed:
                 others[key] = other
             else:
                 shares.remove(key)

@@ -9,7 +9,6 @@ from tmanom.monitor.state.store import Store
 from tmanom.traffic.matrix import Flow
 
 _USUAL_STEP_SECONDS = 300
-_USUAL_MAX_LAG_BINS = 10
 
 
 class Checkpoint(msgspec.Struct):
@@ -29,7 +28,7 @@ class Checkpoint(msgspec.Struct):
     last_scored: pd.Timestamp | None = None  # the end of the newest bin that got a score
     score: float | None = None  # of that bin
     coverage: float | None = None  # the share of the usual traffic that the last score speaks for
-    max_lag_seconds: int | None = None  # how old `last_scored` may grow while scoring
+    max_lag_seconds: int = 0  # how old `last_scored` may grow while scoring
     learning: str | None = None  # why there is no model yet
     refit_failure: str | None = None  # why the model is older than --refit
     lacking_loads: str | None = None  # why --link-loads says nothing of the last bin
@@ -55,8 +54,6 @@ class Checkpoint(msgspec.Struct):
 
     @property
     def max_lag(self) -> pd.Timedelta:
-        if self.max_lag_seconds is None:  # no tick of this version has finished
-            return _USUAL_MAX_LAG_BINS * self.step
         return pd.Timedelta(seconds=self.max_lag_seconds)
 
     @classmethod

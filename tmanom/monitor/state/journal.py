@@ -10,10 +10,7 @@ from tmanom.events.contributor import Cause
 from tmanom.events.event import Event, Side, event_id
 from tmanom.events.rules.rule import with_severity
 from tmanom.monitor.state import records
-from tmanom.monitor.state.announcement import Announcement
-from tmanom.monitor.state.event_records import event_of
-from tmanom.monitor.state.notices import Notice
-from tmanom.monitor.state.outbox import Outbox
+from tmanom.monitor.state.notices import Announcement, Notice, Outbox
 from tmanom.monitor.state.store import Store, seconds
 
 MAX_EVENTS = 10_000
@@ -27,21 +24,19 @@ class Journal:
 
     def events(self, *, ongoing: bool = False) -> list[Event]:
         """All that are kept, muted ones too, or just the `ongoing` ones."""
-        query = "SELECT record FROM events WHERE ongoing >= ? ORDER BY start, id"
-        return [event_of(json.loads(record)) for (record,) in self._sql(query, [ongoing])]
+        return self._events("ongoing >= ?", ongoing)
 
     def since(self, time: pd.Timestamp) -> list[Event]:
         """Those that are open, or that lasted beyond `time`."""
-        rows = self._sql(
-            "SELECT record FROM events WHERE ongoing OR json_extract(record, '$.end') > ? "
-            "ORDER BY start, id",
-            [time.tz_convert("UTC").isoformat()],
-        )
-        return [event_of(json.loads(record)) for (record,) in rows]
+        lasted = "json_extract(record, '$.end') > ?"
+        return self._events(f"ongoing OR {lasted}", time.tz_convert("UTC").isoformat())
 
     def event(self, key: str) -> Event | None:
-        record = self._store.value("SELECT record FROM events WHERE id = ?", key)
-        return event_of(json.loads(record)) if record else None
+        return next(iter(self._events("id = ?", key)), None)
+
+    def _events(self, condition: str, *parameters: object) -> list[Event]:
+        query = f"SELECT record FROM events WHERE {condition} ORDER BY start, id"
+        return [records.event_of(json.loads(text)) for (text,) in self._sql(query, parameters)]
 
     def with_sides(self, event: Event) -> Event:
         """With the baselines that it was followed by, while the state has the traffic of then."""
@@ -58,7 +53,7 @@ class Journal:
         return [
             Notice(
                 "opened",
-                event_of(json.loads(record)),
+                records.event_of(json.loads(record)),
                 json.loads(opening),
                 json.loads(told)["stage"],
             )
@@ -108,7 +103,7 @@ class Journal:
         if (row := self._sql(query, [key]).fetchone()) is None:
             return
         record, told = json.loads(row[0]), Announcement.load(row[2])
-        event = event_of(record)
+        event = records.event_of(record)
         if event.contributors and not cause.contributors:
             return
         event = event.with_cause(cause.text, cause.contributors)
@@ -164,3 +159,17 @@ def _answered(event: Event, told: Announcement | None) -> Event:
         critical_start=told.event.critical_start,
         critical_end=told.event.critical_end or event.end,
     )
+
+
+def closed_as(event: Event, reason: str, *, is_accepted: bool = True) -> Event:
+    """An open event, closed for a reason that is not in the traffic."""
+    plain = event.with_cause(None)
+    return replace(
+        plain,
+        ongoing=False,
+        lasting=is_accepted,
+        outcome="accepted" if is_accepted else None,
+        severity="critical" if event.critical_start else event.severity,
+        critical_end=event.critical_start and (event.critical_end or event.end),
+        summary=f"{plain.summary.removesuffix('.')}; {reason}.",
+    ).with_cause(event.cause, event.contributors)

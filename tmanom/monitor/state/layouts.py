@@ -2,8 +2,8 @@
 
 import json
 import zlib
-from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,6 @@ import numpy as np
 from tmanom.arrays import Floats, Ints
 from tmanom.monitor.state.store import Store, seconds
 from tmanom.traffic.matrix import Flow, TrafficMatrix, columns_of
-from tmanom.traffic.measures import Measure
 
 _CELL = "<f4"
 
@@ -20,11 +19,6 @@ class PackedBin(NamedTuple):
     start: int
     layout: int
     rates: bytes  # compressed: a rate for each flow of the layout, then any estimates likewise
-    measures: dict[Measure, bytes]  # likewise
-
-
-def _packed(rows: list[Floats]) -> bytes:
-    return zlib.compress(np.array(rows, _CELL).tobytes(), 1)
 
 
 class Layouts:
@@ -43,26 +37,21 @@ class Layouts:
     @cached_property
     def flows(self) -> tuple[Flow, ...]:
         """Every flow that is known."""
-        # Each layout is sorted, which a dict keeps and the sort then gains from.
-        return tuple(sorted(dict.fromkeys(f for each in self._layouts.values() for f in each)))
+        # A dict keeps each layout's order, which makes the sort quick.
+        return tuple(sorted(dict.fromkeys(chain(*self._layouts.values()))))
 
-    def pack(self, traffic: TrafficMatrix) -> Iterator[PackedBin]:
+    def pack(self, traffic: TrafficMatrix) -> list[PackedBin]:
         """The bins in which anything was measured."""
         if not len(traffic) or not traffic.present.any():
-            return iter(())
+            return []
         layout = self._layout_for(traffic.flows)
-        traffic = traffic.with_flows(self._layouts[layout])
-        sheets = [each for each in (traffic.values, traffic.estimates) if each is not None]
-        measures = traffic.measures
-        return (
-            PackedBin(
-                seconds(traffic.time_of(row)),
-                layout,
-                _packed([each[row] for each in sheets]),
-                {measure: _packed([cells[row]]) for measure, cells in measures.items()},
-            )
-            for row in np.flatnonzero(traffic.present).tolist()
-        )
+        traffic = traffic.in_measure("bits").with_flows(self._layouts[layout])
+        sheets = [sheet for sheet in (traffic.values, traffic.estimates) if sheet is not None]
+        packed = []
+        for row in np.flatnonzero(traffic.present).tolist():
+            rates = np.array([sheet[row] for sheet in sheets], _CELL).tobytes()
+            packed.append(PackedBin(seconds(traffic.time_of(row)), layout, zlib.compress(rates, 1)))
+        return packed
 
     def unpack(self, layout: int, rates: bytes) -> tuple[Ints, Floats]:
         """The bin's columns among `flows`, and a row of rates with perhaps one of estimates."""
@@ -73,7 +62,7 @@ class Layouts:
 
     def forget_unused(self) -> None:
         used = " UNION ".join(
-            f"SELECT layout FROM {each}" for each in ("bins", "share_bins", "counts")
+            f"SELECT layout FROM {table}" for table in ("bins", "share_bins", "counts")
         )
         if self._store.sql(f"DELETE FROM layouts WHERE id NOT IN ({used})").rowcount:
             self._load()
@@ -81,7 +70,7 @@ class Layouts:
     def _layout_for(self, flows: tuple[Flow, ...]) -> int:
         """Flows come and go from file to file, and a layout for each set would never end."""
         wanted = set(flows)
-        if fitting := [key for key, each in self._layouts.items() if wanted.issubset(each)]:
+        if fitting := [key for key, known in self._layouts.items() if wanted.issubset(known)]:
             return min(fitting, key=lambda key: len(self._layouts[key]))
         wider = sorted(wanted.union(*list(self._layouts.values())[-1:]))
         self._store.sql("INSERT INTO layouts (flows) VALUES (?)", [json.dumps(wider)])

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import zipfile
 import zlib
 from contextlib import suppress
@@ -16,10 +17,10 @@ from tmanom.events.event import STALE_FEED, event_id
 from tmanom.events.location import NETWORK, Location
 from tmanom.events.parameters import EventParameters
 from tmanom.monitor.state.checkpoint import Checkpoint
-from tmanom.monitor.state.event_records import event_of
 from tmanom.monitor.state.history import History
 from tmanom.monitor.state.layouts import Layouts
 from tmanom.monitor.state.ledger import Entry, Ledger, Stamp
+from tmanom.monitor.state.records import event_of
 from tmanom.monitor.state.shares import Share, Shares
 from tmanom.monitor.state.store import Store, seconds
 from tmanom.traffic.matrix import Flow, TrafficMatrix
@@ -27,6 +28,7 @@ from tmanom.traffic.matrix import Flow, TrafficMatrix
 Record = dict[str, Any]
 _DAMAGE = (EOFError, LookupError, TypeError, ValueError, zipfile.BadZipFile, zlib.error)
 _CRITICAL_SCORE = 3  # by which version 1, which wrote down no severity, judged an event
+_MAX_LAG_BINS = 10  # stands in for the feed's own limit until the next tick
 
 
 def migrate(store: Store) -> None:
@@ -38,9 +40,16 @@ def migrate(store: Store) -> None:
         queues = store.sql("SELECT DISTINCT sink FROM outbox")
         store.set_fact("sinks", {"names": [name for (name,) in queues]})
         with suppress(*_DAMAGE):
-            _move_shares(store)
-        with suppress(*_DAMAGE):
             _move_ledger(store)
+        with suppress(*_DAMAGE):
+            _move_shares(store)
+    else:
+        for key, files in store.sql("SELECT id, file FROM shares").fetchall():
+            owner = os.fsencode(_owner(store, json.loads(files)))
+            store.sql("UPDATE shares SET file = ? WHERE id = ?", [owner, key])
+    if (progress := store.fact("progress")) and not progress.get("max_lag_seconds"):
+        max_lag = _MAX_LAG_BINS * (progress["step_seconds"] or 0)
+        store.set_fact("progress", progress | {"max_lag_seconds": max_lag})
     _rewrite_events(store)
     if version == 1:
         _reopen_outages(store)
@@ -146,7 +155,15 @@ def _move_shares(store: Store) -> None:
             arrays[values],
         )
         total = float(np.nansum(traffic.values, dtype=float))
-        shares.add(Share(tuple(files), head.encode("latin-1"), pd.Timestamp(first), total), traffic)
+        share = Share(_owner(store, files), head.encode("latin-1"), pd.Timestamp(first), total)
+        shares.add(share, traffic)
+
+
+def _owner(store: Store, files: list[str]) -> str:
+    """A share could be the sum of several files. Those are read again, and then replace it."""
+    if len(files) > 1:
+        store.sql_many("DELETE FROM files WHERE path = ?", ([os.fsencode(name)] for name in files))
+    return next((name for name in files if Path(name).exists()), files[0])
 
 
 def _move_ledger(store: Store) -> None:

@@ -1,7 +1,8 @@
-"""What the engine remembers between ticks, as state 3 stores it.
+"""The stored forms of events, and of what the engine remembers between ticks.
 
-These records are the format. They are checked on writing and on reading, so a field that changes
-in `events/` fails here until it is declared. Give a new field a default.
+An event is kept in its documented JSON form. For the rest, these records are the format. They are
+checked on writing and on reading, so a field that changes in `events/` fails here until it is
+declared. Give a new field a default.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ import msgspec
 import pandas as pd
 
 from tmanom.array_records import Array, array_of, to_record
+from tmanom.events import event
 from tmanom.monitor.state.store import Store
 
 _Live = TypeVar("_Live")
@@ -184,3 +186,19 @@ def _to_plain(value: object) -> object:
 
 def _from_plain(kind: type, plain: Any) -> object:
     return kind(plain) if kind in (pd.Timestamp, pd.Timedelta) else array_of(plain).copy()
+
+
+def event_of(record: dict[str, Any]) -> event.Event:
+    """Raise `msgspec.ValidationError` if a field is missing or of another type."""
+    rows = {
+        "flows": [_row(flow, event.Culprit._fields) for flow in record.get("flows", ())],
+        "links": [_row(link, event.LinkLoad._fields) for link in record.get("links", ())],
+        "rates": record.get("rates") and _row(record["rates"], event.Rates._fields),
+        "trigger": record.get("trigger") and _row(record["trigger"], event.Trigger._fields),
+        "mark": record.get("mark") and _row(record["mark"], event.Marked._fields),
+    }
+    return msgspec.convert(record | rows, event.Event, dec_hook=lambda _, text: pd.Timestamp(text))
+
+
+def _row(named: dict[str, Any], names: tuple[str, ...]) -> list[Any]:
+    return [named.get(name) for name in names]

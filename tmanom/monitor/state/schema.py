@@ -40,7 +40,6 @@ VERSIONS = {
             share INTEGER NOT NULL, start INTEGER NOT NULL, layout INTEGER NOT NULL,
             rates BLOB NOT NULL, packets BLOB, flows BLOB, PRIMARY KEY (start, share)
         )""",
-        # Apart from the bins, since packets and flows may come before their bits or after.
         """CREATE TABLE counts (
             measure TEXT NOT NULL, start INTEGER NOT NULL, layout INTEGER NOT NULL,
             rates BLOB NOT NULL, PRIMARY KEY (measure, start)
@@ -54,6 +53,7 @@ VERSIONS = {
     3: (
         "DROP INDEX event_aliases",
         "UPDATE events SET alias = NULL",  # SQLite before 3.35 cannot drop the column
+        "ALTER TABLE shares RENAME COLUMN files TO file",
         "CREATE TABLE record_files (path BLOB PRIMARY KEY, start INTEGER, until INTEGER)",
         "CREATE INDEX record_files_by_end ON record_files (until)",
         "CREATE TABLE sides (id TEXT PRIMARY KEY, until INTEGER NOT NULL, content BLOB NOT NULL)",

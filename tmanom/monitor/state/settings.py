@@ -1,6 +1,5 @@
 """The settings under which the stored traffic was read and scored."""
 
-from dataclasses import fields
 from typing import Any
 
 from tmanom.detector.options import DetectOptions
@@ -41,7 +40,7 @@ def check_settings(
         from tmanom.ingest.topology.interface_map import has_map
 
         mapped = has_map(reading)
-        if stored.get("interface_map") if mapped is None else mapped:
+        if mapped or (mapped is None and "interface_map" in stored):
             given["interface_map"] = "given"
     names = sorted(name for name in {*given, *stored} if given.get(name) != stored.get(name))
     if not names:
@@ -55,11 +54,12 @@ def check_settings(
             f"and is now {given.get(name, 'the default')}"
             for name in names
         )
-        cost = "replaces the stored traffic by what the sources still hold" if reread else None
+        cost = "fits anew on the stored traffic"
+        if reread:
+            cost = "replaces the stored traffic by what the sources still hold"
         raise InputError(
             f"the settings differ from those of {store.path}: {'; '.join(changes)}. Go back "
-            f"to those, or run once with --accept-changes, which keeps the events and "
-            f"{cost or 'fits anew on the stored traffic'}."
+            f"to those, or run once with --accept-changes, which keeps the events and {cost}."
         )
     store.sql("DELETE FROM cache")
     if reread and checkpoint is not None:
@@ -72,5 +72,5 @@ def check_settings(
 
 
 def _chosen(options: Any, defaults: Any) -> dict[str, Any]:
-    values = ((each.name, getattr(options, each.name)) for each in fields(options))
+    values = vars(options).items()
     return {name: value for name, value in values if value not in ([], getattr(defaults, name))}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -23,9 +22,9 @@ _COUNTED: tuple[Measure, ...] = ("packets", "flows")  # as the table has them
 
 
 class Share(NamedTuple):
-    """The records of one file. Release 1.1.0 stored those of several together."""
+    """The records of one file."""
 
-    files: tuple[str, ...]
+    file: str
     head: bytes  # the first bytes, by which a file is known under another name
     start: pd.Timestamp  # of the first bin with a record
     total: float  # the sum of its rates
@@ -37,22 +36,26 @@ class Shares:
         self._unsummed: set[int] = set()  # the bins whose shares have changed
 
     def pending(self) -> dict[int, Share]:
-        rows = self._sql("SELECT id, files, head, start, total FROM shares")
+        rows = self._sql("SELECT id, file, head, start, total FROM shares")
         return {
-            key: Share(tuple(json.loads(files)), head, timestamp(start), total)
-            for key, files, head, start, total in rows
+            key: Share(os.fsdecode(file), head, timestamp(start), total)
+            for key, file, head, start, total in rows
         }
 
     def add(self, share: Share, traffic: TrafficMatrix) -> None:
         key = self._sql(
-            "INSERT INTO shares (files, head, start, total) VALUES (?, ?, ?, ?)",
-            [json.dumps(share.files), share.head, seconds(share.start), share.total],
+            "INSERT INTO shares (file, head, start, total) VALUES (?, ?, ?, ?)",
+            [os.fsencode(share.file), share.head, seconds(share.start), share.total],
         ).lastrowid
+        packets, flows = (
+            {row.start: row.rates for row in self._layouts.pack(traffic.in_measure(measure))}
+            for measure in _COUNTED
+        )
         self._sql_many(
             "INSERT INTO share_bins (share, start, layout, rates, packets, flows) "
             "VALUES (?, ?, ?, ?, ?, ?)",
             (
-                (key, row.start, row.layout, row.rates, *map(row.measures.get, _COUNTED))
+                (key, *row, packets.get(row.start), flows.get(row.start))
                 for row in self._layouts.pack(traffic)
             ),
         )
@@ -60,7 +63,7 @@ class Shares:
         self._sql(
             "INSERT INTO record_files VALUES (?, ?, ?) ON CONFLICT (path) DO UPDATE "
             "SET start = min(start, excluded.start), until = max(until, excluded.until)",
-            [os.fsencode(share.files[0]), seconds(traffic.start), seconds(traffic.end)],
+            [os.fsencode(share.file), seconds(traffic.start), seconds(traffic.end)],
         )
 
     def files_of(self, spans: Sequence[Span]) -> dict[str, Span]:
@@ -107,7 +110,7 @@ class Shares:
         query = "SELECT layout, rates, packets, flows FROM share_bins WHERE start = ?"
         for start in starts:
             for layout, rates, *packed in self._sql(query, [start]):
-                columns, [bits, *_] = self._layouts.unpack(layout, rates)
+                columns, [bits] = self._layouts.unpack(layout, rates)
                 counts = {
                     measure: self._layouts.unpack(layout, cells)[1][0]
                     for measure, cells in zip(_COUNTED, packed, strict=True)

@@ -78,12 +78,12 @@ class Store:
     def is_cached(self, name: str) -> bool:
         return bool(self.value("SELECT 1 FROM cache WHERE name = ?", name))
 
-    def set_cached(self, name: str, content: bytes | None) -> None:
-        """An update writes a model of megabytes twice as fast as a replacement does."""
-        if content is None:
-            self.sql("DELETE FROM cache WHERE name = ?", [name])
-        elif not self.sql("UPDATE cache SET content = ? WHERE name = ?", [content, name]).rowcount:
-            self.sql("INSERT INTO cache VALUES (?, ?)", [name, content])
+    def set_cached(self, name: str, content: bytes) -> None:
+        self.sql(
+            "INSERT INTO cache VALUES (?, ?) "
+            "ON CONFLICT (name) DO UPDATE SET content = excluded.content",
+            [name, content],
+        )
 
     def tracker(self) -> bytes | None:
         content: bytes | None = self.value("SELECT content FROM tracker")
@@ -102,7 +102,7 @@ class Store:
             self.sql(f"PRAGMA user_version = {version}")
 
     def copy(self, until: ExitStack) -> "Store":
-        """In memory."""
+        """A copy in memory, which is closed with that stack."""
         database = until.enter_context(closing(sqlite3.connect(":memory:", isolation_level=None)))
         self._database.backup(database)
         return Store(database, self.path)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from tmanom.errors import InputError, UsageError
 from tmanom.events.event import Event
-from tmanom.monitor.failures import describe
 from tmanom.monitor.health import most_idle
+from tmanom.monitor.messages import describe
 from tmanom.monitor.recall import Recall
 from tmanom.monitor.state.state import State
 from tmanom.monitor.status import page_name

@@ -8,8 +8,7 @@ import pandas as pd
 
 from tmanom.errors import UsageError
 from tmanom.events.contributor import any_filter
-from tmanom.monitor.state.notices import Notice
-from tmanom.monitor.state.outbox import MAX_WAITING
+from tmanom.monitor.state.notices import MAX_WAITING, Notice
 from tmanom.monitor.status import Status
 from tmanom.output.sinks.options import SinkOptions
 from tmanom.traffic.quantities import format_rate

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from tmanom.events.event import STALE_FEED, Event
 from tmanom.monitor.state.checkpoint import Checkpoint
-from tmanom.monitor.state.notices import Notice
-from tmanom.monitor.state.outbox import MAX_WAITING
+from tmanom.monitor.state.notices import MAX_WAITING, Notice
 from tmanom.monitor.status import Status
 from tmanom.output.sinks.wording import one_line
 

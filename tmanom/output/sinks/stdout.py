@@ -9,8 +9,7 @@ import pandas as pd
 
 from tmanom.errors import InputError
 from tmanom.events.event import Event
-from tmanom.monitor.state.notices import Notice
-from tmanom.monitor.state.outbox import MAX_WAITING
+from tmanom.monitor.state.notices import MAX_WAITING, Notice
 from tmanom.monitor.status import Status
 from tmanom.output.records import json_text
 from tmanom.output.sinks.wording import latest

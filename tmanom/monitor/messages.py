@@ -1,17 +1,17 @@
-"""Cron mails whatever a tick prints, so the same complaint is not made in every tick."""
+"""What a tick complains of. Cron mails what it prints, so each complaint is made once."""
 
 import logging
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from hashlib import blake2s
 from logging.handlers import BufferingHandler
 from sys import maxsize
 from typing import NamedTuple
 
 import pandas as pd
 
-from tmanom.monitor.state.store import Store, seconds
+from tmanom.errors import TmanomError
+from tmanom.monitor.state.store import STATE_ERRORS, Store, seconds
 
 _REMINDER_SECONDS = 7 * 86_400
 
@@ -40,13 +40,14 @@ def unsaid(store: Store, now: pd.Timestamp, messages: Sequence[Message]) -> set[
     before, news, time = store.fact("said"), set(), seconds(now)
     recent = {key: then for key, then in before.items() if abs(time - then) < _REMINDER_SECONDS}
     said = {key: then for key, then in recent.items() if key.startswith("warning")}
-    for message in (each for each in messages if each.level >= logging.WARNING):
+    for message in messages:
+        if message.level < logging.WARNING:
+            continue
         key = _key(message)
         if key not in recent and key not in said:
             news.add(message)
         said[key] = recent.get(key, time)
-    if said != before:
-        store.set_fact("said", said)
+    store.set_fact("said", said)
     return news
 
 
@@ -54,7 +55,17 @@ def _key(message: Message) -> str:
     """Without the amounts and times that differ from tick to tick."""
     amounts = r"(?:\S*\d\S*(?: (?:d|h|min|s|more)\b)?(?: and)?\s*)+"
     gist = re.sub(amounts, "", message.text)[:200]
-    if message.subject:  # there may be thousands, so these keys are short
-        whole = f"{message.subject} {gist}".encode(errors="backslashreplace")
-        gist = blake2s(whole, digest_size=8).hexdigest()
-    return f"{'failure' if message.is_failure else 'warning'} {gist}"
+    return f"{'failure' if message.is_failure else 'warning'} {message.subject}{gist}"
+
+
+def describe(error: Exception, work: str) -> str:
+    """The message for `error`. One of the state itself is raised again: no part can go on."""
+    if isinstance(error, STATE_ERRORS):
+        raise error
+    if isinstance(error, TmanomError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return f"{work} ran out of memory. Give a shorter --history or a longer --step."
+    if isinstance(error, OSError):
+        return f"{work} failed: {error.strerror or error}."
+    return f"{work} failed unexpectedly ({type(error).__name__}: {str(error)[:200]})."
