@@ -36,7 +36,9 @@ def rates():
     return tmanom.synth(nodes=3, days=2, incidents=0)[0].astype(float)
 
 
-@pytest.mark.parametrize("heading", ["sampling_rate", "SamplingInterval", "Sample Rate"])
+@pytest.mark.parametrize(
+    "heading", ["sampling_rate", "SamplingInterval", "Sample Rate", "sampler_rate"]
+)
 @pytest.mark.parametrize("rate", [1000, "1:1000"])
 def test_a_column_of_sampling_rates(read, heading, rate):
     text = records(**{heading: rate})
@@ -66,11 +68,71 @@ def test_a_copy_counts_once_and_is_named(cli, tmp_path, copy):
     assert "it is a copy of" in left_out(cli, tmp_path, *flags)
 
 
-@pytest.mark.parametrize("words", [("ingress", "egress"), (0, 1), ("In", "Out"), ("I", "E")])
+@pytest.mark.parametrize(
+    "words", [("ingress", "egress"), (0, 1), ("In", "Out"), ("I", "E"), ("rx", "tx")]
+)
 def test_both_directions_count_once(read, words):
     ingress, egress = records(direction=words[0]), records(direction=words[1], router=" A")
     assert bytes_of(read(ingress, egress, **RECORDS)) == {"A->B": [100] * 4}
     assert bytes_of(read(egress, **RECORDS)) == {"A->B": [100] * 4}
+
+
+def test_a_part_of_a_record_is_known_by_its_last_key(read):
+    ways = (
+        records(**{"netflow.direction": way, "netflow.sampling_interval": 10}) for way in (0, 1)
+    )
+    assert bytes_of(read(*ways, **RECORDS)) == {"A->B": [1000] * 4}
+
+
+@pytest.mark.parametrize(
+    ("heading", "ticks"),
+    [
+        ("duration_sec", 1),
+        ("flowDurationMilliseconds", 1e3),
+        ("dur (us)", 1e6),
+        ("duration_ns", 1e9),
+    ],
+)
+def test_a_duration_is_in_the_unit_of_its_heading(read, heading, ticks):
+    text = records(1, **{heading: int(480 * ticks)})
+    assert bytes_of(read(text, **RECORDS)) == {"A->B": [50, 50]}
+
+
+@pytest.mark.parametrize("ways", ["sentbyte,rcvdbyte", "fwd_bytes,bwd_bytes", "bytes,bytes_rev"])
+def test_replies_count_the_other_way(read, ways):
+    text = f"time,src,dst,{ways}\n2026-01-01 00:01,A,B,100,900\n"
+    columns = {"origin_column": "src", "destination_column": "dst"}
+    traffic = read(text, bytes_column=ways.split(",")[0], **columns)
+    assert bytes_of(traffic) == {"A->B": [100], "B->A": [900]}
+
+
+@pytest.mark.parametrize(
+    ("heading", "value", "is_traffic"),
+    [
+        ("All customers", 30, False),
+        ("All Saints", 90, True),
+        ("Gesamt", 30, False),
+        ("Acme (%)", 33, False),
+        ("id", 1, False),
+    ],
+)
+def test_totals_and_remarks_are_no_series(read, heading, value, is_traffic):
+    rows = "".join(f"2026-01-01 00:0{minute},10,20,{value}\n" for minute in (0, 5))
+    traffic = read(f"time,Acme,Beta,{heading}\n{rows}", series=True)
+    assert (heading in map(str, traffic.flows)) == is_traffic
+
+
+@pytest.mark.parametrize(("after", "found"), [(205, [np.nan] * 2), (100, [0, 100])])
+def test_a_cached_poll_in_a_table_of_rates_is_missing_but_an_outage_is_not(read, after, found):
+    times = pd.date_range("2026-01-01", periods=5, freq="5min", name="time")
+    text = pd.DataFrame({"A->B": [98, 102, 0, after, 101]}, times).to_csv()
+    np.testing.assert_equal(read(text, links=True).values[2:4, 0], found)
+
+
+def test_inspect_names_the_columns_of_records_that_it_does_without(cli, tmp_path):
+    (tmp_path / "a.csv").write_text(records(skip_count=1000))
+    flags = [f"--{name.replace('_', '-')}={column}" for name, column in RECORDS.items()]
+    assert "the columns skip_count are not" in left_out(cli, tmp_path, *flags)
 
 
 def test_inspect_names_the_files_columns_and_rows_that_it_left_out(cli, tmp_path):

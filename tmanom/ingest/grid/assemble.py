@@ -1,5 +1,6 @@
 """The one place where timed readings become a traffic matrix."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -33,8 +34,10 @@ from tmanom.ingest.readings import Long, Readings, Wide, flow_lists
 from tmanom.traffic.matrix import Flow, TrafficMatrix, columns_of
 from tmanom.traffic.quantities import format_duration, format_rate, parse_duration
 
-_TOTALS = {"total", "totals", "grand total", "subtotal", "sum", "all", "(all)"}
+_TOTAL = re.compile(r"(?i)\(?(?:(?:grand |sub)?totals?|sum|all|overall|gesamt|summe)\)?")
+_PERHAPS_TOTAL = re.compile(r"(?i)(?:totals?|sum|all)[ _].*|.*[ _]total|any|\*")
 _MIN_TOTAL_SHARE = 0.9  # of the flows that it would sum; with less, it is a node of that name
+_SAME_TOTAL = 0.01  # relative difference, for a name that may well be a node's
 _SAME_VALUE = 1e-5  # relative difference: what float32 and a change of unit may cause
 _ANY_CAPACITY = 1e15  # bit/s: more than the largest networks carry in all
 _MAX_UTILISATION = 1.5  # framing and a late poll can put a full link over 1, but not this far
@@ -118,8 +121,9 @@ def _as_wide(parts: Sequence[Readings], asked: int | None, context: Context) -> 
 
 def _without_totals(matrix: TrafficMatrix, context: Context) -> TrafficMatrix:
     """A node such as `all` is no node if it carries as much as the flows that it would sum."""
-    totals = {node for node in matrix.nodes if node.casefold() in _TOTALS}
-    if not totals:
+    plain = set(filter(_TOTAL.fullmatch, matrix.nodes))
+    totals = plain or set(filter(_PERHAPS_TOTAL.fullmatch, matrix.nodes))
+    if not totals or (context.options.links and not plain):  # there * is the network's edge
         return matrix
     means = np.nan_to_num(known_mean(matrix.values))
     sizes = dict(zip(matrix.flows, means.tolist(), strict=True))
@@ -129,7 +133,9 @@ def _without_totals(matrix: TrafficMatrix, context: Context) -> TrafficMatrix:
             summed.update(dict.fromkeys(product((origin, "*"), (destination, "*")), size))
     sums = [flow for flow in matrix.flows if totals.intersection(flow)]
     due = sum(summed["*" if a in totals else a, "*" if b in totals else b] for a, b in sums)
-    if not summed or sum(sizes[flow] for flow in sums) < _MIN_TOTAL_SHARE * due:
+    carried = sum(sizes[flow] for flow in sums)
+    is_exact = abs(carried - due) < _SAME_TOTAL * due
+    if not (summed and (is_exact or (plain and carried >= _MIN_TOTAL_SHARE * due))):
         return matrix
     context.skip(f"{sums[0]} and the like are totals of other traffic.", len(sums))
     context.inform("left out %s and the like, which are totals of other traffic.", sums[0])

@@ -22,6 +22,7 @@ _SAME_RISE = 0.01  # relative difference
 _FULL_32 = 2.0**32
 _MAX_GUESSED_WRAP = 2  # times the usual rise, for a fall to show that counters have 32 bits
 _MIN_CATCH_UP, _MAX_CATCH_UP = 0.7, 2  # times what the repeated polls would have counted
+_STEADY = 0.25  # relative difference
 _MIN_INTERVALS, _MAX_FALLING_SHARE = 20, 0.25  # rates, unlike counters, fall every other bin
 
 # What shows that values which were read as rates are counters.
@@ -161,6 +162,17 @@ def from_cached_polls(rises: Floats) -> Bools:
     makes_up &= rises > _MAX_ORDINARY_RISE * usual
     is_open = is_flat & (intervals == 1) & (usual > 0) & np.isnan(np.append(rises[1:], np.nan))
     return np.asarray(makes_up | is_open | (is_flat & np.isin(last_rise, run[makes_up])))
+
+
+def in_cached_polls(rates: Floats) -> Bools:
+    """In bins by links that a poller has made rates of: a 0, then a double, in steady traffic."""
+    rows, columns = np.nonzero((rates[:-3] > 0) & (rates[1:-2] == 0))
+    before, double, after = (rates[rows + offset, columns] for offset in (0, 2, 3))
+    usual = (before + after) / 2
+    fits = np.maximum(abs(before - after), abs(double / 2 - usual)) < _STEADY * usual
+    is_cached = np.zeros(rates.shape, bool)
+    is_cached[rows[fits] + 1, columns[fits]] = is_cached[rows[fits] + 2, columns[fits]] = True
+    return is_cached
 
 
 def counter_span(step: pd.Timedelta) -> pd.Timedelta:

@@ -4,7 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-SAMPLING = ("samplingrate", "samplerate", "samplinginterval", "samplerrandominterval", "sampling")
+SAMPLING = (
+    *("samplingrate", "samplerate", "samplerrate", "samplingratio", "samplinginterval"),
+    *("samplingpacketinterval", "samplerrandominterval", "meanskipcount", "sampling"),
+)
 _PUNCTUATION = re.compile(r"[\W_]+")
 
 

@@ -11,7 +11,7 @@ from tmanom.ingest.limits import MAX_HEADING, check_size
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.columns import find_column
 from tmanom.ingest.parsing.interfaces import from_interface_labels
-from tmanom.traffic.matrix import Flow
+from tmanom.traffic.matrix import NO_NODE, Flow
 
 _ENDS = ("", "node", "router", "pop", "site", "name", "id")
 ORIGINS = [
@@ -84,6 +84,7 @@ def with_remarks(flows: Mapping[int, Flow]) -> list[int]:
         for position, flow in flows.items()
         if is_remarked(flow.destination, _REMARK_AFTER, origins)
         or is_remarked(flow.origin, _REMARK_BEFORE, destinations)
+        or (flow.destination == NO_NODE and is_remarked(flow.origin, _REMARK_AFTER, set()))
     ]
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import permutations
+from itertools import chain, permutations
 from typing import Any, NamedTuple
 
 from tmanom.errors import UsageError
@@ -35,6 +35,14 @@ _OTHER_OUTPUTS = {
 # What nfdump and pmacct write for an interval without traffic.
 _NO_RECORDS = r'\[?\s*No matching flows|\[\s*\]\s*$|--START \(|\{"event_type": "purge_init"'
 
+_DURATIONS = ("duration", "dur", "flowduration", "elapsed", "elapsedtime", "td")
+TICKS_A_SECOND = {  # by the word that ends the heading of a duration
+    **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), 10**3),
+    **dict.fromkeys(("us", "usec", "microseconds"), 10**6),
+    **dict.fromkeys(("ns", "nsec", "nanoseconds"), 10**9),
+    **dict.fromkeys(("", "s", "sec", "seconds"), 1),
+}
+
 # The names that a collector gives to each part, best first, in any case or punctuation.
 # Beside a size, any one of its `marks` identifies it.
 Collector = Mapping[str, str]
@@ -42,7 +50,7 @@ _ANY_TABLE: Collector = {
     "marks": "",
     "start": "timestamp time start ts starttime first",
     "end": "end last endtime lasttime stop flowend flowendmilliseconds flowendseconds",
-    "duration": "duration dur durationms durationseconds flowduration",
+    "duration": " ".join(word + unit for word in _DURATIONS for unit in TICKS_A_SECOND),
     "received": "timereceived received timereceivedns",
     "exporter": "exporteraddress exportername exporter sampleraddress",
     "origin": "origin source",
@@ -109,13 +117,15 @@ _FALLBACKS = {
 _SOURCE_PORTS = "srcport portsrc sourceport sport sp sourcetransportport idorigp"
 _SIDES = (  # the words for a conversation's two ends, or its two ways
     *(("src", "dst"), ("source", "destination"), ("orig", "resp"), ("initiator", "responder")),
-    *(("sent", "received"), ("toserver", "toclient"), ("in", "out"), ("i", "o"), ("s", "d")),
+    *(("sent", "received"), ("sent", "rcvd"), ("toserver", "toclient"), ("client", "server")),
+    *(("orig", "reply"), ("fwd", "bwd"), ("in", "out"), ("i", "o"), ("s", "d")),
 )
 _IS_ADDRESS = re.compile(r"sas?|(?:id)?(?:src|source|orig)\w*(?:addr|address|ip|h|as|net|prefix)")
 _IS_NEXT_HOP = re.compile(r"nhb?|.*next(?:hop|ip).*|peer(?:dstip|ipdst)")
 _IS_INTERFACE = re.compile(
     r"(?:in|out)(?:put)?(?:if|iface|ifname|snmp)?|iface(?:in|out)|.*gressinterface"
 )
+_IS_REPLY = re.compile(r"o.yt|(?:out|dst|resp|reply|rcvd|server|bwd).*|.*received")
 _IS_NO_START = re.compile(r"te|tr|.*(?:end|last|stop|receive|arriv|export|insert).*")
 
 
@@ -213,6 +223,13 @@ def with_absent_keys(keys: list[str]) -> list[str]:
     return [*dict.fromkeys([*keys, *_NFDUMP_ADDRESSES, *ipv6, *_NFDUMP_RARE])]
 
 
+def unread(header: Sequence[str], columns: Columns) -> list[str]:
+    """The columns that the sums do without."""
+    read = {*columns, *chain(*columns.fallbacks), *(test.column for test in columns.conditions)}
+    optional = with_absent_keys(["in_bytes", "first_seen"]) if "in_bytes" in header else []
+    return [name for name in header if name not in read and name not in optional]
+
+
 def counterpart(name: str | None, header: Sequence[str]) -> str | None:
     """The column that says the same of the other end or way, as `dst_port` for `src_port`."""
     key = column_key(name or "")
@@ -223,7 +240,7 @@ def counterpart(name: str | None, header: Sequence[str]) -> str | None:
         for word, opposite in swaps
         if key.startswith(word) or (len(word) > 2 and word in key)
     ]
-    return find_column(header, *names, f"reverse{key}") if key else None
+    return find_column(header, *names, f"reverse{key}", f"{key}rev") if key else None
 
 
 def conditions(options: ReadOptions) -> list[Condition]:
@@ -293,13 +310,11 @@ def _named_parts(header: Sequence[str], collector: Collector, context: Context) 
         given = {part: given[part] for part in given.keys() - {"origin", "destination"}}
         given["origin"] = options.series_column() or ""
     named = {part: _named(name, _FLAGS[part], header, context) for part, name in given.items()}
-    usual = {part: _first(names, header) for part, names in collector.items() if part != "marks"}
-    if collector is not _ANY_TABLE and usual["exporter"]:
-        usual["origin"] = usual["exporter"]
+    usual = _usual_parts(header, collector)
     size, start = (named.get(part) or usual[part] for part in ("size", "start"))
     if named.keys() & {"end", "duration"} or _IS_NO_START.fullmatch(column_key(start)):
         usual["end"] = usual["duration"] = None
-    if not re.fullmatch(r"out.*|o.yt|dst.*|resp.*|.*received", column_key(size)):
+    if not _IS_REPLY.fullmatch(column_key(size)):
         usual["reply_size"] = counterpart(size, header)
     # As Zeek's orig_pkts goes with orig_ip_bytes.
     usual["packets"] = usual["packets"] or _first(
@@ -323,6 +338,16 @@ def _named_parts(header: Sequence[str], collector: Collector, context: Context) 
                 f"other column flags. Its columns are {listed(header, 60)}."
             )
     return parts
+
+
+def _usual_parts(header: Sequence[str], collector: Collector) -> dict[str, str | None]:
+    usual = {part: _first(names, header) for part, names in collector.items() if part != "marks"}
+    by_last_key = {name.rpartition(".")[2]: name for name in header}  # as in netflow.direction
+    for part in ("sampling", "direction", "end"):
+        usual[part] = usual[part] or by_last_key.get(_first(collector[part], by_last_key) or "")
+    if collector is not _ANY_TABLE and usual["exporter"]:
+        usual["origin"] = usual["exporter"]
+    return usual
 
 
 def _named(name: str, flag: str, header: Sequence[str], context: Context) -> Any:

@@ -15,8 +15,10 @@ import pandas as pd
 from tmanom.errors import InputError
 from tmanom.ingest.context import Context, Span
 from tmanom.ingest.files.documents import Document
+from tmanom.ingest.parsing.columns import listed
 from tmanom.ingest.readings import and_more
 from tmanom.ingest.records.bins import blank_repeated_hour, note_partial_bins
+from tmanom.ingest.records.columns import unread
 from tmanom.ingest.records.formats import (
     NO_TIME,
     FileFormat,
@@ -111,6 +113,10 @@ def _summed(
     with open_sums(names, context) as sums:
         sums.database.execute("SET TimeZone = ?", [parse_zone(context.options.timezone).key])
         groups = _by_format(documents, sums)
+        for found, files in groups.items():
+            if others := unread(found.header, found.columns):
+                group = context.about(and_more(names[min(files)], len(files)))
+                group.skip(f"the columns {listed(others, 20)} are not in the sums.", len(others))
         selects = [_Files(found, files, sums) for found, files in groups.items()]
         lengths = {length for select in selects for _, length in select.stamps}
         sums.choose_step(max(lengths, default=0))

@@ -14,7 +14,8 @@ from ipaddress import IPv6Address
 import numpy as np
 import pandas as pd
 
-from tmanom.ingest.records.columns import Columns
+from tmanom.ingest.parsing.columns import column_key
+from tmanom.ingest.records.columns import TICKS_A_SECOND, Columns
 
 MAX_BYTES = 1e18
 MAX_SAMPLING_RATE = 1e10
@@ -25,7 +26,7 @@ UNKNOWN = "(1e308 * 10 * 0)"  # NaN, for which the engines have no spelling in c
 HAS_REPLY = "has a reply"  # the fault of a record whose ends cannot be turned round
 # A record may wait this long for its export, and a good clock may be this far ahead.
 _MAX_EXPORT_LAG, _MAX_CLOCK_LEAD = 1800, 300
-_EGRESS = ("egress", "e", "1", "out", "output", "outbound")
+_EGRESS = ("egress", "e", "1", "1.0", "out", "output", "outbound", "outgoing", "tx")
 _REPLAY_SPAN, _BURST = 900, 20  # seconds: see `Select.is_replay`
 
 # The columns of the sums: first those by which records are grouped.
@@ -218,7 +219,8 @@ class Select(ABC):
         if columns.end:
             stop = self.seconds(columns.end)
         elif columns.duration:
-            ticks = 1000 if re.search(r"(?i)(ms|msec|milliseconds)\W?$", columns.duration) else 1
+            heading = column_key(columns.duration).replace("duration", "")  # whose n is no nano
+            ticks = next(ticks for end, ticks in TICKS_A_SECOND.items() if heading.endswith(end))
             stop = f"{start} + {number(columns.duration, '0')} / {ticks}"
         one = f"if({text(columns.protocol)} IN ('SFLOW_5', '1'), {UNKNOWN}, 1)"
         parts = {
@@ -228,7 +230,7 @@ class Select(ABC):
             "reply_from": name(columns.reply_origin),
             "reply_to": text(columns.destination and columns.origin),
             "inlet": text(columns.direction and columns.inlet),
-            "is_egress": f"lower({text(columns.direction)}) IN {_EGRESS}",
+            "is_egress": f"lower(replace({text(columns.direction)}, ' ', '')) IN {_EGRESS}",
             "size": self.number(columns.size),
             "reply_size": number(columns.reply_size, "0"),
             "sampling": number(columns.sampling, "0"),

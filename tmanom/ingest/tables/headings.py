@@ -40,6 +40,7 @@ _NOT_KEYS = (
     *("", "unit", "units", "result", "table", "start", "stop", "field", "measurement"),
     *("remark", "remarks", "note", "notes", "comment", "comments"),
 )
+_NOT_SERIES = ("id", "index", "row", "unnamed0", "average", "mean", "median")
 _DATES = ("date", "day")
 _CLOCKS = ("time", "hour", "hr", "time_of_day", "hour_of_day", "clock")
 _MINUTES = ("minute", "min")
@@ -192,12 +193,12 @@ def _wide(
         flows = {
             index: Flow(FORMULA_GUARD.sub("", stem))
             for index, stem in enumerate(stems)
-            if stem and others[index] not in words
+            if stem and others[index] not in words and column_key(stem) not in _NOT_SERIES
         }
     else:
         flows = parse_flows(stems, context.source)
-        for index in with_remarks(flows):
-            del flows[index]
+    for index in with_remarks(flows):
+        del flows[index]
     if not flows:
         raise context.error(
             f"none of its columns ({listed(names)}) names a flow. {FLOW_HEADINGS} For a long "

@@ -15,6 +15,7 @@ from tmanom.errors import InputError
 from tmanom.ingest.context import Context
 from tmanom.ingest.files.documents import Document
 from tmanom.ingest.grid.assemble import within_capacity
+from tmanom.ingest.grid.counters import in_cached_polls
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.cells import place
 from tmanom.ingest.parsing.interfaces import named_by_file
@@ -53,9 +54,11 @@ def as_links(traffic: TrafficMatrix, context: Context) -> TrafficMatrix:
     in; if that lacks one too, the load is missing, since a part of it would look like a drop.
     """
     context.use("interface_map")
-    for series in traffic.flows:
-        if series.origin == series.destination and not Interface.of(series):
-            context.warn("%s is no link. --links and --link-loads are not for flows.", series)
+    if (is_cached := in_cached_polls(traffic.values)).any():
+        context.skip("a rate of 0 and its double are those of a cached poll.", int(is_cached.sum()))
+        traffic = traffic.without(is_cached)
+    if loops := [s for s in traffic.flows if s.origin == s.destination and not Interface.of(s)]:
+        context.warn("%s is no link. --links and --link-loads are not for flows.", loops[0])
     members: Members = defaultdict(lambda: {way: [] for way in _DIRECTIONS})
     interfaces: dict[int, Interface] = {}
     for column, series in enumerate(traffic.flows):
