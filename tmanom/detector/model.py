@@ -3,26 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
+from itertools import compress
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from tmanom.arrays import Floats, pick
+from tmanom.arrays import Floats
 from tmanom.detector.cause import Cause
 from tmanom.detector.method import Scorer, Scores
 from tmanom.detector.routes import Routes
-from tmanom.traffic.matrix import Flow, TrafficMatrix, columns_of
+from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.measures import Measure
-from tmanom.traffic.nodes import NodeGroups
-
-
-class Usual(NamedTuple):
-    """The history's medians in one measure."""
-
-    total: float  # of the network
-    day: Floats  # hours of the local clock by flows
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,57 +21,41 @@ class Model:
     """Plain numbers and arrays."""
 
     method: str  # its key in `METHODS`; the scorer names the one that really ran
-    nodes: tuple[str, ...]  # those that have been learned
     flows: tuple[Flow, ...]
-    usual: dict[Measure, Usual]
+    totals: dict[Measure, float]  # the history's usual traffic
     scorer: Scorer
     limit: float
-    measure: Measure = "bits"  # which `total` and `usual_day` are in
+    measure: Measure = "bits"  # which `total` is in
     routes: Routes | None = None  # of the flows behind the columns, if those are links
 
     @property
     def total(self) -> float:
-        return self.usual[self.measure].total
+        return self.totals[self.measure]
 
-    @property
-    def usual_day(self) -> Floats:
-        return self.usual[self.measure].day
-
-    @cached_property
-    def groups(self) -> NodeGroups:
-        return NodeGroups(self.flows, self.nodes)
-
-    def covering(self, traffic: TrafficMatrix) -> Model:
-        """The model with those flows added that join learned nodes; they are expected idle."""
-        nodes, known = set(self.nodes), set(self.flows)
-        added = [flow for flow in traffic.flows if flow not in known and nodes.issuperset(flow)]
+    def _covering(self, bins: TrafficMatrix) -> Model:
+        """The model with the new flows of these bins. They are expected idle, and count at once."""
         # A new link changes routes, so it waits for the next fit.
-        if not added or traffic.network == "links":
+        if bins.flows == self.flows or bins.network == "links":
             return self
-        wider = tuple(sorted([*known, *added]))
-        columns = columns_of(wider, self.flows)
-        return replace(
-            self,
-            flows=wider,
-            usual={
-                name: Usual(total, pick(day, columns, 0))
-                for name, (total, day) in self.usual.items()
-            },
-            scorer=self.scorer.with_flows(self.flows, wider),
-        )
+        measured = compress(bins.flows, ~np.isnan(np.fmax.reduce(bins.values)))
+        if not (added := set(measured).difference(self.flows)):
+            return self
+        wider = tuple(sorted([*self.flows, *added]))
+        return replace(self, flows=wider, scorer=self.scorer.with_flows(self.flows, wider))
 
     def score(self, traffic: TrafficMatrix, zone: ZoneInfo) -> Scored:
         """Score the next bins. The result's model is the one that has seen them."""
-        observed = traffic.with_flows(self.flows)
-        scores, scorer = self.scorer.score(observed, zone)
-        return Scored.of(traffic, replace(self, scorer=scorer), observed, scores)
+        model = self._covering(traffic)
+        observed = traffic.with_flows(model.flows)
+        scores, scorer = model.scorer.score(observed, zone)
+        return Scored.of(traffic, replace(model, scorer=scorer), observed, scores)
 
 
 @dataclass(frozen=True, eq=False)
 class Scored:
     """Consecutive bins under one model. Rates are in the model's measure."""
 
-    traffic: TrafficMatrix  # all flows, also those of nodes that are still being learned
+    traffic: TrafficMatrix  # all columns, also links that wait for the next fit
     model: Model
     modelled: TrafficMatrix  # the model's flows alone
     q: Floats  # NaN where nothing was measured

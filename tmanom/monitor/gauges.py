@@ -50,7 +50,7 @@ def note_bins(state: State, scored: Scored, history: History, engine: Engine, mo
         wanted = number, most, basis(engine, state)
         day = records.cached(store, "outlooks", _Day)
         if day is None or day.basis != wanted:
-            day = _learn(state, history, engine, keys, bins.start, wanted)
+            day = _learn(state, history, engine, keys, start=bins.start, wanted=wanted)
             store.set_cached("outlooks", records.pack(day))
         clock = local_days(bins.times + bins.step / 2, history.zone)
         expected = np.full((len(day.keys), 3, len(bins)), np.nan)
@@ -75,6 +75,7 @@ def _learn(
     history: History,
     engine: Engine,
     keys: Keys,
+    *,
     start: pd.Timestamp,
     wanted: tuple[int, int, int],
 ) -> _Day:

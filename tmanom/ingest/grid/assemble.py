@@ -200,7 +200,7 @@ class _Filler:
             factor = table.unit.to_bps(table.step)
             merge = bool(is_written[rows[inside]].any())
             own, columns = context.about(table.name), places[id(table.flows)]
-            if _copy(table, factor, values, rows, columns, own, merge=merge):
+            if _copy(table, factor, values, rows, columns, context=own, merge=merge):
                 own.warn("an earlier file has other values for the same times; the later are used.")
             is_written[rows[inside]] = True
         if not self._is_crowded:
@@ -220,8 +220,8 @@ def _copy(
     values: Floats,
     rows: Ints,
     columns: Ints,
-    context: Context,
     *,
+    context: Context,
     merge: bool,
 ) -> bool:
     """Copy `table` to rows (-1 drops one) and columns. Say whether that changed known cells."""

@@ -29,6 +29,7 @@ def read_link_loads(
     matrix: TrafficMatrix,
     routing: Routing,
     files: Sequence[Path] = (),
+    *,
     report: Report | None = None,
 ) -> Floats:
     """Bit/s on each of `routing.links` in each bin of `matrix`; NaN where it is not known.
