@@ -135,6 +135,13 @@ def test_inspect_names_the_columns_of_records_that_it_does_without(cli, tmp_path
     assert "the columns skip_count are not" in left_out(cli, tmp_path, *flags)
 
 
+@pytest.mark.parametrize("cells", ["8,000,000;1,334", "8.000.000;1.334"])
+def test_the_bits_show_the_decimal_mark_of_the_packets(read, cells):
+    text = f"time;customer;bps;pps\n2026-01-01 00:00;Acme;{cells}\n"
+    traffic = read(text, series=True, step="5min")
+    assert traffic.measures["packets"].tolist() == [[1334]]
+
+
 def test_inspect_names_the_files_columns_and_rows_that_it_left_out(cli, tmp_path):
     rows = ["2026-01-01 00:00,1,50,calm", "2026-01-01 00:05,2,60,calm", "Total,3,,"]
     write(tmp_path / "traffic.csv", "time,A->B,A->B (%),remark", *rows)

@@ -211,6 +211,15 @@ def test_local_times_that_lie_ahead_are_not_ok_until_their_zone_is_given(noc, fr
     assert ("closed", "stale-feed") in told(json.loads(mended.out)["events"])
 
 
+def test_local_times_that_lie_behind_are_not_blamed_on_a_stopped_collector(noc, frame):
+    local = frame[:START].tz_convert("America/New_York").tz_localize(None)
+    os.utime(noc.save(local, "local.csv"), (START.timestamp(),) * 2)
+    [notice] = _notices(noc, START)
+    assert notice["kind"] == "stale-feed" and "--timezone" in notice["summary"]
+    assert _status_at(noc, START + 3 * HOUR) == CRITICAL
+    assert "has stopped" in _check(noc, START + 3 * HOUR).out
+
+
 @pytest.mark.parametrize(
     ("ahead", "statuses"),
     [(slice(8, 9), [OK] * 7), (slice(0, 18), [UNKNOWN] + [CRITICAL] * 5 + [OK])],

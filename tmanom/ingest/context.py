@@ -13,7 +13,7 @@ import pandas as pd
 
 from tmanom.errors import InputError
 from tmanom.ingest.files.documents import Document
-from tmanom.ingest.options import SPELLING_FLAGS, ReadOptions
+from tmanom.ingest.options import SPELLING_FLAGS, DecimalMark, ReadOptions
 from tmanom.options import flag_name
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.measures import Measure
@@ -49,6 +49,7 @@ class Report:
     scratch: ExitStack | None = None  # if given, it holds the copies of pipes beyond the read
     partial_bins: set[int] = field(default_factory=set)  # Unix times of bins covered in part
     is_reordered: bool = False  # a canonical file has sorted the flows of its source
+    decimal_marks: dict[str, DecimalMark] = field(default_factory=dict)  # by source
     logged: set[str] = field(default_factory=set)
     headings: dict[object, Any] = field(default_factory=dict)  # many files may share one header
 

@@ -156,7 +156,7 @@ class Monitor:
         scoring.score(until)
         if self.triage.rules.rules and (flows := state.layouts.flows):
             self.triage.rules.warn_of_unmatched(flows, "links" if self.reading.links else "flows")
-        watch_stopped(state, is_stale=is_stale)
+        watch_stopped(state, pulled.written, is_stale=is_stale)
 
         rejects = state.rejects.recent()
         checkpoint.rejected = sum(reject.pieces for reject in rejects)

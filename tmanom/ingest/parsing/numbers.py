@@ -82,7 +82,7 @@ def _parse(cells: Any, separator: str, context: Context) -> tuple[Floats, Unit |
     has_digits = pc.match_substring_regex(numbers, r"(?i)^\W*(\d|inf)").fill_null(False)
     _require(pc.or_(pc.is_null(cells), has_digits), _NOT_A_NUMBER)
     codes, units = _units(pc.struct_field(parts, "unit"), context.measure)
-    mark = decimal or _decimal_mark(numbers, separator)
+    mark = decimal or _decimal_mark(numbers, separator, context)
     _require(
         pc.match_substring_regex(numbers, _PATTERNS[mark]),
         f"is not a number with a decimal {mark}. Correct it, or give --decimal.",
@@ -120,11 +120,14 @@ def _require(good: Any, problem: str) -> None:
     require(good.fill_null(True).to_numpy(zero_copy_only=False), problem)
 
 
-def _decimal_mark(numbers: Any, separator: str) -> DecimalMark:
-    """The mark under which more of the cells are numbers."""
+def _decimal_mark(numbers: Any, separator: str, context: Context) -> DecimalMark:
+    """The mark under which more of the cells are numbers, or else that of an earlier column."""
     point, comma = (_count(numbers, pattern) for pattern in _PATTERNS.values())
+    marks = context.report.decimal_marks
     if point != comma:
-        return "point" if point > comma else "comma"
+        marks[context.source] = "point" if point > comma else "comma"
+    if context.source in marks:
+        return marks[context.source]
     # Where dots group thousands, commas do not separate cells. Between commas, 1.234 is in doubt
     # only if whole numbers stand among many with three digits after their dot.
     is_mixed = _count(numbers, r"^[1-9]\d{0,2}$") and _count(numbers, r"\.") >= _MIN_GROUPED

@@ -48,7 +48,9 @@ _TIME_IN_NAME = re.compile(
     r"(?<!\d)(1\d{9})(?!\d)"
     r"|(?<!\d)((?:19|2[01])\d\d)\D?(\d\d)\D?(\d\d)\D*(\d\d)(?:\D?(\d\d)(?:\D?00)?)?(?!\d)"
 )
-_MARKER = re.compile(r"--(START|END) \(|No matching flows|#(?!fields)\w+[\t ][^,;]*,?$|[\s\[\]]*$")
+_MARKER = re.compile(
+    r"--(START|END) \(|No matching flows|#(?!fields)\w+[\t ][^,;]*,?\s*$|[\s\[\]]*$"
+)
 _BETWEEN_RECORDS = re.compile(r"(?:[\s,\[\]]+|(?:#|//|No matching flows).*)*")
 _REST_OF_BROKEN = re.compile(r".*(?:\n(?![ \t\[,]*\{).*)*")
 _BROKEN = "{}"  # has no bytes, so the query reports it like any other such record

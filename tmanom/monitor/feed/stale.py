@@ -29,19 +29,27 @@ _RARE_REPEATS, _MIN_SHARE = 0.05, 0.001
 _MAX_REPEATS, _MIN_COARSE_SHARE = 0.5, 0.01
 
 
-def watch_stopped(state: State, *, is_stale: bool) -> None:
+def watch_stopped(state: State, written: float, *, is_stale: bool) -> None:
+    """The newest file was `written` at that Unix time."""
     journal, checkpoint = state.journal, state.checkpoint
+    last = checkpoint.last_bin or checkpoint.first_tick
     other = checkpoint.unusable_since and event_id(checkpoint.unusable_since, _UNUSABLE)
     ongoing = journal.events(ongoing=True)
-    known = [event for event in ongoing if event.kind == STALE_FEED and event.id != other]
-    for event in known:
-        journal.note(_event(state, event.id, event.start, event.start, is_there=is_stale))
-    if is_stale and not known:
-        start = checkpoint.last_bin or checkpoint.first_tick
-        key = event_id(start, STALE_FEED)
-        earlier = journal.event(key)
+    starts = {own.id: own.start for own in ongoing if own.kind == STALE_FEED and own.id != other}
+    if is_stale and not starts:
+        earlier = journal.event(key := event_id(last, STALE_FEED))
         if not (earlier and earlier.lasting):  # else a person has accepted it
-            journal.note(_event(state, journal.free_id(key, start), start, start, is_there=True))
+            starts = {journal.free_id(key, last): last}
+    is_written = abs(state.now.timestamp() - written) < 2 * checkpoint.step.total_seconds()
+    for key, start in starts.items():
+        event = _event(state, key, start, start, is_there=is_stale)
+        if is_stale and is_written and checkpoint.last_bin:
+            summary = (
+                f"Files are still written, but their newest data is of {last:%Y-%m-%d %H:%M} UTC. "
+                "If its times are local, give --timezone; else check the collector and its clock."
+            )
+            event = replace(event, summary=summary)
+        journal.note(event)
 
 
 def watch_unusable(state: State) -> None:
