@@ -256,7 +256,7 @@ def test_a_status_check_answers_while_a_tick_waits_for_a_slow_webhook(started, m
         while not over.wait(0.01):
             request.wfile.write(b"H")
 
-    monkeypatch.setattr(store, "WAIT_SECONDS", 0)
+    monkeypatch.setattr("tmanom.monitor.state.opening.WAIT_SECONDS", 0)
     monkeypatch.setattr(web, "_within", lambda seconds, work: within(seconds / 10, work))
     with services.serving(dribble) as url:
         monkeypatch.setenv("TMANOM_WEBHOOK_URL", url)
@@ -274,7 +274,7 @@ def test_a_slow_sink_gets_the_rest_later(started, monkeypatch):
 
 def test_a_status_check_reads_the_last_commit_while_a_tick_writes(started, monkeypatch):
     started.tick(SPIKE)
-    monkeypatch.setattr(store, "WAIT_SECONDS", 0)
+    monkeypatch.setattr("tmanom.monitor.state.opening.WAIT_SECONDS", 0)
     with store.open_store(started.state, write=True) as held:
         held.sql("DELETE FROM facts")
         held.set_cached("large", bytes(20 << 20))

@@ -14,8 +14,8 @@ import services
 from ticking import told
 
 from tmanom.monitor.feed.stale import note_frozen
+from tmanom.monitor.state.opening import open_store
 from tmanom.monitor.state.state import State
-from tmanom.monitor.state.store import open_store
 from tmanom.study.synth import synthesize
 
 STEP, HOUR, DAY = pd.Timedelta(minutes=30), pd.Timedelta(hours=1), pd.Timedelta(days=1)

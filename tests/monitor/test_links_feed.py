@@ -15,8 +15,8 @@ from ticking import FIRST, STEP
 import tmanom
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.read import read_traffic
+from tmanom.monitor.state.opening import open_store
 from tmanom.monitor.state.state import State
-from tmanom.monitor.state.store import open_store
 from tmanom.study.synth import synthesize
 
 PAGE = (Path(__file__).parents[2] / "docs/guide/connect-a-collector.md").read_text()

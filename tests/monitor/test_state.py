@@ -80,7 +80,7 @@ def test_overlapping_ticks_announce_once(started, tmp_path):
 
 
 def test_a_tick_gives_way_to_a_slow_one(started, monkeypatch):
-    monkeypatch.setattr(store, "WAIT_SECONDS", 0.01)
+    monkeypatch.setattr("tmanom.monitor.state.opening.WAIT_SECONDS", 0.01)
     with store.open_store(started.state, write=True) as held:
         held.commit()
         run = started.run(CLOSED)

@@ -13,9 +13,9 @@ from ticking import told
 import tmanom
 from tmanom.classifier.model import VERSION as MODEL_VERSION
 from tmanom.ingest.tables.parquet import FORMAT_VERSION as PARQUET_VERSION
+from tmanom.monitor.state.opening import open_store
 from tmanom.monitor.state.schema import FORMAT_VERSION as STATE_VERSION
 from tmanom.monitor.state.state import State
-from tmanom.monitor.state.store import open_store
 
 V1, V2 = (Path(__file__).with_name(name) for name in ("v1", "v2"))
 

@@ -33,13 +33,13 @@ def command(
     """Record a verdict on an event: acknowledged, real, expected or false. With none, list them.
 
     \b
-    tmanom mark 20260314T0230 acknowledged --state /var/lib/tmanom --note "ticket 4711"
-    tmanom mark 20260314T0100 expected --state /var/lib/tmanom --note "nightly backup"
+    tmanom mark 20260314T0230 acknowledged --state /var/lib/tmanom
+    tmanom mark 20260314T0100 expected --state /var/lib/tmanom --note backup
     tmanom mark 20260314T0100 --undo --state /var/lib/tmanom
     tmanom mark --state /var/lib/tmanom
     """
-    from tmanom.events.answers.mark import Mark
-    from tmanom.events.answers.store import Answers
+    from tmanom.answers.mark import Mark
+    from tmanom.answers.store import Answers
     from tmanom.events.event import Verdict
     from tmanom.monitor.recall import recalling
     from tmanom.option_values import checked

@@ -128,7 +128,7 @@ def command(
     tmanom monitor /var/lib/traffic --state /var/lib/tmanom
     tmanom monitor --config /etc/tmanom.toml --alertmanager http://alerts:9093
     tmanom monitor --state /var/lib/tmanom --status
-    tmanom monitor --state /var/lib/tmanom --events --since 24h --report morning.html
+    tmanom monitor --state /var/lib/tmanom --events --since 24h
     tmanom monitor --config /etc/tmanom.toml --accept 20260107T223000-5c1f09ab
     """
     from tmanom.detector.settings import Settings
@@ -138,7 +138,7 @@ def command(
     from tmanom.monitor.gauges import MAX_PLACES
     from tmanom.monitor.state.journal import Journal
     from tmanom.monitor.state.notices import Outbox
-    from tmanom.monitor.state.store import BusyError, open_store
+    from tmanom.monitor.state.opening import BusyError, open_store
     from tmanom.monitor.status import Status
     from tmanom.monitor.tick import Monitor
     from tmanom.output.sinks.chosen import chosen_sinks
@@ -157,7 +157,14 @@ def command(
         reviews=bool(since or report),
     )
     if events:
-        return _review(state, since, report, clock, reading.timezone, output_format)
+        return _review(
+            state,
+            since=since,
+            report=report,
+            now=clock,
+            timezone=reading.timezone,
+            form=output_format,
+        )
     if status or accept is not None or (nagios and not sources):
         with open_store(state, write=False) as store:  # let go before a pager holds up the ticks
             standing = Status.load(store, clock or wall_clock())
@@ -170,7 +177,9 @@ def command(
             check.send([], standing)
             raise typer.Exit(check.state)
         else:
-            screen.show_status(standing, [e for e in listed if rules.show_muted or not e.muted])
+            screen.show_status(
+                standing, [event for event in listed if rules.show_muted or not event.muted]
+            )
         return None
     if not sources:
         raise UsageError("there is no source. Give a folder, a file or a server's address.")
@@ -189,7 +198,7 @@ def command(
         triage=triage,
         names_causes=not causes.no_contributors,
         problems=problems,
-        own_files=[each for each in own_files if each],
+        own_files=[path for path in own_files if path],
     )
     try:
         outcome = monitor.tick(clock, accept_changes=accept_changes)
@@ -215,6 +224,7 @@ def _site(sinks: SinkOptions) -> "Site | None":
 
 def _review(
     state: Path,
+    *,
     since: str | None,
     report: Path | None,
     now: "pd.Timestamp | None",
@@ -223,7 +233,7 @@ def _review(
 ) -> None:
     from tmanom.files import check_outputs
     from tmanom.monitor.recall import recalling
-    from tmanom.monitor.state.store import FILE_NAME
+    from tmanom.monitor.state.opening import FILE_NAME
     from tmanom.output.review import print_review
     from tmanom.output.sinks.stdout import Stdout
     from tmanom.output.terminal import printable

@@ -10,8 +10,8 @@ from tmanom.errors import InputError
 from tmanom.events.event import Event
 from tmanom.monitor.state.journal import Journal, closed_as
 from tmanom.monitor.state.notices import Outbox
+from tmanom.monitor.state.opening import open_store
 from tmanom.monitor.state.state import State
-from tmanom.monitor.state.store import open_store
 from tmanom.monitor.status import Sink, deliver
 
 log = logging.getLogger(__name__)

@@ -19,8 +19,8 @@ from tmanom.monitor.clock import wall_clock
 from tmanom.monitor.feed.link_loads import on_grid, stored_loads
 from tmanom.monitor.gauges import totals
 from tmanom.monitor.inputs import Inputs
+from tmanom.monitor.state.opening import open_store
 from tmanom.monitor.state.state import State
-from tmanom.monitor.state.store import open_store
 from tmanom.monitor.status import Status
 from tmanom.study.explanation.job import Explanation, explain_event
 from tmanom.study.explanation.lookup import find_event
@@ -99,7 +99,9 @@ class Recall:
         def explain(event: Event) -> Explanation:
             own = traffic if traffic and traffic.start < event.end else None
             followed = self.state.journal.with_sides(event)
-            return explain_event(followed, listed, own, scores, self.settings.zone, self.routing)
+            return explain_event(
+                followed, listed, own, scores, self.settings.zone, routing=self.routing
+            )
 
         return explain
 

@@ -24,9 +24,9 @@ from tmanom.monitor.feed.stale import note_frozen, watch_stopped, watch_unusable
 from tmanom.monitor.inputs import Inputs
 from tmanom.monitor.messages import Message, describe, held_back, unsaid
 from tmanom.monitor.scoring import Scoring
+from tmanom.monitor.state.opening import open_store
 from tmanom.monitor.state.settings import check_settings
 from tmanom.monitor.state.state import State
-from tmanom.monitor.state.store import open_store
 from tmanom.monitor.status import Sink, Status, deliver
 from tmanom.pipeline import check_link_flags
 from tmanom.traffic.measures import Measure

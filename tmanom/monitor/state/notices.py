@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
-from tmanom.events.answers.mark import ESCALATION
+from tmanom.answers.mark import ESCALATION
 from tmanom.events.event import FAULT_KINDS, STALE_FEED, Event
 from tmanom.monitor.state.records import event_of
 from tmanom.monitor.state.store import Store
