@@ -12,6 +12,7 @@ from ticking import CLOSED, FIRST, SPIKE, STEP, between, told, traffic
 
 from tmanom import web
 from tmanom.errors import InputError
+from tmanom.monitor.state.opening import open_store
 from tmanom.monitor.feed import files, intake
 from tmanom.monitor.state import state, store
 
@@ -251,7 +252,7 @@ def test_a_status_check_answers_while_a_tick_waits_for_a_slow_webhook(started, m
     seen, within, over = [], web._within, threading.Event()
 
     def dribble(request):
-        with store.open_store(started.state, write=False) as held:
+        with open_store(started.state, write=False) as held:
             seen.append(held.value("SELECT count(*) FROM outbox WHERE sink = 'webhook'"))
         while not over.wait(0.01):
             request.wfile.write(b"H")
@@ -275,7 +276,7 @@ def test_a_slow_sink_gets_the_rest_later(started, monkeypatch):
 def test_a_status_check_reads_the_last_commit_while_a_tick_writes(started, monkeypatch):
     started.tick(SPIKE)
     monkeypatch.setattr("tmanom.monitor.state.opening.WAIT_SECONDS", 0)
-    with store.open_store(started.state, write=True) as held:
+    with open_store(started.state, write=True) as held:
         held.sql("DELETE FROM facts")
         held.set_cached("large", bytes(20 << 20))
         assert _nagios(started, SPIKE).status == 0

@@ -12,6 +12,7 @@ import pytest
 from ticking import CLOSED, FIRST, SPIKE, STEP, told, traffic
 
 from tmanom.cli.main import main
+from tmanom.monitor.state.opening import open_store
 from tmanom.monitor.state import journal, store
 from tmanom.output.events import CSV_COLUMNS
 
@@ -81,7 +82,7 @@ def test_overlapping_ticks_announce_once(started, tmp_path):
 
 def test_a_tick_gives_way_to_a_slow_one(started, monkeypatch):
     monkeypatch.setattr("tmanom.monitor.state.opening.WAIT_SECONDS", 0.01)
-    with store.open_store(started.state, write=True) as held:
+    with open_store(started.state, write=True) as held:
         held.commit()
         run = started.run(CLOSED)
     assert (run.status, run.out) == (0, "") and "still running" in run.err
