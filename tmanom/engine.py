@@ -19,7 +19,7 @@ from tmanom.detector.settings import Settings
 from tmanom.events.bins import Bins
 from tmanom.events.description import describe
 from tmanom.events.event import Event
-from tmanom.events.finders.habits import Habits
+from tmanom.events.finders.habits import Habits, WeeklyHabits
 from tmanom.events.finders.keys import Keys
 from tmanom.events.history import History, local_days
 from tmanom.events.memory import Memory
@@ -48,11 +48,14 @@ class Engine:
         """Take in the next bins, which `history` must hold too. Return which are flagged."""
         keys, flags = Keys(history.columns, self.rules.groups), np.zeros(len(scored.q), bool)
         is_held = partial(self._is_held, step=scored.traffic.step)
+        week: WeeklyHabits | None = None
         for day, rows in days_of(scored, history):
             self.memory.since = self.memory.since or scored.traffic.time_of(rows.start)
             if day not in self.habits:
                 time = max(_midnight(day, history.zone), self.memory.since)
-                self.habits[day] = Habits.learn(history, time, day, keys, self.rules, self.limits)
+                if week is None or not week.holds_at(time):
+                    week = WeeklyHabits(history, time, keys, self.rules, self.limits)
+                self.habits[day] = week.on(day, time)
             habits = self.habits[day]
             bins = Bins(scored, rows, history, habits.shape, self.limits)
             events = OpenEvents(self.memory, bins, is_held)

@@ -81,8 +81,14 @@ class Tracker:
         # Failed links go first, since they explain the changes on their detours.
         if now.columns.network == "links" and (dark := self.crossings.dark_now(now.row)):
             self._take_crossing(now, dark)
+        # The detector's forecasts take a while to settle after a large change has ended.
+        is_after_page = any(
+            track.state == "returning" and track.is_critical and now.is_soon_after(track.end)
+            for track in self.memory.tracks
+        )
         for cause in causes:
-            suspect = finding.Suspect(now, cause, is_beside_event=bool(self.events.flagged_for))
+            is_beside_event = is_after_page or bool(self.events.flagged_for)
+            suspect = finding.Suspect(now, cause, is_beside_event=is_beside_event)
             if not suspect.has_changed:
                 continue
             if (track := self._holder(now, suspect)) is None:
@@ -126,8 +132,14 @@ class Tracker:
         for dark in finding.dark_sets(now, crossing, self.keys):
             is_untold, spells = self._untold(-1, None), events.spells(now)
             if now.columns.network == "links":
-                down = events.down()
-                for change in finding.of_dark_links(now, dark, is_untold, crossing, spells, down):
+                for change in finding.of_dark_links(
+                    now,
+                    dark,
+                    is_untold=is_untold,
+                    crossing=crossing,
+                    spells=spells,
+                    down=events.down(),
+                ):
                     events.admit(change)
             elif is_untold[dark].any() and (outage := finding.outage(now, dark, crossing, spells)):
                 events.admit(outage, must_page=True)
