@@ -12,9 +12,9 @@ from ticking import CLOSED, FIRST, SPIKE, STEP, between, told, traffic
 
 from tmanom import web
 from tmanom.errors import InputError
-from tmanom.monitor.state.opening import open_store
 from tmanom.monitor.feed import files, intake
-from tmanom.monitor.state import state, store
+from tmanom.monitor.state import state
+from tmanom.monitor.state.opening import open_store
 
 HOUR, DAY = pd.Timedelta(hours=1), pd.Timedelta(days=1)
 SPIKED = [("opened", "spike"), ("closed", "spike")]

@@ -12,8 +12,8 @@ import pytest
 from ticking import CLOSED, FIRST, SPIKE, STEP, told, traffic
 
 from tmanom.cli.main import main
+from tmanom.monitor.state import journal
 from tmanom.monitor.state.opening import open_store
-from tmanom.monitor.state import journal, store
 from tmanom.output.events import CSV_COLUMNS
 
 HOUR = pd.Timedelta(hours=1)
