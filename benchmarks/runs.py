@@ -70,7 +70,8 @@ class Results:
         with ProcessPoolExecutor(initializer=logging.disable) as pool:
             jobs = [pool.submit(job) for job in others]
             judged = [
-                pool.submit(_judge, *key, own, with_events, seeds) for key, own in shared.items()
+                pool.submit(_judge, *key, own, with_events=with_events, seeds=seeds)
+                for key, own in shared.items()
             ]
             self.cases = {case: found for job in judged for case, found in job.result().items()}
             self.others = [job.result() for job in jobs]
@@ -83,7 +84,7 @@ class Results:
         return np.mean([self.cases[case][1][field] for case in cases])
 
 
-def _judge(week, trial_suite, variant, cases, with_events, seeds):
+def _judge(week, trial_suite, variant, cases, *, with_events, seeds):
     began = process_time()
     with ExitStack() as changes:
         if variant.patch:
@@ -105,7 +106,7 @@ def _judge(week, trial_suite, variant, cases, with_events, seeds):
                 round_ = trial.round(GROUPS[GROUP_OF[suite]], seed, turn)
                 for case, run in _runs(detector, round_, own, with_events, untouched).items():
                     found[case][0].extend(_rows(judges[case], round_.incidents, run))
-    named = " ".join(str(each) for each in (*week[:3], trial_suite, *variant) if each)
+    named = " ".join(str(part) for part in (*week[:3], trial_suite, *variant) if part)
     print(f"{process_time() - began:5.1f} s  {named}", file=sys.stderr, flush=True)
     return found
 
@@ -145,4 +146,6 @@ def _rows(judge, incidents, run):
     for incident in incidents:
         for outcome in judge.outcomes([incident], run):
             told = story(incident, run.events, judge.untouched.events) if outcome.by_default else {}
+            if outcome.paging:
+                told |= outcome.paging._asdict() | {"paged": outcome.paging.is_right}
             yield outcome._asdict() | {"recall": outcome.caught} | told

@@ -13,9 +13,9 @@ from ticking import told
 import tmanom
 from tmanom.classifier.model import VERSION as MODEL_VERSION
 from tmanom.ingest.tables.parquet import FORMAT_VERSION as PARQUET_VERSION
+from tmanom.monitor.state.opening import open_store
 from tmanom.monitor.state.schema import FORMAT_VERSION as STATE_VERSION
 from tmanom.monitor.state.state import State
-from tmanom.monitor.state.store import open_store
 
 V1, V2 = (Path(__file__).with_name(name) for name in ("v1", "v2"))
 
@@ -142,7 +142,6 @@ def _after_the_outage(folder):
     return path
 
 
-@pytest.mark.xfail(reason="a known fault of the tracker")
 def test_an_outage_that_version_1_closed_is_open_until_it_recovers(monitor, tmp_path):
     shutil.copy(V1 / "outage.sqlite", tmp_path / "monitor.sqlite")
     assert [event["where"] for event in monitor("--status")["events"]] == ["to pop02"]

@@ -46,13 +46,11 @@ def note_bins(state: State, scored: Scored, history: History, engine: Engine, mo
     """Keep the network's rates in each bin, and those of the `most` places in the last."""
     keys, store = Keys(history.columns, engine.rules.groups), state.store
     for number, rows in days_of(scored, history):
-        bins, wanted = (
-            scored.traffic.rows(rows.start, rows.stop),
-            (number, most, basis(engine, state)),
-        )
+        bins = scored.traffic.rows(rows.start, rows.stop)
+        wanted = number, most, basis(engine, state)
         day = records.cached(store, "outlooks", _Day)
         if day is None or day.basis != wanted:
-            day = _learn(state, history, engine, keys, bins.start, wanted)
+            day = _learn(state, history, engine, keys, start=bins.start, wanted=wanted)
             store.set_cached("outlooks", records.pack(day))
         clock = local_days(bins.times + bins.step / 2, history.zone)
         expected = np.full((len(day.keys), 3, len(bins)), np.nan)
@@ -77,6 +75,7 @@ def _learn(
     history: History,
     engine: Engine,
     keys: Keys,
+    *,
     start: pd.Timestamp,
     wanted: tuple[int, int, int],
 ) -> _Day:
