@@ -140,7 +140,9 @@ class Reading:
                 continue
             presences.add(self._presence(side, reading, extent, row, is_flagged=is_flagged))
             impact = max(impact, reading.impact[row])
-            if side.sign < 0 and reading.impact[row] >= 1:
+            # Under a newer event the impact is held below 1, but a dark place must not ease.
+            severe = limits.critical_hold if track.is_critical else 1
+            if side.sign < 0 and reading.impact[row] >= severe:
                 # The end of a burst leaves no place dark.
                 burst = side.baseline.level / (limits.most_growth * side.baseline.usual or math.inf)
                 dark_share = min(dark_share, reading.left[row] * max(burst, 1))
