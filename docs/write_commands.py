@@ -2,6 +2,7 @@
 
 import runpy
 from collections import defaultdict
+from dataclasses import fields
 from pathlib import Path
 from textwrap import fill
 
@@ -15,43 +16,40 @@ PAGE = Path(__file__).parent / "reference/commands.md"
 HEAD = """# Command reference
 
 `make docs` writes this page from the program's options. A SOURCE is a file, folder, glob, archive
-or server's address, or `-` for standard input. `--help` shows a command's usual flags, and
-`--help-all` all of them."""
+or server's address, or `-` for standard input. `--help` shows examples and a command's usual flags,
+and `--help-all` all of them."""
 
 
-def table(options):
-    rows = ["| Option | Meaning |", "| --- | --- |"]
-    for option in options:
-        usage = usage_of(option).replace("|", "\\|")
-        rows.append(f"| `{usage}` | {meaning_of(option)} |")
-    return "\n".join(rows)
+def row(flag):
+    usage = usage_of(flag).replace("|", "\\|")
+    return f"| `{usage}` | {meaning_of(flag)} |"
+
+
+def table(flags):
+    return "\n".join(["| Option | Meaning |", "| --- | --- |", *map(row, flags)])
 
 
 def page():
-    readers = {option.__doc__.rstrip(".") for option in ReadOptions.__mro__}
-    parts, shared, of_detect = [HEAD], defaultdict(dict), set()
-    for name, command in get_command(build_app()).commands.items():
-        own = []
-        for option in command.flags():
-            if option.rich_help_panel in readers:
-                shared[option.rich_help_panel][option.name] = option
-            else:
-                own.append(option)
-        summary, *examples = (line.strip() for line in command.help.splitlines())
-        examples = "\n".join(f"    {line}" for line in examples if line.startswith("tmanom"))
-        same = [option for option in own if table([option]) in of_detect]
-        rest = table(option for option in own if option not in same)
-        parts += [f"## tmanom {name}", summary, examples, rest]
+    commands = get_command(build_app()).commands
+    names = {field.name for field in fields(ReadOptions)}
+    reading = [flag for flag in commands["inspect"].flags() if flag.name in names]
+    of_reading, of_detect = {*map(row, reading)}, {*map(row, commands["detect"].flags())}
+    parts = [HEAD]
+    for name, command in commands.items():
+        own = [flag for flag in command.flags() if row(flag) not in of_reading]
+        same = [flag for flag in own if name != "detect" and row(flag) in of_detect]
+        summary = command.help.splitlines()[0]
+        parts += [f"## tmanom {name}", summary, table(flag for flag in own if flag not in same)]
         if same:
-            flags = ", ".join(f"`{option.opts[0]}`" for option in same)
-            parts.append(
-                fill(f"As for [`detect`](#tmanom-detect): {flags}.", 100, break_on_hyphens=False)
-            )
-        if name == "detect":
-            of_detect = {table([option]) for option in own}
-    parts += ["## Reading the sources", "Every command but `synth` takes these."]
-    for title, options in shared.items():
-        parts += [f"### {title}", table(options.values())]
+            flags = ", ".join(f"`{flag.opts[0]}`" for flag in same)
+            text = f"As for [`detect`](#tmanom-detect): {flags}."
+            parts.append(fill(text, 100, break_on_hyphens=False))
+    parts += ["## Reading the sources", "Every command with a SOURCE takes these."]
+    sections = defaultdict(list)
+    for flag in reading:
+        sections[flag.rich_help_panel].append(flag)
+    for title, flags in sections.items():
+        parts += [f"### {title}", table(flags)]
     return "\n\n".join(parts) + "\n"
 
 

@@ -46,8 +46,9 @@ def commands_in(text):
     return [shlex.split(re.split(" [>&]", line)[0], comments=True) for line in lines]
 
 
-def test_every_command_in_the_docs_is_well_formed():
+def test_every_command_in_the_docs_and_in_help_is_well_formed():
     texts = [page.read_text("utf-8") for page in PAGES]
+    texts += [command.help for command in COMMANDS.values()]
     shown = [words for text in texts for words in commands_in(text)]
     assert len(shown) > 80
     for name, *arguments in shown:
