@@ -65,7 +65,8 @@ class Results:
         """Events are slow, so only `with_events` form them. `others` are further jobs to run."""
         shared = defaultdict(list)
         for case in dict.fromkeys(cases):
-            suite = "abrupt" if case.suite == "subtle" else case.suite  # their trial is the same
+            # These three suites have the same trial.
+            suite = "abrupt" if case.suite in ("subtle", "pages") else case.suite
             shared[case.week, suite, case.variant].append(case)
         with ProcessPoolExecutor(initializer=logging.disable) as pool:
             jobs = [pool.submit(job) for job in others]

@@ -62,43 +62,48 @@ def pair(split, suite, field="recall", kind=None, **case):
     return [Figure(cases(network, split, suite, **case), field, kind) for network in BACKBONES]
 
 
-def runs_of(field, kind=None, form=None, networks=BACKBONES):
-    chosen = [run for run in RUNS if run.network in networks]
-    return [Figure([Case(run, "pages")], field, kind, form) for run in chosen]
+def pooled(suite, variant=CCA, **figure):
+    """For each backbone, over all its weeks."""
+    every = ([Case(week, suite, variant) for week in weeks_of([name])] for name in BACKBONES)
+    return [Figure(own, **figure) for own in every]
+
+
+def untouched(field, networks):
+    """For each network, over its unbroken run."""
+    return [Figure([Case(run, "pages", seeds=0)], field) for run in RUNS if run.network in networks]
 
 
 def headline():
-    def recall(suite, variant):
-        every = ([Case(week, suite, variant) for week in weeks_of([name])] for name in BACKBONES)
-        return [Figure(own, form=".0%") for own in every]
-
     def real(detector):
         return tuple(partial(labelled.caught, prefix, detector) for prefix in labelled.SETS)
 
     band, backbones = BANDS["Moving-average band"], ", ".join(BACKBONES)
     yield "Figure", "On", "tmanom", "A moving-average band"
-    yield "Pages a week", backbones, runs_of("pages_per_week"), []
-    yield "Paging recall", backbones, runs_of("paged", form=".0%"), []
+    yield "Pages a week", backbones, untouched("pages_per_week", BACKBONES), []
+    yield "Paging recall", backbones, pooled("pages", field="paged", form=".0%"), []
     for suite, name in (("abrupt", "Abrupt"), ("subtle", "Slow or small")):
         yield (
             f"{name} injected incidents caught",
             backbones,
-            recall(suite, CCA),
-            recall(suite, band),
+            pooled(suite, form=".0%"),
+            pooled(suite, band, form=".0%"),
         )
     label = f"Real incidents caught, of {len(labelled.labels_of(''))}"
     yield label, ", ".join(labelled.SETS.values()), real("cca"), real("ewma-band")
 
 
-def paging():
+def pages():
     networks = [run.network for run in RUNS]
+    yield "Untouched traffic", *networks
+    for label, field in (("Pages a week", "pages_per_week"), ("Events a day", "events_per_day")):
+        yield label, *([figure] for figure in untouched(field, networks))
 
+
+def paging():
     def row(label, field, kind=None):
-        return label, *([figure] for figure in runs_of(field, kind, networks=networks))
+        return label, *([figure] for figure in pooled("pages", field=field, kind=kind))
 
-    yield "Figure", *networks
-    yield row("Pages a week, untouched", "pages_per_week")
-    yield row("Events a day, untouched", "events_per_day")
+    yield "Injected incidents", *BACKBONES
     yield row("Incidents judged", "count")
     yield row("Paged in time", "in_time")
     yield row("Paged once", "once")
@@ -207,6 +212,7 @@ def stories():
 
 TABLES = {
     "headline": headline,
+    "pages": pages,
     "paging": paging,
     "recall": overall,
     "kinds": kinds,

@@ -38,9 +38,8 @@ class Week(NamedTuple):
     days: int = 7
 
     def rounds(self, suite):
-        """Subtle incidents stand twice as far apart, and a week has few that should page."""
-        is_sparse = suite == "subtle" or (suite == "pages" and self.days <= 7)
-        return _ROUNDS[self.network] * (2 if is_sparse else 1)
+        """Subtle incidents, and those that should page, stand over twice as far apart."""
+        return _ROUNDS[self.network] * (2 if suite in ("subtle", "pages") else 1)
 
     def trial(self, suite, **options):
         """As `tmanom evaluate FILE --since ... --until ... --suite ...` makes it."""

@@ -55,7 +55,8 @@ def test_an_incident_must_page_in_time_once_and_end_truly(events, told):
 
 def test_a_page_that_would_come_anyway_neither_earns_nor_costs():
     assert not judge_paging(OUTAGE, [PAGE], [PAGE], STEP).in_time
-    assert judge_paging(OUTAGE, [PAGE, ELSEWHERE], [ELSEWHERE], STEP).is_right
+    sooner = replace(ELSEWHERE, critical_start=START)
+    assert judge_paging(OUTAGE, [PAGE, ELSEWHERE], [sooner], STEP).is_right
 
 
 @pytest.mark.parametrize("kind", PAGING_MINUTES)

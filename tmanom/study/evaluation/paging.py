@@ -120,11 +120,14 @@ def judge_paging(
     there = [page for page in pages if _is_at(page, incident)]
     if not there:
         return Paging(in_time=False, once=False, ended_truly=False)
+    # The incident may also put off or bring on a real page elsewhere, which is not its own.
+    real = {page.id for page in pages_among(untouched)}
+    elsewhere = [page for page in pages if page not in there and page.id not in real]
     first = min(there, key=pages.__getitem__)
     critical_until = incident.start + _CRITICAL_UNTIL * (incident.end - incident.start)
     return Paging(
         in_time=pages[first] - incident.start <= max(_PAGE_WITHIN, step),
-        once=len(pages) == 1,
+        once=len(there) == 1 and not elsewhere,
         ended_truly=first.outcome == "recovered"
         and abs(first.end - incident.end) <= closing
         and (first.critical_end or first.end) >= critical_until,
