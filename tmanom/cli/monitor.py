@@ -137,8 +137,8 @@ def command(
     from tmanom.monitor.feed.readiness import BinReadiness
     from tmanom.monitor.gauges import MAX_PLACES
     from tmanom.monitor.state.journal import Journal
-    from tmanom.monitor.state.outbox import Outbox
-    from tmanom.monitor.state.store import BusyError, open_store
+    from tmanom.monitor.state.notices import Outbox
+    from tmanom.monitor.state.opening import BusyError, open_store
     from tmanom.monitor.status import Status
     from tmanom.monitor.tick import Monitor
     from tmanom.output.sinks.chosen import chosen_sinks
@@ -233,7 +233,7 @@ def _review(
 ) -> None:
     from tmanom.files import check_outputs
     from tmanom.monitor.recall import recalling
-    from tmanom.monitor.state.store import FILE_NAME
+    from tmanom.monitor.state.opening import FILE_NAME
     from tmanom.output.review import print_review
     from tmanom.output.sinks.stdout import Stdout
     from tmanom.output.terminal import printable

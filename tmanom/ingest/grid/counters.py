@@ -22,6 +22,7 @@ _SAME_RISE = 0.01  # relative difference
 _FULL_32 = 2.0**32
 _MAX_GUESSED_WRAP = 2  # times the usual rise, for a fall to show that counters have 32 bits
 _MIN_CATCH_UP, _MAX_CATCH_UP = 0.7, 2  # times what the repeated polls would have counted
+_STEADY = 0.25  # relative difference
 _MIN_INTERVALS, _MAX_FALLING_SHARE = 20, 0.25  # rates, unlike counters, fall every other bin
 
 # What shows that values which were read as rates are counters.
@@ -56,10 +57,8 @@ def counter_rates(
     intervals = np.diff(times)
     missed = follows & (intervals > _MAX_INTERVAL_STEPS * step)
     if (falls := np.count_nonzero(rises < 0)) or is_false.any() or missed.any():
-        context.inform(
-            "rates are unknown across %d counter resets, %d false readings and %d missed polls.",
-            *(falls, is_false.sum(), missed.sum()),
-        )
+        note = "rates are unknown across %d counter resets, %d false readings and %d missed polls."
+        context.inform(note, falls, is_false.sum(), missed.sum())
     is_known = (rises >= 0) & ~is_false & ~missed
     rates = np.full(len(counts), np.nan)
     rates[:-1][is_known] = rises[is_known] / intervals[is_known] * SECOND
@@ -103,7 +102,7 @@ def _check_cumulative(rises: Floats, columns: Ints, counts: Floats, context: Con
     """One reboot makes every flow fall once, so only the falls after a flow's first count."""
     falling = columns[1:][(rises < 0) & (counts[1:] > 0)]
     measured = columns[1:][~np.isnan(rises)]
-    falls, intervals = (np.count_nonzero(np.diff(each) == 0) for each in (falling, measured))
+    falls, intervals = (np.count_nonzero(np.diff(flows) == 0) for flows in (falling, measured))
     if intervals >= _MIN_INTERVALS and falls > _MAX_FALLING_SHARE * intervals:
         raise context.error(
             "the values fall too often to be counters. Leave out --counters, "
@@ -163,6 +162,17 @@ def from_cached_polls(rises: Floats) -> Bools:
     makes_up &= rises > _MAX_ORDINARY_RISE * usual
     is_open = is_flat & (intervals == 1) & (usual > 0) & np.isnan(np.append(rises[1:], np.nan))
     return np.asarray(makes_up | is_open | (is_flat & np.isin(last_rise, run[makes_up])))
+
+
+def in_cached_polls(rates: Floats) -> Bools:
+    """In bins by links that a poller has made rates of: a 0, then a double, in steady traffic."""
+    rows, columns = np.nonzero((rates[:-3] > 0) & (rates[1:-2] == 0))
+    before, double, after = (rates[rows + offset, columns] for offset in (0, 2, 3))
+    usual = (before + after) / 2
+    fits = np.maximum(abs(before - after), abs(double / 2 - usual)) < _STEADY * usual
+    is_cached = np.zeros(rates.shape, bool)
+    is_cached[rows[fits] + 1, columns[fits]] = is_cached[rows[fits] + 2, columns[fits]] = True
+    return is_cached
 
 
 def counter_span(step: pd.Timedelta) -> pd.Timedelta:

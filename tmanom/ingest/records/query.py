@@ -14,7 +14,8 @@ from ipaddress import IPv6Address
 import numpy as np
 import pandas as pd
 
-from tmanom.ingest.records.columns import Columns
+from tmanom.ingest.parsing.columns import column_key
+from tmanom.ingest.records.columns import TICKS_A_SECOND, Columns
 
 MAX_BYTES = 1e18
 MAX_SAMPLING_RATE = 1e10
@@ -25,7 +26,7 @@ UNKNOWN = "(1e308 * 10 * 0)"  # NaN, for which the engines have no spelling in c
 HAS_REPLY = "has a reply"  # the fault of a record whose ends cannot be turned round
 # A record may wait this long for its export, and a good clock may be this far ahead.
 _MAX_EXPORT_LAG, _MAX_CLOCK_LEAD = 1800, 300
-_EGRESS = ("egress", "e", "1", "out", "output", "outbound")
+_EGRESS = ("egress", "e", "1", "1.0", "out", "output", "outbound", "outgoing", "tx")
 _REPLAY_SPAN, _BURST = 900, 20  # seconds: see `Select.is_replay`
 
 # The columns of the sums: first those by which records are grouped.
@@ -187,23 +188,18 @@ class Select(ABC):
 
     def _times(self) -> tuple[str, str, str]:
         """When a record began and ended, and whether the time of receipt has overruled its own."""
-        began, ended = (
-            "coalesce(tm_start, 0)",
-            "greatest(coalesce(tm_stop, 0), coalesce(tm_start, 0))",
-        )
+        began, stop = "coalesce(tm_start, 0)", "coalesce(tm_stop, 0)"
+        ended = f"greatest({stop}, {began})"
         if not self.columns.received:
             return began, ended, "0"
-        lag, length = "tm_received - coalesce(tm_stop, 0)", f"coalesce(tm_stop, 0) - {began}"
+        lag, length = f"tm_received - {stop}", f"{stop} - {began}"
         is_near = f"{lag} BETWEEN -{_MAX_CLOCK_LEAD} AND {_MAX_EXPORT_LAG}"
         is_likely = f"{length} BETWEEN -{_MAX_CLOCK_LEAD} AND {MAX_RECORD_SECONDS}"
         is_misdated = f"(tm_received > 0 AND NOT ({is_near} AND {is_likely}))"
-        end = f"if({is_near}, coalesce(tm_stop, 0), tm_received)"
+        end = f"if({is_near}, {stop}, tm_received)"
         start = f"{end} - if({is_likely}, greatest({length}, 0), 0)"
-        return (
-            f"if({is_misdated}, {start}, {began})",
-            f"if({is_misdated}, {end}, {ended})",
-            is_misdated,
-        )
+        began, ended = f"if({is_misdated}, {start}, {began})", f"if({is_misdated}, {end}, {ended})"
+        return began, ended, is_misdated
 
     def _parts(self, test: str | None = None) -> str:
         columns = self.columns
@@ -223,7 +219,8 @@ class Select(ABC):
         if columns.end:
             stop = self.seconds(columns.end)
         elif columns.duration:
-            ticks = 1000 if re.search(r"(?i)(ms|msec|milliseconds)\W?$", columns.duration) else 1
+            heading = column_key(columns.duration).replace("duration", "")  # whose n is no nano
+            ticks = next(ticks for end, ticks in TICKS_A_SECOND.items() if heading.endswith(end))
             stop = f"{start} + {number(columns.duration, '0')} / {ticks}"
         one = f"if({text(columns.protocol)} IN ('SFLOW_5', '1'), {UNKNOWN}, 1)"
         parts = {
@@ -233,7 +230,7 @@ class Select(ABC):
             "reply_from": name(columns.reply_origin),
             "reply_to": text(columns.destination and columns.origin),
             "inlet": text(columns.direction and columns.inlet),
-            "is_egress": f"lower({text(columns.direction)}) IN {_EGRESS}",
+            "is_egress": f"lower(replace({text(columns.direction)}, ' ', '')) IN {_EGRESS}",
             "size": self.number(columns.size),
             "reply_size": number(columns.reply_size, "0"),
             "sampling": number(columns.sampling, "0"),
