@@ -3,7 +3,9 @@ import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from zlib import compress
 
+import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
@@ -13,6 +15,7 @@ from ticking import told
 import tmanom
 from tmanom.classifier.model import VERSION as MODEL_VERSION
 from tmanom.ingest.tables.parquet import FORMAT_VERSION as PARQUET_VERSION
+from tmanom.monitor.state.ledger import Ledger
 from tmanom.monitor.state.opening import open_store
 from tmanom.monitor.state.schema import FORMAT_VERSION as STATE_VERSION
 from tmanom.monitor.state.state import State
@@ -182,3 +185,18 @@ def test_a_monitor_of_links_closes_the_failure_that_it_had_open(
     (event,) = json.loads(run.out)["events"]
     assert (event["id"], event["kind"]) == ("20260107T120000-1231b680", "link-failure")
     assert (event["change"], event["end"]) == ("closed", "2026-01-07T17:00:00+00:00")
+
+
+def test_version_2_knows_its_old_files_and_reads_again_those_that_it_summed_together(tmp_path):
+    shutil.copy(V2 / "monitor.sqlite", tmp_path)
+    (kept := tmp_path / "kept.csv").touch()
+    with closing(sqlite3.connect(tmp_path / "monitor.sqlite")) as state, state:
+        stamps = np.array([[2, 20], [1, 10]], "<f8").tobytes()
+        state.execute("REPLACE INTO old_files VALUES (?, ?, ?)", [b"x", compress(b"b/a"), stamps])
+        state.execute("INSERT INTO files (path, modified, size) VALUES (?, 1, 1)", [bytes(kept)])
+        files = json.dumps(["gone.csv", str(kept)])
+        state.execute("INSERT INTO shares VALUES (1, ?, x'', 0, 0)", [files])
+    with open_store(tmp_path, write=False) as store:
+        stamps = [Ledger(store).stamp_of(path) for path in ("x/a", "x/b", str(kept))]
+        [share] = State(store, pd.Timestamp(0, tz="UTC"), ()).shares.pending().values()
+    assert (stamps, share.file) == ([(1, 10), (2, 20), None], str(kept))

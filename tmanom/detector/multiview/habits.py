@@ -55,7 +55,9 @@ class Habits:
             # Nearly closed is as good as closed: so little traffic is mostly noise.
             low = np.exp(low[:, found]) - np.exp(busy) / parameters.deepest_night
             high = np.exp(high[:, found])
-            return columns.start + found, *(np.roll(ends - offset, start, 0) for ends in (low, high))
+            return columns.start + found, *(
+                np.roll(ends - offset, start, 0) for ends in (low, high)
+            )
 
         blocks = in_parallel(of_block, column_blocks(len(sample), len(history.flows)))
         return cls(*(np.concatenate(parts, axis=-1) for parts in zip(*blocks, strict=True)))

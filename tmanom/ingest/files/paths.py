@@ -33,7 +33,7 @@ def expand_sources(
 class Walk:
     """Paths are strings here, since making a `Path` of a year's files would double a tick."""
 
-    ignored: Mapping[str, Container[str]] = field(default_factory=dict)  # names, by folder
+    ignored: Mapping[str, Iterable[str]] = field(default_factory=dict)  # names, by folder
     known: Container[str] = ()  # files of traffic, which cost no look
     skipped: dict[str, str] = field(default_factory=dict)  # why, by path
     unreadable: dict[str, str] = field(default_factory=dict)  # likewise, of subfolders
@@ -63,8 +63,9 @@ class Walk:
         except OSError as error:
             raise InputError(f"{folder}: {error.strerror}. Check its permissions.") from error
         prefix = "" if folder == Path() else str(folder)
-        ignored = self.ignored.get(prefix, ())
-        names = fnmatch.filter([name for name in names if name not in ignored], pattern or "*")
+        wanted = set(names)
+        wanted.difference_update(self.ignored.get(prefix, ()))
+        names = fnmatch.filter(sorted(wanted), pattern or "*")
         prefix = os.path.join(prefix, "")
         return self._among([prefix + name for name in names], follows_links=bool(pattern))
 

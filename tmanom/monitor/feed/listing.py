@@ -38,17 +38,17 @@ class Listing:
         self.failures: list[str] = []
         self.count_failures: list[str] = []  # of --packets and --flow-counts
         self._measures: dict[str, list[Measure]] = {}
-        known = ledger.take_turn(None if looks_at_all else IN_TURN)
-        self._walk, self._listed = Walk(ignored=ledger.old, known=known), list[str]()
+        due, resting = ledger.take_turn(None if looks_at_all else IN_TURN)
+        self._walk, self._listed = Walk(ignored=resting, known=due), list[str]()
         listed: list[tuple[Measure, str]] = [("bits", source) for source in sources]
         for measure, source in [*listed, *count_sources.items()]:
             self._list(measure, source)
         own = {path.resolve() for path in own_files}
-        own_names = {path.name for path in own_files}
+        own_names = tuple(path.name for path in own_files)
         self.present: dict[str, Stamp] = {}
         for name in self._listed:
             stem = name.removesuffix("-journal")
-            if os.path.basename(stem) not in own_names or Path(stem).resolve() not in own:
+            if not (stem.endswith(own_names) and Path(stem).resolve() in own):
                 with suppress(FileNotFoundError):  # rotated away since it was listed
                     found = os.stat(name)
                     self.present[name] = Stamp(found.st_mtime, found.st_size)

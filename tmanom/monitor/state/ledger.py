@@ -3,9 +3,9 @@
 Paths are stored as the bytes that the system gives, since not every name is Unicode.
 """
 
-import itertools
 import os
 import zlib
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -30,6 +30,13 @@ class Entry(NamedTuple):
     writing_since: float | None = None  # since when it has failed while it was being written
 
 
+class _OldFiles(NamedTuple):
+    """Of one folder."""
+
+    names: list[str]  # sorted
+    stamps: Floats  # a row for each
+
+
 class Ledger:
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -40,46 +47,41 @@ class Ledger:
             os.fsdecode(path): Entry(Stamp(modified, size), problem, writing_since)
             for path, modified, size, problem, writing_since in rows
         }
-        self._in_turn: dict[str, Stamp] = {}
-        self._load_old()
-
-    def _load_old(self) -> None:
-        """`old` has each file's row in its folder's stamps. No name holds the joining slash."""
-        self.old: dict[str, dict[str, int]] = {}
-        self._stamps: dict[str, Floats] = {}
-        for path, packed, stamps in self._store.sql("SELECT folder, names, stamps FROM old_files"):
-            names = os.fsdecode(zlib.decompress(packed)).split("/")
-            self.old[os.fsdecode(path)] = dict(zip(names, itertools.count()))
-            self._stamps[os.fsdecode(path)] = np.frombuffer(stamps, _STAMP).reshape(-1, 2)
+        self._old = {
+            os.fsdecode(folder): _OldFiles(
+                os.fsdecode(zlib.decompress(names)).split("/"),  # which no name holds
+                np.frombuffer(stamps, _STAMP).reshape(-1, 2),
+            )
+            for folder, names, stamps in store.sql("SELECT folder, names, stamps FROM old_files")
+        }
 
     def stamp_of(self, path: str) -> Stamp | None:
         """The file as it was when it was last tried."""
         if path in self.recent:
             return self.recent[path].stamp
-        if path in self._in_turn:
-            return self._in_turn[path]
-        folder, name = os.path.split(path)  # as when a source names it outright
-        row = self.old.get(folder, {}).get(name)
-        return None if row is None else Stamp(*self._stamps[folder][row].tolist())
+        folder, name = os.path.split(path)
+        if folder not in self._old or (row := _find(name, self._old[folder].names)) is None:
+            return None
+        return Stamp(*self._old[folder].stamps[row].tolist())
 
-    def take_turn(self, count: int | None) -> set[str]:
-        """Take out of `old` the files to look at: the recent ones, and `count` others in turn."""
-        total = sum(map(len, self.old.values()))
+    def take_turn(self, count: int | None) -> tuple[set[str], dict[str, list[str]]]:
+        """The recent paths with `count` old ones in turn; and by folder, the other old names."""
+        total = sum(len(old.names) for old in self._old.values())
         first, stop = 0, total
         if count and total > count:
             first = self._store.fact("ledger").get("turn", 0)
             stop = first + count
             self._store.set_fact("ledger", {"turn": stop if stop < total else 0})
-        for folder, rows in self.old.items():
-            names = list(itertools.islice(rows, max(first, 0), max(stop, 0)))
-            first, stop = first - len(rows), stop - len(rows)
-            stamps = self._stamps[folder][[rows.pop(name) for name in names]].tolist()
-            prefix = os.path.join(folder, "")
-            for name, stamp in zip(names, stamps, strict=True):
-                self._in_turn[prefix + name] = Stamp(*stamp)
-        for folder, name in map(os.path.split, self.recent):
-            self.old.get(folder, {}).pop(name, None)
-        return {*self._in_turn, *self.recent}
+        due, resting = set(self.recent), {}
+        for folder, (names, _) in self._old.items():
+            turn, prefix = slice(max(first, 0), max(stop, 0)), os.path.join(folder, "")
+            due.update(prefix + name for name in names[turn])
+            resting[folder] = names[: turn.start] + names[turn.stop :]
+            first, stop = first - len(names), stop - len(names)
+        for folder, name in map(os.path.split, self.recent):  # one may have changed again
+            if (row := _find(name, resting.get(folder, []))) is not None:
+                del resting[folder][row]
+        return due, resting
 
     def note(self, path: str, entry: Entry) -> None:
         entry = entry._replace(problem=entry.problem and storable(entry.problem))
@@ -99,27 +101,29 @@ class Ledger:
     def retire(self, stamps: Mapping[str, Stamp], *, forgets_gone: bool = False) -> None:
         """Make old files of these."""
         self.remove(self.recent.keys() & stamps.keys())
-        self._in_turn |= stamps
-        self._load_old()
         folders: dict[str, dict[str, Sequence[float]]] = defaultdict(dict)
-        for folder, rows in self.old.items():
-            kept = rows.keys() & _names_in(folder) if forgets_gone else rows.keys()
-            own = self._stamps[folder].tolist()
-            folders[folder] = {name: own[rows[name]] for name in kept}
+        for folder, old in self._old.items():
+            files = dict(zip(old.names, old.stamps.tolist(), strict=True))
+            kept = files.keys() & _names_in(folder) if forgets_gone else files
+            folders[folder] = {name: files[name] for name in kept}
         for path, stamp in stamps.items():
             folder, name = os.path.split(path)
             folders[folder][name] = stamp
+        self._old.clear()
         self._store.sql("DELETE FROM old_files")
         for folder, files in folders.items():
             if names := sorted(files):
+                old = _OldFiles(names, np.array([files[name] for name in names], _STAMP))
+                self._old[folder], packed = old, zlib.compress(os.fsencode("/".join(names)))
                 self._store.sql(
                     "INSERT INTO old_files (folder, names, stamps) VALUES (?, ?, ?)",
-                    [
-                        os.fsencode(folder),
-                        zlib.compress(os.fsencode("/".join(names))),
-                        np.array([files[name] for name in names], _STAMP).tobytes(),
-                    ],
+                    [os.fsencode(folder), packed, old.stamps.tobytes()],
                 )
+
+
+def _find(name: str, ordered: list[str]) -> int | None:
+    row = bisect_left(ordered, name)
+    return row if name in ordered[row : row + 1] else None
 
 
 def _names_in(folder: str) -> list[str]:

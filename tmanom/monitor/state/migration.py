@@ -44,6 +44,7 @@ def migrate(store: Store) -> None:
         with suppress(*_DAMAGE):
             _move_shares(store)
     else:
+        Ledger(store).retire({})  # which sorts the old files
         for key, files in store.sql("SELECT id, file FROM shares").fetchall():
             owner = os.fsencode(_owner(store, json.loads(files)))
             store.sql("UPDATE shares SET file = ? WHERE id = ?", [owner, key])
