@@ -186,6 +186,32 @@ def test_a_search_that_fails_or_never_ends_loses_no_notice(noc, monkeypatch):
     assert [(own["change"], matches(own)) for own in noc.tick(FIRST + 11)] == [("updated", [NTP])]
 
 
+def test_a_check_does_not_wait_for_a_slow_search(noc, monkeypatch):
+    noc.tick(FIRST)
+    noc.collect(noc.records[noc.records["bin"].between(FIRST, FIRST + 4)])
+    has_exited = threading.Event()
+    monkeypatch.setattr(inquiry, "cause_of", lambda _: has_exited.wait(30) / 0)
+    for limit in ("HOLD_SECONDS", "_STOP_SECONDS"):
+        monkeypatch.setattr(causes, limit, 0)
+    now = pd.Timestamp(MIDNIGHT + (FIRST + 6) * 300, unit="s").isoformat()
+    run = noc.cli("monitor", noc.folder, "--state", noc.state, "--now", now, *QUIET, "--nagios")
+    has_exited.set()
+    assert "rose to" in run.out and noc.event()["cause"].endswith("took too long.")
+
+
+def test_the_cause_reaches_the_pages_and_the_review_from_under_a_silence(noc, tmp_path):
+    pages, review = tmp_path / "pages", tmp_path / "review.html"
+    noc.tick(FIRST)
+    window = f"{pd.Timestamp(MIDNIGHT + FIRST * 300, unit='s').isoformat()}/3h"
+    assert noc.cli("silence", "--state", noc.state, "--nodes", "*", "--window", window).status == 0
+    assert noc.tick(FIRST + 5, "--pages", pages) == []
+    assert noc.cli("monitor", "--state", noc.state, "--events", "--report", review).status == 0
+    event = noc.event()
+    assert matches(event) == [NTP] and event["cause"] in (pages / "index.html").read_text()
+    for path in (pages / f"{event['id']}.html", review):
+        assert event["contributors"][0]["filter"] in path.read_text()
+
+
 def test_a_quiet_tick_and_the_flag_ask_nothing(noc, monkeypatch):
     asked = []
     monkeypatch.setattr(causes, "Search", lambda *arguments: asked.append(arguments))
@@ -217,7 +243,7 @@ def test_the_api_and_explain(cli, flows):
     [plain] = tmanom.detect(flows, min_size="100%", no_contributors=True).events
     assert event.summary == f"{plain.summary} {event.cause}"
     out = cli("explain", flows, *QUIET, "--event", event.id).out
-    assert f"The nfdump filter '{event.contributors[0].filter}' also matches" in out
+    assert f"  {event.contributors[0].filter}\n" in out and "nfdump filter matched" in out
 
 
 def test_synthetic_records_give_back_what_was_planted(cli, tmp_path):

@@ -257,6 +257,14 @@ def test_the_recipe_for_pmacct_exports_enough(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(("count", "is_named"), [(2, False), (20, True)])
+def test_a_prefix_is_named_only_for_more_records_than_chance_gives(cause, count, is_named):
+    ordinary = {"proto": 6, "src_port": 443, "flags": ESTABLISHED, "size": 1300}
+    rise = added(DURING, 0.6, count, dst=lambda n: f"100.64.2.{n % 64}", **ordinary)
+    prefixes = [own.match.get("dst_addr", "") for own in cause(NOW, rise).contributors]
+    assert any("/" in prefix for prefix in prefixes) == is_named
+
+
 def test_it_says_why_it_cannot_tell(tmp_path, cause, caplog):
     assert "records of that time are gone" in cause(NOW, added(DURING), rates=(1e9, 1e9)).text
     table = as_nfdump(timed(PAST, NOW, added(DURING)))

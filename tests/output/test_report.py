@@ -152,6 +152,12 @@ def test_events_rank_by_action_severity_and_impact_and_repeats_fold(scene):
     assert folds == ["open", "critical", "long", "large unusual", "muted"]
 
 
+def test_growth_keeps_to_like_weekdays_as_soon_as_there_are_any():
+    traffic = calm_traffic(3, 9)
+    found = growth(traffic, traffic.start)
+    assert (found.length.days, found.shift.days) == (2, 7)
+
+
 def test_growth_compares_like_days_and_a_gap_is_no_fall():
     traffic = calm_traffic(6, 14)  # it ends on a quiet weekend
     since = traffic.time_of(first := len(traffic) - traffic.bins_in("2D"))

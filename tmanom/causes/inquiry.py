@@ -32,7 +32,7 @@ class Inquiry:
         servers: Sequence[str],
         options: ReadOptions,
     ) -> None:
-        self._servers, self._is_stopped, self._has_failed = servers, False, False
+        self._servers, self._is_stopped = servers, False
         self._of_files = {
             key: question
             for key, question in questions.items()
@@ -61,30 +61,32 @@ class Inquiry:
     def _answers(
         self, questions: Mapping[str, Question], records: Callable[[Question], Records]
     ) -> Iterator[tuple[str, Cause]]:
+        """After a failure nothing more is asked: a server that hangs would cost a wait an event."""
+        failure = None
         for key, question in questions.items():
+            try:
+                cause = failure or cause_of(Comparison(records(question), question))
+            except NoRowsError:
+                cause = Cause.unknown(GONE)
+            except NoCauseError as error:
+                cause = Cause.unknown(str(error))
+            except Exception as error:
+                cause = failure = Cause.unknown("the search of the records failed")
+                if not self._is_stopped:
+                    detail = str(error) if isinstance(error, TmanomError) else repr(error)[:300]
+                    log.warning("The search for contributors failed: %s", detail)
             if self._is_stopped:
                 return
-            try:
-                cause = cause_of(Comparison(records(question), question))
-            except (NoRowsError, NoCauseError) as error:
-                cause = Cause.unknown(GONE if isinstance(error, NoRowsError) else str(error))
-            except Exception as error:
-                detail = str(error) if isinstance(error, TmanomError) else repr(error)[:300]
-                if not (self._is_stopped or self._has_failed):
-                    log.warning("The search for contributors failed: %s", detail)
-                cause, self._has_failed = Cause.unknown("the search of the records failed"), True
-            if not self._is_stopped:
-                yield key, cause
+            yield key, cause
 
 
 def cause_of(comparison: Comparison) -> Cause:
     question = comparison.question
     found = [_contributor(own, comparison) for own in search(comparison)]
     found.sort(key=lambda contributor: -contributor.share)
-    if (
-        total := sum(contributor.share for contributor in found)
-    ) > 1:  # the rest went the other way
-        found = [replace(own, share=own.share / total) for own in found]
+    total = sum(contributor.share for contributor in found)
+    if total > 1:  # the rest went the other way
+        found = [replace(contributor, share=contributor.share / total) for contributor in found]
     change = "move" if question.is_move else "rise" if question.sign > 0 else "fall"
     return Cause(wording.sentences(found, change), tuple(found))
 
@@ -94,6 +96,7 @@ def _contributor(found: Found, comparison: Comparison) -> Contributor:
     match = to_match(found.values, totals.labels)
     sources, targets = totals.addresses["src"], totals.addresses["dst"]
     is_rise = question.sign > 0 and not question.is_move
+    pattern = wording.pattern_of(match, sources, targets, totals.packet_bytes)
     return Contributor(
         match=match,
         description=wording.description(match),
@@ -103,9 +106,7 @@ def _contributor(found: Found, comparison: Comparison) -> Contributor:
         filter=nfdump_filter(match),
         usual_bps=totals.usual_bps,
         usual_share=totals.usual_bps / (comparison.network_bps or 1),
-        pattern=wording.pattern_of(match, sources, targets, totals.packet_bytes)
-        if is_rise
-        else None,
+        pattern=pattern if is_rise else None,
         packet_bytes=totals.packet_bytes,
         sources=sources or None,
         destinations=targets or None,

@@ -53,11 +53,12 @@ def search(comparison: Comparison) -> list[Found]:
 
 
 def _is_chance(comparison: Comparison, found: Found) -> bool:
-    """A handful of unrelated records always lies in some prefix."""
-    ends = [value for value in found.values.values() if value.field.endswith("_net")]
-    if not ends or not all(value.shift for value in ends):
+    """A few unrelated records always lie in some prefix. One host with most of it is no chance."""
+    shifts = [value.shift for value in found.values.values() if value.field.endswith("_net")]
+    excess = comparison.excess(found.totals.here)
+    if 0 in shifts and excess >= _MIN_UNEVEN_SHARE * comparison.excess(comparison.place):
         return False
-    return comparison.excess(found.totals.here) < _MIN_PREFIX_ERRORS * found.totals.noise
+    return any(shifts) and excess < _MIN_PREFIX_ERRORS * found.totals.noise
 
 
 def _unevenness(comparison: Comparison, part: Rates, whole: Rates) -> float:

@@ -52,10 +52,14 @@ class Search:
         """Before the tick's notices are sent."""
         self._collect(HOLD_SECONDS, _PENDING)
 
-    def finish(self) -> bool:
-        """After they are. Return whether there was anything left to wait for."""
+    def finish(self, *, is_urgent: bool) -> bool:
+        """After they are. Return whether there was anything left to wait for.
+
+        A check `is_urgent`: Nagios reads its line only once it exits, and soon gives up on it.
+        """
         was_pending = bool(self._pending)
-        self._collect(min(MAX_SECONDS, self._state.checkpoint.step.total_seconds() / 2), _TOO_SLOW)
+        limit = min(MAX_SECONDS, self._state.checkpoint.step.total_seconds() / 2)
+        self._collect(0 if is_urgent else limit, _TOO_SLOW)
         if self._pending:
             log.warning("The search for contributors took too long. --no-contributors ends it.")
             self._inquiry.stop()

@@ -92,7 +92,8 @@ class Monitor:
 
             search = self._search(state)
             refusals = [*self._draw(state), *deliver(state, self.sinks)]
-            if search and search.finish():
+            is_check = any(sink.name == "nagios" for sink in self.sinks)
+            if search and search.finish(is_urgent=is_check):
                 self._draw(state)
                 # Standard output is one document or one line a tick, so it hears in the next.
                 deliver(state, [sink for sink in self.sinks if sink.name not in _PRINTING_SINKS])

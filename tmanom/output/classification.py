@@ -53,6 +53,6 @@ def _confusion_table(checked: Validation, method: str) -> Table:
             Text(str(count), "bold green" if answer == label else "red" if count else "dim")
             for answer, count in answers.items()
         )
-        shares = (checked.accuracy(each, label) for each in (checked.predicted, checked.by_rule))
+        shares = (checked.accuracy(given, label) for given in (checked.predicted, checked.by_rule))
         table.add_row(f"{number} {printable(label)}", *counts, *map("{:.0%}".format, shares))
     return table

@@ -14,8 +14,8 @@ from tmanom.events.detection import Detection
 from tmanom.events.event import MAX_CULPRITS, Event
 from tmanom.events.location import Location
 from tmanom.files import atomic_path
-from tmanom.output.indented import Indented
 from tmanom.output.records import csv_text
+from tmanom.output.screen import Indented
 from tmanom.output.terminal import console, printable
 from tmanom.traffic.interfaces import in_words
 from tmanom.traffic.matrix import Flow
@@ -49,7 +49,7 @@ def records_csv(records: Iterable[Mapping[str, Any]], *own_columns: str) -> str:
 
 
 def _flat(record: Mapping[str, Any]) -> dict[str, Any]:
-    flows = (Flow(each["origin"], each["destination"]) for each in record["flows"])
+    flows = (Flow(flow["origin"], flow["destination"]) for flow in record["flows"])
     links, place, trigger = record["links"], record["location"], record["trigger"] or {}
     mark = record["mark"] or {}
     return {
@@ -119,18 +119,18 @@ def events_table(
         heading[0] = f"Start {'/'.join(names)}"
     rows = [
         [
-            f"{each.start.tz_convert(zone):%Y-%m-%d %H:%M}",
-            length(each),
-            standing(each),
-            each.kind,
-            each.id,
+            f"{event.start.tz_convert(zone):%Y-%m-%d %H:%M}",
+            length(event),
+            standing(event),
+            event.kind,
+            event.id,
         ]
-        for each in events
+        for event in events
     ]
     widths = [max(map(len, column)) for column in zip(heading, *rows, strict=True)]
     # The id of a flood is longer, and may leave no room for a column of ids.
     if is_crowded := sum(widths) + len(widths) - 1 > max(_NARROW, console().width):
-        heading, *rows = (each[:-1] for each in (heading, *rows))
+        heading, *rows = (row[:-1] for row in (heading, *rows))
         widths.pop()
     gap = " " * (2 if sum(widths) + 2 * (len(widths) - 1) <= _NARROW else 1)
 
@@ -165,11 +165,9 @@ def standing(event: Event) -> str:
 def remarks(event: Event) -> list[str]:
     """Its score, label, rule and mark, as far as it has them."""
     sureness = f" {event.confidence:.0%}" if event.confidence else ""
-    return [
-        *[f"score {format_score(event.peak_score)}"] * bool(event.peak_score),
-        *[f"label {event.label}{sureness}"] * (event.label is not None),
-        *event.answers,
-    ]
+    score = [f"score {format_score(event.peak_score)}"] if event.peak_score else []
+    label = [f"label {event.label}{sureness}"] if event.label is not None else []
+    return [*score, *label, *event.answers]
 
 
 def _story(event: Event, *, with_id: bool) -> Text:
@@ -187,11 +185,11 @@ def _story(event: Event, *, with_id: bool) -> Text:
 def largest_flows(event: Event, count: int = 3) -> str:
     """Such as `A->B +1.2 Gb/s, C->B +310 Mb/s and 4 more`. Names alone if that is not known."""
     is_unknown = event.rates or (
-        event.basis == "links" and any(each.observed_bps is None for each in event.flows)
+        event.basis == "links" and any(culprit.observed_bps is None for culprit in event.flows)
     )
     changes = (
-        (each.flow, (each.observed_bps or 0) - (each.expected_bps or 0))
-        for each in event.flows[:count]
+        (culprit.flow, (culprit.observed_bps or 0) - (culprit.expected_bps or 0))
+        for culprit in event.flows[:count]
     )
     is_one = event.location.scope == "flow"  # the rest are its rivals
     text = (" or " if is_one else ", ").join(

@@ -81,8 +81,8 @@ class _Rows:
                     pa.array(times, self._schema.types[0]).take(bins),
                     *(names.take(flows) for names in self._ends),
                     *(
-                        pa.array(each.ravel(), from_pandas=True)
-                        for each in (observed, expected, *limits)
+                        pa.array(rates.ravel(), from_pandas=True)
+                        for rates in (observed, expected, *limits)
                     ),
                 ],
                 schema=self._schema,

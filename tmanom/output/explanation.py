@@ -11,18 +11,18 @@ from rich.text import Text
 
 from tmanom.events.event import Event
 from tmanom.events.location import Location, listed
-from tmanom.output.contributors import contributor_tables
-from tmanom.output.events import SEVERITY_STYLES, format_score, length, remarks, standing
-from tmanom.output.indented import Indented
-from tmanom.output.link_tables import (
+from tmanom.output.events import SEVERITY_STYLES, events_table, format_score, remarks, standing
+from tmanom.output.plots import ASCII, UNICODE, Plot
+from tmanom.output.screen import print_cells, print_plot, print_title, say
+from tmanom.output.tables import (
     Cells,
     Table,
+    contributor_tables,
     inferred_flows,
     known_rate,
     link_table,
     signed_rate,
 )
-from tmanom.output.plots import ASCII, UNICODE, Plot
 from tmanom.output.terminal import console, printable
 from tmanom.study.band import COVERAGE
 from tmanom.study.explanation.job import Explanation
@@ -53,8 +53,8 @@ def charts(found: Explanation) -> list[Chart]:
         Chart(title(name, found.measure, "Traffic"), table, found.measure, _beside(found, name))
         for name, table in found.places.items()
     ] + [
-        Chart(title(name, each.measure, "Load"), each.table, each.measure, {})
-        for name, each in found.loads.items()
+        Chart(title(name, load.measure, "Load"), load.table, load.measure, {})
+        for name, load in found.loads.items()
     ]
 
 
@@ -96,7 +96,7 @@ def _tripped(found: Explanation, place: Location) -> tuple[str, pd.DataFrame | N
     if found.event.basis == "flows":
         return f"traffic {describe_place(place)}", found.places.get(describe_place(place))
     names = listed([in_words(link) for link in place.links]) or "all links"
-    drawn = (each.table for each in found.loads.values() if each.links == place.links)
+    drawn = (load.table for load in found.loads.values() if load.links == place.links)
     return f"the load on {names}", next(drawn, None)
 
 
@@ -123,37 +123,34 @@ def comparison(found: Explanation, chart: Chart) -> Cells:
         "at its peak": (times == event.peak_time) & found.is_event,
         "after": times >= event.end,
     }
-    earlier = list(EARLIER)[: 1 if others else None]  # or the table would pass 80 columns
-    rows = [
-        [
-            "Mean rate",
-            "Observed",
-            "Expected",
-            *map(str.capitalize, [*map(EARLIER.__getitem__, earlier), *others]),
-        ]
-    ]
+    # With other measures beside it, the table has room for only one earlier time.
+    earlier = [key for key in EARLIER if table[key].count()][: 1 if others else None]
+    names = ["mean rate", "observed", "expected", *(EARLIER[key] for key in earlier), *others]
+    rows = [[name.capitalize() for name in names]]
     for name, inside in spans.items():
         if inside.any():
             means = table.loc[inside, ["observed", "expected", *earlier]].mean()
-            more = (format_beside(key, each[inside].mean()) for key, each in others.items())
-            rows.append([name, *(known_rate(each, chart.measure) for each in means), *more])
+            more = (format_beside(key, series[inside].mean()) for key, series in others.items())
+            rows.append([name, *(known_rate(mean, chart.measure) for mean in means), *more])
     return rows
 
 
 def tables(found: Explanation, most: int, peak: str) -> list[Table]:
-    """Of its contributors, flows and links. `peak` is the time of that."""
+    """Of its flows and of its links. `peak` is the time of that."""
     event, flows = found.event, inferred_flows(found.event, most)
     if event.basis == "flows" and event.flows:
         flows = Table(f"Flows that make up the change, at {peak}", _flow_changes(found, most))
     links = link_table(event if event.links else found.restated or event, found.routing, most)
     measured_first = (flows, links) if event.basis == "flows" else (links, flows)
-    return [*contributor_tables(event), *filter(None, measured_first)]
+    return [table for table in measured_first if table]
 
 
 def _flow_changes(found: Explanation, most: int) -> Cells:
     """The largest changes at the peak, each as a share of the event or its side of a move."""
     event, measure = found.restated or found.event, found.measure
-    changes = np.array([(each.observed_bps, each.expected_bps) for each in event.flows], float)
+    changes = np.array(
+        [(culprit.observed_bps, culprit.expected_bps) for culprit in event.flows], float
+    )
     changes = changes.reshape(-1, 2) @ [1, -1]
     whole = (event.observed_bps or 0) - (event.expected_bps or 0)
 
@@ -164,9 +161,9 @@ def _flow_changes(found: Explanation, most: int) -> Cells:
         return [signed_rate(change, measure), f"{round(100 * change / side)}%"]
 
     rows = [["Flow", "Observed", "Expected", "Change", "Share"]]
-    for each, change in zip(event.flows[:most], changes.tolist(), strict=False):
-        rates = known_rate(each.observed_bps, measure), known_rate(each.expected_bps, measure)
-        rows.append([str(each.flow), *rates, *change_cells(change)])
+    for culprit, change in zip(event.flows[:most], changes.tolist(), strict=False):
+        rates = known_rate(culprit.observed_bps, measure), known_rate(culprit.expected_bps, measure)
+        rows.append([str(culprit.flow), *rates, *change_cells(change)])
     rest = change_cells(whole - float(changes[:most].sum()))
     if event.kind != "shift" and rest[1] not in ("0%", "-"):
         rows.append(["all others", "", "", *rest])
@@ -180,23 +177,24 @@ def print_explanation(found: Explanation, zone: ZoneInfo) -> None:
     if found.is_event:
         name = printable(f" {event.kind}  {event.id}"), "bold"
         screen.print(Text.assemble((standing(event), SEVERITY_STYLES[standing(event)]), name))
-    _say(screen, event.summary, "")
-    _say(screen, "; ".join([describe_time(event, zone), *remarks(event)]) + ".", "")
+    say(screen, event.summary, "")
+    say(screen, "; ".join([describe_time(event, zone), *remarks(event)]) + ".", "")
     for chart in charts(found):
         print_title(screen, chart.title)
-        for line in _plot(screen, found, chart, zone):
-            line.rstrip()
-            screen.print(line, no_wrap=True, overflow="crop")
+        print_plot(screen, _plot(screen, found, chart, zone))
         screen.print()
         print_cells(screen, comparison(found, chart))
-    for table in tables(found, _TERMINAL_FLOWS, f"{event.peak_time.tz_convert(zone):%H:%M}"):
+    peak = f"{event.peak_time.tz_convert(zone):%H:%M}"
+    for table in [*contributor_tables(event), *tables(found, _TERMINAL_FLOWS, peak)]:
         print_title(screen, table.title)
         print_cells(screen, table.rows)
         if table.note:
-            _say(screen, table.note, style="dim")
+            say(screen, table.note, style="dim")
+        if table.to_copy:
+            screen.print("  " + printable(table.to_copy), soft_wrap=True)
     if found.is_event:
         print_title(screen, "What tripped the limit")
-        _say(screen, describe_trigger(found, zone))
+        say(screen, describe_trigger(found, zone))
     if found.meanwhile:
         first = found.meanwhile[:_TERMINAL_EVENTS]
         title = "Other events at that time" if found.is_event else "Events at that time"
@@ -228,39 +226,11 @@ def _plot(screen: Console, found: Explanation, chart: Chart, zone: ZoneInfo) -> 
         yield from plot.beside(name, series)
 
 
-def print_title(screen: Console, text: str) -> None:
-    screen.print("\n" + printable(text), style="bold")
-
-
-def _say(screen: Console, text: str, lead: str = "  ", style: str = "") -> None:
-    screen.print(Indented(lead, Text(printable(text), style)))
-
-
-def print_cells(screen: Console, rows: Cells) -> None:
-    """A first cell that is too long gets a line of its own."""
-    rows = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(Text(cell).cell_len for cell in column) + 2 for column in zip(*rows, strict=True)]
-    room = max(min(widths[0], screen.width - sum(widths[1:])), 0)
-    for number, (name, *cells) in enumerate(rows):
-        first = Text(f"  {name}")
-        if first.cell_len > room:
-            _say(screen, name)
-            first = Text()
-        first.pad_right(room - first.cell_len)
-        line = first + "".join(map(str.rjust, cells, widths[1:]))
-        line.rstrip()
-        screen.print(line, style="" if number else "dim")
-
-
 def _print_events(
     screen: Console, title: str, shown: Sequence[Event], count: int, zone: ZoneInfo
 ) -> None:
     print_title(screen, title + f" ({len(shown)} of {count})" * (len(shown) < count))
-    for each in shown:
-        heading = (
-            f"{each.start.tz_convert(zone):%Y-%m-%d %H:%M}  {length(each):12} {standing(each):9}"
-        )
-        screen.print(Text.assemble(f"  {heading} ", (printable(each.id), "dim")))
-        _say(screen, each.summary, "    ")
-    if not shown:
-        _say(screen, "None.")
+    if shown:
+        screen.print(events_table(shown, zone))
+    else:
+        say(screen, "None.")

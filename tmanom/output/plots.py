@@ -69,7 +69,9 @@ class Plot:
         self._blocks = [slice(a, max(b, a + 1)) for a, b in pairwise(edges)]
         observed = table["observed"]
         apart = (observed - table["expected"].fillna(0)).abs().fillna(-1).to_numpy()
-        self._shown = table.iloc[[int(each.start + apart[each].argmax()) for each in self._blocks]]
+        self._shown = table.iloc[
+            [int(block.start + apart[block].argmax()) for block in self._blocks]
+        ]
         self._low, self._high = rate_range(table)
 
     def curves(self) -> Iterator[Text]:
@@ -137,7 +139,7 @@ class Plot:
         steps = len(self._glyphs.bars) - 1
         heights = np.nan_to_num(np.maximum(np.rint(2 * steps * shares), 1)).astype(int)
         for label, part in (("", heights - steps), (name, heights)):
-            bars = "".join(self._glyphs.bars[each] for each in part.clip(0, steps))
+            bars = "".join(self._glyphs.bars[height] for height in part.clip(0, steps))
             yield self._lead(label, 1) + Text(bars, "cyan")
 
     def _shares(self, rates: Floats) -> Floats:

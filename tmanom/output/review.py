@@ -6,11 +6,11 @@ from rich.console import Console
 from rich.text import Text
 
 from tmanom.output.events import events_table
-from tmanom.output.explanation import print_cells, print_title
-from tmanom.output.link_tables import Cells, signed_rate
 from tmanom.output.plots import ASCII, UNICODE, Plot
+from tmanom.output.screen import print_cells, print_plot, print_title, say
+from tmanom.output.tables import Cells, signed_rate
 from tmanom.output.terminal import console
-from tmanom.study.review import Growth, Review
+from tmanom.study.review import WEEK, Growth, Review
 from tmanom.traffic.quantities import format_duration, format_rate
 
 
@@ -40,7 +40,8 @@ def _count(number: int, adjective: str) -> str:
 
 def describe_growth(growth: Growth) -> str:
     length, shift = format_duration(growth.length), format_duration(growth.shift)
-    return f"Mean rates of the last {length}, against the same hours {shift} earlier."
+    text = f"Mean rates of the last {length}, against the same hours {shift} earlier."
+    return f"{text} Those are other days of the week." if growth.shift % WEEK else text
 
 
 def growth_tables(growth: Growth) -> list[Cells]:
@@ -76,7 +77,7 @@ def print_review(review: Review, zone: ZoneInfo) -> None:
         screen.print(events_table([fold[0] for fold in others], zone, repeats))
     if review.growth and (tables := growth_tables(review.growth)):
         print_title(screen, "What grew and shrank")
-        screen.print("  " + describe_growth(review.growth), style="dim")
+        say(screen, describe_growth(review.growth), style="dim")
         print_cells(screen, [row for table in tables for row in table])
     screen.print()
 
@@ -92,6 +93,4 @@ def _print_traffic(screen: Console, review: Review, zone: ZoneInfo) -> None:
         *plot.time_axis([event for event in review.events if not event.muted], zone),
         plot.scores(review.bins["score"].to_numpy()),
     ]
-    for line in lines:
-        line.rstrip()
-        screen.print(line, no_wrap=True, overflow="crop")
+    print_plot(screen, lines)

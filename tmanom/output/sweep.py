@@ -76,8 +76,8 @@ def _panels(
     for name, own in by_series(rows).items():
         named = {label(row): row for row in own}
         cells = [
-            [figure(named.get(each, {}).get(key), COLUMNS[key][1]) for key in keys]
-            for each in labels
+            [figure(named.get(text, {}).get(key), COLUMNS[key][1]) for key in keys]
+            for text in labels
         ]
         panels.append(Panel(name, [COLUMNS[key][0] for key in keys], cells))
     return labels, panels

@@ -106,8 +106,8 @@ def _gravity(event: Event) -> tuple[float, ...]:
 def growth(traffic: TrafficMatrix, since: pd.Timestamp) -> Growth | None:
     """Of nodes, or else of the columns. Like hours are compared, and like weekdays if possible."""
     held, span = traffic.end - traffic.start, traffic.end - max(since, traffic.start)
-    length = min(span, WEEK, (held / 2).floor("D"))
-    period = WEEK if held >= length + WEEK else DAY
+    period = WEEK if held >= min(span, DAY) + WEEK else DAY
+    length = min(span, WEEK, held - WEEK if period == WEEK else (held / 2).floor("D"))
     shift = max((span - length) // period, -(-length // period)) * period
     if length < traffic.step or length + shift > held:
         return None

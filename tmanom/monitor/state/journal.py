@@ -84,8 +84,10 @@ class Journal:
             event = _answered(event, told)
             opening = opening or json.dumps({"kind": event.kind, "where": event.where})
             announcement = self._announce(event, json.loads(opening), told).text()
-            if event.sides and (event.id in self.unexplained or _needs_search(event, stored)):
-                self.unexplained[event.id] = event
+        is_heard_of = opening is not None or event.is_silenced  # what a rule mutes may be many
+        is_due = event.id in self.unexplained or _needs_search(event, stored)
+        if event.sides and is_heard_of and is_due:
+            self.unexplained[event.id] = event
         record = json.dumps(event.record() | {"total": event.total})
         self._sql("UPDATE pages SET mark = NULL WHERE id = ?", [event.id])
         self._sql(
@@ -107,17 +109,19 @@ class Journal:
         query = "SELECT record, opening, announcement FROM events WHERE id = ?"
         if (row := self._sql(query, [key]).fetchone()) is None:
             return
-        record, told = json.loads(row[0]), Announcement.load(row[2])
-        event = event_of(record)
+        record, opening, announcement = row
+        event = event_of(json.loads(record))
         if event.contributors and not cause.contributors:
             return
         event = event.with_cause(cause.text, cause.contributors)
-        is_on_its_way, now_told = self._outbox.amend(event), told.with_causes(event)
-        if now_told and event.ongoing and not is_on_its_way:
-            self._outbox.queue(Notice("updated", event, json.loads(row[1]), told.stage))
+        is_on_its_way = self._outbox.amend(event)
+        if announcement and (told := Announcement.load(announcement).with_causes(event)):
+            announcement = told.text()
+            if event.ongoing and not is_on_its_way:
+                self._outbox.queue(Notice("updated", event, json.loads(opening), told.stage))
         self._sql(
             "UPDATE events SET record = ?, announcement = ? WHERE id = ?",
-            [json.dumps(record | event.record()), (now_told or told).text(), key],
+            [json.dumps(json.loads(record) | event.record()), announcement, key],
         )
         self._sql("UPDATE pages SET mark = NULL WHERE id = ?", [key])
 
@@ -143,7 +147,7 @@ class Journal:
 
 
 def _needs_search(event: Event, stored: Event | None) -> bool:
-    if stored is None:
+    if stored is None or stored.muted != event.muted:
         return True
     if event.end - event.start <= 2 * _SEARCH_PERIOD:
         return event.end > stored.end

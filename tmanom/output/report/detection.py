@@ -13,14 +13,13 @@ from tmanom.events.detection import Detection
 from tmanom.events.event import Event, expected_by_flow
 from tmanom.events.history import local_days
 from tmanom.monitor.status import Standing
-from tmanom.output.contributors import contributor_tables
 from tmanom.output.events import describe_fit, describe_flags
-from tmanom.output.link_tables import Table, inferred_flows, link_table
 from tmanom.output.report.chart import Chart, Line, Timeline
 from tmanom.output.report.heat_map import MAX_NODES, SHADES, HeatMap, heat_map
 from tmanom.output.report.review import timeline, write_review_page
 from tmanom.output.report.topology import Drawing, Topology
 from tmanom.output.sheets import describe_columns
+from tmanom.output.tables import Table, contributor_tables, inferred_flows, link_table
 from tmanom.study.explanation.job import in_own_measure, measured_links
 from tmanom.study.explanation.links import link_places
 from tmanom.study.explanation.series import Surroundings, places_of

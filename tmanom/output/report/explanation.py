@@ -12,6 +12,7 @@ from tmanom.output import explanation as words
 from tmanom.output.report.chart import Chart, Line, Timeline
 from tmanom.output.report.page import write_page
 from tmanom.output.report.topology import Topology
+from tmanom.output.tables import contributor_tables
 from tmanom.study.explanation.job import Explanation
 from tmanom.traffic.quantities import format_rate
 
@@ -44,6 +45,7 @@ def write_explanation_page(
             (chart.title, _charts(span, chart), words.comparison(found, chart))
             for chart in words.charts(found)
         ],
+        contributors=contributor_tables(event),
         tables=words.tables(found, MAX_CULPRITS, peak),
         drawing=topology and topology.drawn(found.restated or event),
         scores=span.scores(found.scores.to_numpy()) if found.scores.count() else None,

@@ -3,15 +3,19 @@
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.colors import to_hex
 
 from tmanom.arrays import Bools, Floats, Ints
 from tmanom.traffic.nodes import NodeGroups
 
 MAX_NODES = 24
 _LEVELS = 10  # each way; the cells of one level are one path, which keeps the page small
-SHADES = [to_hex(colormaps["RdBu_r"](x)) for x in np.linspace(0.06, 0.94, 2 * _LEVELS + 1)]
+_FALL, _STEADY, _RISE = (24, 80, 150), (244, 246, 249), (170, 20, 40)  # red, green and blue
+SHADES = [
+    "#{:02x}{:02x}{:02x}".format(*colour)
+    for colour in np.vstack(
+        [np.linspace(_FALL, _STEADY, _LEVELS + 1), np.linspace(_STEADY, _RISE, _LEVELS + 1)[1:]]
+    ).astype(int)
+]
 
 
 class HeatMap(NamedTuple):

@@ -39,7 +39,7 @@ def _off_links(places: Floats, pairs: Ints) -> Floats:
     starts, spans = places[pairs[:, 0]], places[pairs[:, 1]] - places[pairs[:, 0]]
     lengths = np.maximum(np.hypot(*spans.T), _JITTER)
     normals = spans[:, ::-1] * [1, -1] / lengths[:, None]
-    along, aside = (places @ each.T - (starts * each).sum(axis=1) for each in (spans, normals))
+    along, aside = (places @ axis.T - (starts * axis).sum(axis=1) for axis in (spans, normals))
     is_close = (np.abs(along / lengths**2 - 0.5) < 0.5 - _JITTER) & (np.abs(aside) < _CLEARANCE)
     steps: Floats = ((np.copysign(_CLEARANCE, aside) - aside) * is_close) @ normals
     return steps

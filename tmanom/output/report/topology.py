@@ -85,7 +85,7 @@ class Topology:
         return cls(nodes, pairs, layout(len(nodes), np.array(pairs)), routing)
 
     def drawn(self, event: Event) -> Drawing:
-        states, changes = link_states(event), {each.link: change_of(each) for each in event.links}
+        states, changes = link_states(event), {load.link: change_of(load) for load in event.links}
         if not states and self.routing:
             changes = routed_changes(event, self.routing)
             states = {link: "rose" if change > 0 else "fell" for link, change in changes.items()}
@@ -108,7 +108,7 @@ class Topology:
         lines = places[self.pairs]
         labels = _labels({name: at[name] for name in shown}, named, marks, lines, size)
         return Drawing(
-            "".join("M{:.0f} {:.0f}L{:.0f} {:.0f}".format(*each.ravel()) for each in lines),
+            "".join("M{:.0f} {:.0f}L{:.0f} {:.0f}".format(*line.ravel()) for line in lines),
             marks,
             [Node(name, *_rounded(at[name]), name in named, labels.get(name)) for name in shown],
             (event.measure if is_link_flood(event) else "load") if event.links else None,
@@ -179,7 +179,7 @@ def _labels(
     labels = {}
     for name, place in at.items():
         text = name if len(name) <= _LONGEST_NAME else f"{name[:8]}…{name[-7:]}"
-        letters = sum(1 + (east_asian_width(each) in "WF") + each.isupper() / 4 for each in text)
+        letters = sum(1 + (east_asian_width(char) in "WF") + char.isupper() / 4 for char in text)
         half = np.array([_LETTER * letters * (_BOLD if name in needed else 1), _LINE]) / 2
         middles = place + _AROUND * (half + _NODE + 1)
         covered = (np.abs(middles[:, None] - taken[:, :2]) < half + taken[:, 2:]).all(2).sum(1)

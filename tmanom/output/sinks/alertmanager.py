@@ -59,7 +59,7 @@ class Alertmanager:
 
 def configured(options: SinkOptions) -> list[Alertmanager]:
     """Each member once, however often and in whichever form it is named."""
-    members = {each.name: each for each in map(Alertmanager, options.alertmanager or ())}
+    members = {member.name: member for member in map(Alertmanager, options.alertmanager or ())}
     return list(members.values())
 
 

@@ -12,6 +12,6 @@ def chosen_sinks(options: SinkOptions, *last: Sink) -> list[Sink]:
 
     Sinks that show the status alone come after all, since it counts what is left undelivered.
     """
-    makers = [each.metadata["sink"] for each in fields(options) if "sink" in each.metadata]
+    makers = [field.metadata["sink"] for field in fields(options) if "sink" in field.metadata]
     sinks: list[Sink] = [sink for maker in makers for sink in resolve_name(maker)(options)]
     return sorted([*sinks, *last], key=lambda sink: not sink.batch)

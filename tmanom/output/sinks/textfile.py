@@ -95,11 +95,12 @@ def _metrics(status: Status) -> Iterator[tuple[str, str, Samples]]:
     sizes = [(notice.labels, notice.event.size_bps) for notice in status.firing]
     yield "event_size_bps", "Traffic gained, lost or moved at the peak of an open event.", sizes
     sizes = [
-        (each.labels | {"measure": each.event.measure}, each.event.size) for each in status.firing
+        (notice.labels | {"measure": notice.event.measure}, notice.event.size)
+        for notice in status.firing
     ]
     yield "event_size", "The same in the event's measure: bits, packets or flows a second.", sizes
     severities: Samples = [
-        (each.labels | {"severity": each.event.severity}, 1) for each in status.firing
+        (notice.labels | {"severity": notice.event.severity}, 1) for notice in status.firing
     ]
     yield "event_severity", "1, with the severity of an open event as a label.", severities
     answered: Samples = [
