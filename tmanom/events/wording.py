@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from tmanom.events.event import SILENT_KINDS, STALE_FEED, Event, LinkLoad
 from tmanom.events.location import Location, listed
-from tmanom.events.parameters import DAY
+from tmanom.events.parameters import DAY, HOUR
 from tmanom.events.track import Track
 from tmanom.traffic.interfaces import in_words
 from tmanom.traffic.quantities import format_duration, format_rate
 
 _NOTABLE = 1 / 3  # share of a link's change, or of a packet's size, that is worth a mention
-_LEAST_FLAPS = 2
+_LEAST_FLAPS, _LONGEST_TURN = 2, 4 * HOUR  # fewer or slower turns are not called flapping
 
 
 def summary(event: Event, track: Track) -> str:
@@ -70,6 +71,8 @@ def _after_traffic(place: Location) -> str:
         "router": "from and to ",
         "link": "on ",
     }
+    if {words.get(part.scope) for part in place.parts} == {"of "}:
+        return f"of {listed([str(part) for part in place.parts])}"
     return listed([words.get(part.scope, "") + str(part) for part in place.parts])
 
 
@@ -83,16 +86,8 @@ def _subject(event: Event) -> str:
 def _others(event: Event) -> str:
     if not (others := event.location.also):
         return ""
-    names = _after_traffic(
-        Location(
-            others[0].scope,
-            others[0].origin,
-            others[0].destination,
-            links=others[0].links,
-            also=others[1:],
-        )
-    )
-    return f"; so did that {names}"
+    names = _after_traffic(replace(others[0], also=others[1:]))
+    return f"; so did {names}" if others[0].scope == "flow" else f"; so did that {names}"
 
 
 def _of_traffic(event: Event, track: Track) -> str:
@@ -204,7 +199,7 @@ def _with_verdict(text: str, event: Event) -> str:
 
 def _history(event: Event) -> list[str]:
     clauses = []
-    if event.flaps >= _LEAST_FLAPS:
+    if event.flaps >= _LEAST_FLAPS and event.end - event.start <= event.flaps * _LONGEST_TURN:
         clauses.append(f"it flaps, and has gone and come again {event.flaps} times")
     if event.repeats:
         times = {1: "once", 2: "twice"}.get(event.repeats, f"{event.repeats} times")
