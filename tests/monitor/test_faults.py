@@ -12,9 +12,9 @@ from ticking import CLOSED, FIRST, SPIKE, STEP, between, told, traffic
 
 from tmanom import web
 from tmanom.errors import InputError
-from tmanom.monitor import delivery
 from tmanom.monitor.feed import files, intake
-from tmanom.monitor.state import state, store
+from tmanom.monitor.state import state
+from tmanom.monitor.state.opening import open_store
 
 HOUR, DAY = pd.Timedelta(hours=1), pd.Timedelta(days=1)
 SPIKED = [("opened", "spike"), ("closed", "spike")]
@@ -252,12 +252,12 @@ def test_a_status_check_answers_while_a_tick_waits_for_a_slow_webhook(started, m
     seen, within, over = [], web._within, threading.Event()
 
     def dribble(request):
-        with store.open_store(started.state, write=False) as held:
+        with open_store(started.state, write=False) as held:
             seen.append(held.value("SELECT count(*) FROM outbox WHERE sink = 'webhook'"))
         while not over.wait(0.01):
             request.wfile.write(b"H")
 
-    monkeypatch.setattr(store, "WAIT_SECONDS", 0)
+    monkeypatch.setattr("tmanom.monitor.state.opening.WAIT_SECONDS", 0)
     monkeypatch.setattr(web, "_within", lambda seconds, work: within(seconds / 10, work))
     with services.serving(dribble) as url:
         monkeypatch.setenv("TMANOM_WEBHOOK_URL", url)
@@ -267,16 +267,16 @@ def test_a_status_check_answers_while_a_tick_waits_for_a_slow_webhook(started, m
 
 
 def test_a_slow_sink_gets_the_rest_later(started, monkeypatch):
-    monkeypatch.setattr(delivery, "MAX_SECONDS", -1)
+    monkeypatch.setattr("tmanom.monitor.status.MAX_SINK_SECONDS", -1)
     assert "is slow" in started.run(SPIKE + STEP).err
-    monkeypatch.setattr(delivery, "MAX_SECONDS", 20)
+    monkeypatch.setattr("tmanom.monitor.status.MAX_SINK_SECONDS", 20)
     assert told(started.tick(SPIKE + STEP)) == SPIKED[:1]
 
 
 def test_a_status_check_reads_the_last_commit_while_a_tick_writes(started, monkeypatch):
     started.tick(SPIKE)
-    monkeypatch.setattr(store, "WAIT_SECONDS", 0)
-    with store.open_store(started.state, write=True) as held:
+    monkeypatch.setattr("tmanom.monitor.state.opening.WAIT_SECONDS", 0)
+    with open_store(started.state, write=True) as held:
         held.sql("DELETE FROM facts")
         held.set_cached("large", bytes(20 << 20))
         assert _nagios(started, SPIKE).status == 0

@@ -13,16 +13,15 @@ import requests
 import services
 from ticking import told
 
-from tmanom.monitor.feed.frozen import note_frozen
+from tmanom.monitor.feed.stale import note_frozen
+from tmanom.monitor.state.opening import open_store
 from tmanom.monitor.state.state import State
-from tmanom.monitor.state.store import open_store
 from tmanom.study.synth import synthesize
 
 STEP, HOUR, DAY = pd.Timedelta(minutes=30), pd.Timedelta(hours=1), pd.Timedelta(days=1)
 START = pd.Timestamp("2026-01-07 12:00", tz="UTC")  # of the mishap
 LATE = START + 6 * DAY  # the state then has no bin from before it
 OK, WARNING, CRITICAL, UNKNOWN = range(4)
-engine_bug = pytest.mark.xfail(reason="a known fault of the tracker")
 
 
 @cache
@@ -79,7 +78,7 @@ def _darken(frame, flows):
         (_lose, "->pop0[1235]", UNKNOWN),
         (_freeze, "pop02->", UNKNOWN),
         (_freeze, "->", CRITICAL),
-        pytest.param(_darken, "->pop04", CRITICAL, marks=engine_bug),
+        (_darken, "->pop04", CRITICAL),
     ],
 )
 def test_a_mishap_outlasts_the_history_and_a_change_of_settings(
@@ -210,6 +209,15 @@ def test_local_times_that_lie_ahead_are_not_ok_until_their_zone_is_given(noc, fr
     assert check.status == UNKNOWN and "--timezone" in check.out
     mended = noc.cli(*tick, "--timezone", "Asia/Tokyo", "--accept-changes")
     assert ("closed", "stale-feed") in told(json.loads(mended.out)["events"])
+
+
+def test_local_times_that_lie_behind_are_not_blamed_on_a_stopped_collector(noc, frame):
+    local = frame[:START].tz_convert("America/New_York").tz_localize(None)
+    os.utime(noc.save(local, "local.csv"), (START.timestamp(),) * 2)
+    [notice] = _notices(noc, START)
+    assert notice["kind"] == "stale-feed" and "--timezone" in notice["summary"]
+    assert _status_at(noc, START + 3 * HOUR) == CRITICAL
+    assert "has stopped" in _check(noc, START + 3 * HOUR).out
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,8 @@ import pytest
 from ticking import CLOSED, FIRST, SPIKE, STEP, told, traffic
 
 from tmanom.cli.main import main
-from tmanom.monitor.state import journal, store
+from tmanom.monitor.state import journal
+from tmanom.monitor.state.opening import open_store
 from tmanom.output.events import CSV_COLUMNS
 
 HOUR = pd.Timedelta(hours=1)
@@ -80,8 +81,8 @@ def test_overlapping_ticks_announce_once(started, tmp_path):
 
 
 def test_a_tick_gives_way_to_a_slow_one(started, monkeypatch):
-    monkeypatch.setattr(store, "WAIT_SECONDS", 0.01)
-    with store.open_store(started.state, write=True) as held:
+    monkeypatch.setattr("tmanom.monitor.state.opening.WAIT_SECONDS", 0.01)
+    with open_store(started.state, write=True) as held:
         held.commit()
         run = started.run(CLOSED)
     assert (run.status, run.out) == (0, "") and "still running" in run.err

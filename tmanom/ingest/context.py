@@ -13,7 +13,7 @@ import pandas as pd
 
 from tmanom.errors import InputError
 from tmanom.ingest.files.documents import Document
-from tmanom.ingest.options import SPELLING_FLAGS, ReadOptions
+from tmanom.ingest.options import SPELLING_FLAGS, DecimalMark, ReadOptions
 from tmanom.options import flag_name
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.measures import Measure
@@ -49,6 +49,7 @@ class Report:
     scratch: ExitStack | None = None  # if given, it holds the copies of pipes beyond the read
     partial_bins: set[int] = field(default_factory=set)  # Unix times of bins covered in part
     is_reordered: bool = False  # a canonical file has sorted the flows of its source
+    decimal_marks: dict[str, DecimalMark] = field(default_factory=dict)  # by source
     logged: set[str] = field(default_factory=set)
     headings: dict[object, Any] = field(default_factory=dict)  # many files may share one header
 
@@ -103,10 +104,10 @@ class Context:
             self._reject(Reject(self.source, str(error), 1))
 
     def warn(self, template: str, *arguments: object, level: int = logging.WARNING) -> None:
-        """Only the first of each wording is logged, since thousands of files may be alike."""
+        """Only the first of each `template` is logged, since thousands of files may be alike."""
         if template not in self.report.logged and not self.is_quiet:
             self.report.logged.add(template)
-            log.log(level, "%s", self._message(template % arguments))
+            log.log(level, "%s", self._message(template % arguments if arguments else template))
 
     def inform(self, template: str, *arguments: object) -> None:
         self.warn(template, *arguments, level=logging.INFO)

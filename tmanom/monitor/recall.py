@@ -19,8 +19,8 @@ from tmanom.monitor.clock import wall_clock
 from tmanom.monitor.feed.link_loads import on_grid, stored_loads
 from tmanom.monitor.gauges import totals
 from tmanom.monitor.inputs import Inputs
+from tmanom.monitor.state.opening import open_store
 from tmanom.monitor.state.state import State
-from tmanom.monitor.state.store import open_store
 from tmanom.monitor.status import Status
 from tmanom.study.explanation.job import Explanation, explain_event
 from tmanom.study.explanation.lookup import find_event
@@ -48,7 +48,7 @@ class Recall:
         self.settings = Settings.parse(options, stored.get("timezone"))
         links, series = bool(stored.get("links")), bool(stored.get("series"))
         self._reading = ReadOptions(links=links, series=series)
-        self.network: Network = "links" if links else "series" if series else "flows"
+        self.network: Network = self._reading.network
 
     @cached_property
     def status(self) -> Status:

@@ -4,7 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-SAMPLING = ("samplingrate", "samplerate", "samplinginterval", "samplerrandominterval", "sampling")
+SAMPLING = (
+    *("samplingrate", "samplerate", "samplerrate", "samplingratio", "samplinginterval"),
+    *("samplingpacketinterval", "samplerrandominterval", "meanskipcount", "sampling"),
+)
 _PUNCTUATION = re.compile(r"[\W_]+")
 
 
@@ -13,7 +16,7 @@ def column_key(name: object) -> str:
     return _PUNCTUATION.sub("", str(name)).casefold()
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=64)  # each of thousands of series is searched for the same usual names
 def _keys(names: tuple[str, ...]) -> list[str]:
     return [column_key(name) for name in names]
 
