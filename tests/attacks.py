@@ -47,7 +47,12 @@ def added(bins, share=2.0, count=60, **fields):
     columns = {
         "bin": np.repeat(bins, count),
         "src": _dotted(SOURCES + 1024 * network + rng.integers(1024, size=size)),
-        **{"dst": VICTIM, "proto": 17, "src_port": 123, "flags": 0, "size": 468, "site": 0},
+        "dst": VICTIM,
+        "proto": 17,
+        "src_port": 123,
+        "flags": 0,
+        "size": 468,
+        "site": 0,
         "dst_port": rng.integers(1024, 65536, size),
         "src_as": 64500 + network,
         "router": network % 2,
@@ -76,15 +81,19 @@ def as_nfdump(records):
             "lastSeen": pd.to_datetime(records["end"], unit="s"),
             "routerIP": "192.0.2." + (records["router"] + 1).astype(str),
             "bgpNextIP": "192.0.2." + (records["site"] + 101).astype(str),
-            **{"srcAS": records["src_as"], "proto": records["proto"]},
-            **{"srcAddr": records["src"], "srcPort": records["src_port"]},
-            **{"dstAddr": records["dst"], "dstPort": records["dst_port"]},
+            "srcAS": records["src_as"],
+            "proto": records["proto"],
+            "srcAddr": records["src"],
+            "srcPort": records["src_port"],
+            "dstAddr": records["dst"],
+            "dstPort": records["dst_port"],
             "flags": records["flags"].map(
                 lambda bits: "".join(
                     c if bits >> 7 - n & 1 else "." for n, c in enumerate("CEUAPRSF")
                 )
             ),
-            **{"packets": records["packets"], "bytes": records["bytes"]},
+            "packets": records["packets"],
+            "bytes": records["bytes"],
         }
     )
 

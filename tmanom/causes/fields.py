@@ -20,7 +20,13 @@ TCP_FLAGS = {"U": 32, "A": 16, "P": 8, "R": 4, "S": 2, "F": 1}
 # The least bytes a packet in each class. They part bare headers, queries, replies and full packets.
 SIZE_CLASSES = (0, 100, 400, 1000, 65_536)
 _PROTOCOL_SPELLINGS = PROTOCOLS | {
-    **{"igmp": 2, "ipip": 4, "ipv6": 41, "esp": 50, "ah": 51, "ospf": 89, "sctp": 132},
+    "igmp": 2,
+    "ipip": 4,
+    "ipv6": 41,
+    "esp": 50,
+    "ah": 51,
+    "ospf": 89,
+    "sctp": 132,
     **dict.fromkeys(("icmp6", "icmpv6", "ipv6-icmp"), 58),
 }
 _WITH_PORTS = (-1, 6, 17, 132)  # -1 is untold. Others use those columns otherwise, as ICMP does

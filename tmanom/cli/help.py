@@ -88,5 +88,7 @@ def usage_of(flag: TyperOption) -> str:
 
 
 def meaning_of(flag: TyperOption) -> str:
+    if flag.required:
+        return f"{flag.help} Required."
     has_default = flag.default not in (None, "") and not flag.is_flag
     return f"{flag.help} Default: {flag.default}." if has_default else str(flag.help)

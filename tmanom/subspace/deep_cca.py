@@ -98,7 +98,7 @@ def fit_deep_cca(
     if len(first) >= _MIN_ROWS and linear[0].readout.size:
         trained = _train(blank, inputs, penalties, components, iterations)
     networks = trained or linear
-    outputs = [network(each) for network, each in zip(networks, inputs, strict=True)]
+    outputs = [network(view) for network, view in zip(networks, inputs, strict=True)]
     encoders = [Encoder(*parts) for parts in zip(means, whiteners, networks, strict=True)]
     return DeepCca(
         encoders[0], encoders[1], fit_cca(outputs[0], outputs[1], ridge=0), bool(trained)
@@ -113,7 +113,7 @@ def total_correlation(
     Each Cii gains R' diag(penalty) R for its readout R, as in ridge CCA. With T = U D V',
     A = C11^(-1/2) U and B = C22^(-1/2) V, the derivative is A B' by C12 and -A D A' / 2 by C11.
     """
-    features = [network.features(each) for network, each in zip(networks, inputs, strict=True)]
+    features = [network.features(view) for network, view in zip(networks, inputs, strict=True)]
     outputs = [_centred(features[side] @ networks[side].readout) for side in (0, 1)]
     pulls = [penalties[side][:, None] * networks[side].readout for side in (0, 1)]
     values, weights = _canonical(outputs, [networks[s].readout.T @ pulls[s] for s in (0, 1)])
@@ -138,8 +138,8 @@ def _canonical(pair: Sequence[Floats], ridges: Sequence[Floats]) -> tuple[Floats
     """D, and A with B, of two centred arrays whose covariances gain the matrices `ridges`."""
     freedom = max(len(pair[0]) - 1, 1)
     roots = []
-    for each, ridge in zip(pair, ridges, strict=True):
-        variances, axes = np.linalg.eigh(each.T @ each / freedom + ridge)
+    for view, ridge in zip(pair, ridges, strict=True):
+        variances, axes = np.linalg.eigh(view.T @ view / freedom + ridge)
         roots.append(axes / np.sqrt(variances.clip(1e-12)))
     cross = roots[0].T @ (pair[0].T @ pair[1] / freedom) @ roots[1]
     left, values, right = np.linalg.svd(cross, full_matrices=False)
@@ -159,8 +159,10 @@ def _linear_start(
 ) -> list[Network]:
     """Networks that compute ridge CCA, with nothing read from their tanh units yet."""
     ridges = [np.diag(penalties[side][: inputs[side].shape[1]]) for side in (0, 1)]
-    _, weights = _canonical([_centred(each) for each in inputs], ridges)
-    readouts = [np.pad(each[:, :components], ((0, len(blank[0].bias)), (0, 0))) for each in weights]
+    _, weights = _canonical([_centred(view) for view in inputs], ridges)
+    readouts = [
+        np.pad(linear[:, :components], ((0, len(blank[0].bias)), (0, 0))) for linear in weights
+    ]
     return [replace(blank[s], readout=readouts[s].astype(inputs[s].dtype)) for s in (0, 1)]
 
 
@@ -176,7 +178,7 @@ def _train(
 
     blocks = np.arange(len(inputs[0])) * _BLOCKS // len(inputs[0])
     held = blocks % _HELD_OUT_EVERY == _HELD_OUT_EVERY // 2
-    training, held_out = ([each[rows] for each in inputs] for rows in (~held, held))
+    training, held_out = ([view[rows] for view in inputs] for rows in (~held, held))
     start = _linear_start(blank, training, penalties, components)
 
     def loss(flat: Floats) -> tuple[float, NDArray[np.float64]]:
@@ -228,4 +230,6 @@ def unflatten(flat: Floats, like: Sequence[Network]) -> list[Network]:
 
 
 def _arrays(networks: Sequence[Network]) -> list[Floats]:
-    return [array for each in networks for array in (each.hidden, each.bias, each.readout)]
+    return [
+        array for network in networks for array in (network.hidden, network.bias, network.readout)
+    ]

@@ -61,6 +61,6 @@ def fit_penalised_lda(data: Floats, labels: Ints, penalty: Floats) -> Lda:
 def class_scatter(data: Floats, labels: Ints) -> tuple[Floats, Floats, Floats]:
     """S_W, S_B and the class means."""
     _, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    means = np.array([data[classes == each].mean(axis=0) for each in range(len(counts))])
+    means = np.array([data[classes == number].mean(axis=0) for number in range(len(counts))])
     inside, apart = data - means[classes], means - data.mean(axis=0)
     return inside.T @ inside, apart.T * counts @ apart, means

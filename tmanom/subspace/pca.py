@@ -93,5 +93,5 @@ def _estimate_power_sums(centred: Floats, freedom: int, seed: int) -> PowerSums:
     probes = np.random.default_rng([seed, 1]).choice(signs, (centred.shape[1], _TRACE_PROBES))
     twice = centred.T @ (centred @ probes / norm) / norm
     thrice = centred @ twice / norm
-    squares, cubes = (float(squared_lengths(each.T).mean()) for each in (twice, thrice))
+    squares, cubes = (float(squared_lengths(image.T).mean()) for image in (twice, thrice))
     return PowerSums(trace, squares * trace**2, cubes * trace**3)

@@ -37,7 +37,7 @@ class Interface(NamedTuple):
         if near == far:
             return cls(router, name[:-1], None)
         # Reading gives a router one spelling, but not within the name of its interface.
-        if len({normalize("NFKC", each).casefold().rstrip(".") for each in (near, router)}) > 1:
+        if len({normalize("NFKC", name).casefold().rstrip(".") for name in (near, router)}) > 1:
             return None
         return cls(near, name[:-1], "out" if series[0] == near else "in")
 

@@ -29,10 +29,10 @@ class Routing:
 
     def with_links(self, links: Sequence[tuple[str, str]]) -> Routing:
         """The rows of `links`; of those not listed, only an edge's flows are known."""
-        rows = columns_of(*([Flow(*link) for link in each] for each in (links, self.links)))
+        rows = columns_of(*([Flow(*link) for link in listed] for listed in (links, self.links)))
         weights, capacities = (
-            None if each is None else pick(each, rows, float("nan"))
-            for each in (self.weights, self.capacities)
+            None if values is None else pick(values, rows, float("nan"))
+            for values in (self.weights, self.capacities)
         )
         shares = pick(self.shares.T, rows, 0).T
         for row, (source, target) in enumerate(links):

@@ -162,7 +162,7 @@ def _project(prior: Floats, loads: Floats, paths: csr_array, overlaps: csr_array
 
 def _fit_proportionally(guess: Floats, loads: Floats, paths: csr_array) -> None:
     """Scale the flows on each link in turn to its load, in place. Bins are columns."""
-    members, shares = (np.split(each, paths.indptr[1:-1]) for each in (paths.indices, paths.data))
+    members, shares = (np.split(array, paths.indptr[1:-1]) for array in (paths.indices, paths.data))
     for _ in range(_FITTING_SWEEPS):
         for crossing, share, load in zip(members, shares, loads, strict=True):
             part = guess[crossing]
