@@ -6,8 +6,8 @@ import pytest
 from collected import MIDNIGHT, PMACCT, write
 from ticking import FIRST, STEP, between, traffic
 
+from tmanom.monitor.state.opening import open_store
 from tmanom.monitor.state.state import State
-from tmanom.monitor.state.store import open_store
 
 BITS = between(traffic(), FIRST - pd.Timedelta(days=2), FIRST + 6 * STEP)
 PACKETS = BITS / 6000

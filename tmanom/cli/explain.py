@@ -118,7 +118,7 @@ def command(
             until=until,
         )
     else:
-        from tmanom.monitor.state.store import FILE_NAME
+        from tmanom.monitor.state.opening import FILE_NAME
 
         groups = options, replace(reading, timezone=None), labels
         has_options = any(group != type(group)() for group in groups)

@@ -10,10 +10,7 @@ from tmanom.events.contributor import Cause
 from tmanom.events.event import Event, Side, event_id
 from tmanom.events.rules.rule import with_severity
 from tmanom.monitor.state import records
-from tmanom.monitor.state.announcement import Announcement
-from tmanom.monitor.state.event_records import event_of
-from tmanom.monitor.state.notices import Notice
-from tmanom.monitor.state.outbox import Outbox
+from tmanom.monitor.state.notices import Announcement, Notice, Outbox
 from tmanom.monitor.state.store import Store, seconds
 
 MAX_EVENTS = 10_000
@@ -27,21 +24,19 @@ class Journal:
 
     def events(self, *, ongoing: bool = False) -> list[Event]:
         """All that are kept, muted ones too, or just the `ongoing` ones."""
-        query = "SELECT record FROM events WHERE ongoing >= ? ORDER BY start, id"
-        return [event_of(json.loads(record)) for (record,) in self._sql(query, [ongoing])]
+        return self._events("ongoing >= ?", ongoing)
 
     def since(self, time: pd.Timestamp) -> list[Event]:
         """Those that are open, or that lasted beyond `time`."""
-        rows = self._sql(
-            "SELECT record FROM events WHERE ongoing OR json_extract(record, '$.end') > ? "
-            "ORDER BY start, id",
-            [time.tz_convert("UTC").isoformat()],
-        )
-        return [event_of(json.loads(record)) for (record,) in rows]
+        lasted = "json_extract(record, '$.end') > ?"
+        return self._events(f"ongoing OR {lasted}", time.tz_convert("UTC").isoformat())
 
     def event(self, key: str) -> Event | None:
-        record = self._store.value("SELECT record FROM events WHERE id = ?", key)
-        return event_of(json.loads(record)) if record else None
+        return next(iter(self._events("id = ?", key)), None)
+
+    def _events(self, condition: str, *parameters: object) -> list[Event]:
+        query = f"SELECT record FROM events WHERE {condition} ORDER BY start, id"
+        return [records.event_of(json.loads(text)) for (text,) in self._sql(query, parameters)]
 
     def with_sides(self, event: Event) -> Event:
         """With the baselines that it was followed by, while the state has the traffic of then."""
@@ -58,7 +53,7 @@ class Journal:
         return [
             Notice(
                 "opened",
-                event_of(json.loads(record)),
+                records.event_of(json.loads(record)),
                 json.loads(opening),
                 json.loads(told)["stage"],
             )
@@ -84,8 +79,10 @@ class Journal:
             event = _answered(event, told)
             opening = opening or json.dumps({"kind": event.kind, "where": event.where})
             announcement = self._announce(event, json.loads(opening), told).text()
-            if event.sides and (event.id in self.unexplained or _needs_search(event, stored)):
-                self.unexplained[event.id] = event
+        is_heard_of = opening is not None or event.is_silenced  # what a rule mutes may be many
+        is_due = event.id in self.unexplained or _needs_search(event, stored)
+        if event.sides and is_heard_of and is_due:
+            self.unexplained[event.id] = event
         record = json.dumps(event.record() | {"total": event.total})
         self._sql("UPDATE pages SET mark = NULL WHERE id = ?", [event.id])
         self._sql(
@@ -107,17 +104,19 @@ class Journal:
         query = "SELECT record, opening, announcement FROM events WHERE id = ?"
         if (row := self._sql(query, [key]).fetchone()) is None:
             return
-        record, told = json.loads(row[0]), Announcement.load(row[2])
-        event = event_of(record)
+        record, opening, announcement = row
+        event = records.event_of(json.loads(record))
         if event.contributors and not cause.contributors:
             return
         event = event.with_cause(cause.text, cause.contributors)
-        is_on_its_way, now_told = self._outbox.amend(event), told.with_causes(event)
-        if now_told and event.ongoing and not is_on_its_way:
-            self._outbox.queue(Notice("updated", event, json.loads(row[1]), told.stage))
+        is_on_its_way = self._outbox.amend(event)
+        if announcement and (told := Announcement.load(announcement).with_causes(event)):
+            announcement = told.text()
+            if event.ongoing and not is_on_its_way:
+                self._outbox.queue(Notice("updated", event, json.loads(opening), told.stage))
         self._sql(
             "UPDATE events SET record = ?, announcement = ? WHERE id = ?",
-            [json.dumps(record | event.record()), (now_told or told).text(), key],
+            [json.dumps(json.loads(record) | event.record()), announcement, key],
         )
         self._sql("UPDATE pages SET mark = NULL WHERE id = ?", [key])
 
@@ -143,7 +142,7 @@ class Journal:
 
 
 def _needs_search(event: Event, stored: Event | None) -> bool:
-    if stored is None:
+    if stored is None or stored.muted != event.muted:
         return True
     if event.end - event.start <= 2 * _SEARCH_PERIOD:
         return event.end > stored.end
@@ -164,3 +163,17 @@ def _answered(event: Event, told: Announcement | None) -> Event:
         critical_start=told.event.critical_start,
         critical_end=told.event.critical_end or event.end,
     )
+
+
+def closed_as(event: Event, reason: str, *, is_accepted: bool = True) -> Event:
+    """An open event, closed for a reason that is not in the traffic."""
+    plain = event.with_cause(None)
+    return replace(
+        plain,
+        ongoing=False,
+        lasting=is_accepted,
+        outcome="accepted" if is_accepted else None,
+        severity="critical" if event.critical_start else event.severity,
+        critical_end=event.critical_start and (event.critical_end or event.end),
+        summary=f"{plain.summary.removesuffix('.')}; {reason}.",
+    ).with_cause(event.cause, event.contributors)

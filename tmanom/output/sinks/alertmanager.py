@@ -8,8 +8,7 @@ import pandas as pd
 
 from tmanom.errors import UsageError
 from tmanom.events.contributor import any_filter
-from tmanom.monitor.state.notices import Notice
-from tmanom.monitor.state.outbox import MAX_WAITING
+from tmanom.monitor.state.notices import MAX_WAITING, Notice
 from tmanom.monitor.status import Status
 from tmanom.output.sinks.options import SinkOptions
 from tmanom.traffic.quantities import format_rate
@@ -59,7 +58,7 @@ class Alertmanager:
 
 def configured(options: SinkOptions) -> list[Alertmanager]:
     """Each member once, however often and in whichever form it is named."""
-    members = {each.name: each for each in map(Alertmanager, options.alertmanager or ())}
+    members = {member.name: member for member in map(Alertmanager, options.alertmanager or ())}
     return list(members.values())
 
 
