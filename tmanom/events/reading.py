@@ -11,7 +11,7 @@ import numpy as np
 from tmanom.arrays import Bools, Floats, Ints, pick
 from tmanom.events.bins import Bin, Bins
 from tmanom.events.event import SILENT_KINDS, Side
-from tmanom.events.parameters import MOST
+from tmanom.events.parameters import DAY, MOST
 from tmanom.events.track import Extent, Sighting, Track
 from tmanom.events.usual import held
 from tmanom.traffic.measures import Measure
@@ -172,13 +172,14 @@ class Reading:
                 is_deep |= extent.size >= limits.deep_loss * side.baseline.level
         if "unknown" in presences and not presences & {"plain", "faint"}:
             return None
-        is_bursty = track.is_bursty(limits)
+        usually_left = 1 - track.extents[0].size / (track.sides[0].baseline.level or math.inf)
+        out_share = min(usually_left / limits.much_worse, 1 - limits.dark_loss)
         return Sighting(
             "plain" if "plain" in presences else "faint" if "faint" in presences else "gone",
             impact=impact,
             is_deep=is_deep and track.direction == "down",
             is_dark=dark_share <= 1 - limits.dark_loss,
-            is_out=dark_share <= (limits.empty_share if is_bursty else 1 - limits.dark_loss),
+            is_out=dark_share <= max(limits.empty_share, out_share),
         )
 
     def _presence(
@@ -200,12 +201,20 @@ class Reading:
         is_step = self.track.is_sudden or size > MOST * baseline.level
         if side.sign > 0 or side.is_pooled or not is_step:
             return "gone"
-        # The baseline may sink to meet traffic that stays down, so that must have risen.
-        due = reading.expected[row]
+        return "gone" if self._has_risen(baseline, reading, extent, row) else "faint"
+
+    def _has_risen(
+        self, baseline: Baseline, reading: SideReading, extent: Extent, row: int
+    ) -> bool:
+        """A baseline sinks at night and at weekends, and may so meet traffic that stays down."""
+        limits, track, loss = self._limits, self.track, extent.size / (baseline.level or math.inf)
+        due, rate = reading.expected[row], extent.rate
         if baseline.is_bursty(limits):  # its nights are too thin to show a return
             due = max(due, baseline.busy)
-        lost = size / (baseline.level or math.inf) * due
-        return "faint" if reading.observed[row] < extent.rate + limits.real_share * lost else "gone"
+        elif track.end - track.start >= DAY and not track.was_outage:  # and so are weekends
+            due = max(due, baseline.busy)
+            rate = max(rate, (1 - loss) * due)
+        return reading.observed[row] >= rate + limits.real_share * loss * due
 
     def share_left(self, row: int) -> float:
         """Of the first side's baseline."""

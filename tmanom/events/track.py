@@ -44,7 +44,7 @@ class Sighting(NamedTuple):
     impact: float = 0.0  # its size, over the size that is critical
     is_deep: bool = False  # most of a place's usual traffic is gone
     is_dark: bool = False  # nearly all of it
-    is_out: bool = False  # it is dark, and not as a bursty place may be in a quiet hour
+    is_out: bool = False  # it is empty, or dark and far lower than the event has been
 
 
 class Extent(NamedTuple):
@@ -158,10 +158,6 @@ class Track:
         """Missing data and a passed threshold do not become the normal."""
         return self.kind in SILENT_KINDS or any(side.threshold is not None for side in self.sides)
 
-    def is_bursty(self, limits: EventParameters) -> bool:
-        """Whether it is a fall of traffic that often falls far."""
-        return any(side.sign < 0 and side.baseline.is_bursty(limits) for side in self.sides)
-
     def is_out(self, limits: EventParameters) -> bool:
         return self.direction == "down" and self.share_left <= 1 - limits.outage_loss
 
@@ -202,7 +198,8 @@ class Track:
         if self.kind in SILENT_KINDS:
             return limits.missed_poll
         longer = min(limits.stay_share * (self.end - self.start), limits.most_stay)
-        least = limits.bursty_stay if self.is_bursty(limits) else limits.least_stay
+        is_bursty = any(side.sign < 0 and side.baseline.is_bursty(limits) for side in self.sides)
+        least = limits.bursty_stay if is_bursty else limits.least_stay
         return max(longer, least, 2 * step)
 
     def _rate(

@@ -43,6 +43,9 @@ def _support(
     limits, others = seen.now.limits, members[members != lead]
     others = others[(seen.reference[others] > 0) | (seen.gap[others] != 0)]
     own, theirs = sign * seen.gap[lead], seen.size(others, sign)
+    left = float((seen.reference + seen.gap)[members].sum())
+    if sign < 0 and len(others) > 1 and left <= limits.empty_share * theirs:
+        return limits.significant  # they are empty too, however small and noisy
     # Over hours the other flows drift together, so beside a slow change they must add as much.
     is_large = theirs > (limits.node_share * (own + theirs) if seen.is_sudden else own)
     is_alike = 2 * theirs * seen.reference[lead] > own * seen.reference[others].sum()
