@@ -5,7 +5,7 @@ from weeks import FILES, path
 
 from tmanom.classifier.examples import events_of
 from tmanom.classifier.job import train_classifier
-from tmanom.classifier.labelling import Labeller
+from tmanom.classifier.triage import Labeller
 from tmanom.classifier.validation import Validation, rule_kind
 from tmanom.detector.options import DetectOptions
 from tmanom.ingest.options import ReadOptions

@@ -12,8 +12,8 @@ from scenes import at, during, flows_to, network, total
 from tmanom.classifier.features import VIEWS
 from tmanom.classifier.job import train_classifier
 from tmanom.classifier.label_file import match_labels, read_labels
-from tmanom.classifier.labelling import Labeller
 from tmanom.classifier.model import Classifier, train
+from tmanom.classifier.triage import Labeller
 from tmanom.classifier.validation import cross_validate
 from tmanom.detector.options import DetectOptions
 from tmanom.errors import InputError

@@ -11,9 +11,9 @@ import pandas as pd
 from tmanom.classifier.examples import injected_examples
 from tmanom.classifier.features import describe, is_circumstance
 from tmanom.classifier.label_file import LabelFile, match_labels
-from tmanom.classifier.labelling import Labeller
 from tmanom.classifier.model import Classifier, train
 from tmanom.classifier.options import Discriminant
+from tmanom.classifier.triage import Labeller
 from tmanom.classifier.validation import Validation, cross_validate
 from tmanom.detector.settings import Settings
 from tmanom.errors import InputError, UsageError

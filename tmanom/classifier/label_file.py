@@ -10,8 +10,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from tmanom.answers.mark import marks_with
-from tmanom.classifier.labelling import label_key
 from tmanom.classifier.model import UNKNOWN
+from tmanom.classifier.triage import label_key
 from tmanom.errors import InputError
 from tmanom.events.event import Event
 from tmanom.ingest.context import Context

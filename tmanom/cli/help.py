@@ -76,7 +76,7 @@ class Command(TyperCommand):
             title: [(usage_of(flag), meaning_of(flag)) for flag in flags]
             for title, flags in sections.items()
         }
-        meanings = [getattr(argument, "help", "") for argument in arguments]
+        meanings = [getattr(argument, "help", None) or "" for argument in arguments]
         rows[next(iter(rows))][:0] = zip(names, meanings, strict=True)
         for title, section in rows.items():
             with formatter.section(title):

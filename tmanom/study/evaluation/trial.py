@@ -8,18 +8,45 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Bools
+from tmanom.arrays import Bools, Floats
 from tmanom.detector.settings import Settings
+from tmanom.detector.thresholds import QUIET_GAP
 from tmanom.errors import UsageError
-from tmanom.study.evaluation.real_changes import near_large_change
 from tmanom.study.evaluation.routed import Routed
 from tmanom.study.evaluation.suites import inject_round
 from tmanom.study.incidents import Incident
 from tmanom.study.options import Suite
 from tmanom.traffic.matrix import TrafficMatrix
 from tmanom.traffic.measures import MEASURES, Measure
+from tmanom.traffic.nodes import NodeGroups
 
 _MAX_LEFT_OUT = 0.75  # of the measured bins: where large changes are the rule, they are judged
+
+
+# A large real change lies this share of the total from its centred median over this span.
+_FLOW_OR_NODE = (0.1, "72h")
+_TOTAL = (0.2, "2h")
+
+
+def near_large_change(traffic: TrafficMatrix, usual_total: float) -> Bools:
+    """Bins within half an hour of a gap or a large real change. No detector has a say in this."""
+    from scipy.ndimage import binary_dilation
+
+    filled = pd.DataFrame(traffic.values).ffill().bfill().fillna(0).to_numpy()
+    total = filled.sum(axis=1, keepdims=True)
+    nodes = NodeGroups(traffic.flows, traffic.nodes).sum(filled) / np.maximum(total, 1)
+
+    def departs(series: Floats, share: float, span: str, scale: float) -> Bools:
+        able = pd.DataFrame(series[:, np.ptp(series, axis=0) > share * scale])
+        usual = able.rolling(traffic.bins_in(span) + 1, center=True, min_periods=1).median()
+        return np.asarray(((able - usual).abs() > share * scale).any(axis=1))
+
+    large = (
+        departs(filled, *_FLOW_OR_NODE, usual_total)
+        | departs(nodes, *_FLOW_OR_NODE, 1)
+        | departs(total, *_TOTAL, usual_total)
+    )
+    return binary_dilation(large | ~traffic.present, iterations=traffic.bins_in(QUIET_GAP))
 
 
 class Round(NamedTuple):
