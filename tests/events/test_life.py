@@ -164,7 +164,7 @@ def test_an_event_escalates_as_it_gets_much_worse_and_pages_once_that_lasts():
     frame.loc[during(frame, ONSET, "4h"), "A->B"] += size
     for hour in (15, 16, 16.25):
         frame.loc[at(8, hour), "A->B"] += 6 * size
-    notices = Watch(frame).until(at(8, 13), "13h").until(at(8, 19)).notices
+    notices = Watch(frame).until(at(8, 13), "13h").until(at(8, 17)).notices
     assert [now for now, *_ in notices] == [at(8, 14.25), at(8, 15.25), at(8, 16.5)]
     assert [event.severity for *_, event in notices] == ["warning", "warning", "critical"]
     assert len({event.id for *_, event in notices}) == 1

@@ -87,6 +87,8 @@ class OpenEvents:
 
     def _begin(self, change: Change, sides: tuple[Side, ...], repeats: int) -> Follower:
         now, start, measure = change.seen.now, change.began.start, change.seen.measure
+        if start < (self.memory.since or start) - self.limits.known_after:
+            sides = tuple(replace(side, critical_size=None, repeat=None) for side in sides)
         subject = change.kind, change.direction, change.location, measure, sides[0].threshold
         track = Track(
             id=event_id(start, " ".join(map(str, subject))),

@@ -142,6 +142,10 @@ class EventParameters:
     steady_low: float = 0.6
     # Share of its traffic that a dark place has lost.
     dark_loss: float = 0.9
+    # Factor by which an eased fall must sink further, to page again as dark. Weekends take three.
+    out_factor: float = 6.0
+    # A change this old when scoring begins is known to everyone, and no page.
+    known_after: timedelta = 2 * DAY
     # Share of the network's traffic whose loss is critical: more than any quiet day takes.
     network_loss: float = 0.35
     # The same, where it is most of one place's traffic.

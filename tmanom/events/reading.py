@@ -11,7 +11,7 @@ import numpy as np
 from tmanom.arrays import Bools, Floats, Ints, pick
 from tmanom.events.bins import Bin, Bins
 from tmanom.events.event import SILENT_KINDS, Side
-from tmanom.events.parameters import DAY, MOST
+from tmanom.events.parameters import MOST
 from tmanom.events.track import Extent, Sighting, Track
 from tmanom.events.usual import held
 from tmanom.traffic.measures import Measure
@@ -149,7 +149,7 @@ class Reading:
     def __init__(
         self, track: Track, sides: Sequence[SideColumns], bins: Bins, others: Others
     ) -> None:
-        self.track, self.others, self._limits = track, others, bins.limits
+        self.track, self.others, self._bins, self._limits = track, others, bins, bins.limits
         self.sides = [SideReading(own, bins, others, track.kind) for own in sides]
 
     def sighting(self, row: int, *, is_flagged: bool) -> Sighting | None:
@@ -173,7 +173,7 @@ class Reading:
         if "unknown" in presences and not presences & {"plain", "faint"}:
             return None
         usually_left = 1 - track.extents[0].size / (track.sides[0].baseline.level or math.inf)
-        out_share = min(usually_left / limits.much_worse, 1 - limits.dark_loss)
+        out_share = min(usually_left / limits.out_factor, 1 - limits.dark_loss)
         return Sighting(
             "plain" if "plain" in presences else "faint" if "faint" in presences else "gone",
             impact=impact,
@@ -207,14 +207,16 @@ class Reading:
         self, baseline: Baseline, reading: SideReading, extent: Extent, row: int
     ) -> bool:
         """A baseline sinks at night and at weekends, and may so meet traffic that stays down."""
-        limits, track, loss = self._limits, self.track, extent.size / (baseline.level or math.inf)
-        due, rate = reading.expected[row], extent.rate
+        now, limits = self._bins[row], self._limits
+        loss, due = extent.size / (baseline.level or math.inf), reading.expected[row]
+        days, rate = (now.start - self.track.start).days, extent.rate
+        on_first_day, today = baseline.at(np.array([now.clock - days, now.clock]))
+        as_it_began = due * on_first_day / (today or math.inf)
         if baseline.is_bursty(limits):  # its nights are too thin to show a return
-            due = max(due, baseline.busy)
-        elif track.end - track.start >= DAY and not track.was_outage:  # and so are weekends
-            due = max(due, baseline.busy)
-            rate = max(rate, (1 - loss) * due)
-        return reading.observed[row] >= rate + limits.real_share * loss * due
+            due = as_it_began = max(due, baseline.busy)
+        if days:
+            rate = max(rate, (1 - loss) * as_it_began)
+        return bool(reading.observed[row] >= rate + limits.real_share * loss * due)
 
     def share_left(self, row: int) -> float:
         """Of the first side's baseline."""

@@ -221,7 +221,9 @@ class Track:
             return
         if self.paged_at is not None:
             self.eased_impact = max(self.eased_impact, seen.impact)
-            if end - self.paged_at >= limits.ease_after and is_there and not seen.is_dark:
+            is_late = self.paged_at - self.start > limits.accept_after  # then it has its own day
+            age = end - (self.paged_at if is_late else self.start)
+            if age >= limits.ease_after and is_there and not seen.is_dark:
                 self._ease(end)
             return
         # One bin may be a glitch of the data, unless it is as long as two usual ones.
@@ -230,7 +232,7 @@ class Track:
             return
         if self.critical_start is None or seen.is_out:
             self.page(end)
-        elif end - self.critical_start < limits.ease_after:
+        elif end - self.start < limits.ease_after:
             self.page(self.critical_start)
         elif seen.impact > limits.much_worse * self.eased_impact:
             self.page(end)
