@@ -33,7 +33,7 @@ from tmanom.progress import track
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.quantities import parse_zone
 
-_A_SAMPLING_RATE = "a sampling rate, such as 1000 for one in 1000"
+_A_RATE = "a sampling rate, such as 1000 for one in 1000"
 _UNSET = "(?i) *(-?|n/?a|null|none)"
 
 
@@ -263,12 +263,18 @@ class _Files(Select):
         if column is None:
             return self._of_file([stamp for stamp, _ in self.stamps])
 
+        zone = parse_zone(self._sums.context.options.timezone)
+        is_utc_text = zone.key == "UTC" and self._format.kind != "parquet"
+
         def seconds(name: str) -> str:
             clock, cell = self._clocks[name], self.cell(name)
             if isinstance(clock, int):
                 return f"TRY_CAST({cell} AS DOUBLE) / {clock}"
-            kind = "TIMESTAMP" if clock == "utc" else "TIMESTAMPTZ"
-            return f"epoch_us(TRY_CAST({cell} AS {kind})) / 1e6"
+            bare = f"epoch_us(TRY_CAST({cell} AS TIMESTAMP)) / 1e6"  # which ignores any offset
+            zoned = f"epoch_us(TRY_CAST({cell} AS TIMESTAMPTZ)) / 1e6"
+            if clock == "local" and is_utc_text:  # sparing the zone saves a fifth of the time
+                return f"if({cell} LIKE '%+%' OR {cell} LIKE '%:%-%', {zoned}, {bare})"
+            return bare if clock == "utc" else zoned
 
         first, *others = map(seconds, self.columns.with_fallback(column))
         return f"coalesce(nullif({first}, 0), {others[0]})" if others else first
@@ -296,13 +302,12 @@ class _Files(Select):
         has_no_size = f"if({is_cut}, '{CUT_SHORT}', '{NO_RECORD}')"
         bad_numbers = ""
         for column, is_good, kind in (
-            (columns.sampling, f"IS NOT NULL AND {IS_SAMPLING}", _A_SAMPLING_RATE),
-            (columns.reply_size, ">= 0", "a byte count"),
-            (columns.duration, "IS NOT NULL", "a duration in seconds"),
+            (columns.sampling, f"tm_given_sampling IS NOT NULL AND {IS_SAMPLING}", _A_RATE),
+            (columns.reply_size, "tm_given_reply >= 0", "a byte count"),
+            (columns.duration, "tm_given_duration IS NOT NULL", "a duration in seconds"),
         ):
             if column:
-                is_bad = f"({self.number(column)} {is_good}) IS NOT TRUE"
-                bad_numbers += f"WHEN {is_bad} AND {is_set(column, _UNSET)} "
+                bad_numbers += f"WHEN ({is_good}) IS NOT TRUE AND {is_set(column, _UNSET)} "
                 bad_numbers += f"THEN {is_not(column, kind)} "
         bad_start, bad_end = (
             f"if({is_set(column, NO_TIME)}, {is_not(column, 'a time like those above it')}, '')"

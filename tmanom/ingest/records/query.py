@@ -78,7 +78,7 @@ class Select(ABC):
 
     @abstractmethod
     def fault(self) -> str:
-        """Why a row is no record, or ''. It may use tm_size, tm_sampling, tm_start and tm_stop."""
+        """Why a row is no record, or ''. It may use the columns that `_parts` adds."""
 
     @abstractmethod
     def frame(self, query: str, names: list[str]) -> pd.DataFrame: ...
@@ -232,19 +232,25 @@ class Select(ABC):
             "inlet": text(columns.direction and columns.inlet),
             "is_egress": f"lower(replace({text(columns.direction)}, ' ', '')) IN {_EGRESS}",
             "size": self.number(columns.size),
-            "reply_size": number(columns.reply_size, "0"),
-            "sampling": number(columns.sampling, "0"),
+            "reply_size": "coalesce(tm_given_reply, 0)",
+            "sampling": "coalesce(tm_given_sampling, 0)",
             "count": number(columns.packets, UNKNOWN),
             "reply_count": number(columns.reply_packets, UNKNOWN),
             "stated_flows": number(columns.flows, one if columns.are_flows else UNKNOWN),
         }
         received = f"coalesce({self.seconds(columns.received)}, 0)" if columns.received else "0"
+        cells = {"file": self.file(), "start": start, "stop": stop, "received": received}
+        given = {"sampling": columns.sampling, "reply": columns.reply_size}
+        for key, column in (given | {"duration": columns.duration}).items():
+            cells[f"given_{key}"] = self.number(column) if column else "0"  # null if it is none
         return f"""
-            SELECT *, {", ".join(f"{sql} AS tm_{key}" for key, sql in parts.items())} FROM (
-                SELECT *, {self.file()} AS tm_file, {start} AS tm_start, {stop} AS tm_stop,
-                    {received} AS tm_received
-                FROM {self.source()}
+            SELECT *, {_aliased(parts)} FROM (
+                SELECT *, {_aliased(cells)} FROM {self.source()}
             ) {f"WHERE {test}" if test else ""}"""
+
+
+def _aliased(parts: dict[str, str]) -> str:
+    return ", ".join(f"{sql} AS tm_{key}" for key, sql in parts.items())
 
 
 def _spellings(value: str) -> list[str]:
