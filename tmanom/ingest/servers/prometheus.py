@@ -216,7 +216,7 @@ def _lacks_samples(series: Series, samples: Floats, usual_samples: float) -> Boo
     # The first point after a long gap has only the other series to compare with.
     lacks: Bools = (len(samples) == 1) & (samples < usual_samples)
     # Fractions show that the query mixes in something else, such as a gauge that may itself fall.
-    if np.ptp(samples) and not (samples % 1).any() and (samples != series.values).any():
+    if np.ptp(samples) and (samples == samples.round()).all() and (samples != series.values).any():
         window = 2 * _LEAD_POINTS + 1
         is_full = samples >= pd.Series(samples).rolling(window, 1, center=True).max().to_numpy()
         usual = pd.Series(series.values).where(is_full).rolling(window, 1, center=True).median()
