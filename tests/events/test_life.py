@@ -255,7 +255,7 @@ def test_a_flood_pages_for_a_day_and_then_stays_open_as_a_warning():
     watch = Watch(frame).until(at(10, 14), "1h")
     assert watch.changes == ["opened", "eased"] and not watch.closed
     (event,) = watch.open
-    assert event.critical_end - event.critical_start == pd.Timedelta("1D")
+    assert event.critical_end - event.start == pd.Timedelta("1D")
     assert event.severity == "warning" and "it has not gone after 2 d" in event.summary
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tmanom.arrays import Bools, Floats, Ints, pick
+from tmanom.events.baseline import Baseline
 from tmanom.events.bins import Bin, Bins
 from tmanom.events.event import SILENT_KINDS, Side
 from tmanom.events.parameters import MOST
