@@ -13,6 +13,8 @@ import services
 from ticking import told
 
 import tmanom
+from tmanom.answers.silence import Silence
+from tmanom.answers.store import Answers
 from tmanom.classifier.model import VERSION as MODEL_VERSION
 from tmanom.ingest.tables.parquet import FORMAT_VERSION as PARQUET_VERSION
 from tmanom.monitor.state.ledger import Ledger
@@ -20,7 +22,7 @@ from tmanom.monitor.state.opening import open_store
 from tmanom.monitor.state.schema import FORMAT_VERSION as STATE_VERSION
 from tmanom.monitor.state.state import State
 
-V1, V2 = (Path(__file__).with_name(name) for name in ("v1", "v2"))
+V1, V2, V3 = (Path(__file__).with_name(name) for name in ("v1", "v2", "v3"))
 
 
 def holds(now, then):
@@ -47,19 +49,13 @@ def test_each_version_of_each_format_has_a_file_here():
     def model(path):
         return json.loads(path.read_text())["version"]
 
-    is_pending = False
     for pattern, version_of, newest in [
         ("*.parquet", parquet, PARQUET_VERSION),
         ("*.sqlite", state, STATE_VERSION),
         ("model.json", model, MODEL_VERSION),
     ]:
         kept = set(map(version_of, V1.parent.glob(f"v*/{pattern}")))
-        if pattern == "*.sqlite" and kept == {1, 2}:
-            is_pending = True
-            continue
         assert kept == set(range(1, newest + 1)), pattern
-    if is_pending:
-        pytest.xfail("state 3 is not final")
 
 
 def test_a_converted_file_reads_as_it_did(cli):
@@ -68,7 +64,7 @@ def test_a_converted_file_reads_as_it_did(cli):
 
 
 def test_a_converted_file_keeps_its_packets_and_flows():
-    table = tmanom.read(V1.with_name("v2") / "traffic.parquet", measures="all")
+    table = tmanom.read(V2 / "traffic.parquet", measures="all")
     assert table.fillna(-1).to_dict("list") == {
         "A->B": [8000, 16000, 24000],
         "B->A": [4000, 4000, 4000],
@@ -80,7 +76,7 @@ def test_a_converted_file_keeps_its_packets_and_flows():
 
 
 def test_a_converted_file_of_series_needs_no_flag(cli):
-    path = V1.with_name("v3") / "series.parquet"
+    path = V3 / "series.parquet"
     assert json.loads(cli("inspect", path, "--format", "json").out)["of_series"]
     assert tmanom.read(path, measures="all").fillna(-1).to_dict("list") == {
         "Acme": [8000, 16000, 24000],
@@ -200,3 +196,21 @@ def test_version_2_knows_its_old_files_and_reads_again_those_that_it_summed_toge
         stamps = [Ledger(store).stamp_of(path) for path in ("x/a", "x/b", str(kept))]
         [share] = State(store, pd.Timestamp(0, tz="UTC"), ()).shares.pending().values()
     assert (stamps, share.file) == ([(1, 10), (2, 20), None], str(kept))
+
+
+def test_version_3_keeps_its_events_with_their_causes_and_answers(monitor, tmp_path):
+    shutil.copytree(V3, tmp_path, dirs_exist_ok=True)
+    [then] = json.loads((V3 / "events.json").read_text())["events"]
+    assert then["mark"]["verdict"] == "acknowledged"
+    assert then["contributors"][0]["match"]["src_port"] == 123
+    [now] = monitor("--events")["events"]
+    assert holds(now, then)
+    assert monitor("--status")["undelivered"]["webhook"] > 0
+    [silence], problems = Answers(tmp_path, Silence).read()
+    assert (silence.end, problems) == (pd.Timestamp("2026-01-07T20:00Z"), [])
+
+    flags = ["--bytes-column", "bytes", "--measures", "bits,packets", "--min-size", "10%"]
+    [closed] = monitor(V3 / "later.csv", *flags, "--now", "2026-01-07T21:00Z")["events"]
+    assert (closed["id"], closed["outcome"]) == (then["id"], "recovered")
+    assert closed["contributors"][0]["match"] == then["contributors"][0]["match"]
+    assert monitor("--status")["problems"] == []  # as an unreadable tracker would be
