@@ -3,6 +3,7 @@
 TMANOM_MACHINE_RUNS=300 makes a longer search, with a new seed each time.
 """
 
+import gzip
 import os
 import shutil
 import sqlite3
@@ -39,7 +40,7 @@ pytestmark = pytest.mark.slow
 STEP, DAY = pd.Timedelta(minutes=30), pd.Timedelta(days=1)
 START, HISTORY = pd.Timestamp("2025-01-08", tz="UTC"), 2 * DAY
 DARK, NOTICED_AFTER = "pop02", 7 * STEP  # a stale feed takes longest
-VEILS = (None, "missing", "frozen", "unread", "ahead")
+VEILS = (None, "missing", "frozen", "unread", "ahead", "counters")
 RUNS = int(os.environ.get("TMANOM_MACHINE_RUNS", "0"))
 
 
@@ -128,6 +129,8 @@ class Mishaps(RuleBasedStateMachine):
             is_dark = rows.columns.str.endswith(DARK)
             shown = {"missing": float("nan"), "frozen": week.iloc[0, is_dark].to_numpy()}
             rows.loc[:, is_dark] = shown.get(self.veil, 0)
+        if self.veil == "counters":
+            rows = rows.mul((times - self.outage) / STEP, axis=0).abs() + 1e12
         rows = rows.rename_axis(index="time", columns="flow")
         if self.is_records:
             rows = (rows * STEP.seconds / 8).stack().dropna().rename("octets").reset_index("flow")
@@ -263,13 +266,18 @@ class Mishaps(RuleBasedStateMachine):
     @precondition(lambda self: self.files)
     @rule(
         number=st.integers(1, 3),
-        harm=st.sampled_from(["repeat", "delete", "cut", "junk", "cell", "empty"]),
+        harm=st.sampled_from(["repeat", "pack", "delete", "cut", "junk", "cell", "empty"]),
     )
     def spoil(self, number, harm):
         path = self.files[-min(number, len(self.files))]
         text = path.read_text("latin-1")
         if harm == "repeat":
             self._write([text], ())
+            return
+        if harm == "pack":
+            packed = self.folder / f"{path.name}.gz"
+            packed.write_bytes(gzip.compress(path.read_bytes()))
+            os.utime(packed, (path.stat().st_mtime,) * 2)
             return
         self.unread.pop(path, None)
         self.growing = None if path == self.growing else self.growing
@@ -372,7 +380,7 @@ class Mishaps(RuleBasedStateMachine):
         assert self._count(f"bins WHERE start < {position} AND NOT misdated") <= kept
         assert self._count("bins WHERE misdated") <= kept
         assert self._count(f"share_bins WHERE start < {position}") == 0
-        assert self._count("files") <= self.serial
+        assert self._count("files") <= 2 * self.serial
         assert self._count("layouts") <= 4
 
     def _count(self, rows):

@@ -13,7 +13,7 @@ from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.records.bins import fill_zeros
 from tmanom.monitor.state.state import State
 from tmanom.pipeline import with_routing
-from tmanom.traffic.matrix import NO_NODE, TrafficMatrix
+from tmanom.traffic.matrix import TrafficMatrix
 
 _LEAD_IN = pd.Timedelta(hours=1)  # with two bins more, all that a quiet tick looks back on
 
@@ -31,10 +31,7 @@ class Inputs:
             return None
         if checkpoint.summed:
             fill_zeros(traffic)
-        if self.reading.links:
-            traffic = replace(traffic, network="links")
-        elif all(flow.destination == NO_NODE for flow in traffic.flows):
-            traffic = replace(traffic, network="series")
+        traffic = replace(traffic, network=self.reading.network)
         if self.reading.routing is not None:
             known = set(traffic.flows)
             listed = tuple(flow for flow in checkpoint.source_order if flow in known)

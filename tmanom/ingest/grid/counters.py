@@ -155,13 +155,13 @@ def from_cached_polls(rises: Floats) -> Bools:
     """
     positions, is_flat = np.arange(len(rises)), rises == 0
     last_rise = np.maximum.accumulate(np.where(is_flat, 0, positions))
-    run, intervals = np.roll(last_rise, 1), positions - np.roll(last_rise, 1)
-    usual = rises[run]  # before the repeats, if there are any
+    previous = np.roll(last_rise, 1)  # the interval before the repeats, if there are any
+    intervals, usual = positions - previous, rises[previous]
     makes_up = (intervals > 1) & (rises > (intervals - 0.5) * usual * _MIN_CATCH_UP)
     makes_up &= (rises < _MAX_CATCH_UP * intervals * usual) & (intervals <= _MAX_DIP_POLLS)
     makes_up &= rises > _MAX_ORDINARY_RISE * usual
     is_open = is_flat & (intervals == 1) & (usual > 0) & np.isnan(np.append(rises[1:], np.nan))
-    return np.asarray(makes_up | is_open | (is_flat & np.isin(last_rise, run[makes_up])))
+    return np.asarray(makes_up | is_open | (is_flat & np.isin(last_rise, previous[makes_up])))
 
 
 def in_cached_polls(rates: Floats) -> Bools:
@@ -197,9 +197,10 @@ def refuse_counters(traffic: TrafficMatrix, unit: float, context: Context) -> No
             "its values only rise, or wrap at 32 bits, as counters do. Give --counters. If they "
             "are rates, say so in their headings, as in A->B (bit/s)."
         )
-    for flow in (flow for flow, own in varying.items() if not (np.diff(own) < 0).any()):
-        is_day = np.count_nonzero(np.diff(varying[flow]) > 0) >= max(bins // 2 - 1, _MIN_BINS)
-        if is_day and _counts_up(varying[flow]):
+    rising = {flow: own for flow, own in varying.items() if not (np.diff(own) < 0).any()}
+    for flow, own in rising.items():
+        is_day = np.count_nonzero(np.diff(own) > 0) >= max(bins // 2 - 1, _MIN_BINS)
+        if is_day and _counts_up(own):
             raise context.error(
                 f"{flow} only rises, as a counter does. Give --counters, and end the headings "
                 "of any rates with their unit, as in A->B (bit/s)."

@@ -10,7 +10,8 @@ from tmanom.traffic.quantities import format_duration, parse_duration
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
 MICROSECOND = pd.Timedelta(microseconds=1)
-_STEADY_ROWS = 12
+_STEADY_ROWS = 12  # at another interval, which show that the collector's own has changed
+_JITTER = 0.3  # of a step, by which an interval may differ and still be one
 _USUAL_STEPS = SECOND * np.array(
     [1, 2, 5, 10, 15, 20, 30]
     + [60 * minutes for minutes in (1, 2, 3, 4, 5, 6, 10, 15, 20, 30)]
@@ -66,14 +67,16 @@ def step_between(times: Ints) -> int | None:
 def own_step(intervals: Ints, times: Ints, asked: int | None) -> int | None:
     """That asked for, unless readings clearly come more often. `intervals` are within series."""
     found = infer_step(intervals) or step_between(times)
-    return asked if asked and not (found and found < 0.7 * asked) else found
+    if not asked or (found and found < (1 - _JITTER) * asked):
+        return found
+    return asked
 
 
 def check_volumes(times: Ints, step: int, asked: int | None, name: str) -> None:
     """Refuse volumes at sorted, distinct `times` unless it is clear that each took one `step`."""
     ratios = np.round(np.diff(times) / step, 1)
     # A single long interval may be a missed bin.
-    if asked and len(ratios) > 1 and ratios.min() > 1.3 and np.ptp(ratios) < 0.3:
+    if asked and len(ratios) > 1 and ratios.min() > 1 + _JITTER and np.ptp(ratios) < _JITTER:
         every = format_duration((step_between(times) or step) * MICROSECOND)
         raise InputError(
             f"{name}: its volumes come every {every}, and the step is "
@@ -82,7 +85,7 @@ def check_volumes(times: Ints, step: int, asked: int | None, name: str) -> None:
     if asked or len(ratios) < _STEADY_ROWS:
         return
     runs = np.lib.stride_tricks.sliding_window_view(ratios, _STEADY_ROWS)
-    other = (runs == runs[:, :1]).all(axis=1) & (abs(runs[:, 0] - 1) > 0.3)
+    other = (runs == runs[:, :1]).all(axis=1) & (abs(runs[:, 0] - 1) > _JITTER)
     if other.any() and (ratios == 1).any():
         row = int(other.argmax())
         own, usual = (pd.Timedelta(microseconds=span) for span in (ratios[row] * step, step))
@@ -95,6 +98,7 @@ def check_volumes(times: Ints, step: int, asked: int | None, name: str) -> None:
 
 def snap(times: Ints, step: int) -> Ints:
     """Each time moved to the nearest point of the grid that fits them all."""
+    # As angles on the circle of one step, times that share a phase have a mean far from its centre.
     turn = np.exp(2j * np.pi * (times[:: len(times) // 50_000 + 1] % step) / step).mean()
     phase = round(np.angle(turn) / (2 * np.pi) * step / SECOND) * SECOND
     # A poller that runs a little late is still on the clock's grid.

@@ -165,7 +165,8 @@ def _in_one_unit(
         return values, None
     rate, volume, bare = range(3)
     kinds = np.array([bare if not unit else rate if unit.is_rate else volume for unit in units])
-    kinds, matters = kinds[codes], (values > 0) | (kinds[codes] != bare)
+    kinds = kinds[codes]
+    matters = (values > 0) | (kinds != bare)  # a bare 0 fits any unit
     usual = int(np.bincount(kinds[matters]).argmax())
     problems = {
         rate: "has no unit of rate, though other cells have one.",
@@ -174,6 +175,5 @@ def _in_one_unit(
     }
     require((kinds == usual) | ~matters, f"{problems[usual]} Give every cell a unit, or none.")
     bits = np.array([unit.bits if unit else 1.0 for unit in units])
-    return values * bits[codes], Unit(
-        1.0, bool(usual == rate), any(unit.is_foreign for unit in units if unit)
-    )
+    is_foreign = any(unit.is_foreign for unit in units if unit)
+    return values * bits[codes], Unit(1.0, is_rate=usual == rate, is_foreign=is_foreign)

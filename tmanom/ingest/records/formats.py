@@ -38,6 +38,7 @@ Clock = Literal["local", "utc", "offset", 1, 1_000, 1_000_000, 1_000_000_000]
 
 NO_TIME = r"[0.:T -]*|\d{5,}-\d\d-\d\d.*"  # zeros, or the year of an overflow
 _TICKS: tuple[Clock, ...] = (1, 1_000, 1_000_000, 1_000_000_000)
+_TICKS_OF_UNIT: dict[str, Clock] = {"m": 1_000, "u": 1_000_000, "n": 1_000_000_000}
 _ISO_TIME = re.compile(
     r"\d{4}[-/]\d\d[-/]\d\d[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(Z|[+-]\d\d(?::?\d\d)?)?"
 )
@@ -225,7 +226,7 @@ def _with_clocks(
         if found:
             clock = found.most_common(1)[0][0]
         elif unit:
-            clock = _TICKS[1 + "mun".index(unit[1].lower())]
+            clock = _TICKS_OF_UNIT[unit[1].lower()]
         else:
             is_numeric = any(_NUMBER.fullmatch(str(row.get(column))) for row in rows)
             clock = next(iter(clocks), 1 if is_numeric else "local")

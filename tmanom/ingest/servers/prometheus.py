@@ -1,10 +1,15 @@
 """Prometheus range queries, asked of a server in pieces or read from saved replies."""
 
+import json
+import re
+import reprlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from http import HTTPStatus
 from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,12 +28,20 @@ from tmanom.ingest.parsing.flows import labelled_flow
 from tmanom.ingest.readings import Long
 from tmanom.ingest.records.node_map import UNMAPPED, NodeMap, report_unmapped
 from tmanom.ingest.servers import promql
-from tmanom.ingest.servers.replies import Reply, Series, parse_reply
 from tmanom.ingest.servers.server import Server, span_to_ask
 from tmanom.traffic.interfaces import Interface
 from tmanom.traffic.matrix import Flow, TrafficMatrix
 from tmanom.traffic.quantities import parse_duration
 
+_MAX_SECONDS = 7e9
+# Some servers answer with more than was asked for, but only a wrong time lies this far off.
+_MAX_SECONDS_OFF = 365 * 86_400
+# Other warnings, such as one about a metric's name, leave the data whole.
+_STORE_FAILED = re.compile(
+    r"(?i)unavailable|deadline ?exceeded|rpc error|connection refused|remote.read|partial|truncated"
+    r"|no storeapis|(?:receive|fetch) series|failed to receive|context canceled|dial tcp"
+    r"|connection reset|\btime(?:d )?out\b|\bEOF\b"
+)
 # Far below the 11,000 that Prometheus allows: its timestamp() slows down sharply on long pieces.
 _MAX_POINTS = 288
 _MAX_SAMPLES = 500_000
@@ -39,6 +52,30 @@ _LEAD_POINTS = 3  # asked for before the span, to tell a cached poll by those be
 _MIN_SAMPLED_SHARE = 0.9  # of the rates around one that rests on fewer samples
 _MAX_HANDOVER_POINTS = 12  # at which a series and its successor are both still in range
 _DESCRIPTIONS = {"ifalias", "ifdescr", "description", "alias"}  # labels that operators edit
+
+
+class Series(NamedTuple):
+    labels: dict[str, str]
+    times: Floats  # seconds
+    values: Floats
+
+    @property
+    def name(self) -> str:
+        return json.dumps(self.labels)[:300]
+
+    @property
+    def identity(self) -> frozenset[tuple[str, str]]:
+        """Its labels without the metric's name, which functions drop."""
+        return frozenset(label for label in self.labels.items() if label[0] != "__name__")
+
+    def where(self, kept: Bools) -> "Series":
+        return Series(self.labels, self.times[kept], self.values[kept])
+
+
+class Reply(NamedTuple):
+    series: list[Series]
+    warnings: list[str]
+    partial: str | None  # why it may lack some of the data
 
 
 def read_prometheus(address: str, context: Context) -> TrafficMatrix:
@@ -103,7 +140,7 @@ def _ask(
 ) -> list[Series]:
     request = {"query": query, "start": piece[0], "end": piece[-1], "step": piece.step}
     answer = server.get("/api/v1/query_range", request, defaults=_WHOLE_REPLIES)
-    reply = parse_reply(answer.content, context, asked=piece)
+    reply = _parse_reply(answer.content, context, asked=piece)
     if answer.status_code == HTTPStatus.PARTIAL_CONTENT:
         reply = reply._replace(partial=reply.partial or "HTTP 206")
     wishes = _WHOLE_REPLIES | {name: own[-1].lower() for name, own in server.parameters.items()}
@@ -130,7 +167,7 @@ def read_replies(documents: Sequence[Document], context: Context) -> TrafficMatr
     parts = []
     for document in documents:
         file = context.about(document.name)
-        reply = parse_reply(document.text(), file)
+        reply = _parse_reply(document.text(), file)
         if reply.partial:
             file.refuse(f"it is a partial reply ({reply.partial}). Save it again.")
         elif found := _usable(reply.series, file):
@@ -333,3 +370,68 @@ def _matrix(parts: list[Long], context: Context) -> TrafficMatrix:
         sums = sums.mask(pd.DataFrame(np.isnan(traffic.values.T)).groupby(ends).any())
     flows = tuple(Flow(*flow) for flow in sums.index)
     return replace(traffic, flows=flows, values=np.ascontiguousarray(sums.to_numpy().T))
+
+
+def _parse_reply(text: str | bytes, context: Context, *, asked: range | None = None) -> Reply:
+    """`asked` are the times that a server was asked for."""
+    name, span = context.source, (0.0, _MAX_SECONDS)
+    if asked:
+        span = (max(asked[0] - _MAX_SECONDS_OFF, 0), asked[-1] + _MAX_SECONDS_OFF)
+    try:
+        reply = json.loads(text)
+        if reply.get("status") == "error":
+            raise InputError(f"{name} reports an error: {_one_line(reply['error'])}")
+        data = reply.get("data", reply)
+        if data["resultType"] != "matrix":
+            raise InputError(f"{name} has one instant only. Save a reply of /api/v1/query_range.")
+        parsed = [_series(result, span) for result in data["result"] if result.get("values")]
+        warnings = [_one_line(text) for text in reply.get("warnings") or ()]
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
+        raise InputError(
+            f"{name}: this is not a whole reply of Prometheus's /api/v1/query_range. "
+            "Check the address, or save the reply again."
+        ) from None
+    found = [series for series, _ in parsed if len(series.times)]
+    malformed = [(series, sample) for series, samples in parsed for sample in samples]
+    if malformed and not found and not asked:
+        raise InputError(f"{name}: its times are not seconds since 1970. Save the reply again.")
+    if malformed:
+        series, sample = malformed[0]
+        context.leave_out(
+            f"left out samples ({len(malformed):,}) with no value or no likely time in seconds "
+            f"since 1970, first {reprlib.repr(sample)} in {series.name}.",
+            len(malformed),
+        )
+    failures = filter(_STORE_FAILED.search, warnings)
+    return Reply(found, warnings, "isPartial" if reply.get("isPartial") else next(failures, None))
+
+
+def _series(result: Any, span: tuple[float, float]) -> tuple[Series, list[Any]]:
+    """The samples that are pairs with a time within `span`, and the others."""
+    samples = result["values"]
+    if not isinstance(samples, list):
+        raise TypeError("the samples are not a list")
+    pairs = [pair if type(pair) is list and len(pair) == 2 else (None, None) for pair in samples]
+    times, values = (_numbers([pair[end] for pair in pairs]) for end in (0, 1))
+    labels = {label: str(value) for label, value in result["metric"].items()}
+    is_timed = (times >= span[0]) & (times < span[1])
+    malformed = [samples[position] for position in np.flatnonzero(~is_timed)]
+    return Series(labels, times, values).where(is_timed), malformed
+
+
+def _numbers(cells: list[Any]) -> Floats:
+    if set(map(type, cells)) <= {str, int, float}:  # numpy would read null as NaN
+        with suppress(ValueError, OverflowError):
+            return np.array(cells, dtype=object).astype(float)
+    return np.array([_number(cell) for cell in cells])
+
+
+def _number(cell: Any) -> float:
+    with suppress(ValueError, TypeError, OverflowError):
+        if not isinstance(cell, bool):
+            return float(cell)
+    return np.inf  # so that it is reported
+
+
+def _one_line(text: object) -> str:
+    return " ".join(str(text).split())[:300]

@@ -136,9 +136,7 @@ def _find_layout(
     rows = [[] if _is_filler(row) else row for row in rows_by[ranked[0]]]
     if not any(rows):
         raise NoRowsError(f"{document.name}: it has no rows. Export it again.")
-    filled = [
-        row[: max((end for end, cell in enumerate(row, 1) if cell), default=0)] for row in rows
-    ]
+    filled = list(map(_without_empty_end, rows))
     width = _usual_width(filled)[0]
     first = next(number for number, row in enumerate(filled) if len(row) >= width)
     if needs_header:
@@ -153,6 +151,10 @@ def _split_line(line: str, separator: str) -> list[str]:
         return [line]
     check_size(1, len(cells) - 1)
     return [cell.strip(PADDING + "\n") for cell in cells]
+
+
+def _without_empty_end(row: list[str]) -> list[str]:
+    return row[: max((end for end, cell in enumerate(row, 1) if cell), default=0)]
 
 
 def _is_filler(row: list[str]) -> bool:
@@ -212,8 +214,8 @@ class _Body:
                     f"Put quotes around any cell that holds {self._layout.separator!r}."
                 )
             elif number == last and not self.ends_with_newline and 0 < len(row) < width:
-                begins_a_row = re.match(r"\d" if row[1:] else r"\d[\d\WT]*$", row[0].strip(PADDING))
-                problem = _CUT_SHORT if begins_a_row else ""
+                time = r"\d" if len(row) > 1 else r"\d[\d\WT]*$"
+                problem = _CUT_SHORT if re.match(time, row[0].strip(PADDING)) else ""
             if problem:
                 self._refuse(line, problem)
             fitted.append([""] * width if problem else row[:width] + [""] * (width - len(row)))

@@ -107,7 +107,9 @@ def _cacti_facts(document: Document) -> dict[str, str]:
     cells = (re.split(r'"? *[,;|\t] *"?', line.strip('" ')) for line in lines)
     rows = [row for line in cells if (row := [*filter(None, line)])]
     first_data = next((at for at, row in enumerate(rows) if re.match(r"\d+\D\d+\D", row[0])), 0)
-    header = rows[first_data - 1 :][:1]
+    if not rows:
+        return {}
+    header = rows[first_data - 1]
     rows = [row for row in rows[: first_data - 1] if len(row) < 4]
     values = [",".join(row[1:]) for row in rows]
     # A fact's value is the cell after its name or, where columns were moved, the one before.
@@ -115,7 +117,7 @@ def _cacti_facts(document: Document) -> dict[str, str]:
     facts = {column_key(key): value for key, value in pairs}
     if _CACTI_LAYOUT.match("\n".join([*values, ""])):
         facts = dict(zip(_CACTI_FACTS, values, strict=False))
-    return facts | {"header": header[0][0]} if len(facts.keys() & _CACTI_MARKS) > 1 else {}
+    return facts | {"header": header[0]} if len(facts.keys() & _CACTI_MARKS) > 1 else {}
 
 
 def _from_cacti(document: Document, context: Context) -> Export:
@@ -168,7 +170,8 @@ def _from_mrtg(document: Document, context: Context) -> Export:
     used = max((at for at, row in enumerate(rows) if row[1:] != ["0", "0"]), default=0)
     if used > fine:
         context.skip("its older rows are averages of 30 minutes and more.", used - fine)
-    kept = rows[: min(fine, used if used + 1 < len(rows) else len(rows))]
+    is_new = used + 1 < len(rows)
+    kept = rows[: min(fine, used) if is_new else fine]
     name = "" if context.options.links else named_by_file(document.name)[1].replace("_", " ")
     text = Document.of_rows(document.name, [["time", f"{name} in", f"{name} out"], *kept])
     return Export(text, pd.Timedelta(minutes=5), None if context.options.unit else Unit(8.0))

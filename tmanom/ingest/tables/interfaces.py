@@ -88,8 +88,9 @@ def _unit(heading: str, options: ReadOptions, *, of_rates: bool) -> str:
     word = _SIZE.search(heading)
     if not (word and (unit := find_unit(word[0]))) or (options.unit and not unit.is_rate):
         return ""
-    is_rate = not unit.is_rate and (of_rates or (unit.bits == 1 and not options.counters))
-    return f" ({word[0]}/s)" if is_rate else f" ({word[0]})"
+    # Bare bits are those of a second, unless they are counters.
+    means_rate = of_rates or (unit.bits == 1 and not options.counters)
+    return f" ({word[0]}/s)" if means_rate and not unit.is_rate else f" ({word[0]})"
 
 
 def _with_members(names: list[str]) -> tuple[str, ...]:

@@ -30,7 +30,8 @@ def with_units_row(table: TextTable, context: Context) -> TextTable:
     cells = [cell.strip("()[] -") for cell in table.row(0)]
     has_numbers = any(re.search(r"\d", cell) for cell in cells if cell[:3] not in ("UTC", "GMT"))
     # Where rows are counted from --start, one of dashes is a bin that was not measured.
-    if has_numbers or not (any(map(find_unit, cells)) or not (any(cells) or context.options.start)):
+    is_rule = not any(cells) and not context.options.start
+    if has_numbers or not (is_rule or any(map(find_unit, cells))):
         return table
     names = tuple(
         f"{heading} ({cell})" if find_unit(cell) or cell.startswith(("UTC", "GMT")) else heading
@@ -52,8 +53,8 @@ def without_footer(table: TextTable, time_column: int, context: Context) -> Text
         if not (is_summary or is_remark) and any(map(str.isdigit, time)):
             break
         # A remark is usual in a saved file, but in a feed it may be the error of a collector.
-        is_harmless = context.now is None if is_remark else is_summary
-        if TOTAL.fullmatch(time) or is_harmless:
+        is_suspect = is_remark and context.now is not None
+        if TOTAL.fullmatch(time) or ((is_summary or is_remark) and not is_suspect):
             context.skip(problem)
         else:
             context.leave_out(problem)

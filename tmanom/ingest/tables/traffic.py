@@ -115,13 +115,14 @@ def _report_unused(table: Table, headings: Headings, context: Context) -> None:
     if not (names := [table.names[position] for position in unused]):
         return
     context.skip(f"the columns {listed(names, 20)} are not read.", len(names))
-    measures = (headings, *headings.measures.values())
-    if headings.keys or not (unused := [at for at in unused if not _is_count(table.names[at])]):
+    unused = [position for position in unused if not _is_count(table.names[position])]
+    if headings.keys or not unused:
         return
     if len(unused) > len(headings.values):
         numbers = (table.names[position] for position in unused if holds_numbers(table, position))
         lost = [name for name in numbers if not SUMMARY.match(name)]
-        if len(lost) > (kept := sum(len(own.values) for own in measures)):
+        kept = sum(len(own.values) for own in (headings, *headings.measures.values()))
+        if len(lost) > kept:
             raise context.error(
                 f"{len(lost)} of its {len(lost) + kept} columns of numbers name no flow "
                 f"({listed(lost)}). {FLOW_HEADINGS} Remove those that are not traffic."
@@ -208,7 +209,7 @@ def _read_values(
     table: Table, headings: Headings, context: Context, *, is_beside: bool = False
 ) -> tuple[Floats, Unit | None]:
     """A column of units speaks of the first measure, and not of one that `is_beside` it."""
-    has_one = headings.keys and not (is_beside or headings.values[1:])
+    has_one = headings.keys and len(headings.values) == 1 and not is_beside
     if has_one and (column := find_column(table.names, "unit", "units")):
         cells = table.column(headings.values[0])
         numbers = cells.astype("str")
@@ -242,6 +243,5 @@ def _sampling_rates(table: Table, context: Context) -> Floats | int:
             raise context.error(f"--sampling-column {given!r} is not among its columns.")
         return 1
     cells = table.column(table.names.index(name)).astype("str")
-    return np.fmax(
-        parse_numbers(cells.str.replace("^1[:/]", "", regex=True).to_frame(), context)[0], 1
-    )
+    rates, _ = parse_numbers(cells.str.replace("^1[:/]", "", regex=True).to_frame(), context)
+    return np.fmax(rates, 1)

@@ -85,7 +85,10 @@ class LinkLoadFeed:
         return read_link_loads(source, self._reading, bins, self._routing, files)
 
     def _from_tail(self, path: Path, bins: TrafficMatrix, first_held: Floats) -> Floats | None:
-        """From the headings and last lines of a growing file, if those reach what is held."""
+        """From the headings and last lines of a growing file, if those reach what is held.
+
+        Reading 90 days of 74 links whole would add about 0.4 s to a tick of 1 s.
+        """
         known = ~np.isnan(first_held)
         for size in _TAILS if known.any() and path.suffix in (".csv", ".tsv", ".txt") else ():
             with TemporaryDirectory(prefix="tmanom-") as folder, held_back() as notes:
