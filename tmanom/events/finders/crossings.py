@@ -28,24 +28,27 @@ class Crossing(NamedTuple):
 class Crossings:
     def __init__(self, bins: Bins, bounds: Sequence[Bounds], keys: Keys, rules: Rules) -> None:
         self.by_row: dict[int, list[Crossing]] = defaultdict(list)
-        self._outages: tuple[Bounds, Bools] | None = None
+        self._outages: tuple[Crossing, Bools] | None = None
         for own in bounds:
             if own.measure not in bins.history.measures:
                 continue
             is_beyond = _beyond(bins, own, keys)
+            is_ever = is_beyond.any(axis=0)
+            is_beyond, crossed = is_beyond[:, is_ever], own.keys[is_ever]
             has_lasted = held(is_beyond.astype(np.float32), own.bins, 1) > 0
             if own.rule is None:
-                self._outages = own, is_beyond[own.bins :]
+                self._outages = Crossing(replace(own, bins=1), crossed), is_beyond[own.bins :]
             elif schedule := rules.rules[own.rule].schedule:
                 has_lasted[own.bins :] &= schedule.holds(bins.stretch.traffic.times)[:, None]
             for row in due_rows(bins, has_lasted[own.bins - 1 :]):
-                self.by_row[row].append(Crossing(own, own.keys[has_lasted[own.bins + row]]))
+                self.by_row[row].append(Crossing(own, crossed[has_lasted[own.bins + row]]))
 
     def dark_now(self, row: int) -> Crossing | None:
         """The nodes or links that are under their bounds in this bin, however briefly."""
         if self._outages is None or not (is_dark := self._outages[1][row]).any():
             return None
-        return Crossing(replace(self._outages[0], bins=1), self._outages[0].keys[is_dark])
+        bounds, keys = self._outages[0]
+        return Crossing(bounds, keys[is_dark])
 
 
 def _beyond(bins: Bins, bounds: Bounds, keys: Keys) -> Bools:
@@ -55,7 +58,8 @@ def _beyond(bins: Bins, bounds: Bounds, keys: Keys) -> Bools:
     rates = keys.rates(stretch.cells(bounds.measure), bounds.keys)
     slots = (stretch.clock % 1 * len(bounds.rates)).astype(np.intp)
     is_beyond = np.zeros((bounds.bins + len(bins), len(bounds.keys)), bool)
-    is_beyond[-len(rates) :] = bounds.sign * (rates - bounds.rates[slots]) > 0
+    passes = np.greater if bounds.sign > 0 else np.less
+    is_beyond[-len(rates) :] = passes(rates, bounds.rates.astype(np.float32)[slots])
     return is_beyond
 
 

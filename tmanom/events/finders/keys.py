@@ -77,20 +77,21 @@ class Keys:
                     yield np.ascontiguousarray(sums[:, block])
 
     def rates(self, cells: Floats, keys: Ints) -> Floats:
-        """Bins by `keys`: the sum of what was measured, or NaN where nothing was."""
+        """Bins by the sorted `keys`: the sum of what was measured, or NaN where nothing was."""
         rates = np.empty((len(cells), len(keys)), np.float32)
-        is_node = (keys > 0) & (keys < self._first_column)
-        is_column = (keys >= self._first_column) & (keys < self._first_group)
+        first_node, first_column, first_group = np.searchsorted(
+            keys, [1, self._first_column, self._first_group]
+        ).tolist()
+        nodes, columns = slice(first_node, first_column), slice(first_column, first_group)
         for rows in row_blocks(*cells.shape):
             block = cells[rows]
-            rates[rows, is_column] = block.take(keys[is_column] - self._first_column, axis=1)
-            if is_node.any():
-                rates[rows, is_node] = self._by_node(block)[:, keys[is_node] - 1]
-            for index in np.flatnonzero(~is_node & ~is_column).tolist():
-                key = int(keys[index])
-                rates[rows, index] = known_sum(
-                    block.take(self.members(key), axis=1) if key else block
-                )
+            rates[rows, columns] = block.take(keys[columns] - self._first_column, axis=1)
+            if first_node:
+                rates[rows, 0] = known_sum(block)
+            if first_node < first_column:
+                rates[rows, nodes] = self._by_node(block)[:, keys[nodes] - 1]
+            for index in range(first_group, len(keys)):
+                rates[rows, index] = known_sum(block.take(self.members(int(keys[index])), axis=1))
         return rates
 
     def _by_node(self, cells: Floats) -> Floats:
