@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import reduce
 from zoneinfo import ZoneInfo
 
 import numpy as np
-import pandas as pd
 
 from tmanom.arrays import Floats, Ints, column_blocks, known_median, known_quantiles
 from tmanom.detector.parameters import DetectorParameters
@@ -37,7 +37,7 @@ class Habits:
         cls, history: TrafficMatrix, zone: ZoneInfo, offset: float, parameters: DetectorParameters
     ) -> Habits:
         """`offset` is the rate that is added before a log."""
-        hours = _local_hours(history, zone)
+        hours = local_hours(history, zone)
         # Whole weeks that end with the history, so that a weekend lies in a week with weekdays.
         start = hours.max() + 1 - -(-(np.ptp(hours) + 1) // _WEEK) * _WEEK
         hours = hours - start
@@ -64,23 +64,23 @@ class Habits:
         """`columns` has the old flows in their order, and -1 for each new one between them."""
         return replace(self, columns=np.flatnonzero(columns >= 0)[self.columns])
 
-    def kept(self, traffic: TrafficMatrix, zone: ZoneInfo) -> tuple[Ints, Ints]:
-        """The rows and columns of the cells that keep to a habit."""
-        hours, rates = _local_hours(traffic, zone) % _WEEK, traffic.values[:, self.columns]
+    def kept(self, rates: Floats, hours: Ints) -> tuple[Ints, Ints]:
+        """The rows and columns of the cells that keep to a habit. `hours` are `local_hours`."""
+        hours, rates = hours % _WEEK, rates[:, self.columns]
         rows, places = np.nonzero((self.low[hours] <= rates) & (rates <= self.high[hours]))
         return rows, self.columns[places]
 
-    def removed(self, traffic: TrafficMatrix, zone: ZoneInfo) -> TrafficMatrix:
+    def removed(self, traffic: TrafficMatrix, hours: Ints) -> TrafficMatrix:
         if not len(self.columns):
             return traffic
         values = traffic.values.copy()
-        values[self.kept(traffic, zone)] = np.nan
+        values[self.kept(values, hours)] = np.nan
         return replace(traffic, values=values)
 
 
-def _local_hours(traffic: TrafficMatrix, zone: ZoneInfo) -> Ints:
+def local_hours(traffic: TrafficMatrix, zone: ZoneInfo) -> Ints:
     """Of each bin, from 1970."""
-    return np.asarray((traffic.clock(zone) - pd.Timestamp(0)) // pd.Timedelta(hours=1))
+    return traffic.clock(zone).to_numpy().astype("datetime64[h]").astype(np.intp)
 
 
 def _hourly(extreme: np.ufunc, rates: Floats, hours: Ints, offset: float) -> Floats:
@@ -95,11 +95,22 @@ def _hourly(extreme: np.ufunc, rates: Floats, hours: Ints, offset: float) -> Flo
 
 def _recurring(table: Floats, cycle: int) -> tuple[Floats, Floats]:
     """By hour of the cycle: what two thirds of the instances reach, and the second highest."""
-    ordered = np.sort(table.reshape(-1, cycle, table.shape[1]), axis=0)  # NaN goes last
-    count = np.count_nonzero(~np.isnan(ordered), axis=0)
+    ordered = _sorted(table.reshape(-1, cycle, table.shape[1]))
+    count = (~np.isnan(ordered)).sum(axis=0, dtype=np.int16)
     ranks = np.stack([count // 3, count - 2]).clip(0)
     most, second = np.take_along_axis(ordered, ranks, axis=0)
     return np.where(count >= _MIN_INSTANCES[cycle], most, np.nan), second
+
+
+def _sorted(instances: Floats) -> Floats:
+    """Along the first axis, NaN last. For so few, insertion is several times as fast as np.sort."""
+    ordered = instances.copy()
+    for last, instance in enumerate(ordered):
+        for earlier in ordered[:last]:
+            lower = np.fmin(earlier, instance)
+            np.maximum(earlier, instance, out=instance)
+            earlier[:] = lower
+    return ordered
 
 
 def _busy(table: Floats, cycle: int) -> Floats:
@@ -151,5 +162,7 @@ def _lasting(table: Floats, parameters: DetectorParameters) -> Floats:
 
 def _nearby(extreme: np.ufunc, table: np.ndarray, first: int, last: int) -> np.ndarray:
     """The extreme of the hours from `first` to `last` about each, round the cycle."""
-    found: np.ndarray = extreme.reduce([np.roll(table, -h, axis=0) for h in range(first, last + 1)])
+    wrapped = table[np.arange(first, len(table) + last) % len(table)]
+    shifted = (wrapped[shift : shift + len(table)] for shift in range(last - first + 1))
+    found: np.ndarray = reduce(extreme, shifted)
     return found

@@ -16,6 +16,7 @@ import pandas as pd
 
 from tmanom.arrays import Floats, Ints, pick, row_blocks
 from tmanom.detector.multiview import common_move, spans, statistic
+from tmanom.detector.multiview.habits import local_hours
 from tmanom.detector.multiview.series import PERIOD, Series
 from tmanom.detector.multiview.spans import LONG, Gains, Levels, Residuals
 from tmanom.detector.multiview.statistic import REST_LAG
@@ -83,7 +84,8 @@ class Run:
         subspace: Subspace,
         memory: Memory | None,
     ) -> None:
-        self.traffic, self.zone, self.series, self.subspace = traffic, zone, series, subspace
+        self.traffic, self.series, self.subspace = traffic, series, subspace
+        self.hours = local_hours(traffic, zone)
         self.width = width = traffic.bins_in(PERIOD)  # rows a period
         self.gains = Gains.of(width * traffic.step / _HOUR, series.parameters)
         gap = 0 if memory is None else (traffic.start - memory.end) // traffic.step
@@ -113,7 +115,7 @@ class Run:
 
     def watched(self, rows: slice) -> TrafficMatrix:
         """Those of the traffic's bins."""
-        return self.series.watched(self.traffic.rows(rows.start, rows.stop), self.zone)
+        return self.series.watched(self.traffic.rows(rows.start, rows.stop), self.hours[rows])
 
     def _voted(self, prior: Floats) -> Floats:
         def moves_of(rows: slice) -> Floats:

@@ -129,9 +129,10 @@ class MeasureScores:
             expected[own - first] = series.rates(logs)
             spread[own - first] = noise[:, span, series.flow_columns] * np.exp(logs) * series.unit
         if len(series.habits.columns):
-            bins = series.unexplained(run.traffic.rows(first - run.lead, stop - run.lead))
-            is_habit = series.habits.kept(bins, run.zone)
-            expected[is_habit] = bins.values[is_habit]
+            bins = slice(first - run.lead, stop - run.lead)
+            rates = series.unexplained(run.traffic.rows(bins.start, bins.stop)).values
+            is_habit = series.habits.kept(rates, run.hours[bins])
+            expected[is_habit] = rates[is_habit]
         return expected, spread
 
     def _forecast(self, rows: Ints, now: Floats, level: Floats, noise: Floats, span: int) -> Floats:

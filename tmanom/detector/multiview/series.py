@@ -76,9 +76,9 @@ class Series:
     def unexplained(self, traffic: TrafficMatrix) -> TrafficMatrix:
         return _unexplained(traffic, self.measure, self.per_bit)
 
-    def watched(self, traffic: TrafficMatrix, zone: ZoneInfo) -> TrafficMatrix:
+    def watched(self, traffic: TrafficMatrix, hours: Ints) -> TrafficMatrix:
         """The measure, less what bits explain of it, and without the cells that keep a habit."""
-        return self.habits.removed(self.unexplained(traffic), zone)
+        return self.habits.removed(self.unexplained(traffic), hours)
 
     @cached_property
     def groups(self) -> NodeGroups:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tmanom.arrays import Floats, Ints, has_unknown, known_mean, known_median, or_zero, pick
+from tmanom.detector.multiview.habits import local_hours
 from tmanom.detector.multiview.series import PERIOD, Series
 from tmanom.detector.multiview.views import (
     SecondView,
@@ -77,7 +78,7 @@ class Decomposition:
         self._parameters = parameters = series.parameters
         # Half-hour means hold the cycles that views share, and little of their noise.
         coarse = series.unexplained(history).coarser(history.bins_in(PERIOD))
-        coarse = _since_first_use(series.habits.removed(coarse, settings.zone))
+        coarse = _since_first_use(series.habits.removed(coarse, local_hours(coarse, settings.zone)))
         logs, rows = series.logs(coarse.values), coarse.present
         self._standardiser = Standardiser.fit(logs, coarse, parameters)
         departures, level = self._standardiser.departures(logs, coarse), known_median(logs)

@@ -33,9 +33,11 @@ TERMS = (
     *(
         Term(level, rose, span)
         for span in (SHORT, LONG)
-        for level in ("flow", "node", "consensus", "network")
+        for level in ("flow", "node", "network")
         for rose in (True, False)
     ),
+    Term("consensus", True, SHORT),  # a flood from many sources
+    Term("consensus", False, LONG),  # a drain, or a full link
     Term("shift", True, SHORT),
 )
 
@@ -105,13 +107,12 @@ def terms_of(
             return rises if term.rose else -rises
         if term.level == "shift":
             return _shift(span, series)
+        if term.level == "consensus" and term.rose:
+            return has_several * _consensus(span.relative, series)
         if term.level == "consensus":
-            agreed = has_several * _consensus(span.relative if term.rose else span.fall, series)
-            if term.span == LONG and not term.rose:
-                # A node's flows often sag together. A drain is deep, and a ceiling flat.
-                lost = -span.change[..., nodes] / residuals[LONG].expected[..., nodes]
-                agreed *= lost.clip(0) * flatness[:, None]
-            return agreed
+            # A node's flows often sag together. A drain is deep, and a ceiling flat.
+            lost = -span.change[..., nodes] / residuals[LONG].expected[..., nodes]
+            return has_several * _consensus(span.fall, series) * lost.clip(0) * flatness[:, None]
         own = span.rise if term.rose else span.fall
         if term.level == "node":
             borne_out = _borne_out(span, series) if term.span == SHORT else 1

@@ -14,6 +14,7 @@ import pandas as pd
 from msgspec import Struct
 
 from tmanom.arrays import Floats, Ints, has_unknown, known_mean, known_median, known_quantiles, pick
+from tmanom.detector.multiview.habits import local_hours
 from tmanom.detector.multiview.series import Series
 from tmanom.detector.parameters import DetectorParameters
 from tmanom.detector.settings import Settings
@@ -125,7 +126,8 @@ class BySameTime(Struct, frozen=True, eq=False, tag=True):
     fitted: Variates
 
     def variates(self, traffic: TrafficMatrix, zone: ZoneInfo) -> Floats:
-        traffic = self.series.watched(traffic.with_flows(self.series.flows), zone)
+        hours = local_hours(traffic, zone)
+        traffic = self.series.watched(traffic.with_flows(self.series.flows), hours)
         logs = _same_time_logs(self.name, traffic, self.usual, self.series, self.routing)
         standard = self.standardiser.standardised(logs, traffic)
         return self.fitted.transform_second(standard.astype(float) @ self.axes)
