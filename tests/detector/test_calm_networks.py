@@ -45,3 +45,25 @@ def test_a_glitch_of_the_whole_network_is_never_expected(factor):
     clean, found = scored(8), scored(8, slice(None), factor)
     usual, expected = (part.expected(slice(0, DAY))[0].sum(axis=1) for part in (clean, found))
     np.testing.assert_allclose(expected, usual, rtol=0.3)
+
+
+def test_constant_flows_hide_no_fall_of_those_that_follow_the_day():
+    traffic = calm_traffic(8, days=12)
+    is_constant = np.arange(len(traffic.flows)) % 5 < 3
+    noise = np.random.default_rng(0).normal(1, 0.03, (len(traffic), is_constant.sum()))
+    traffic.values[:, is_constant] = traffic.values[:, is_constant].mean(axis=0) / 5 * noise
+    model, day = fit(traffic.rows(0, 11 * DAY), SETTINGS).model, traffic.rows(11 * DAY, 12 * DAY)
+    day.values[DAY // 2 :, ~is_constant] *= 0.8
+    found = model.score(day, SETTINGS.zone)
+    assert found.q[DAY // 2] > 2 * model.limit
+    assert found.causes(DAY // 2)[0].level == "network"
+
+
+def test_a_total_that_lags_behind_its_flow_is_no_cause():
+    """After an hour and a half the flow's level has jumped, and the total's is still on its way."""
+    flows = fitted(8)[0].flows
+    found = scored(8, np.array([flow.origin == "P1" for flow in flows]), 3)
+    rows = range(INCIDENT.start + 2 * DAY // 24, INCIDENT.stop)
+    causes = [cause for row in rows for cause in found.causes(row) if cause.score > 1]
+    assert causes
+    assert not [cause for cause in causes if (cause.level, cause.span) == ("destination", "short")]

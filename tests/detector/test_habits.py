@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from calm import DAY, calm_traffic
 
+from tmanom.api import detect
 from tmanom.detector.fit import fit
 from tmanom.detector.options import DetectOptions
 from tmanom.detector.settings import Settings
@@ -78,3 +79,23 @@ def test_what_happened_once_is_no_habit():
     model = fit(traffic.rows(6 * DAY, 20 * DAY), SETTINGS).model
     found = model.score(traffic.rows(LAST_DAY.start, LAST_DAY.stop), SETTINGS.zone)
     assert found.q[rows[LAST_DAY]].min() > model.limit
+
+
+def test_a_night_that_is_nearly_closed_may_be_wholly_so():
+    traffic = changed(HOURS < 8, ONE_FLOW, 0.05)
+    model = fit(traffic.rows(6 * DAY, 20 * DAY), SETTINGS).model
+    day = changed(HOURS < 8, ONE_FLOW, 0).rows(LAST_DAY.start, LAST_DAY.stop)
+    assert model.score(day, SETTINGS.zone).q[: DAY // 3].max() < model.limit
+
+
+@pytest.mark.parametrize("habit", ["closed at night", "a weekly window"])
+def test_a_node_that_is_dark_by_habit_has_no_event(habit):
+    found = detect(changed(*HABITS[habit]).to_frame(), since=TRAFFIC.time_of(LAST_DAY.start))
+    assert not [event for event in found.events if event.start.hour < 10]
+
+
+def test_a_backup_that_moves_by_an_hour_is_no_event():
+    hours = np.where(np.arange(len(TRAFFIC)) < LAST_DAY.start, 2, 3)
+    traffic = changed(hours == HOURS, ONE_FLOW, 20)
+    found = detect(traffic.to_frame(), since=TRAFFIC.time_of(LAST_DAY.start))
+    assert not [event for event in found.events if event.start.hour < 6]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from calm import DAY, calm_traffic
 
+from tmanom.api import detect
 from tmanom.detector.fit import fit
 from tmanom.detector.options import DetectOptions
 from tmanom.detector.packing import pack, unpack
@@ -81,3 +82,11 @@ def test_a_series_that_has_come_to_stay_is_soon_normal():
     values[: 8 * DAY + NOON, ["P0" in flow for flow in MESH.flows]] = np.nan
     parts = RollingFit(MESH.time_of(10 * DAY)).advance(replace(MESH, values=values), SETTINGS)
     assert np.concatenate([part.q > part.model.limit for part in parts]).mean() < 0.05
+
+
+def test_a_flood_from_a_source_that_never_sent_is_a_page():
+    frame, onset = MESH.to_frame(), MESH.time_of(SINCE + NOON)
+    frame.loc[onset : MESH.time_of(SINCE + NOON + 5), "Z->P1"] = MESH.usual_total
+    events = detect(frame, since=MESH.time_of(SINCE)).events
+    pages = [event for event in events if event.severity == "critical"]
+    assert [(event.start, event.direction) for event in pages] == [(onset, "up")]

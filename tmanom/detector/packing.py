@@ -19,7 +19,7 @@ from tmanom.traffic.matrix import Flow
 from tmanom.traffic.measures import Measure
 
 # Raise it when a stored number changes its meaning. A model of another version is fitted anew.
-VERSION = 4
+VERSION = 5
 _CHECKSUM_BYTES = 4
 
 

@@ -41,6 +41,8 @@ class DetectorParameters:
     incident_share: float = 0.05
     # Logs added to a flow's deviation in its weight, so that no constant flow rules its nodes.
     weight_floor: float = 0.09
+    # Half-hourly steps. A flow's deviation beyond so many is its daily cycle, and costs no weight.
+    noise_steps: float = 2.0
     # Share of a view's mean variance. Same-time views are nearly collinear without it.
     ridge: float = 0.1
     # Canonical pairs by default. Later ones agree little better than chance.

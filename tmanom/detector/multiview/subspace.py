@@ -31,7 +31,7 @@ from tmanom.traffic.matrix import TrafficMatrix
 Correlate = Callable[[Floats, Floats, int, float], tuple[str, Variates]]
 _MOVES_A_COMPONENT = 3  # with fewer, the vote could follow one incident
 _PRIOR_ROWS = 24  # half hours: how much a series that is mostly unknown leans on the typical one
-_MIN_WITNESS_WEIGHT = 0.25  # of the mean: it leaves out the idle and the very bursty
+_MIN_WITNESS_WEIGHT = 0.25  # of the mean: it leaves out the idle, the constant and the very bursty
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -86,7 +86,9 @@ class Decomposition:
         # A flow below the offset is steady in logs, but says nothing.
         self._shares = 1 - parameters.log_offset / np.exp(level)
         self._shares[np.isnan(departures).all(axis=0)] = 0
-        precision = self._shares / (self._standardiser.deviation + parameters.weight_floor)
+        step = robust_deviation(departures[1::2] - departures[:-1:2], parameters)
+        noise = np.minimum(self._standardiser.deviation, parameters.noise_steps * step)
+        precision = self._shares / (noise + parameters.weight_floor)
         self._weights = np.square(precision, dtype=np.float32)
         moves = node_moves(departures, self._weights, series)
         self._voting = int(np.count_nonzero(~np.isnan(moves).all(axis=0)))
@@ -135,8 +137,9 @@ class Decomposition:
         fitted_flows = (variates[sample, :kept] @ flows[:kept]).astype(np.float32) - flow_bias
         fitted_moves = variates[:, :kept] @ moves[:kept] - _bias(self._moves, variates, moves)
         flow_noise = robust_deviation(self._flows[sample] - fitted_flows, parameters)
-        # A deep daily cycle makes a flow no worse a witness, as long as it keeps to it.
-        steadiness = np.square(self._shares / (flow_noise + parameters.weight_floor))
+        # The vote hides a change of the flows that share the common move, so those must witness it.
+        swing, floor = fitted_flows.std(axis=0), parameters.weight_floor
+        clarity = np.square(self._shares * (swing + floor) / (flow_noise + floor))
         return Subspace(
             method=self._method,
             components=count,
@@ -144,7 +147,7 @@ class Decomposition:
             correlations=self.correlations[: variates.shape[1]],
             standardiser=replace(self._standardiser, centres=centres),
             weights=self._weights,
-            witnesses=_witnesses(steadiness, parameters.max_voters),
+            witnesses=_witnesses(clarity, parameters.max_voters),
             loadings=loadings,
             flow_noise=flow_noise,
             move_loadings=moves,
@@ -180,9 +183,8 @@ def _total_departures(history: TrafficMatrix, usual: Floats, series: Series) -> 
 
 
 def _witnesses(weights: Floats, most: int) -> Ints:
-    steadiest = np.argsort(-weights, kind="stable")[: min(most, max(np.count_nonzero(weights), 1))]
-    is_steady = weights[steadiest] >= _MIN_WITNESS_WEIGHT * weights[steadiest].mean()
-    witnesses: Ints = steadiest[is_steady]
+    best = np.argsort(-weights, kind="stable")[: min(most, max(np.count_nonzero(weights), 1))]
+    witnesses: Ints = best[weights[best] >= _MIN_WITNESS_WEIGHT * weights[best].mean()]
     return witnesses
 
 
