@@ -90,6 +90,5 @@ def test_geant_runs_through_its_gaps_and_its_outlier(shared):
 def test_a_node_that_loses_over_half_is_a_drop(abilene):
     onset = pd.Timestamp("2004-03-09 14:00Z")
     abilene.loc[during(abilene, onset, "2h"), flows_from(abilene, "CHINng")] *= 0.4
-    (event,) = events_in(detect(abilene[:"2004-03-09"], since="2004-03-08"), onset, "2h")
-    assert (event.kind, event.where) == ("drop", "from CHINng")
-    assert event.start <= onset + pd.Timedelta("15min")
+    (event,) = events_in(detect(abilene[:"2004-03-09"], since="2004-03-08"), onset, "15min")
+    assert (event.start, event.kind, event.where) == (onset, "drop", "from CHINng")

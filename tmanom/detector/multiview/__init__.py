@@ -1,4 +1,4 @@
-"""The multi-view detector, in the order of docs/methods.md.
+"""The multi-view detector, in the order of docs/reference/methods.md.
 
 series, habits      What is watched, on one log scale, and what each flow does by the clock
 views, subspace     Step 1: the CCA of two views

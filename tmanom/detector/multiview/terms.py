@@ -4,7 +4,7 @@ With e the residual in logs, x̂ the expected rate, s its noise, and the change 
 
     rise       r / (s x̂ + rise_floor)
     fall       -e x̂ / (s x̂ + log_offset)
-    consensus  Σ clip(vote, ± max_vote) / √n, over a node's n flows
+    consensus  Σ clip(vote, ± max_vote) / √n, over a node's n flows; sudden rises and slow falls
     shift      √(an origin's top fall · the rise that matches it best)
 """
 
