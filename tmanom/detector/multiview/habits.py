@@ -53,11 +53,9 @@ class Habits:
             found = np.flatnonzero(~np.isnan(low).all(axis=0))
             busy = known_quantiles(highs[:, found], _BUSY)
             # Nearly closed is as good as closed: so little traffic is mostly noise.
-            low = np.exp(low[:, found]) - np.exp(busy) / parameters.deepest_night
-            high = np.exp(high[:, found])
-            return columns.start + found, *(
-                np.roll(ends - offset, start, 0) for ends in (low, high)
-            )
+            low = np.exp(low[:, found]) - offset - np.exp(busy) / parameters.deepest_night
+            high = np.exp(high[:, found]) - offset
+            return columns.start + found, np.roll(low, start, 0), np.roll(high, start, 0)
 
         blocks = in_parallel(of_block, column_blocks(len(sample), len(history.flows)))
         return cls(*(np.concatenate(parts, axis=-1) for parts in zip(*blocks, strict=True)))

@@ -112,7 +112,8 @@ def terms_of(
         if term.level == "consensus":
             # A node's flows often sag together. A drain is deep, and a ceiling flat.
             lost = -span.change[..., nodes] / residuals[LONG].expected[..., nodes]
-            return has_several * _consensus(span.fall, series) * lost.clip(0) * flatness[:, None]
+            share: Floats = has_several * lost.clip(0) * flatness[:, None]
+            return share * _consensus(span.fall, series)
         own = span.rise if term.rose else span.fall
         if term.level == "node":
             borne_out = _borne_out(span, series) if term.span == SHORT else 1
