@@ -103,7 +103,7 @@ class DetectorParameters:
     # Weight of slow rises. Healthy traffic grows over a day.
     drift_weight: float = 0.55
     # Weight of a node's sudden falls. Healthy traffic dips as a transfer ends.
-    dip_weight: float = 0.8
+    dip_weight: float = 0.55
     # Power of the norm over terms: the strongest leads, and others that agree add to it.
     q_power: float = 4.0
     # Times the root of the median Q: the limit for one alarm a day.
