@@ -99,8 +99,9 @@ def weight(term: Term, parameters: DetectorParameters) -> float:
         return parameters.burst_weight
     if term.rose == (term.span == LONG):
         return parameters.drift_weight if term.rose else parameters.dip_weight
-    # Several flows stand behind a consensus, so it counts in Q as two terms do.
-    return float(2 ** (1 / parameters.q_power)) if term.level == "consensus" else 1.0
+    # Several flows stand behind these, so each counts in Q as two terms do.
+    is_shared = term.level == "consensus" or (term.level == "node" and term.rose)
+    return float(2 ** (1 / parameters.q_power)) if is_shared else 1.0
 
 
 def weighted(strongest: Iterable[tuple[Term, Floats]], parameters: DetectorParameters) -> Floats:

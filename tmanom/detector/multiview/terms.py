@@ -95,6 +95,7 @@ def terms_of(
     flows, nodes, filters = series.flow_columns, series.node_columns, series.filters
     # The total of one flow is that flow, and must not count again at a node's weight.
     has_several = (series.sizes > 1).astype(np.float32)
+    borne_out = [has_several * _borne_out(span, series) for span in evidence]
     along_routes: dict[int, Floats] = {}
 
     def values_of(term: Term) -> Floats:
@@ -116,8 +117,7 @@ def terms_of(
             return share * _consensus(span.fall, series)
         own = span.rise if term.rose else span.fall
         if term.level == "node":
-            borne_out = _borne_out(span, series) if term.span == SHORT else 1
-            return has_several * borne_out * own[..., nodes]
+            return borne_out[term.span] * own[..., nodes]
         return own[..., flows] if term.level == "flow" else own[..., -1:]
 
     return {term: values_of(term) for term in terms}
@@ -129,13 +129,13 @@ def link_changes(residuals: Residuals, series: Series) -> tuple[Floats, Floats]:
     return (np.exp(error) - 1) * expected, noise * expected
 
 
-def _borne_out(short: Evidence, series: Series) -> Floats:
+def _borne_out(span: Evidence, series: Series) -> Floats:
     """The share of each total's change that its flows' changes add up to.
 
-    A total's level may lag behind a flow's that has jumped, and that is no change of the others.
+    A total may lag behind a flow that has jumped or come back, and that is no change of the others.
     """
-    total = short.change[..., series.node_columns]
-    summed = series.groups.sum(short.change[..., series.flow_columns])
+    total = span.change[..., series.node_columns]
+    summed = series.groups.sum(span.change[..., series.flow_columns])
     share: Floats = (summed * total / (np.square(total) + _TINY)).clip(0, 1)
     return share
 
