@@ -66,7 +66,7 @@ class DetectorParameters:
     # Noise that does not shrink with the traffic, beside that which does, at the usual load.
     fixed_noise: float = 0.5
     # Multiple of the departure from the long level. A larger short residual is a return to it.
-    return_ratio: float = 3.0
+    return_ratio: float = 2.0
     # Factor. A short level that is further from the long one may be an incident's own.
     far_factor: float = 2.0
     # Times the noise. With the network further out, the common move is no forecast.
