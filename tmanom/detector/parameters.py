@@ -41,6 +41,8 @@ class DetectorParameters:
     incident_share: float = 0.05
     # Logs added to a flow's deviation in its weight, so that no constant flow rules its nodes.
     weight_floor: float = 0.09
+    # Half-hourly steps. A flow's deviation beyond so many is its daily cycle, and costs no weight.
+    noise_steps: float = 2.0
     # Share of a view's mean variance. Same-time views are nearly collinear without it.
     ridge: float = 0.1
     # Canonical pairs by default. Later ones agree little better than chance.
@@ -64,7 +66,7 @@ class DetectorParameters:
     # Noise that does not shrink with the traffic, beside that which does, at the usual load.
     fixed_noise: float = 0.5
     # Multiple of the departure from the long level. A larger short residual is a return to it.
-    return_ratio: float = 3.0
+    return_ratio: float = 2.0
     # Factor. A short level that is further from the long one may be an incident's own.
     far_factor: float = 2.0
     # Times the noise. With the network further out, the common move is no forecast.

@@ -100,7 +100,7 @@ def weight(term: Term, parameters: DetectorParameters) -> float:
     if term.rose == (term.span == LONG):
         return parameters.drift_weight if term.rose else parameters.dip_weight
     # Several flows stand behind these, so each counts in Q as two terms do.
-    is_shared = term.level == "consensus" or (term.level in ("node", "shift") and term.rose)
+    is_shared = term.level == "consensus" or (term.level == "node" and term.rose)
     return float(2 ** (1 / parameters.q_power)) if is_shared else 1.0
 
 
