@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from tmanom.arrays import Floats
 from tmanom.events.change import Inference
@@ -151,7 +151,7 @@ class Track:
 
     @property
     def outcome(self) -> Outcome | None:
-        return None if self.state == "active" or self.state == "returning" else self.state
+        return None if self.is_open else cast(Outcome, self.state)
 
     @property
     def _never_ages(self) -> bool:

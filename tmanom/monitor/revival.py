@@ -13,7 +13,7 @@ from tmanom.events.history import History, local_days
 from tmanom.events.location import Location
 from tmanom.events.opening import shares_of
 from tmanom.events.parameters import DAY, EventParameters
-from tmanom.events.track import Extent, Peak, Track, LinkVerdict
+from tmanom.events.track import Extent, LinkVerdict, Peak, Track
 from tmanom.traffic.matrix import Flow
 from tmanom.traffic.measures import Measure
 
