@@ -19,6 +19,8 @@ from tmanom.events.location import NETWORK, Location
 from tmanom.events.memory import Spell
 from tmanom.traffic.matrix import Flow
 
+_CHANCE_FALL = 2.5  # a fall that is this many times smaller than the rise beside it is chance
+
 
 class Suspect:
     """A series that the detector named, against its forecast and against the rates just before."""
@@ -31,7 +33,7 @@ class Suspect:
         if cause.level == "shift":  # it is told from its fall, whose rise may be chance
             fall, rise = self.slow.gap[cause.columns[[0, -1]]]
             self.columns = cause.columns[:1]
-            if rise > now.limits.much_worse * -fall:  # then the fall is chance
+            if rise > _CHANCE_FALL * -fall:
                 self.sign, self.columns = 1, cause.columns[-1:]
         elif now.columns.network == "links":  # a node's routes may cross nearly all links
             votes = self.sign * (self.slow.gap / self.slow.noise)[cause.columns]
@@ -126,7 +128,7 @@ def _first_bin(change: Change) -> Bin:
     now, part, seen = change.seen.now, change.parts[0], change.seen
     before = now.history.between(now.start - max(now.limits.together, 2 * now.bins.step), now.start)
     gaps = part.sign * (before.sum(part.columns, seen.measure) - seen.reference[part.columns].sum())
-    has_it = gaps > now.limits.relapse_share * seen.size(part.columns, part.sign)
+    has_it = gaps > now.limits.onset_share * seen.size(part.columns, part.sign)
     return now.bins[now.row - int(np.cumprod(has_it[::-1]).sum())] if has_it[-1:].any() else now
 
 

@@ -69,7 +69,7 @@ def _is_fuller(change: Change, follower: Follower, masks: dict[int, Bools]) -> b
         if _growth(track) * before > limits.much_worse * change.size:
             return False
     if change.inference and track.inference:
-        has_grown = change.size > track.inference.size / (1 - limits.named_share)
+        has_grown = change.size > limits.regrowth * track.inference.size
         return has_grown and follower.share_in(masks) > limits.named_share
     is_wider = change.width > len(follower.columns) or (
         change.is_move and track.direction != "moved"

@@ -167,7 +167,7 @@ def _is_real(change: Change, past: Past, baseline: Baseline, columns: Ints, sign
     seen, now, limits = change.seen, change.seen.now, change.began.limits
     expected = float(baseline.at(np.array(now.clock)))
     noise = np.clip(
-        past.usual_step(sign), limits.least_change * expected, limits.real_share * expected
+        past.usual_step(sign), limits.least_change * expected, limits.most_noise * expected
     )
     least = max(limits.real_share * seen.size(columns, sign), float(noise))
     if sign < 0:

@@ -20,6 +20,10 @@ class EventParameters:
     real_share: float = 1 / 3
     # Share of its place's traffic under which a change is none, however calm that is.
     least_change: float = 0.05
+    # The same at most, however noisy it is.
+    most_noise: float = 1 / 3
+    # Share of a change that a bin must have had, for the change to have begun by then.
+    onset_share: float = 0.7
     # Deviations by which a flow has plainly changed, and so the most that it says in a vote.
     significant: float = 3.0
     # Share of a flow's rate that stands in for its noise, where the method knows none.
@@ -52,6 +56,10 @@ class EventParameters:
     node_share: float = 1 / 3
     # Share of the network's traffic whose sudden change, spread over many nodes, is the network's.
     network_jump: float = 1 / 3
+    # Share of the network's change that flows which avoid a router must have, or it is to blame.
+    bystander_share: float = 1 / 3
+    # Factor by which a route's loads may miss a link's change, and still account for it.
+    route_fit: float = 3.0
     # Share of a gain that must have left elsewhere, for a move. The rest may be new traffic.
     move_fit: float = 0.5
     # Share of a loss that must have arrived elsewhere. It is more, since a move hides a loss.
@@ -78,6 +86,8 @@ class EventParameters:
     together: timedelta = 45 * MINUTE
     # Unrelated places that must fail together to be one event. Two do so by chance.
     many_places: int = 3
+    # Factor by which a change inferred from links must grow, to be inferred anew.
+    regrowth: float = 1.5
     # Share of a wider place's change that an event must hold, to stay at its own place.
     explained_share: float = 0.8
     # Multiple of a known size that is news. The daily cycle alone can double a change.
@@ -101,6 +111,10 @@ class EventParameters:
     relapse_share: float = 0.7
     # It must also be further than noise alone goes in this long.
     noise_span: timedelta = 8 * HOUR
+    # Share of a loss that the traffic must have regained, whatever its baseline has done.
+    regained_share: float = 1 / 3
+    # Multiple of an event's mean size beyond which one bin adds no more to that mean.
+    most_learned: float = 2.5
     # Share of its usual high under which a place is idle by habit, so that a loss cannot be seen.
     idle_share: float = 0.05
     # Traffic must stay back for a share of the event's length, within these bounds.

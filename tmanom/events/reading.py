@@ -217,7 +217,7 @@ class Reading:
             due = as_it_began = max(due, baseline.busy)
         if days:
             rate = max(rate, (1 - loss) * as_it_began)
-        return bool(reading.observed[row] >= rate + limits.real_share * loss * due)
+        return bool(reading.observed[row] >= rate + limits.regained_share * loss * due)
 
     def share_left(self, row: int) -> float:
         """Of the first side's baseline."""
@@ -243,6 +243,6 @@ class Reading:
             if self._limits.bursty_rest * size < departure < math.inf and not reading.is_covered:
                 if departure >= self._limits.relapse_share * size:
                     rate += (reading.observed[row] - rate) / min(track.bins, _LAST_BINS)
-                size += (min(departure, self._limits.much_worse * size) - size) / track.bins
+                size += (min(departure, self._limits.most_learned * size) - size) / track.bins
                 track.extents[index] = Extent(size, rate)
         track.share_left = self.share_left(row)

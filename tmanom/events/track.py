@@ -221,7 +221,7 @@ class Track:
             return
         if self.paged_at is not None:
             self.eased_impact = max(self.eased_impact, seen.impact)
-            is_late = self.paged_at - self.start > limits.accept_after  # then it has its own day
+            is_late = self.paged_at - self.start > limits.ease_after / 2  # then it has its own day
             age = end - (self.paged_at if is_late else self.start)
             if age >= limits.ease_after and is_there and not seen.is_dark:
                 self._ease(end)

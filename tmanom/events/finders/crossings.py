@@ -86,10 +86,10 @@ def onset(now: Bin, columns: Ints, bounds: Bounds, spells: Sequence[Spell]) -> B
     if bounds.sign < 0:
         is_told = usual > now.limits.idle_share * usual.max(initial=0)
         left = min(observed / (past.usual or np.inf), 1)
-        has_it = rates <= usual * (left + now.limits.real_share * (1 - left))
+        has_it = rates <= usual * (1 - now.limits.onset_share * (1 - left))
     else:
         is_told = np.ones(len(rows), bool)
-        has_it = rates - usual >= (1 - now.limits.real_share) * (observed - past.usual)
+        has_it = rates - usual >= now.limits.onset_share * (observed - past.usual)
     is_told &= ~np.isnan(rates)
     last_normal = max(np.flatnonzero(is_told & ~has_it), default=-1)
     first = min(

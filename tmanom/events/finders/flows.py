@@ -104,7 +104,7 @@ def _is_one_router(part: Part, seen: Comparison, share: float) -> bool:
     columns, lead = seen.now.columns, part.columns[(part.sign * seen.gap[part.columns]).argmax()]
     for node in {*columns.flows[lead]} - columns.hubs:
         others = np.flatnonzero(~columns.at(Location.router(node)))
-        least = seen.now.limits.real_share * share * seen.reference[others].sum()
+        least = seen.now.limits.bystander_share * share * seen.reference[others].sum()
         if len(others) and seen.size(others, part.sign) < least:
             return True
     return False

@@ -16,7 +16,7 @@ from tmanom.events.finders.hypotheses import Hypotheses, Hypothesis
 from tmanom.events.finders.rerouting import hypotheses_for
 from tmanom.events.location import NETWORK, Location
 from tmanom.events.memory import Spell
-from tmanom.events.parameters import DAY
+from tmanom.events.parameters import DAY, MOST
 from tmanom.traffic.interfaces import Interface
 from tmanom.traffic.matrix import Flow
 
@@ -26,11 +26,10 @@ _MAX_AT_ONCE = 4  # changes in one bin that are tried, the plainest first
 def on_links(links: Ints, seen: Comparison, down: Collection[Flow]) -> Change:
     """The change that those links are part of, while the links `down` have failed."""
     own, factor = seen.gap[links], common_factor(seen)
-    if (drain := draining(seen)) and 2 * np.abs(own[_is_in(drain, links)]).sum() > np.abs(
-        own
-    ).sum():
+    sizes, drain = np.abs(own), draining(seen)
+    if drain and sizes[_is_in(drain, links)].sum() > MOST * sizes.sum():
         return drain
-    plainly = _along_path(seen, int(links[np.abs(own).argmax()]))
+    plainly = _along_path(seen, int(links[sizes.argmax()]))
     is_common = _is_most((factor - 1) * float(seen.reference.sum()), seen)
     if is_common and not 1 / 2 < factor < 2 and (factor - 1) * own.sum() > 0:
         return _of_network(seen, plainly)
@@ -94,7 +93,7 @@ def _by_routes(
             break
         loads = hypotheses.loads(ranked[0])
         share = now.bins.widened(loads)[links] @ own / (own @ own)
-        if now.limits.named_share < share < now.limits.much_worse:
+        if 1 / now.limits.route_fit < share < now.limits.route_fit:
             if ranked[0].location != NETWORK:
                 return _of_flows(ranked, hypotheses, seen)
             if _is_most(float(loads.sum()), seen):
@@ -113,12 +112,9 @@ def _of_flows(
         size, at_place[best.flows[0]] = size / 2, False
     modelled_loads = hypotheses.loads(best)
     loads = now.bins.widened(modelled_loads)
-    is_touched = np.abs(loads) > np.minimum(
-        now.limits.named_share * np.abs(loads).max(), seen.noise
-    )
-    is_main = (np.abs(loads) > now.limits.named_share * np.abs(loads).max()) & (
-        loads * seen.gap > 0
-    )
+    least, is_seen = now.limits.named_share * np.abs(loads).max(), loads * seen.gap > 0
+    is_touched = is_seen & (np.abs(loads) > np.minimum(least, seen.noise))
+    is_main = is_seen & (np.abs(loads) > least)
     parts = tuple(
         Part(Location.on(now.columns.named(columns)), sign, columns)
         for sign in (1, -1)
@@ -142,9 +138,7 @@ def _of_flows(
         seen=seen,
         began=now,
         kind="shift" if is_move else None,
-        touched=link_loads(
-            now, np.flatnonzero(is_touched & (loads * seen.gap > 0)), seen.reference
-        ),
+        touched=link_loads(now, np.flatnonzero(is_touched), seen.reference),
         inference=inference,
         alternatives=tuple(rival.location for rival in rivals),
     )

@@ -76,7 +76,7 @@ def lost_move(now: Bin, follower: Follower, reading: Reading) -> Change | None:
     gone, noise = seen.size(new, -1), float(np.linalg.norm(seen.noise[new]))
     if gone <= max(limits.significant * noise, MOST * moved):
         return None
-    if seen.size(old, 1) > limits.real_share * gone:
+    if seen.size(old, 1) > limits.regained_share * gone:
         return None
     part = flows.place_of(int(new[seen.gap[new].argmin()]), -1, seen, ())
     if seen.size(part.columns, -1) < limits.real_share * gone:
