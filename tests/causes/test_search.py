@@ -3,17 +3,22 @@
 import json
 import re
 import socket
-from ipaddress import ip_address, ip_network
+from ipaddress import IPv6Address, ip_address, ip_network
 from pathlib import Path
+from types import SimpleNamespace
 
 import attacks
+import duckdb
 import pandas as pd
 import pytest
 import services
 from attacks import ACK, BUSY, ESTABLISHED, NTP, SYN, VICTIM, added, as_nfdump, timed, usual
 from collected import MIDNIGHT, write
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 
 from tmanom import web
+from tmanom.causes import dialects
 from tmanom.causes.inquiry import Inquiry
 from tmanom.causes.question import Question, Rates
 from tmanom.ingest.files.documents import Document
@@ -263,6 +268,23 @@ def test_a_prefix_is_named_only_for_more_records_than_chance_gives(cause, count,
     rise = added(DURING, 0.6, count, dst=lambda n: f"100.64.2.{n % 64}", **ordinary)
     prefixes = [own.match.get("dst_addr", "") for own in cause(NOW, rise).contributors]
     assert any("/" in prefix for prefix in prefixes) == is_named
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.ip_addresses(), st.integers(0, 255))
+def test_addresses_are_read_as_the_standard_library_reads_them(address, blanked):
+    if address.version == 6:
+        groups = (0xFFFF << 16 * group for group in range(8) if blanked >> group & 1)
+        address = IPv6Address(int(address) & ~sum(groups))
+        assume(address.ipv4_mapped is None)
+    select = SimpleNamespace(text=lambda _: "$1")
+    query = f"SELECT {', '.join(dialects.DuckDB().address(select, 'address'))}"
+    expected = divmod(int(address), 1 << 64) if address.version == 6 else (int(address), 0)
+    with duckdb.connect() as database:
+        database.execute(dialects.DUCKDB_MACROS)
+        for text in (str(address), address.exploded.upper()):
+            assert database.execute(query, [text]).fetchone() == expected
+        assert database.execute(query, [f"{address}x"]).fetchone()[1] == 0
 
 
 def test_it_says_why_it_cannot_tell(tmp_path, cause, caplog):

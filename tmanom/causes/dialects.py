@@ -39,7 +39,7 @@ class DuckDB(Dialect):
         is_ipv6 = f"NOT contains({text}, '.') AND contains({text}, ':')"
         return (
             f"coalesce(if({is_ipv6}, ipv6_half(trim({text}), 1), ipv4_number({text})), 0)",
-            f"coalesce(if({is_ipv6}, ipv6_half(trim({text}), 17), 0), 0)",
+            f"coalesce(if({is_ipv6}, ipv6_half(trim({text}), 5), 0), 0)",
         )
 
     def one_row_each(self, rows: str, values: Sequence[str]) -> str:
@@ -50,20 +50,24 @@ class DuckDB(Dialect):
 
 
 # DuckDB's own type for addresses is in an extension, which would have to be downloaded.
+# A macro computes an argument anew wherever it names it, so each costly one is named once.
 DUCKDB_MACROS = """
-    CREATE MACRO from_octets(o) AS ((o[1]::UBIGINT * 256 + o[2]) * 256 + o[3]) * 256 + o[4];
+    CREATE MACRO from_digits(digits, base) AS
+        list_reduce(digits::UBIGINT[], lambda number, digit: number * base + digit);
     CREATE MACRO ipv4_number(address) AS coalesce(
-        from_octets(TRY_CAST(string_split(replace(address, '::ffff:', ''), '.') AS UTINYINT[])),
+        from_digits(
+            TRY_CAST(string_split(replace(address, '::ffff:', ''), '.') AS UTINYINT[4]), 256
+        ),
         TRY_CAST(address AS UINTEGER)
     );
-    CREATE MACRO hex_digits(groups) AS
-        array_to_string([lpad(part, 4, '0') FOR part IN string_split(groups, ':')], '');
-    CREATE MACRO ipv6_digits(head, tail) AS
-        rpad(hex_digits(head), (32 - length(tail))::INTEGER, '0') || tail;
-    CREATE MACRO ipv6_half(address, first) AS TRY_CAST('0x' || substring(ipv6_digits(
-        split_part(address, '::', 1),
-        if(split_part(address, '::', 2) = '', '', hex_digits(split_part(address, '::', 2)))
-    ), first, 16) AS UBIGINT)
+    CREATE MACRO ipv6_in_full(address) AS replace(
+        address, '::', repeat(':', 9 - strlen(address) + strlen(replace(address, ':', '')))
+    );
+    CREATE MACRO ipv6_groups(address) AS TRY_CAST(
+        string_split('0x0' || replace(ipv6_in_full(address), ':', ':0x0'), ':') AS USMALLINT[8]
+    )::USMALLINT[];
+    CREATE MACRO ipv6_half(address, first) AS
+        from_digits(ipv6_groups(address)[first:first + 3], 65536)
 """
 
 
