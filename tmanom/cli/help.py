@@ -76,7 +76,7 @@ class Command(TyperCommand):
             title: [(usage_of(flag), meaning_of(flag)) for flag in flags]
             for title, flags in sections.items()
         }
-        meanings = [getattr(argument, "help", "") for argument in arguments]
+        meanings = [getattr(argument, "help", None) or "" for argument in arguments]
         rows[next(iter(rows))][:0] = zip(names, meanings, strict=True)
         for title, section in rows.items():
             with formatter.section(title):
@@ -88,5 +88,7 @@ def usage_of(flag: TyperOption) -> str:
 
 
 def meaning_of(flag: TyperOption) -> str:
+    if flag.required:
+        return f"{flag.help} Required."
     has_default = flag.default not in (None, "") and not flag.is_flag
     return f"{flag.help} Default: {flag.default}." if has_default else str(flag.help)
