@@ -18,9 +18,10 @@ from tmanom.traffic.measures import Measure
 Ends = tuple[str | None, str | None]  # an origin and a destination, where None is any node
 Bins = Callable[[pd.Timestamp, pd.Timestamp], TrafficMatrix | None]  # the traffic of a span
 
-_BEFORE = pd.Timedelta(minutes=30)  # long enough to even out single transfers
+# Each bin compared is read again and held in memory, so they are few.
+_BEFORE = pd.Timedelta(minutes=20)  # long enough to even out single transfers
 _LOOK_BACK = pd.Timedelta(hours=6)  # for a calm time, past a slow onset or an earlier wave
-_SPREAD_BINS, _LATEST_BINS = 6, 3  # that stand for a whole event, or for its present
+_DURING_BINS = 3  # that stand for a whole event, or for its present
 _CALM_SHARE = 0.2  # of the change; a bin that departs less from the baseline is usual
 _PRESENT_SHARE = 1 / 3  # of the change; a bin that departs more shows the event
 
@@ -64,14 +65,15 @@ def question_of(
         return None
     past, own = (_Place(traffic, followed, event.measure, zone) for traffic in (earlier, later))
     departures = sign * (own.observed - own.expected)
-    during = np.flatnonzero(departures > 0)[-_LATEST_BINS if latest else 0 :]
+    during = np.flatnonzero(departures > 0)[-_DURING_BINS if latest else 0 :]
     if not len(during) or np.isnan(past.observed).all():
         return None
 
     changes = departures[during]
     size = float(np.quantile(changes, 0.5, weights=changes, method="inverted_cdf"))
     during = during[changes >= _PRESENT_SHARE * size]
-    during = np.unique(during[np.linspace(0, len(during) - 1, _SPREAD_BINS).round().astype(int)])
+    parts = np.array_split(during, min(len(during), _DURING_BINS))
+    during = np.array([part[len(part) // 2] for part in parts])
     # The nearest bins that are calm, or else the calmest. The last may hold the onset.
     unrest = np.maximum(np.abs(past.observed - past.expected), _CALM_SHARE * size)
     order = np.lexsort((-np.roll(np.arange(len(unrest)), -1), unrest))
