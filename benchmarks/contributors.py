@@ -1,16 +1,14 @@
-"""What the search for contributors adds to `detect`: python benchmarks/contributors.py [RECORDS].
+"""Time `detect` on flow records with and without the search for contributors.
 
 The records are one CSV file of a week with 20 incidents, which is the worst case: of many files,
-only those near an event are read again. A second run adds a flood from a million sources.
+only those near an event are read again.
 """
 
 import os
-import sys
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from processes import python, tmanom
+from processes import Row, python, side_by_side, tmanom
 
+RECORDS = 20_000_000
 GENERATE = """
 import sys, pathlib
 from tmanom.study.synth import synthesize
@@ -33,26 +31,18 @@ with open(sys.argv[1], "a") as file:
 """
 
 
-def cost(*arguments):
-    """Seconds of CPU time, and mebibytes at the peak."""
-    before = sum(os.times()[2:4])
-    peak = python(*tmanom("detect", *arguments, "--format", "json")).mebibytes
-    return sum(os.times()[2:4]) - before, peak
+def rows(folder):
+    records = folder / "attacks.csv"
+    python("-c", GENERATE, records, RECORDS)
+    yield from _compared("`detect`, 20 million flow records with 20 incidents", records)
+    python("-c", SPOOF, records)
+    yield from _compared("The same, and a flood from a million sources", records)
+    records.unlink()
 
 
-def compare(title, path):
-    (off, off_peak), (on, on_peak) = cost(path, "--no-contributors"), cost(path)
-    print(
-        f"{title}: {on:.1f} s of CPU against {off:.1f} s, {on / off:.2f} times; "
-        f"{on_peak:.0f} MiB against {off_peak:.0f} MiB",
-        flush=True,
-    )
-
-
-if __name__ == "__main__":
-    with TemporaryDirectory() as folder:
-        records = Path(folder, "records.csv")
-        python("-c", GENERATE, records, sys.argv[1] if sys.argv[1:] else 20_000_000)
-        compare("20 incidents", records)
-        python("-c", SPOOF, records)
-        compare("and a million spoofed sources", records)
+def _compared(work, records):
+    os.sync()  # or writing the file out would slow the first runs
+    detect = tmanom("detect", records, "--format", "json")
+    ours, plain = side_by_side(detect, (*detect, "--no-contributors"))
+    yield Row(work, "With `--no-contributors`", ours.seconds, plain.seconds, 2)
+    yield Row("Its peak memory", "Likewise", ours.mebibytes, plain.mebibytes, None, "MiB")

@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from time import perf_counter
 
 import cca_fit
+import contributors
 import detect_cost
 import flow_records
 import monitor_tick
@@ -29,6 +30,7 @@ ROWS = {
     "links": detect_cost.links,
     "sweep": detect_cost.sweep,
     "records": flow_records.rows,
+    "contributors": contributors.rows,
     "tick": monitor_tick.rows,
     "files": small_files.rows,
     "cca": cca_fit.rows,

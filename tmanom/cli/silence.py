@@ -1,7 +1,7 @@
 """`tmanom silence`."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -64,7 +64,7 @@ def command(
     tmanom silence --state /var/lib/tmanom --end 5c1f
     tmanom silence --state /var/lib/tmanom
     """
-    from msgspec.structs import replace
+    from msgspec import structs
 
     from tmanom.answers.silence import Silence
     from tmanom.answers.store import Answers
@@ -94,7 +94,7 @@ def command(
             )
         [ended] = silences
         time = clock if clock < ended.end else scored
-        silences = [replace(ended, end=max(time.to_pydatetime(), ended.start))]
+        silences = [structs.replace(ended, end=max(time.to_pydatetime(), ended.start))]
         store.write(silences[0])
     print_silences(silences, zone, output_format)
 
@@ -121,7 +121,7 @@ def _new_silence(new: NewSilence, recall: "Recall", zone: "ZoneInfo") -> "Silenc
             "write --nodes '*'."
         )
     rule = parse_matchers({name: _split(texts) for name, texts in given.items()}, "the silence")
-    Rules((rule,)).warn_of_unmatched(recall.state.layouts.flows, recall.network)
+    Rules((replace(rule, name=""),)).warn_of_unmatched(recall.state.layouts.flows, recall.network)
     if end <= min(recall.state.checkpoint.position or start, recall.state.now):
         log.warning("That window is over, so it mutes nothing more. Check its date.")
     places = [rule.places or Places()]

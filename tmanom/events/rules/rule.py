@@ -134,7 +134,8 @@ class Rules:
                 if pattern.is_node and network != "series":
                     names, noun = {node for flow in flows for node in flow}, "node"
                 hint = suggestion(str(pattern), sorted(names), "`tmanom inspect` shows the names.")
-                log.warning("Rule %r: %r matches no %s. %s", rule.name, str(pattern), noun, hint)
+                whose = f"Rule {rule.name!r}: " if rule.name else ""
+                log.warning("%s%r matches no %s. %s", whose, str(pattern), noun, hint)
 
 
 NO_RULES = Rules()

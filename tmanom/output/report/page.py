@@ -48,5 +48,5 @@ def _percent(share: float | None, digits: int = 0) -> str:
 
 
 def _sentence(text: str) -> Markup:
-    """A browser would break a line within the arrow of `A->B`, as at any hyphen."""
-    return Markup('<span class="nowrap">-&gt;</span>').join(printable(text).split("->"))
+    """A browser would break a line within the arrow of `A->B`, and never after it."""
+    return Markup('<span class="nowrap">-&gt;</span><wbr>').join(printable(text).split("->"))
