@@ -18,7 +18,7 @@ _MIN_FOUND_SHARE = 0.8  # of the matrix's traffic; with less, some of its record
 # of the place's traffic, as a standard error, and a million sources cost no more than a thousand.
 _SAMPLE_RECORDS = 10_000
 _MAX_VALUES = 2000  # in one answer, largest change first
-_SHIFTS = (0, *range(2, 17), 20, 24, 28, 32)  # IPv4 from /32 to /8, and IPv6 from /64 to /32
+_SHIFTS = (0, *range(2, 33))  # IPv4 from /32 to /8, and IPv6 from /64 to /32
 _WIDEST_IPV4_SHIFT = 24
 _SIZES = {
     "bits": "8 * tm_bytes * tm_factor",
