@@ -56,6 +56,11 @@ def udp_backlog(port):
     return next((int(queue.split(":")[1], 16) for queue in queues), None)
 
 
+def nfacctd_is_ready(folder, port):
+    """What arrives while its plugin still clears the cache is not handed over."""
+    return listens_for_udp(port) and "Purging cache - END" in (folder / "nfacctd.log").read_text()
+
+
 def listens_for_udp(port):
     return udp_backlog(port) is not None
 

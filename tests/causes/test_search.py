@@ -3,6 +3,7 @@
 import json
 import re
 import socket
+from functools import partial
 from ipaddress import IPv6Address, ip_address, ip_network
 from pathlib import Path
 from types import SimpleNamespace
@@ -252,8 +253,8 @@ def test_the_recipe_for_pmacct_exports_enough(tmp_path):
     def rows():
         return sum(path.read_text().count("127.0.0.") for path in tmp_path.glob("*.csv"))
 
-    arguments = ["-f", "nfacctd.conf"]
-    with services.running("nfacctd", arguments, tmp_path, lambda: services.listens_for_udp(port)):
+    is_ready = partial(services.nfacctd_is_ready, tmp_path, port)
+    with services.running("nfacctd", ["-f", "nfacctd.conf"], tmp_path, is_ready):
         attacks.send(records, port)
         services.wait_until(lambda: rows() >= 0.99 * len(records), lambda: f"{rows()} rows came")
     match = {**TCP_SYN, "dst_addr": VICTIM, "dst_port": 443}

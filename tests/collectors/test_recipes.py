@@ -5,6 +5,7 @@ import re
 import shlex
 import socket
 from contextlib import contextmanager
+from functools import partial
 from itertools import permutations
 from pathlib import Path
 
@@ -15,7 +16,15 @@ import requests
 import services
 from collected import MIDNIGHT, current_clickhouse, write
 from netflow import Record, export
-from services import HOST, free_port, listens_for_udp, running, udp_backlog, wait_until
+from services import (
+    HOST,
+    free_port,
+    listens_for_udp,
+    nfacctd_is_ready,
+    running,
+    udp_backlog,
+    wait_until,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -152,7 +161,8 @@ def nfacctd(tmp_path, folder):
         send_netflow(records, port)
         wait_for_records(folder, "*.csv", "127.0.0.", records["bin"])
 
-    with running("nfacctd", ["-f", "nfacctd.conf"], tmp_path, lambda: listens_for_udp(port)):
+    is_ready = partial(nfacctd_is_ready, tmp_path, port)
+    with running("nfacctd", ["-f", "nfacctd.conf"], tmp_path, is_ready):
         yield collect
 
 
