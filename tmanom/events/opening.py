@@ -115,7 +115,9 @@ def _side(
         critical_size = size if (size := critical(0)) < np.inf else None
         if critical_size and earlier:
             worse = began.limits.much_worse
-            size = critical(worse * max(spell.size for spell in earlier))
+            # What doubles the whole network's traffic is never routine.
+            routine = min(worse * max(spell.size for spell in earlier), began.bins.totals[measure])
+            size = critical(routine)
             longest = max(spell.end - spell.start for spell in earlier)
             repeat = Repeat(size if size < np.inf else None, began.start + worse * longest)
 
@@ -165,7 +167,7 @@ def _is_real(change: Change, past: Past, baseline: Baseline, columns: Ints, sign
     seen, now, limits = change.seen, change.seen.now, change.began.limits
     expected = float(baseline.at(np.array(now.clock)))
     noise = np.clip(
-        past.usual_step(sign), limits.least_change * expected, limits.real_share * expected
+        past.usual_step(sign), limits.least_change * expected, limits.most_noise * expected
     )
     least = max(limits.real_share * seen.size(columns, sign), float(noise))
     if sign < 0:

@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from tmanom.arrays import Floats
 from tmanom.events.change import Inference
@@ -151,7 +151,7 @@ class Track:
 
     @property
     def outcome(self) -> Outcome | None:
-        return None if self.state == "active" or self.state == "returning" else self.state
+        return None if self.is_open else cast(Outcome, self.state)
 
     @property
     def _never_ages(self) -> bool:
@@ -221,7 +221,7 @@ class Track:
             return
         if self.paged_at is not None:
             self.eased_impact = max(self.eased_impact, seen.impact)
-            is_late = self.paged_at - self.start > limits.accept_after  # then it has its own day
+            is_late = self.paged_at - self.start > limits.ease_after / 2  # then it has its own day
             age = end - (self.paged_at if is_late else self.start)
             if age >= limits.ease_after and is_there and not seen.is_dark:
                 self._ease(end)
