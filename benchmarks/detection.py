@@ -42,10 +42,11 @@ def measured(tables, seeds):
 
 
 def write(name, table):
-    between = re.compile(rf"(?<=<!-- figures: {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    between = re.compile(rf"(<!-- figures: {name} -->).*?(<!-- end -->)", re.DOTALL)
     [page] = [page for page in PAGES if between.search(page.read_text("utf-8"))]
+    text = between.sub(lambda marks: f"{marks[1]}\n\n{table}\n{marks[2]}", page.read_text("utf-8"))
     with atomic_path(page) as partial:
-        partial.write_text(between.sub(lambda _: f"\n{table}\n", page.read_text("utf-8")), "utf-8")
+        partial.write_text(text, "utf-8")
 
 
 def main():
