@@ -115,7 +115,8 @@ def keys(value, path=""):
             yield from keys(each, path)
     for key, each in value.items() if isinstance(value, dict) else ():
         yield f"{path}.{key}"
-        if each is not None:
+        # Which ends a trigger's place has depends on the detector. `location` shows their types.
+        if each is not None and not path.endswith("trigger.place"):
             yield f"{path}.{key}: {JSON_TYPES[type(each)]}"
         yield from keys(each, f"{path}.{key}")
 
