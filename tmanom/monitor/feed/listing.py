@@ -14,7 +14,7 @@ from tmanom.monitor.state.state import State
 from tmanom.traffic.measures import Measure
 
 WATCHED = 1000  # the newest files never become old
-IN_TURN = 2000  # old files that a tick looks at; all of a year's would double its time
+IN_TURN = 1000  # old files that a tick looks at; all of a year's would double its time
 _IDLE_SECONDS = 6 * 3600  # a file that has changed since may well grow again
 _RETIRED_TOGETHER = 500  # files, since that writes the list of old ones anew
 _WRITING_SECONDS = 60  # an unreadable file that changed this lately may still be being written
