@@ -115,9 +115,7 @@ def _side(
         critical_size = size if (size := critical(0)) < np.inf else None
         if critical_size and earlier:
             worse = began.limits.much_worse
-            # What doubles the whole network's traffic is never routine.
-            routine = min(worse * max(spell.size for spell in earlier), began.bins.totals[measure])
-            size = critical(routine)
+            size = critical(worse * max(spell.size for spell in earlier))
             longest = max(spell.end - spell.start for spell in earlier)
             repeat = Repeat(size if size < np.inf else None, began.start + worse * longest)
 
