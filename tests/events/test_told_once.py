@@ -164,3 +164,12 @@ def test_a_flood_that_passes_a_threshold_is_one_event(tmp_path):
     frame.loc[during(frame, TODAY + 8 * HOUR, 3 * HOUR), "P0->P2"] += 20e9
     (event,) = begun(frame, TODAY + 8 * HOUR, 2 * HOUR, rules=rules)
     assert "threshold of 5 Gb/s" in event.summary
+
+
+def test_a_flood_in_bits_is_not_told_in_the_few_flows_that_came_with_it():
+    frame, onset = calm(nodes=3, days=4), START + 3 * DAY + 12 * HOUR
+    counts, flood = frame * 0 + 1 / 600, during(frame, onset, 2 * HOUR)
+    frame.loc[flood, "P1->P2"] *= 20
+    counts.loc[flood, "P1->P2"] *= 2
+    (event,) = begun(frame, onset, HOUR, flow_counts=counts)
+    assert (event.measure, event.severity) == ("bits", "critical")

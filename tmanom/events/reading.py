@@ -17,6 +17,7 @@ from tmanom.events.track import Extent, Sighting, Track
 from tmanom.events.usual import held
 from tmanom.traffic.measures import Measure
 
+_LEAST_SIZE = 1e-6  # of its level: stands in for a change without a size, as at a threshold
 _LAST_BINS = 4  # whose mean stands for a side's rate during the change
 
 
@@ -142,8 +143,9 @@ def _departure(side: Side, observed: Floats, expected: Floats, baseline: Floats)
 
 def first_extent(side: Side, now: Bin) -> Extent:
     reading = SideReading(SideColumns(side, now.bins), now.bins, Others(now.columns.mask()), None)
-    size = float(np.nan_to_num(reading.departure[now.row], posinf=1))
-    return Extent(max(size, 1.0), reading.observed[now.row])
+    size = float(np.nan_to_num(reading.departure[now.row], posinf=0))
+    least = _LEAST_SIZE * (side.baseline.level or 1)
+    return Extent(max(size, least), reading.observed[now.row])
 
 
 class Reading:
