@@ -304,3 +304,14 @@ def test_too_little_memory_is_a_clear_error(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("tmanom.ingest.grid.assemble._Filler._allocate", fail)
     run = cli("inspect", write(tmp_path / "t.csv", "time,A->B", f"{MIDNIGHT},1"), "--step", "5min")
     assert run.status == 1 and "does not fit in this machine's memory" in run.err
+
+
+@pytest.mark.parametrize("rows", [3, 300])
+@pytest.mark.parametrize(
+    ("line_end", "encoding"), [("\r\n", "utf-8"), ("\n", "utf-8-sig"), ("\r\n", "utf-16")]
+)
+def test_a_copy_that_an_editor_saved_counts_once(read, rows, line_end, encoding):
+    saved = records(rows).replace("\n", line_end).encode(encoding)
+    assert bytes_of(read(records(rows - 1), saved, **RECORDS)) == {"A->B": [100] * rows}
+    other = records(rows - 1) + "2026-01-01 00:02:00,A,B,7\n"
+    assert bytes_of(read(other, saved, **RECORDS))["A->B"][0] == 207

@@ -44,6 +44,20 @@ def parse_encoding(name: str) -> str:
     return codecs.lookup(name).name
 
 
+def plain_head(head: bytes) -> bytes:
+    """The start of a file, without the byte-order mark and line ends that an editor gives text."""
+    if head.startswith(_BYTE_ORDER_MARKS):
+        head = head.decode(json.detect_encoding(head), "ignore").encode()
+    if b"\r" not in head or b"\0" in head:
+        return head
+    return head.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
+def begin_alike(head: bytes, other: bytes) -> bool:
+    head, other = plain_head(head), plain_head(other)
+    return head.startswith(other) or other.startswith(head)
+
+
 class NoRowsError(InputError):
     """The sources hold no traffic, or none in the span asked for."""
 
@@ -150,12 +164,15 @@ class Document:
             raise self.damaged(error) from error
 
     def begins_with(self, other: Document) -> bool:
-        """Whether `other` is a copy of this file, or of what it was before it grew."""
-        if not self.head.startswith(other.head):
+        """Whether `other` is a copy of this file or of its beginning, however it was saved."""
+        if not begin_alike(self.head, other.head):
             return False
-        with self.open() as whole, other.open() as part:
+        newline = "" if self.is_parquet else None
+        with self.open() as own, other.open() as others:
+            whole = io.TextIOWrapper(own, self.encoding, "backslashreplace", newline)
+            part = io.TextIOWrapper(others, other.encoding, "backslashreplace", newline)
             return all(
-                whole.read(len(piece)) == piece for piece in iter(lambda: part.read(1 << 16), b"")
+                whole.read(len(piece)) == piece for piece in iter(lambda: part.read(1 << 16), "")
             )
 
     def check_expansion(self, unpacked: int, packed: int | None = None) -> None:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from tmanom.errors import InputError
 from tmanom.ingest.context import Context, Span
-from tmanom.ingest.files.documents import Document
+from tmanom.ingest.files.documents import Document, plain_head
 from tmanom.ingest.parsing.columns import listed
 from tmanom.ingest.readings import and_more
 from tmanom.ingest.records.bins import blank_repeated_hour, note_partial_bins
@@ -141,7 +141,7 @@ def _by_format(documents: Sequence[Document], sums: Sums) -> dict[FileFormat, di
     def identity(number: int) -> tuple[float, bytes]:
         is_timed = found[number][0].columns.start is not None
         stamp = 0 if is_timed else time_in_name(documents[number].name, context)[0]
-        return stamp, documents[number].head
+        return stamp, plain_head(documents[number].head)
 
     # A file sorts just before its copies, and before what it has since grown into.
     kept: list[int] = []

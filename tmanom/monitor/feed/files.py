@@ -12,7 +12,7 @@ import pandas as pd
 from tmanom.errors import UsageError
 from tmanom.ingest.context import Context
 from tmanom.ingest.files.archives import members
-from tmanom.ingest.files.documents import HEAD_BYTES, Document
+from tmanom.ingest.files.documents import HEAD_BYTES, Document, begin_alike
 from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.records.columns import holds_records
 from tmanom.monitor.clock import FAR_FUTURE, MAX_BINS_AHEAD
@@ -247,8 +247,7 @@ class RecordFiles:
     def _displaces_its_copies(self, share: Share, others: dict[int, Share]) -> bool:
         """Of a file and what it was before it was renamed, packed or copied, the fuller counts."""
         for key, other in list(others.items()):
-            is_alike = share.head.startswith(other.head) or other.head.startswith(share.head)
-            if not is_alike or not _hold_the_same(share, other):
+            if not (_hold_the_same(share, other) and begin_alike(share.head, other.head)):
                 continue
             if other.total > share.total:
                 return False
