@@ -315,3 +315,16 @@ def test_a_copy_that_an_editor_saved_counts_once(read, rows, line_end, encoding)
     assert bytes_of(read(records(rows - 1), saved, **RECORDS)) == {"A->B": [100] * rows}
     other = records(rows - 1) + "2026-01-01 00:02:00,A,B,7\n"
     assert bytes_of(read(other, saved, **RECORDS))["A->B"][0] == 207
+
+
+@pytest.mark.parametrize("ends", [("Total", ""), ("all", "all"), ("A", "Total"), ("*", "*")])
+@pytest.mark.parametrize("is_mapped", [False, True])
+def test_totals_among_records_are_no_node(read, tmp_path, ends, is_mapped):
+    totals = records(router=ends[0], hop=ends[1], octets=200).partition("\n")[2]
+    node_map = write(tmp_path / "map.txt", "A,A", "B,B", "C,C") if is_mapped else None
+    traffic = read(records() + totals, records(hop="C"), node_map=node_map, **RECORDS)
+    assert bytes_of(traffic) == {"A->B": [100] * 4, "A->C": [100] * 4}
+
+
+def test_a_small_node_named_all_stays_among_records(read):
+    assert "A->ALL" in bytes_of(read(records(), records(hop="ALL", octets=30), **RECORDS))

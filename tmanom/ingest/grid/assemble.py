@@ -1,11 +1,10 @@
 """The one place where timed readings become a traffic matrix."""
 
-import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, product
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -29,15 +28,12 @@ from tmanom.ingest.grid.steps import (
 from tmanom.ingest.grid.strays import check_gaps, without_strays
 from tmanom.ingest.limits import MAX_BPS, check_size
 from tmanom.ingest.parsing.nodes import with_one_spelling
+from tmanom.ingest.parsing.totals import report_totals, total_names
 from tmanom.ingest.parsing.units import BPS, BYTES, parse_unit
 from tmanom.ingest.readings import Long, Readings, Wide, flow_lists
 from tmanom.traffic.matrix import Flow, TrafficMatrix, columns_of
 from tmanom.traffic.quantities import format_duration, format_rate, parse_duration
 
-_TOTAL = re.compile(r"(?i)\(?(?:(?:grand |sub)?totals?|sum|all|overall|gesamt|summe)\)?")
-_PERHAPS_TOTAL = re.compile(r"(?i)(?:totals?|sum|all)[ _].*|.*[ _]total|any|\*")
-_MIN_TOTAL_SHARE = 0.9  # of the flows that it would sum; with less, it is a node of that name
-_SAME_TOTAL = 0.01  # relative difference, for a name that may well be a node's
 _SAME_VALUE = 1e-5  # relative difference: what float32 and a change of unit may cause
 _ANY_CAPACITY = 1e15  # bit/s: more than the largest networks carry in all
 _MAX_UTILISATION = 1.5  # framing and a late poll can put a full link over 1, but not this far
@@ -120,25 +116,12 @@ def _as_wide(parts: Sequence[Readings], asked: int | None, context: Context) -> 
 
 
 def _without_totals(matrix: TrafficMatrix, context: Context) -> TrafficMatrix:
-    """A node such as `all` is no node if it carries as much as the flows that it would sum."""
-    plain = set(filter(_TOTAL.fullmatch, matrix.nodes))
-    totals = plain or set(filter(_PERHAPS_TOTAL.fullmatch, matrix.nodes))
-    if not totals or (context.options.links and not plain):  # there * is the network's edge
+    totals = total_names(matrix.nodes, only_plain=context.options.links)  # there * is the edge
+    if not totals:
         return matrix
     means = np.nan_to_num(known_mean(matrix.values))
-    sizes = dict(zip(matrix.flows, means.tolist(), strict=True))
-    summed: Counter[tuple[str, str]] = Counter()  # by ends, of which * stands for any node
-    for (origin, destination), size in sizes.items():
-        if not totals & {origin, destination}:
-            summed.update(dict.fromkeys(product((origin, "*"), (destination, "*")), size))
-    sums = [flow for flow in matrix.flows if totals.intersection(flow)]
-    due = sum(summed["*" if a in totals else a, "*" if b in totals else b] for a, b in sums)
-    carried = sum(sizes[flow] for flow in sums)
-    is_exact = abs(carried - due) < _SAME_TOTAL * due
-    if not (summed and (is_exact or (plain and carried >= _MIN_TOTAL_SHARE * due))):
+    if not report_totals(totals, dict(zip(matrix.flows, means.tolist(), strict=True)), context):
         return matrix
-    context.skip(f"{sums[0]} and the like are totals of other traffic.", len(sums))
-    context.inform("left out %s and the like, which are totals of other traffic.", sums[0])
     kept = [flow for flow in matrix.source_order if not totals.intersection(flow)]
     return replace(matrix.with_flows(sorted(kept)), source_order=tuple(kept))
 

@@ -17,11 +17,13 @@ from tmanom.ingest.files.documents import NoRowsError
 from tmanom.ingest.limits import check_size
 from tmanom.ingest.parsing.columns import listed
 from tmanom.ingest.parsing.nodes import printable_name
+from tmanom.ingest.parsing.totals import MAY_BE_TOTAL, report_totals, total_names
 from tmanom.ingest.readings import and_more
 from tmanom.ingest.records.columns import Columns
 from tmanom.ingest.records.node_map import UNMAPPED, NodeMap, Prefix, key_of, report_unmapped
 from tmanom.ingest.records.query import HAS_REPLY, MAX_RECORD_SECONDS, SUMS
 from tmanom.ingest.records.strays import MAX_TIME, MIN_TIME, far_from_the_rest, latest_start
+from tmanom.traffic.matrix import Flow
 from tmanom.traffic.quantities import parse_duration
 
 # The faults of rows that no user can correct. Any other names a cell.
@@ -115,6 +117,12 @@ class Sums:
 
     def name_nodes(self) -> None:
         """Turn `sums` into `named`, with from_node, to_node and the `factor` of sampling."""
+        self.database.execute(f"""
+            CREATE TABLE keys AS
+            SELECT key, {self._nodes.is_given} AND regexp_full_match(key, '{_IPV4}') AS is_ipv4
+            FROM (SELECT origin AS key FROM sums UNION SELECT destination FROM sums)
+        """)
+        self._leave_out_totals()
         self._find_rates()
         self._find_nodes()
         destination = "''" if self.context.options.series else "other.node"
@@ -209,6 +217,21 @@ class Sums:
                 f"dated {{time}} UTC, far from the rest. {_CHECK_CLOCK}",
             )
 
+    def _leave_out_totals(self) -> None:
+        names = self.rows(f"""
+            SELECT trim(key) FROM keys
+            WHERE NOT is_ipv4 AND regexp_full_match(trim(key), '{MAY_BE_TOTAL}')
+        """)
+        if not (totals := total_names([name for (name,) in names])):
+            return
+        pairs = self.rows(
+            "SELECT trim(origin), trim(destination), sum(bytes) FROM sums GROUP BY ALL ORDER BY ALL"
+        )
+        if report_totals(totals, {Flow(*ends): size for *ends, size in pairs}, self.context):
+            self.database.execute(
+                "DELETE FROM sums WHERE trim(origin) IN $1 OR trim(destination) IN $1", [[*totals]]
+            )
+
     def _leave_out(self, condition: str, reason: str) -> None:
         """In `reason`, {time} is when the first of an exporter's records began."""
         found = self._by_exporter(condition)
@@ -268,17 +291,12 @@ class Sums:
             )
 
     def _find_nodes(self) -> None:
-        """Make the table `nodes`, of each key and its node.
+        """Make the table `nodes`, of each of `keys` and its node.
 
         Records by host hold millions of IPv4 addresses, so DuckDB matches those to their prefixes.
         """
         database, nodes = self.database, self._nodes
-        database.execute(f"""
-            CREATE TABLE nodes (key VARCHAR, node VARCHAR);
-            CREATE TABLE keys AS
-            SELECT key, {nodes.is_given} AND regexp_full_match(key, '{_IPV4}') AS is_ipv4
-            FROM (SELECT origin AS key FROM sums UNION SELECT destination FROM sums)
-        """)
+        database.execute("CREATE TABLE nodes (key VARCHAR, node VARCHAR)")
         if nodes.is_given:
             ranges = nodes.ipv4_ranges()
             database.register("ranges", pa.table({"first": [*ranges], "node": [*ranges.values()]}))
