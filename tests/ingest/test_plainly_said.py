@@ -328,3 +328,14 @@ def test_totals_among_records_are_no_node(read, tmp_path, ends, is_mapped):
 
 def test_a_small_node_named_all_stays_among_records(read):
     assert "A->ALL" in bytes_of(read(records(), records(hop="ALL", octets=30), **RECORDS))
+
+
+@pytest.mark.parametrize("ways", [("tx_bytes", "rx_bytes"), ("bytesRx", "bytesTx")])
+def test_neither_of_tx_and_rx_is_dropped(read, ways):
+    flags, sizes = RECORDS | {"bytes_column": ways[0]}, dict(zip(ways, (100, 900), strict=True))
+    both = {"A->B": [100], "B->A": [900]}
+    assert bytes_of(read(records(1, src_port=5, **sizes), **flags)) == both
+    with pytest.raises(InputError, match=f"--reply-bytes-column {ways[1]}"):
+        read(text := records(1, **sizes), **flags)
+    assert bytes_of(read(text, reply_bytes_column=ways[1], **flags)) == both
+    assert bytes_of(read(text, reply_bytes_column="none", **flags)) == {"A->B": [100]}

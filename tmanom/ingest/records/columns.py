@@ -115,10 +115,11 @@ _FALLBACKS = {
     **{key: key.replace("4", "6") for key in _NFDUMP_ADDRESSES},
 }
 _SOURCE_PORTS = "srcport portsrc sourceport sport sp sourcetransportport idorigp"
+_TX_RX = ("tx", "rx")
 _SIDES = (  # the words for a conversation's two ends, or its two ways
     *(("src", "dst"), ("source", "destination"), ("orig", "resp"), ("initiator", "responder")),
     *(("sent", "received"), ("sent", "rcvd"), ("toserver", "toclient"), ("client", "server")),
-    *(("orig", "reply"), ("fwd", "bwd"), ("in", "out"), ("i", "o"), ("s", "d")),
+    *(("orig", "reply"), ("fwd", "bwd"), ("in", "out"), _TX_RX, ("i", "o"), ("s", "d")),
 )
 _IS_ADDRESS = re.compile(r"sas?|(?:id)?(?:src|source|orig)\w*(?:addr|address|ip|h|as|net|prefix)")
 _IS_NEXT_HOP = re.compile(r"nhb?|.*next(?:hop|ip).*|peer(?:dstip|ipdst)")
@@ -238,7 +239,7 @@ def counterpart(name: str | None, header: Sequence[str]) -> str | None:
     names = [
         key.replace(word, opposite, 1)
         for word, opposite in swaps
-        if key.startswith(word) or (len(word) > 2 and word in key)
+        if key.startswith(word) or ((len(word) > 2 or word in _TX_RX) and word in key)
     ]
     return find_column(header, *names, f"reverse{key}", f"{key}rev") if key else None
 
@@ -314,13 +315,13 @@ def _named_parts(header: Sequence[str], collector: Collector, context: Context) 
     size, start = (named.get(part) or usual[part] for part in ("size", "start"))
     if named.keys() & {"end", "duration"} or _IS_NO_START.fullmatch(column_key(start)):
         usual["end"] = usual["duration"] = None
-    if not _IS_REPLY.fullmatch(column_key(size)):
-        usual["reply_size"] = counterpart(size, header)
+    if "reply_size" not in named:
+        usual["reply_size"] = _usual_reply(size, header, context)
     # As Zeek's orig_pkts goes with orig_ip_bytes.
     usual["packets"] = usual["packets"] or _first(
         re.sub("(ip)?bytes$", "pkts", column_key(size)), {*header} - {size}
     )
-    parts = {"reply_size": None, **usual, **named}
+    parts: dict[str, Any] = usual | named
     if not (parts["end"] or parts["duration"]):
         parts["received"] = None  # a start alone may lie long before it
     needed = ["size", "origin"] if collector is _PMACCT else ["size", "start", "origin"]
@@ -338,6 +339,20 @@ def _named_parts(header: Sequence[str], collector: Collector, context: Context) 
                 f"other column flags. Its columns are {listed(header, 60)}."
             )
     return parts
+
+
+def _usual_reply(size: str | None, header: Sequence[str], context: Context) -> str | None:
+    reply = None if _IS_REPLY.fullmatch(column_key(size)) else counterpart(size, header)
+    # Without ports, a row may be one end's view of a link, whose other end has a row of its own.
+    is_of_link = reply and all(word in column_key(f"{size}{reply}") for word in _TX_RX)
+    if not is_of_link or has_ports(header):
+        return reply
+    if context.options.series:
+        return None
+    raise context.error(
+        f"it has {reply} beside {size}. Give --reply-bytes-column {reply} to count that "
+        "the other way, or --reply-bytes-column none if the other end has its own rows."
+    )
 
 
 def _usual_parts(header: Sequence[str], collector: Collector) -> dict[str, str | None]:
