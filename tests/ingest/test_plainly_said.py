@@ -339,3 +339,31 @@ def test_neither_of_tx_and_rx_is_dropped(read, ways):
         read(text := records(1, **sizes), **flags)
     assert bytes_of(read(text, reply_bytes_column=ways[1], **flags)) == both
     assert bytes_of(read(text, reply_bytes_column="none", **flags)) == {"A->B": [100]}
+
+
+@pytest.mark.parametrize("heading", ["interval_end", "End Time (UTC)", "period end"])
+def test_a_heading_may_say_that_times_end_their_bins(read, heading):
+    first, second = (f"{heading},A->B\n{MIDNIGHT + 300 * n},{n}\n" for n in (1, 2))
+    long = f"{heading},flow,value\n{MIDNIGHT + 300},A->B,1\n{MIDNIGHT + 600},A->B,2\n"
+    for traffic in (read(first, second), read(long, time_column=heading)):
+        assert (traffic.start.timestamp(), traffic.values.tolist()) == (MIDNIGHT, [[1], [2]])
+    assert read(first, second, counters=True).start.timestamp() == MIDNIGHT + 300
+
+
+@pytest.mark.parametrize(("heading", "unit"), [("interval", 1), ("duration", 60), ("period_s", 1)])
+@pytest.mark.parametrize("form", ["{},A->B (bytes)", "{},flow,bytes,packets"])
+def test_a_volume_took_its_rows_own_interval(read, caplog, heading, unit, form):
+    text = f"time,{form.format(heading)}\n"
+    for start, seconds in [(0, 300), (300, 300), (600, 600), (1200, 60), (1500, 300)]:
+        cells = f"A->B,{100 * seconds},{seconds}" if "flow" in form else 100 * seconds
+        text += f"{MIDNIGHT + start},{seconds // unit},{cells}\n"
+    traffic = read(text)
+    np.testing.assert_equal(traffic.values[:, 0], [800, 800, 800, np.nan, 800, 800])
+    if "flow" in form:
+        np.testing.assert_equal(traffic.measures["packets"], traffic.values / 800)
+    assert "left out" not in caplog.text
+
+
+def test_an_interval_that_numbers_the_rows_is_no_length_and_no_series(read):
+    text = "time,interval,Acme\n" + "".join(f"{MIDNIGHT + 300 * n},{n},900\n" for n in range(9))
+    assert [*bytes_of(read(text, series=True, unit="bytes")).values()] == [[900] * 9]

@@ -32,6 +32,7 @@ class Wide:
     of_links: bool = False  # the source itself says that they are links
     is_final: bool = False  # tmanom has made it, so it holds neither totals nor counters
     is_counted: bool = False  # its times are counted from --start
+    ends_bins: bool = False  # each time is the end of its bin
 
     @classmethod
     def of(cls, name: str, matrix: TrafficMatrix) -> Wide:
@@ -86,6 +87,7 @@ class Long:
     unit: Unit | None = None
     step: pd.Timedelta | None = None
     measures: dict[Measure, Readings] = field(default_factory=dict)
+    ends_bins: bool = False
 
     def rows(self, kept: Bools) -> Long:
         """Those rows, without the flows that only the others name."""

@@ -52,7 +52,7 @@ def to_matrix(parts: Sequence[Readings], context: Context) -> TrafficMatrix:
     if not (tables := [table for table in _as_wide(parts, asked, context) if len(table.times)]):
         raise NoRowsError(f"{name}: there are no rows of traffic. Check the export.")
     steps = _own_steps(tables, asked)
-    tables = [replace(t, step=own * MICROSECOND) for t, own in zip(tables, steps, strict=True)]
+    tables = [_with_step(t, own * MICROSECOND) for t, own in zip(tables, steps, strict=True)]
     step = asked or max(steps)
     times = np.unique(np.concatenate([microseconds(table.times) for table in tables]))
     starts = _bin_starts(times, min(steps), step, context)
@@ -107,12 +107,17 @@ def _as_wide(parts: Sequence[Readings], asked: int | None, context: Context) -> 
         if counts := is_counter(part, options):
             context.use("counters")
         if isinstance(part, Long) or counts or (len(part.times) > 1 and not part.times.is_unique):
-            series[part.unit or bare, part.step, counts].append(part)
+            series[part.unit or bare, part.step, counts, part.ends_bins].append(part)
         else:
             tables.append(replace(part, unit=part.unit or bare))
-    for (unit, _, _), group in series.items():
+    for (unit, *_), group in series.items():
         tables += join_series(group, unit, asked, context)
     return tables
+
+
+def _with_step(table: Wide, step: pd.Timedelta) -> Wide:
+    starts = table.times - step if table.ends_bins else table.times
+    return replace(table, times=starts, step=step, ends_bins=False)
 
 
 def _without_totals(matrix: TrafficMatrix, context: Context) -> TrafficMatrix:
@@ -144,7 +149,7 @@ def _own_steps(tables: Sequence[Wide], asked: int | None) -> list[int]:
         raise InputError(
             f"{tables[0].name}: one time does not show how long a bin is. Give --step."
         )
-    if any(not (table.step or (table.unit or BPS).is_rate) for table in tables):
+    if any(not table.step and (table.unit or BPS).needs_step for table in tables):
         check_volumes(np.unique(np.concatenate(loose)), step, asked, tables[0].name)
     return [own or step for own in stated]
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -54,7 +55,7 @@ def join_series(
         times, columns, values = _in_order(parts, chosen, own, limit, context)
         if not step:
             step = own_step(np.diff(times)[np.diff(columns) == 0], times, asked)
-            if step and len(times) and not (unit.is_rate or counters):
+            if step and len(times) and unit.needs_step and not counters:
                 polls = times if asked else times[columns == np.bincount(columns).argmax()]
                 check_volumes(np.unique(polls), step, asked, name)
         if counters:
@@ -63,7 +64,9 @@ def join_series(
             times, columns, values = times[has_next], columns[has_next], rates[has_next]
         starts, table = _binned(times, columns, values, step, len(own))
         length = step * MICROSECOND if step else None
-        yield Wide(name, time_index(starts), own, table, BPS if counters else unit, length)
+        wide = Wide(name, time_index(starts), own, table, unit, length)
+        # A counter's time is that of its poll, whatever its heading.
+        yield replace(wide, unit=BPS) if counters else replace(wide, ends_bins=parts[0].ends_bins)
 
 
 def is_counter(part: Readings, options: ReadOptions) -> bool:

@@ -31,10 +31,15 @@ class Unit(NamedTuple):
     bits: float
     is_rate: bool = True  # otherwise a volume: so much in one bin
     is_foreign: bool = False  # it counts something other than the measure that is being read
+    is_timed: bool = False  # a volume that has been divided by its row's own seconds
+
+    @property
+    def needs_step(self) -> bool:
+        return not (self.is_rate or self.is_timed)
 
     def to_bps(self, step: pd.Timedelta) -> float:
         """The factor that turns numbers in this unit, in bins of `step`, into bit/s."""
-        return self.bits if self.is_rate else self.bits / step.total_seconds()
+        return self.bits / step.total_seconds() if self.needs_step else self.bits
 
 
 BPS = Unit(1.0)

@@ -45,6 +45,12 @@ _DATES = ("date", "day")
 _CLOCKS = ("time", "hour", "hr", "time_of_day", "hour_of_day", "clock")
 _MINUTES = ("minute", "min")
 _TIME_OF_DAY = re.compile(r"\d[ T]\d\d?:\d\d")
+_BIN = "(?:interval|period|bin|bucket|window|slot)"
+_END = re.compile(rf"(?:{_BIN}|time|ts)?end(?:ing|s|ed)?(?:of{_BIN}|time|timestamp|ts|at)?(?:utc)?")
+# The key of a heading over each row's length: its word, and any unit.
+INTERVAL = re.compile(
+    r"(interval|period|duration|elapsed)(?:length|time)?(s|secs?|seconds|ms|mins?|minutes)?"
+)
 _REMARK = re.compile(r"(?i)(?:[ _](?:in|out)| [(\[].*[)\]])$")  # or a part of a node's name
 _UNIT_ENDS = (")", "]", "s", "S")  # a quick first test of thousands of headings
 _FIRST_CELLS, _SAMPLE_CELLS = 5, 50  # of a row, in which to look for a time and for a flow
@@ -193,7 +199,7 @@ def _wide(
         flows = {
             index: Flow(FORMULA_GUARD.sub("", stem))
             for index, stem in enumerate(stems)
-            if stem and others[index] not in words and column_key(stem) not in _NOT_SERIES
+            if stem and others[index] not in words and not _is_no_series(column_key(stem))
         }
     else:
         flows = parse_flows(stems, context.source)
@@ -219,6 +225,10 @@ def _wide(
         times = [0]
     values, units = [others[index] for index in flows], [headings[index][1] for index in flows]
     return Headings(times, [], values, units, list(flows.values()))
+
+
+def _is_no_series(key: str) -> bool:
+    return key in _NOT_SERIES or bool(INTERVAL.fullmatch(key))
 
 
 def _usual(names: Sequence[str], *usual: str) -> int | None:
@@ -296,6 +306,11 @@ def time_columns(names: Sequence[str], context: Context) -> list[int]:
         has_minutes = minute == clock + 1 and column_key(stems[clock]) != "time"
         return [date, clock, clock + 1] if has_minutes else [date, clock]
     return [] if time is None else [time]
+
+
+def ends_bins(names: Sequence[str], times: list[int]) -> bool:
+    """Whether the heading of the times says that each is the end of its bin."""
+    return any(_END.fullmatch(column_key(_stem(names[position]))) for position in times)
 
 
 def _stem(heading: str) -> str:

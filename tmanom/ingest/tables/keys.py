@@ -7,21 +7,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tmanom.arrays import Bools, Ints
+from tmanom.arrays import Bools, Floats, Ints
 from tmanom.ingest.context import Context
+from tmanom.ingest.grid.steps import SECOND, microseconds, step_between
 from tmanom.ingest.limits import check_size
 from tmanom.ingest.parsing.cells import place
+from tmanom.ingest.parsing.columns import column_key
 from tmanom.ingest.parsing.flows import from_labels, parse_flows, with_remarks
 from tmanom.ingest.parsing.times import Times, counted_times, read_times
-from tmanom.ingest.tables.headings import Headings
+from tmanom.ingest.tables.headings import INTERVAL, Headings
 from tmanom.ingest.tables.table import Table
 from tmanom.traffic.matrix import Flow
+from tmanom.traffic.quantities import parse_duration
 
 _MIDNIGHT = re.compile(r"[ T]00:00(?::00(?:\.0+)?)?(?:Z|\+00:?00)?$")
 _CLOCK = re.compile(r"\d\d?:\d\d|\d\d?\.\d\d$|\d\d? ?[AP]\.?M", re.IGNORECASE)
 _COUNT = re.compile(r"(\d\d?)(?:\.0| ?h)?", re.IGNORECASE)
 _HHMM = re.compile(r"([01]?\d|2[0-4])?([0-5]\d)|(\d)")
 _MIN_HHMM_SHARE = 0.9  # a count of bins or minutes has fewer cells that look like a time
+_SECONDS_OF_UNIT = {"s": 1, "se": 1, "mi": 60, "ms": 1e-3}  # by its first letters
+_SAME_LENGTH = 0.1  # relative difference
 _DATE = re.compile(r"\d{8}|(?=.*\d\D+\d)[^:]{6,30}")
 
 
@@ -36,6 +41,32 @@ def times_of_rows(
     first, *others = map(table.column, positions)
     cells = _joined(first, others, context) if others else first
     return read_times(cells, context, series)
+
+
+def seconds_of_rows(
+    table: Table, headings: Headings, times: Times, context: Context
+) -> Floats | None:
+    """How long each row took, as a column, if the table plainly says so.
+
+    An `interval` may number the rows and a `duration` may be that of flows. So unless it is an
+    interval in a stated unit, most of the column must equal the time between the rows.
+    """
+    for position in headings.unused(table.names):
+        if not (match := INTERVAL.fullmatch(column_key(table.names[position]))):
+            continue
+        cells = table.column(position).astype("str").str.replace(",", ".")
+        numbers = pd.to_numeric(cells, errors="coerce").to_numpy(float)
+        stated = _SECONDS_OF_UNIT.get((match[2] or "")[:2])
+        spacing = (step_between(microseconds(times.starts.dropna())) or 0) / SECOND
+        if not spacing and context.options.step:
+            spacing = parse_duration(context.options.step, "--step").total_seconds()
+        for unit in [stated] if stated else _SECONDS_OF_UNIT.values():
+            seconds = np.where(numbers > 0, numbers * unit, np.nan)
+            fits = np.isclose(seconds, spacing, rtol=_SAME_LENGTH)
+            is_plain = stated and match[1] in ("interval", "period") and (numbers > 0).any()
+            if is_plain or fits.mean() >= 0.5:
+                return np.nan_to_num(seconds, nan=spacing or np.nan)[:, None]
+    return None
 
 
 def flows_of_rows(

@@ -23,7 +23,7 @@ from tmanom.ingest.options import ReadOptions
 from tmanom.ingest.parsing.times import read_times
 from tmanom.ingest.parsing.units import BPS, split_unit
 from tmanom.ingest.readings import Readings, Tile, Wide
-from tmanom.ingest.tables.headings import MAX_LONG_COLUMNS, Headings, read_headings
+from tmanom.ingest.tables.headings import MAX_LONG_COLUMNS, Headings, ends_bins, read_headings
 from tmanom.ingest.tables.table import FrameTable
 from tmanom.parallel import cores, in_parallel, runs
 from tmanom.traffic.matrix import Flow
@@ -94,7 +94,8 @@ def read(document: Document, context: Context) -> Readings:
             else:
                 values = partial(_tiles, document, file.metadata, own.values, _near(times, context))
             unit = BPS if stamp else None
-            return Wide(document.name, times, own.flows, values, unit, step, is_final=bool(stamp))
+            found = Wide(document.name, times, own.flows, values, unit, step, is_final=bool(stamp))
+            return replace(found, ends_bins=ends_bins(names, headings.times))
 
         counts: dict[Measure, Readings] = {
             name: wide(own) for name, own in headings.measures.items()

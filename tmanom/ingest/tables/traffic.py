@@ -11,16 +11,30 @@ from tmanom.arrays import Floats
 from tmanom.errors import InputError
 from tmanom.ingest.context import Context
 from tmanom.ingest.files.documents import Document, NoRowsError, NotTrafficError
+from tmanom.ingest.grid.counts import for_counts
 from tmanom.ingest.measures import FIELDS
 from tmanom.ingest.options import ReadOptions
-from tmanom.ingest.parsing.columns import SAMPLING, find_column, listed
+from tmanom.ingest.parsing.columns import SAMPLING, column_key, find_column, listed
 from tmanom.ingest.parsing.numbers import parse_numbers
-from tmanom.ingest.parsing.units import Unit, split_unit
+from tmanom.ingest.parsing.times import Times
+from tmanom.ingest.parsing.units import Unit, parse_unit, split_unit
 from tmanom.ingest.readings import Long, Readings, Wide
 from tmanom.ingest.tables.delimited import read_text_table
-from tmanom.ingest.tables.headings import FLOW_HEADINGS, Headings, header_tests, read_headings
+from tmanom.ingest.tables.headings import (
+    FLOW_HEADINGS,
+    INTERVAL,
+    Headings,
+    ends_bins,
+    header_tests,
+    read_headings,
+)
 from tmanom.ingest.tables.interfaces import interface_columns, interfaces_of_rows, link_headings
-from tmanom.ingest.tables.keys import check_bare_dates, flows_of_rows, times_of_rows
+from tmanom.ingest.tables.keys import (
+    check_bare_dates,
+    flows_of_rows,
+    seconds_of_rows,
+    times_of_rows,
+)
 from tmanom.ingest.tables.margins import (
     SUMMARY,
     titled_unit,
@@ -114,8 +128,9 @@ def _report_unused(table: Table, headings: Headings, context: Context) -> None:
     unused = [at for at in headings.unused(table.names) if not _is_beside(table.names[at])]
     if not (names := [table.names[position] for position in unused]):
         return
-    context.skip(f"the columns {listed(names, 20)} are not read.", len(names))
+    context.skip(f"the columns {listed(names, 20)} are not read as traffic.", len(names))
     unused = [position for position in unused if not _is_count(table.names[position])]
+    unused = [at for at in unused if not INTERVAL.fullmatch(column_key(table.names[at]))]
     if headings.keys or not unused:
         return
     if len(unused) > len(headings.values):
@@ -156,15 +171,22 @@ def _readings(table: Table, headings: Headings, context: Context) -> Readings:
             )
         flows, columns = flows_of_rows(table, headings.keys, context)
         times = times_of_rows(table, headings.times, context, columns)
-        found = Long(name, times.starts, flows, columns, values[:, 0], unit, times.step)
     else:
         times = times_of_rows(table, headings.times, context)
+    seconds = _seconds_of_volumes(table, headings, times, unit, context)
+    values, unit = _timed(values, unit, seconds, context)
+    if headings.keys:
+        found = Long(name, times.starts, flows, columns, values[:, 0], unit, times.step)
+    else:
         found = _joined(Wide(name, times.starts, headings.flows, values, unit, times.step), context)
+    found = replace(found, ends_bins=ends_bins(table.names, headings.times))
     check_bare_dates(table, times, headings, context)
     beside: dict[Measure, Readings] = {}
     for measure, own in headings.measures.items():
         with context.optional(measure) as counting:
             values, unit = _read_values(table, own, counting, is_beside=True)
+            if seconds is not None:
+                values, unit = _timed(values, unit, seconds, for_counts(counting, of_volumes=True))
             if isinstance(found, Long):
                 counts = replace(found, values=values[:, 0], unit=unit)
                 beside[measure] = counts.rows(counts.columns >= 0)
@@ -174,6 +196,27 @@ def _readings(table: Table, headings: Headings, context: Context) -> Readings:
     if isinstance(found, Long):
         found = found.rows(found.columns >= 0)
     return replace(found, measures=beside)
+
+
+def _seconds_of_volumes(
+    table: Table, headings: Headings, times: Times, unit: Unit | None, context: Context
+) -> Floats | None:
+    """Rates and counters have no use for a column of each row's length."""
+    if context.options.counters or (unit or parse_unit(context.options.unit)).is_rate:
+        return None
+    return seconds_of_rows(table, headings, times, context)
+
+
+def _timed(
+    values: Floats, unit: Unit | None, seconds: Floats | None, context: Context
+) -> tuple[Floats, Unit | None]:
+    """Volumes over the `seconds` that they took, where those are known."""
+    own = unit or parse_unit(context.options.unit)
+    if seconds is None or own.is_rate:
+        return values, unit
+    if not unit:
+        context.use("unit")
+    return values / seconds, own._replace(is_timed=True)
 
 
 def _joined(table: Wide, context: Context) -> Wide:
@@ -201,8 +244,11 @@ def _interface_readings(table: Table, headings: Headings, context: Context) -> L
     table, cells = table.rows(is_traffic), cells[is_traffic]
     values, unit = _read_values(table, headings, context)
     times = times_of_rows(table, headings.times, context, cells[:, 0])
+    seconds = _seconds_of_volumes(table, headings, times, unit, context)
+    values, unit = _timed(values, unit, seconds, context)
     starts = times.starts.repeat(cells.shape[1])
-    return Long(context.source, starts, series, cells.ravel(), values.ravel(), unit, times.step)
+    found = Long(context.source, starts, series, cells.ravel(), values.ravel(), unit, times.step)
+    return replace(found, ends_bins=ends_bins(table.names, headings.times))
 
 
 def _read_values(
