@@ -367,3 +367,22 @@ def test_a_volume_took_its_rows_own_interval(read, caplog, heading, unit, form):
 def test_an_interval_that_numbers_the_rows_is_no_length_and_no_series(read):
     text = "time,interval,Acme\n" + "".join(f"{MIDNIGHT + 300 * n},{n},900\n" for n in range(9))
     assert [*bytes_of(read(text, series=True, unit="bytes")).values()] == [[900] * 9]
+
+
+@pytest.mark.parametrize("before", [0, 1e13])
+def test_an_hour_of_counters_is_refused(read, rates, before):
+    with pytest.raises(InputError, match="Give --counters"):
+        read(((rates[:12] * 300 / 8).cumsum().round() + before).to_csv())
+
+
+def test_a_morning_of_rates_without_a_fall_is_read(read, rates):
+    growth = np.random.default_rng(0).uniform(1.01, 1.04, rates[:30].shape).cumprod(axis=0)
+    assert len(read((rates[:30] * 0 + 1e9 * growth).to_csv())) == 30
+
+
+@pytest.mark.parametrize("count", [24, 100])
+def test_counters_are_no_records(read, rates, count):
+    volumes = (rates.iloc[:count, 1].to_numpy() * 300 / 8).astype(int)
+    assert len(read(records(count, octets=volumes), **RECORDS)) == count
+    with pytest.raises(InputError, match="--value-column in place of --bytes-column"):
+        read(records(count, octets=10**14 + volumes.cumsum()), **RECORDS)

@@ -62,3 +62,12 @@ def test_a_customer_without_records_has_no_traffic(noc):
     noc.tick(FIRST)
     noc.save(records[records.index >= FIRST], "new.csv")
     assert ("drop", "W") in [(event["kind"], event["where"]) for event in noc.tick(SPIKE)]
+
+
+def test_counters_that_are_given_as_records_are_never_ok(noc):
+    counters = (between(traffic(), SPIKE - DAY / 2, SPIKE).astype(float) * 300 / 8).cumsum()
+    rows = counters.iloc[:, 1].round().to_frame("octets").assign(origin="A", destination="B")
+    noc.save(rows, "polls.csv")
+    noc.flags += ["--bytes-column", "octets"]
+    run = noc.run(SPIKE)
+    assert run.status == 1 and "--value-column in place of --bytes-column" in run.err

@@ -32,6 +32,8 @@ _MAX_DIPS, _MAX_RESTARTS = 0.02, 0.1  # shares of the steps
 _MIN_VARIATION = 0.01  # of the steps; a straight line has less
 _MIN_PERSISTENCE = -0.25  # the steps' autocorrelation; noise on a line has -0.5
 _MAX_LIKELY_RATE = 1e13  # of one series, in its own unit; a straight line above is a counter
+_MIN_BRIEF_RISES, _MIN_BRIEF_TOTAL = 5, 20  # in a few hours: of each series, and of all
+_MAX_BRIEF_GROWTH = 0.005  # of its value, in a bin; a rate that grows so slowly also falls
 _QUANTILES = np.linspace(0, 1, 5)  # a counter that wraps fills its range evenly
 _NEAR_END, _MAX_UNEVENNESS = 0.05, 0.12  # shares of that range
 
@@ -192,11 +194,17 @@ def refuse_counters(traffic: TrafficMatrix, unit: float, context: Context) -> No
     }
     # Rates may rise through a whole morning, though not as smoothly in short bins.
     is_long = len(sample) >= min(traffic.bins_in("1D"), _MIN_BINS) - 1
-    if is_long and sum(map(_counts_up, varying.values())) > len(varying) / 2:
-        raise context.error(
-            "its values only rise, or wrap at 32 bits, as counters do. Give --counters. If they "
-            "are rates, say so in their headings, as in A->B (bit/s)."
-        )
+    if is_long:
+        are_counters = sum(map(_counts_up, varying.values())) > len(varying) / 2
+    else:
+        are_counters = _briefly_count_up(sample)
+    fix = "Give --counters. If they are rates, say so in their headings, as in A->B (bit/s)."
+    if context.options.bytes_column:
+        fix = "Give --counters, and --value-column in place of --bytes-column."
+    if are_counters:
+        raise context.error(f"its values only rise, or wrap at 32 bits, as counters do. {fix}")
+    if context.options.bytes_column:  # a column of records holds counters throughout, or none
+        return
     rising = {flow: own for flow, own in varying.items() if not (np.diff(own) < 0).any()}
     for flow, own in rising.items():
         is_day = np.count_nonzero(np.diff(own) > 0) >= max(bins // 2 - 1, _MIN_BINS)
@@ -207,6 +215,31 @@ def refuse_counters(traffic: TrafficMatrix, unit: float, context: Context) -> No
             )
         if is_day or context.options.links:
             context.warn("%s only rises. If it is a counter, give --counters.", flow)
+
+
+def _briefly_count_up(sample: Floats) -> bool:
+    """Whether a few bins by series are all counters: old ones, or ones that began at 0.
+
+    A morning's rates may rise without a fall too, but faster than the one and not from nothing.
+    """
+    if (np.diff(sample, axis=0) < 0).any():
+        return False
+    total = 0
+    for column in sample.T:
+        counts = column[~np.isnan(column)]
+        rises = np.diff(counts)[np.diff(counts) > 0]
+        if len(rises) < _MIN_BRIEF_RISES:
+            continue
+        usual = np.median(rises)
+        is_old = usual < _MAX_BRIEF_GROWTH * counts[0]
+        is_new = counts[0] < 2 * usual and rises.std() < usual / 2
+        if not (is_old or is_new):
+            return False
+        # A made-up line or curve has even steps, or ones that change smoothly.
+        turns = np.count_nonzero(np.diff(np.sign(np.diff(rises))))
+        is_rough = rises.std() > _MIN_VARIATION * usual and turns > 1
+        total += len(rises) if is_rough or counts[0] > _MAX_LIKELY_RATE else 0
+    return total >= _MIN_BRIEF_TOTAL
 
 
 def _counts_up(counts: Floats) -> bool:

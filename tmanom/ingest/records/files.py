@@ -15,7 +15,9 @@ import pandas as pd
 from tmanom.errors import InputError
 from tmanom.ingest.context import Context, Span
 from tmanom.ingest.files.documents import Document, plain_head
+from tmanom.ingest.grid.counters import refuse_counters
 from tmanom.ingest.parsing.columns import listed
+from tmanom.ingest.parsing.units import BYTES
 from tmanom.ingest.readings import and_more
 from tmanom.ingest.records.bins import blank_repeated_hour, note_partial_bins
 from tmanom.ingest.records.columns import unread
@@ -57,6 +59,9 @@ def read_records(documents: Sequence[Document], context: Context) -> TrafficMatr
     """The sum of all the files. Raises NoRowsError if they hold no record."""
     [traffic] = _read(documents, context, by_file=False).values()
     note_partial_bins(traffic, context)
+    if context.options.bytes_column:
+        whole = traffic.rows(1, max(len(traffic) - 1, 1))  # the ends may hold fewer polls
+        refuse_counters(whole, BYTES.to_bps(traffic.step), context.about(documents[0].name))
     return traffic
 
 
@@ -65,6 +70,8 @@ def read_each_file(
 ) -> dict[str, TrafficMatrix]:
     """Each file's own sums, by its name. The `known` flows are zero where they have no record."""
     shares = _read(documents, context, by_file=True, known=known)
+    if context.options.bytes_column:  # the monitor looks for counters in what it has stored
+        context.report.bare_units["bits"] = BYTES.to_bps(next(iter(shares.values())).step)
     return {documents[number].name: traffic for number, traffic in shares.items()}
 
 

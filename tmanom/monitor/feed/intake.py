@@ -121,7 +121,7 @@ class Intake:
         if stored is None:
             return problems
         for measure, unit in self._bare_units.items():
-            context = Context(source=f"the feed of {measure}")
+            context = Context(replace(self.options, links=False), f"the feed of {measure}")
             try:
                 refuse_counters(stored.in_measure(measure), unit, context)
                 problems.pop(measure, None)
