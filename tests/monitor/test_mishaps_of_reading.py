@@ -7,6 +7,8 @@ import pandas as pd
 from ticking import FIRST, SPIKE, STEP, between, told, traffic
 
 from tmanom.monitor.feed import listing
+from tmanom.monitor.state.opening import open_store
+from tmanom.monitor.state.state import State
 
 DAY = pd.Timedelta(days=1)
 
@@ -71,3 +73,17 @@ def test_counters_that_are_given_as_records_are_never_ok(noc):
     noc.flags += ["--bytes-column", "octets"]
     run = noc.run(SPIKE)
     assert run.status == 1 and "--value-column in place of --bytes-column" in run.err
+
+
+def test_a_later_copy_with_other_line_ends_counts_once(noc):
+    rows = between(traffic(), SPIKE - DAY / 8, SPIKE).iloc[:, 1].round().to_frame("octets")
+    path = noc.save(rows.assign(origin="A", destination="B"), "records.csv")
+    noc.flags += ["--bytes-column", "octets"]
+    noc.run(SPIKE)
+    path.with_name("copy.csv").write_bytes(
+        path.read_text().replace("\n", "\r\n").encode("utf-8-sig")
+    )
+    noc.run(SPIKE)
+    with open_store(noc.state, write=False) as store:
+        stored = State(store, SPIKE, ()).history.load(rows.index[1], rows.index[-1])
+    np.testing.assert_allclose(stored.values, rows[1:-1] * 8 / 300, rtol=1e-5)
