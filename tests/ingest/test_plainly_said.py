@@ -304,3 +304,85 @@ def test_too_little_memory_is_a_clear_error(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("tmanom.ingest.grid.assemble._Filler._allocate", fail)
     run = cli("inspect", write(tmp_path / "t.csv", "time,A->B", f"{MIDNIGHT},1"), "--step", "5min")
     assert run.status == 1 and "does not fit in this machine's memory" in run.err
+
+
+@pytest.mark.parametrize("rows", [3, 300])
+@pytest.mark.parametrize(
+    ("line_end", "encoding"), [("\r\n", "utf-8"), ("\n", "utf-8-sig"), ("\r\n", "utf-16")]
+)
+def test_a_copy_that_an_editor_saved_counts_once(read, rows, line_end, encoding):
+    saved = records(rows).replace("\n", line_end).encode(encoding)
+    assert bytes_of(read(records(rows - 1), saved, **RECORDS)) == {"A->B": [100] * rows}
+    other = records(rows - 1) + "2026-01-01 00:02:00,A,B,7\n"
+    assert bytes_of(read(other, saved, **RECORDS))["A->B"][0] == 207
+
+
+@pytest.mark.parametrize("ends", [("Total", ""), ("all", "all"), ("A", "Total"), ("*", "*")])
+@pytest.mark.parametrize("is_mapped", [False, True])
+def test_totals_among_records_are_no_node(read, tmp_path, ends, is_mapped):
+    totals = records(router=ends[0], hop=ends[1], octets=200).partition("\n")[2]
+    node_map = write(tmp_path / "map.txt", "A,A", "B,B", "C,C") if is_mapped else None
+    traffic = read(records() + totals, records(hop="C"), node_map=node_map, **RECORDS)
+    assert bytes_of(traffic) == {"A->B": [100] * 4, "A->C": [100] * 4}
+
+
+def test_a_small_node_named_all_stays_among_records(read):
+    assert "A->ALL" in bytes_of(read(records(), records(hop="ALL", octets=30), **RECORDS))
+
+
+@pytest.mark.parametrize("ways", [("tx_bytes", "rx_bytes"), ("bytesRx", "bytesTx")])
+def test_neither_of_tx_and_rx_is_dropped(read, ways):
+    flags, sizes = RECORDS | {"bytes_column": ways[0]}, dict(zip(ways, (100, 900), strict=True))
+    both = {"A->B": [100], "B->A": [900]}
+    assert bytes_of(read(records(1, src_port=5, **sizes), **flags)) == both
+    with pytest.raises(InputError, match=f"--reply-bytes-column {ways[1]}"):
+        read(text := records(1, **sizes), **flags)
+    assert bytes_of(read(text, reply_bytes_column=ways[1], **flags)) == both
+    assert bytes_of(read(text, reply_bytes_column="none", **flags)) == {"A->B": [100]}
+
+
+@pytest.mark.parametrize("heading", ["interval_end", "End Time (UTC)", "period end"])
+def test_a_heading_may_say_that_times_end_their_bins(read, heading):
+    first, second = (f"{heading},A->B\n{MIDNIGHT + 300 * n},{n}\n" for n in (1, 2))
+    long = f"{heading},flow,value\n{MIDNIGHT + 300},A->B,1\n{MIDNIGHT + 600},A->B,2\n"
+    for traffic in (read(first, second), read(long, time_column=heading)):
+        assert (traffic.start.timestamp(), traffic.values.tolist()) == (MIDNIGHT, [[1], [2]])
+    assert read(first, second, counters=True).start.timestamp() == MIDNIGHT + 300
+
+
+@pytest.mark.parametrize(("heading", "unit"), [("interval", 1), ("duration", 60), ("period_s", 1)])
+@pytest.mark.parametrize("form", ["{},A->B (bytes)", "{},flow,bytes,packets"])
+def test_a_volume_took_its_rows_own_interval(read, caplog, heading, unit, form):
+    text = f"time,{form.format(heading)}\n"
+    for start, seconds in [(0, 300), (300, 300), (600, 600), (1200, 60), (1500, 300)]:
+        cells = f"A->B,{100 * seconds},{seconds}" if "flow" in form else 100 * seconds
+        text += f"{MIDNIGHT + start},{seconds // unit},{cells}\n"
+    traffic = read(text)
+    np.testing.assert_equal(traffic.values[:, 0], [800, 800, 800, np.nan, 800, 800])
+    if "flow" in form:
+        np.testing.assert_equal(traffic.measures["packets"], traffic.values / 800)
+    assert "left out" not in caplog.text
+
+
+def test_an_interval_that_numbers_the_rows_is_no_length_and_no_series(read):
+    text = "time,interval,Acme\n" + "".join(f"{MIDNIGHT + 300 * n},{n},900\n" for n in range(9))
+    assert [*bytes_of(read(text, series=True, unit="bytes")).values()] == [[900] * 9]
+
+
+@pytest.mark.parametrize("before", [0, 1e13])
+def test_an_hour_of_counters_is_refused(read, rates, before):
+    with pytest.raises(InputError, match="Give --counters"):
+        read(((rates[:12] * 300 / 8).cumsum().round() + before).to_csv())
+
+
+def test_a_morning_of_rates_without_a_fall_is_read(read, rates):
+    growth = np.random.default_rng(0).uniform(1.01, 1.04, rates[:30].shape).cumprod(axis=0)
+    assert len(read((rates[:30] * 0 + 1e9 * growth).to_csv())) == 30
+
+
+@pytest.mark.parametrize("count", [24, 100])
+def test_counters_are_no_records(read, rates, count):
+    volumes = (rates.iloc[:count, 1].to_numpy() * 300 / 8).astype(int)
+    assert len(read(records(count, octets=volumes), **RECORDS)) == count
+    with pytest.raises(InputError, match="--value-column in place of --bytes-column"):
+        read(records(count, octets=10**14 + volumes.cumsum()), **RECORDS)
