@@ -81,7 +81,8 @@ def test_a_series_that_has_come_to_stay_is_soon_normal():
     values = MESH.values.copy()
     values[: 8 * DAY + NOON, ["P0" in flow for flow in MESH.flows]] = np.nan
     parts = RollingFit(MESH.time_of(10 * DAY)).advance(replace(MESH, values=values), SETTINGS)
-    assert np.concatenate([part.q > part.model.limit for part in parts]).mean() < 0.05
+    flagged = [(part.q > part.model.limit).mean() for part in parts]
+    assert max(flagged) < 0.15 and flagged[-1] < 0.02  # a day and a half of it, then two more
 
 
 def test_a_flood_from_a_source_that_never_sent_is_a_page():

@@ -153,7 +153,6 @@ def test_loads_beside_flows_are_drawn_with_their_verdict(topology, tmp_path, cap
         assert [each for each in parts if each not in text] == [] and " on on " not in text
 
 
-@pytest.mark.xfail(reason="a chance flag, at a score of 1.03, makes a second event", strict=False)
 def test_a_flood_of_packets_on_links_is_told_in_packets(topology, tmp_path, capsys):
     bits = polled(routed(flows()))
     packets = bits / 8000 * np.random.default_rng(1).normal(1, 0.02, bits.shape)

@@ -77,7 +77,10 @@ class Keys:
                     yield np.ascontiguousarray(sums[:, block])
 
     def rates(self, cells: Floats, keys: Ints) -> Floats:
-        """Bins by the sorted `keys`: the sum of what was measured, or NaN where nothing was."""
+        """Bins by `keys`: the sum of what was measured, or NaN where nothing was."""
+        if (np.diff(keys) < 0).any():
+            in_order, positions = np.unique(keys, return_inverse=True)
+            return self.rates(cells, in_order)[:, positions]
         rates = np.empty((len(cells), len(keys)), np.float32)
         first_node, first_column, first_group = np.searchsorted(
             keys, [1, self._first_column, self._first_group]
@@ -87,7 +90,7 @@ class Keys:
             block = cells[rows]
             rates[rows, columns] = block.take(keys[columns] - self._first_column, axis=1)
             if first_node:
-                rates[rows, 0] = known_sum(block)
+                rates[rows, :first_node] = known_sum(block)[:, None]
             if first_node < first_column:
                 rates[rows, nodes] = self._by_node(block)[:, keys[nodes] - 1]
             for index in range(first_group, len(keys)):
