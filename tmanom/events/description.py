@@ -73,7 +73,18 @@ def kind_of(track: Track, limits: EventParameters) -> str:
         held_for = limits.sampling_after if track.direction == "up" else DAY
         if peak.factor and track.is_sudden and track.end - track.start >= held_for:
             return "sampling-change"
-    return "drop" if track.direction == "down" else _RISES.get(place.scope, "spike")
+    if track.direction == "down":
+        return "drop"
+    return "spike" if _has_one_flow(track, limits) else _RISES.get(place.scope, "spike")
+
+
+def _has_one_flow(track: Track, limits: EventParameters) -> bool:
+    """A slow rise is placed while it is small, when other flows may seem to have joined it."""
+    peak = track.peak
+    if track.is_sudden or track.basis != "flows" or peak.measure != "bits" or not peak.flows:
+        return False
+    gain = (peak.flows[0].observed_bps or 0) - (peak.flows[0].expected_bps or 0)
+    return gain > limits.explained_share * peak.size_bps
 
 
 def _with_verdict(event: Event, track: Track, limits: EventParameters) -> Event:

@@ -37,7 +37,7 @@ class EventParameters:
     # One that pauses by habit must be down for twice its pauses, but never for longer than this.
     watched_longest: timedelta = 2 * HOUR
     # Least multiple of a watched key's own highest rate that is a flood.
-    watched_rise: float = 4.0
+    watched_rise: float = 5.0
     # A change that came slowly must show in the median of this long, and not in one bin alone.
     slow_span: timedelta = 30 * MINUTE
     # The same for a small sudden one, since bins of seconds are mostly noise.

@@ -158,7 +158,8 @@ class Reading:
     def sighting(self, row: int, *, is_flagged: bool) -> Sighting | None:
         """The change is there while any side has it. None if the bin cannot tell."""
         track, limits = self.track, self._limits
-        presences, impact, dark_share, is_deep = set(), 0.0, 1.0, False
+        presences, impact = set(), 0.0
+        is_deep = is_dark = is_out = False
         for side, reading, extent in zip(track.sides, self.sides, track.extents, strict=True):
             if math.isnan(reading.departure[row]):
                 presences.add("unknown")
@@ -170,19 +171,20 @@ class Reading:
             if side.sign < 0 and reading.impact[row] >= severe:
                 # The end of a burst leaves no place dark.
                 burst = side.baseline.level / (limits.most_growth * side.baseline.usual or math.inf)
-                dark_share = min(dark_share, reading.left[row] * max(burst, 1))
+                share_left = reading.left[row] * max(burst, 1)
+                usually_left = 1 - extent.size / (side.baseline.level or math.inf)
+                is_dark |= share_left <= 1 - limits.dark_loss
+                is_out |= share_left <= max(limits.empty_share, usually_left / limits.out_factor)
             if side.sign < 0 and side.baseline.level < limits.much_worse * side.baseline.usual:
                 is_deep |= extent.size >= limits.deep_loss * side.baseline.level
         if "unknown" in presences and not presences & {"plain", "faint"}:
             return None
-        usually_left = 1 - track.extents[0].size / (track.sides[0].baseline.level or math.inf)
-        out_share = min(usually_left / limits.out_factor, 1 - limits.dark_loss)
         return Sighting(
             "plain" if "plain" in presences else "faint" if "faint" in presences else "gone",
             impact=impact,
             is_deep=is_deep and track.direction == "down",
-            is_dark=dark_share <= 1 - limits.dark_loss,
-            is_out=dark_share <= max(limits.empty_share, out_share),
+            is_dark=is_dark,
+            is_out=is_dark and is_out,
         )
 
     def _presence(

@@ -36,8 +36,12 @@ def critical_loss(change: Change, part: Part, past: Past, level: float, repeat: 
         size = min(size, large if change.is_given else max(large, under_lows))
     if size >= level:
         return np.inf
+    if change.is_watched or change.is_given or past.is_steady:
+        return size
+    if low <= limits.empty_share * level:  # it is all but empty every so often
+        return np.inf
     # A bursty place that fades may be on holiday, and is out only once it carries nothing.
-    return size if is_sudden or change.is_watched or past.is_steady else level
+    return size if is_sudden else level
 
 
 def _outage_size(change: Change, part: Part, past: Past, level: float) -> float:

@@ -223,7 +223,9 @@ class Track:
             self.eased_impact = max(self.eased_impact, seen.impact)
             is_late = self.paged_at - self.start > limits.ease_after / 2  # then it has its own day
             age = end - (self.paged_at if is_late else self.start)
-            if age >= limits.ease_after and is_there and not seen.is_dark:
+            has_moved = self.direction == "moved" and self.kind != "link-failure"
+            is_dark = seen.is_out if has_moved else seen.is_dark
+            if age >= limits.ease_after and is_there and not is_dark:
                 self._ease(end)
             return
         # One bin may be a glitch of the data, unless it is as long as two usual ones.

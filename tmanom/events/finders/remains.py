@@ -35,7 +35,7 @@ def leftover(now: Bin, follower: Follower) -> Change | None:
     down = down[np.argsort(seen.gap[down], kind="stable")]
     fall = links.of_dark(down, seen) if now.columns.network == "links" else _fall(down, seen)
     began = now.bins[now.row - (now.start - track.end) // now.bins.step]
-    return fall and replace(fall, began=began, is_given=True)
+    return fall and replace(fall, began=began)
 
 
 def failed_move(now: Bin, follower: Follower) -> Change | None:
@@ -59,7 +59,7 @@ def failed_move(now: Bin, follower: Follower) -> Change | None:
         now, "bits", _baseline(now, follower, sign=-1), now.forecast()[1], is_sudden=True
     )
     part = Part(old.side.place, -1, old.columns[old.columns >= 0])
-    return Change(location=part.place, parts=(part,), seen=seen, began=now, is_given=True)
+    return Change(location=part.place, parts=(part,), seen=seen, began=now)
 
 
 def lost_move(now: Bin, follower: Follower, reading: Reading) -> Change | None:
