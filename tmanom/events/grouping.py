@@ -182,7 +182,7 @@ def companions(new: Track, followers: Sequence[Follower], change: Change) -> lis
         for follower in followers
         if change.began.is_soon_after(follower.track.start)
         and follower.track.sides
-        and _is_like(follower.track, new)
+        and _is_like(follower.track, new, limits)
     ]
     if new.kind in ("link-failure", "missing-values", "silent-link"):
         return young
@@ -195,12 +195,13 @@ def companions(new: Track, followers: Sequence[Follower], change: Change) -> lis
     return failing if _has_failed(new, limits) and places >= limits.many_places else []
 
 
-def _is_like(one: Track, other: Track) -> bool:
+def _is_like(one: Track, other: Track, limits: EventParameters) -> bool:
     if "link-failure" in (one.kind, other.kind):
         return one.kind == other.kind
     sides = one.sides[0], other.sides[0]
     are_same = (one.kind, one.direction, one.basis) == (other.kind, other.direction, other.basis)
-    are_same &= one.is_sudden == other.is_sudden or one.is_watched or other.is_watched
+    are_out = one.is_out(limits) and other.is_out(limits)  # however slowly either seemed to come
+    are_same &= one.is_sudden == other.is_sudden or are_out or one.is_watched or other.is_watched
     return (
         are_same
         and sides[0].threshold == sides[1].threshold

@@ -66,6 +66,9 @@ class EventParameters:
     loss_fit: float = 2 / 3
     # Quantile of its own steps that the other side must pass, since many flows could fit by chance.
     move_quantile: float = 0.995
+    # Deviations, and the ratio of their sizes, by which two steps are a move without that test.
+    sure_step: float = 6.0
+    close_fit: float = 0.8
     # A score this high needs no second witness, for the other side of a move or beside an event.
     sure_score: float = 2.0
     # Share of the largest part of a change, under which a node or link is not named.

@@ -96,12 +96,13 @@ class _Search:
         """Whether the detector named these flows, or they have seldom taken such a step."""
         at_node = np.flatnonzero(self.nodes == self.nodes[columns[0]])
         lead = columns[[(sign * self.seen.gap[columns]).argmax()]]
-        # The detector pairs a fall with the best rise that it finds, so its shift is no witness.
+        # The detector pairs a fall with the best rise that it finds, so most shifts are no witness.
         own = [
             cause
             for cause in self.causes
             if cause.level != "shift" and cause.score >= self.limits.sure_score
         ]
+        own += [cause for cause in self.causes if cause.level == "shift" and self._is_sure(cause)]
         if is_named(own, at_node, sign) or is_named(own, lead, sign):
             return True
         # Among the flows of many peers, one that plainly stepped may be lost in the others' noise.
@@ -110,6 +111,13 @@ class _Search:
         return self._is_rare_step(columns, sign) or (
             has_peers and leads and self._is_rare_step(lead, sign)
         )
+
+    def _is_sure(self, shift: Cause) -> bool:
+        """Whether its two flows stepped far beyond their noise, and by nearly the same rate."""
+        ends = shift.columns[[0, -1]]
+        steps = self.seen.gap[ends] * [-1, 1]
+        are_plain = (steps > self.limits.sure_step * self.seen.noise[ends]).all()
+        return bool(are_plain and steps.min() > self.limits.close_fit * steps.max())
 
     def _is_rare_step(self, columns: Ints, sign: int) -> bool:
         now = self.seen.now
