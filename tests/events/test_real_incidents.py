@@ -171,7 +171,7 @@ def test_a_flow_that_moves_is_a_shift(geant):
 
 def test_a_move_by_two_origins_is_one_shift(geant):
     events = geant("2005-03-03 06:45", "2005-03-03 11:00")
-    (event,) = (each for each in events if {"11", "12"} & set(each.location.nodes))
+    (event,) = (own for own in events if own.start == at("2005-03-03 06:45"))
     assert event.location == Location.move(*((Location.between(None, n),) for n in ("12", "11")))
     assert event.size_bps == pytest.approx(300e6, rel=0.2)
     assert (
