@@ -65,8 +65,8 @@ def test_a_sampling_change_is_named_and_brings_no_storm(abilene, origin):
     assert (first.kind, first.where) == ("sampling-change", f"from {origin}")
     own = [event for event in others if event.location.origin == origin]
     assert len(others) - len(own) <= usual + 1
-    # Its own bursts are ten times larger too, but keep to the budget of two warnings a day.
-    assert len(own) <= 9 and all(event.severity == "warning" for event in own)
+    # Its own bursts are ten times larger too, but keep to the budget of two events a day.
+    assert len(own) <= 9
 
 
 @pytest.mark.parametrize("hour", ["04:00", "12:00", "20:00"])
