@@ -81,6 +81,7 @@ def one_notice(noc):
     return notices[0]
 
 
+@pytest.mark.slow
 def test_from_netflow_to_one_notice_and_back_to_the_records(noc, tmp_path):
     captures, port = tmp_path / "captures", free_port(socket.SOCK_DGRAM)
     captures.mkdir()
@@ -105,6 +106,7 @@ def test_from_netflow_to_one_notice_and_back_to_the_records(noc, tmp_path):
     assert len(sent) >= 60
 
 
+@pytest.mark.slow
 def test_from_akvorado_to_one_notice(noc, akvorado):
     noc.source, noc.collect = [akvorado.url, "--preset", "akvorado", "--span", "2d"], akvorado.store
     one_notice(noc)

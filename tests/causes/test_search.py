@@ -240,6 +240,7 @@ def test_json_of_each_collector(tmp_path, collector):
     assert told(ask(path, measure="packets")) == [(match, "SYN flood")]
 
 
+@pytest.mark.slow
 def test_the_recipe_for_pmacct_exports_enough(tmp_path):
     docs = (Path(__file__).parents[2] / "docs/guide/connect-a-collector.md").read_text()
     recipe = re.search(r"(?s)## pmacct\s+```\n(.*?)```", docs)[1]
@@ -273,6 +274,7 @@ def test_a_prefix_is_named_only_for_more_records_than_chance_gives(cause, count,
 
 @settings(max_examples=40, derandomize=True, deadline=None)
 @given(st.ip_addresses(), st.integers(0, 255))
+@pytest.mark.slow
 def test_addresses_are_read_as_the_standard_library_reads_them(address, blanked):
     if address.version == 6:
         groups = (0xFFFF << 16 * group for group in range(8) if blanked >> group & 1)
@@ -297,6 +299,7 @@ def test_it_says_why_it_cannot_tell(tmp_path, cause, caplog):
         assert ask(address, preset="akvorado").text.endswith("search of the records failed.")
 
 
+@pytest.mark.slow
 def test_clickhouse_agrees_with_duckdb_and_sends_only_sums(akvorado, cause, monkeypatch):
     parts = NOW, added(DURING, 2, 500), added(DURING, 1, 61, src_port=53, dst="2001:db8::7")
     akvorado.store(timed(PAST, *parts))

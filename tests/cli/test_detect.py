@@ -137,6 +137,7 @@ def test_a_full_disk_under_standard_output_gets_a_message(source, form):
 @pytest.mark.parametrize(
     "job", [["detect"], ["sweep-pcs", "--components", "2"], ["evaluate", "--rounds", "1"]]
 )
+@pytest.mark.slow
 def test_a_report_is_written_though_the_pipe_has_no_reader(source, tmp_path, job):
     report = tmp_path / "report.html"
     reader, writer = os.pipe()

@@ -184,6 +184,7 @@ def test_a_setting_that_misses_its_aim_gets_a_warning(caplog, options, caution):
     assert caution in caplog.text
 
 
+@pytest.mark.slow
 def test_a_refit_that_fails_after_a_gap_keeps_the_last_model(cli, tmp_path):
     frame = synthesize(nodes=4, days=9, incidents=0, step=pd.Timedelta("30min"))[0].to_frame()
     later = frame.shift(freq="28D")

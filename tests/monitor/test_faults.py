@@ -48,6 +48,7 @@ def test_the_first_tick_learns_from_a_collectors_folder(noc, shared):
 
 
 @pytest.mark.parametrize("stray", [FIRST + 180 * DAY, pd.Timestamp(0, tz="UTC")])
+@pytest.mark.slow
 def test_a_stray_record_in_each_file_is_named_once_and_counted(noc, stray):
     _save_records(noc, between(traffic(), FIRST - 1.1 * DAY, FIRST), "past.csv")
     runs = [noc.run(FIRST)]

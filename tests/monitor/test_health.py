@@ -81,6 +81,7 @@ def _darken(frame, flows):
         (_darken, "->pop04", CRITICAL),
     ],
 )
+@pytest.mark.slow
 def test_a_mishap_outlasts_the_history_and_a_change_of_settings(
     noc, frame, mishap, pattern, status
 ):
@@ -117,6 +118,7 @@ def test_a_mishap_within_an_excluded_window_is_seen_after_it(noc, frame, mishap)
 
 @pytest.mark.parametrize("how", ["accept", "mute"])
 @pytest.mark.parametrize(("pattern", "status"), [("pop02->", OK), ("->pop0[1235]", UNKNOWN)])
+@pytest.mark.slow
 def test_a_person_can_write_off_a_router_but_not_most_of_the_network(
     noc, frame, tmp_path, how, pattern, status
 ):

@@ -122,6 +122,7 @@ def _get(url, **params):
     return requests.get(url, params=params, timeout=5).json()
 
 
+@pytest.mark.slow
 def test_every_sink_hears_of_a_flood(host):
     metrics, posts = host.root / "prometheus/node-exporter", []
     metrics.mkdir(parents=True)

@@ -73,6 +73,7 @@ def test_events_and_other_limits_are_what_detect_finds(full):
         assert (row["flagged_bins"], row["events"]) == (flags.sum(), events)
 
 
+@pytest.mark.slow
 def test_the_number_of_cores_changes_no_verdict():
     traffic, found = TRAFFIC.coarser(4), []
     options = SweepOptions(components="1,3", method=["cca"], full=True)
